@@ -1,0 +1,1 @@
+"""Booking and slot availability for sites that pool compute and storage."""

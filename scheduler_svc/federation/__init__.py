@@ -1,0 +1,1 @@
+"""What peers know of each other, and how they talk."""

@@ -1,0 +1,1 @@
+"""A peer's durable state, and the rules by which it owns its capacity."""

@@ -1,0 +1,61 @@
+"""A demand on one instance over an interval."""
+
+from datetime import datetime
+from enum import StrEnum
+from hashlib import blake2b
+
+from scheduler_svc.model.codec import Message
+from scheduler_svc.model.quantities import Amounts, Numbers
+
+
+class BookingState(StrEnum):
+    DRAFT = "draft"
+    PREPARED = "prepared"
+    CONFIRMED = "confirmed"
+
+
+class Booking(Message, frozen=True, kw_only=True, gc=False):
+    """A booking as planners know it. It names no user, project or workflow."""
+
+    id: str
+    resource_id: str
+    instance: str
+    start: int
+    end: int
+    demand: Amounts
+    group: str  # shared by the bookings of one scheduling
+    generation: int = 0  # only one generation of a group will stand
+    occurrence: int = 0  # bookings of one occurrence are evicted together
+    priority: int = 0
+    state: BookingState = BookingState.CONFIRMED
+    expires_at: int | None = None
+    replaces: tuple[str, ...] = ()  # the victims that its generation claims on this instance
+    maintenance: bool = False
+
+
+class BookingView(Message, frozen=True, kw_only=True):
+    """`end` is absent when open, and `instance` when the peer is unknown."""
+
+    id: str | None = None
+    scheduling_id: str | None = None
+    coordinator: str | None = None
+    project: str | None = None
+    state: BookingState | None = None
+    resource: str
+    instance: str | None = None
+    step: str | None = None
+    occurrence: int | None = None
+    start: datetime
+    end: datetime | None = None
+    demand: Numbers
+    priority: int | None = None
+    access: dict[str, str] = {}
+
+
+def group_of(coordinator: str, scheduling_id: str) -> str:
+    """A scheduling's opaque name in planners. No peer can produce the group of another's scheduling."""
+    return blake2b(f"{coordinator}/{scheduling_id}".encode(), digest_size=12).hexdigest()
+
+
+def booking_id(group: str, generation: int, number: int) -> str:
+    return f"{group}-{generation}-{number}"

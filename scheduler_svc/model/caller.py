@@ -1,0 +1,21 @@
+"""Who is asking."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+DEFAULT_PROJECT = "default"
+
+
+class Role(StrEnum):
+    USER = "user"
+    PREEMPT = "preempt"
+    ADMIN = "admin"
+
+
+class Caller(Struct, frozen=True):
+    project: str
+    role: Role
+
+    def sees(self, project: str) -> bool:
+        return self.role is Role.ADMIN or project == self.project

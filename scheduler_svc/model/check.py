@@ -1,0 +1,96 @@
+"""The check: whether a workflow fits, and if not, why not and when."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.booking import BookingView
+from scheduler_svc.model.codec import Input, Message
+from scheduler_svc.model.names import Id, Label, Priority, ResourceName
+from scheduler_svc.model.time import Duration, Time
+from scheduler_svc.model.workflow import Workflow
+
+
+class CheckRequest(Input, frozen=True, kw_only=True):
+    """When, where and how to fit a workflow. Every field is optional."""
+
+    workflow: Workflow | None = None
+    start: Time | None = None
+    asap: bool = False
+    end: Time | None = None
+    duration_s: Duration | None = None
+    selected_instances: dict[ResourceName, Id | Annotated[int, Meta(ge=0)]] = {}
+    hold: bool = True
+    scheduling_id: Id | None = None
+    preemption: bool = False
+    priority: Priority | None = None
+    when_possible: bool = False
+    cron: Label | None = None
+    timezone: Label | None = None
+    count: Annotated[int, Meta(ge=1, le=limits.OCCURRENCES)] | None = None
+    until: Time | None = None
+    skip_conflicts: bool = False
+
+
+class Status(StrEnum):
+    AVAILABLE = "available"
+    BUSY = "busy"
+    NEVER_FITS = "never_fits"
+    OVER_QUOTA = "over_quota"
+    UNKNOWN = "unknown"
+
+
+class Cause(StrEnum):
+    BOOKING = "booking"
+    HOLD = "hold"
+    MAINTENANCE = "maintenance"
+
+
+class Conflict(Message, frozen=True, kw_only=True):
+    """One shortage. `free` is the least over the interval."""
+
+    resource: str
+    instance: str
+    dimension: str
+    needed: float
+    free: float
+    start: datetime
+    end: datetime | None = None
+    cause: Cause
+
+
+class Span(Message, frozen=True, kw_only=True):
+    start: datetime
+    end: datetime | None = None
+
+
+class Occurrence(Message, frozen=True, kw_only=True):
+    start: datetime
+    end: datetime
+    available: bool
+    earliest_start: datetime | None = None
+
+
+class CheckResult(Message, frozen=True, kw_only=True):
+    """The answer to a check. Absent values and empty lists are left out."""
+
+    available: bool
+    status: Status
+    start: datetime
+    end: datetime | None = None
+    next_slot: datetime | None = None
+    earliest_start: datetime | None = None
+    longest_fit_s: int | None = None
+    conflicts: list[Conflict] = []
+    warnings: list[str] = []
+    preemptible: bool = False
+    victims: list[BookingView] = []
+    bookings: list[BookingView] = []
+    occurrences: list[Occurrence] = []
+    scheduling_id: str | None = None
+    revision: int | None = None
+    hold_expires_at: datetime | None = None
+    held: Span | None = None

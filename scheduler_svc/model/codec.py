@@ -1,0 +1,87 @@
+"""The one way in for JSON, whatever carried it."""
+
+import codecs
+import re
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from scheduler_svc.model.errors import Invalid
+
+T = TypeVar("T")
+
+encode = msgspec.json.Encoder().encode
+
+# msgspec rounds nanoseconds, which can carry a time into the next second.
+_NEARLY_A_SECOND = re.compile(rb'(T\d\d:\d\d:\d\d\.999999)\d+(?=(?:Z|[+-]\d\d:\d\d)")')
+
+
+class Input(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What a caller sends. An unknown field is a mistake."""
+
+
+class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the service sends or stores. Readers ignore fields that they do not know."""
+
+
+def decode(body: bytes, into: type[T], *, ignore_unknown: bool = False) -> T:
+    """Decode strictly, except that a BOM is skipped and a `null` field counts as not given."""
+    body = body.removeprefix(codecs.BOM_UTF8)
+    if b".999999" in body:
+        body = _NEARLY_A_SECOND.sub(rb"\1", body)
+    try:
+        try:
+            return msgspec.json.decode(body, type=into)
+        except msgspec.ValidationError:
+            return convert(msgspec.json.decode(body), into, ignore_unknown=ignore_unknown)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Invalid(f"The body is not valid JSON: {error}", code="malformed") from None
+    except RecursionError:
+        raise Invalid("The JSON is nested too deeply", code="malformed") from None
+
+
+def convert(value: Any, into: type[T], *, ignore_unknown: bool = False, from_text: bool = False) -> T:
+    """Validate plain data. With `from_text`, as for a query string, "5" passes for 5."""
+    try:
+        return msgspec.convert(_tidy(value, _shape(into), ignore_unknown), into, strict=not from_text)
+    except msgspec.ValidationError as error:
+        raise Invalid(_reword(str(error))) from None
+
+
+@cache
+def _shape(into: Any) -> inspect.Type:
+    return inspect.type_info(into)
+
+
+def _tidy(value: Any, shape: inspect.Type, ignore_unknown: bool) -> Any:
+    match shape, value:
+        case inspect.Metadata(type=inner), _:
+            return _tidy(value, inner, ignore_unknown)
+        case inspect.UnionType(types=types), dict() | list():
+            return _tidy(value, types[0], ignore_unknown)
+        case inspect.ListType(item_type=item), list():
+            return [_tidy(each, item, ignore_unknown) for each in value]
+        case inspect.DictType(value_type=item), dict():
+            return {key: _tidy(each, item, ignore_unknown) for key, each in value.items()}
+        case inspect.StructType(fields=fields), dict():
+            known = {field.encode_name: field.type for field in fields}
+            return {
+                key: _tidy(each, known[key], ignore_unknown) if key in known else each
+                for key, each in value.items()
+                if (each is not None if key in known else not ignore_unknown)
+            }
+    return value
+
+
+def _reword(message: str) -> str:
+    cause, _, place = message.rpartition(" - at ") if " - at " in message else (message, "", "")
+    if "timezone component" in cause:
+        cause = "A time needs an offset, as in 2027-01-04T09:00:00Z or 2027-01-04T10:00:00+01:00"
+    elif "matching regex" in cause and "/[A-Za-z0-9_-]" in cause:
+        cause = "A resource is named PEER/RESOURCE, each of letters, digits, `-` and `_`"
+    elif "matching regex '^[A-Za-z0-9_-]" in cause:
+        cause = "An id is 1 to 128 letters, digits, `-` or `_`"
+    cause = cause[:300]
+    return f"{place.replace('`$.', '`').replace('`key` in', 'A key of')}: {cause}" if place else cause

@@ -1,0 +1,164 @@
+"""Planner updates: the JSON that peers publish, and the form in which planners apply it."""
+
+from sys import intern
+from typing import Annotated
+
+from msgspec import Meta
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.codec import Message
+from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.names import Id, Label, Priority
+from scheduler_svc.model.quantities import Quantities, to_amounts, to_quantities
+from scheduler_svc.model.resource import Instance, Kind, Offer, Placement, Resource, to_offer
+from scheduler_svc.model.time import FOREVER, Seconds, Time, to_end, to_seconds, to_time
+
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+
+
+class FeedInstance(Message, frozen=True, kw_only=True):
+    id: Id
+    capacity: Quantities
+
+
+class FeedResource(Message, frozen=True, kw_only=True, omit_defaults=False):
+    kind: Kind = Kind.COMPUTE
+    placement: Placement = Placement.STATIC
+    buffer_s: Seconds = 0
+    instances: Annotated[list[FeedInstance], Meta(max_length=limits.INSTANCES)] = []
+
+
+class FeedBooking(Message, frozen=True, kw_only=True, gc=False):
+    """No `end` means open-ended, and no `demand` the whole instance."""
+
+    id: Label
+    resource_id: Label
+    instance: Label
+    start: Time
+    end: Time | None = None
+    demand: Quantities = {}
+    priority: Priority = 0
+    state: BookingState = BookingState.CONFIRMED
+    expires_at: Time | None = None
+    replaces: list[Label] | Label = []
+    group: Label | None = None
+    generation: Count = 0
+    occurrence: Count = 0
+    maintenance: bool = False
+
+
+class PlannerUpdate(Message, frozen=True, kw_only=True):
+    """A whole planner (`full`), the change from `seq` - 1 to `seq`, or an empty heartbeat."""
+
+    peer_id: Id
+    epoch: Label
+    seq: Count
+    full: bool = False
+    resources: dict[Id, FeedResource] = {}
+    bookings: list[FeedBooking] = []
+    removed: list[Label] = []
+    removed_resources: list[Id] = []
+
+
+class PeerView(Message, frozen=True, kw_only=True):
+    """How current the cached planner of a peer is."""
+
+    peer_id: str
+    epoch: str
+    seq: int
+    age_s: float
+    fresh: bool
+
+
+class PlannerView(PeerView, frozen=True, kw_only=True):
+    resources: dict[str, FeedResource]
+    bookings: list[FeedBooking]
+
+
+class Delta(Message, frozen=True, kw_only=True):
+    """A change to a planner, by id. `None` removes."""
+
+    offers: dict[str, Offer | None] = {}
+    bookings: dict[str, Booking | None] = {}
+
+    def absorb(self, later: "Delta") -> None:
+        self.offers.update(later.offers)
+        self.bookings.update(later.bookings)
+
+
+def read_update(update: PlannerUpdate) -> Delta:
+    """Validate a whole update, so that a bad one changes nothing."""
+    delta = Delta(offers=dict.fromkeys(update.removed_resources))
+    delta.offers.update({name: _read_resource(resource) for name, resource in update.resources.items()})
+    delta.bookings.update({booking.id: _read_booking(booking) for booking in update.bookings})
+    delta.bookings.update(dict.fromkeys(update.removed))
+    return delta
+
+
+def write_update(peer_id: str, epoch: str, seq: int, delta: Delta, *, full: bool = False) -> PlannerUpdate:
+    return PlannerUpdate(
+        peer_id=peer_id,
+        epoch=epoch,
+        seq=seq,
+        full=full,
+        resources={name: write_resource(offer) for name, offer in delta.offers.items() if offer},
+        bookings=[write_booking(booking) for booking in delta.bookings.values() if booking],
+        removed=[name for name, booking in delta.bookings.items() if not booking],
+        removed_resources=[name for name, offer in delta.offers.items() if not offer],
+    )
+
+
+def _read_resource(fed: FeedResource) -> Offer:
+    instances = [Instance(id=instance.id, capacity=instance.capacity) for instance in fed.instances]
+    return to_offer(
+        Resource(kind=fed.kind, placement=fed.placement, buffer_s=fed.buffer_s, instances=instances)
+    )
+
+
+def write_resource(offer: Offer) -> FeedResource:
+    instances = [FeedInstance(id=name, capacity=to_quantities(has)) for name, has in offer.capacities.items()]
+    return FeedResource(
+        kind=offer.kind, placement=offer.placement, buffer_s=offer.buffer_s, instances=instances
+    )
+
+
+def _read_booking(fed: FeedBooking) -> Booking:
+    start, end = to_seconds(fed.start, "start"), to_seconds(fed.end, "end")
+    if start is None or (end is not None and end < start):
+        raise Invalid(f"Booking {fed.id!r} needs a `start` that is not after its `end`")
+    return Booking(
+        id=fed.id,
+        resource_id=intern(fed.resource_id),
+        instance=intern(fed.instance),
+        start=start,
+        end=FOREVER if end is None else end,
+        demand=to_amounts(fed.demand, "demand"),
+        group=fed.group or fed.id,
+        generation=fed.generation,
+        occurrence=fed.occurrence,
+        priority=fed.priority,
+        state=fed.state,
+        expires_at=to_seconds(fed.expires_at, "expires_at") if fed.state is BookingState.DRAFT else None,
+        replaces=(fed.replaces,) if isinstance(fed.replaces, str) else tuple(fed.replaces),
+        maintenance=fed.maintenance,
+    )
+
+
+def write_booking(booking: Booking) -> FeedBooking:
+    return FeedBooking(
+        id=booking.id,
+        resource_id=booking.resource_id,
+        instance=booking.instance,
+        start=to_time(booking.start),
+        end=to_end(booking.end),
+        demand=to_quantities(booking.demand),
+        priority=booking.priority,
+        state=booking.state,
+        expires_at=to_end(booking.expires_at),
+        replaces=list(booking.replaces),
+        group=booking.group if booking.group != booking.id else None,
+        generation=booking.generation,
+        occurrence=booking.occurrence,
+        maintenance=booking.maintenance,
+    )

@@ -1,0 +1,14 @@
+"""Fixed limits on what callers may send. docs/settings.md lists them."""
+
+BODY_BYTES = 8 * 1024 * 1024
+STEPS = 20_000
+BOOKINGS = 25_000  # in one scheduling: steps and storage, times occurrences
+OCCURRENCES = 1_000
+RESOURCES = 100  # in one workflow
+INSTANCES = 2_000  # in one resource
+DIMENSIONS = 32
+TEXT = 1_024
+PAGE = 1_000
+AMOUNT = 2**63 - 1
+DURATION_S = 10 * 366 * 86_400
+HOLD_TTL_S = 86_400

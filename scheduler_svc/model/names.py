@@ -1,0 +1,31 @@
+"""Ids and names. An id is safe as a NATS subject token and in a URL."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.errors import Invalid
+
+_ID = r"[A-Za-z0-9_-]{1,128}"
+ANY_PEER = "*"
+
+# `$` also matches before a final newline, which the look-ahead rules out.
+Id = Annotated[str, Meta(pattern=rf"^{_ID}$(?!\n)")]
+ResourceName = Annotated[str, Meta(pattern=rf"^({_ID}|\*)/{_ID}$(?!\n)", description="PEER/RESOURCE")]
+Text = Annotated[str, Meta(max_length=limits.TEXT)]
+Label = Annotated[str, Meta(min_length=1, max_length=limits.TEXT)]
+Priority = Annotated[int, Meta(ge=0, le=100)]
+
+is_id = re.compile(_ID).fullmatch
+
+
+def require_id(text: str, field: str) -> str:
+    if not is_id(text):
+        raise Invalid(f"`{field}` must be 1 to 128 letters, digits, `-` or `_`: got {text[:140]!r}")
+    return text
+
+
+def peer_of(resource: str) -> str:
+    return resource.partition("/")[0]

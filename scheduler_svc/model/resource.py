@@ -1,0 +1,98 @@
+"""What a peer offers."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.codec import Input, Message
+from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.names import Id, Label, Text
+from scheduler_svc.model.quantities import Amounts, Numbers, Quantities, to_amounts, to_numbers
+from scheduler_svc.model.time import Seconds
+
+Access = Annotated[dict[Label, Text], Meta(max_length=32)]
+
+
+class Kind(StrEnum):
+    COMPUTE = "compute"
+    STORAGE = "storage"
+
+
+class Placement(StrEnum):
+    BASIC = "basic"
+    STATIC = "static"
+    DYNAMIC = "dynamic"
+
+
+class Instance(Input, frozen=True, kw_only=True):
+    """One bookable pool: a node, a partition or a volume."""
+
+    id: Id
+    capacity: Quantities
+    access: Access = {}
+
+
+class Resource(Input, frozen=True, kw_only=True):
+    """A compute or storage offer of a peer."""
+
+    kind: Kind = Kind.COMPUTE
+    placement: Placement = Placement.STATIC
+    buffer_s: Seconds = 0
+    instances: Annotated[list[Instance], Meta(max_length=limits.INSTANCES)]
+
+
+class Offer(Message, frozen=True, kw_only=True):
+    """A resource as planners know it: capacities by instance id, in the order given, and no secrets."""
+
+    kind: Kind = Kind.COMPUTE
+    placement: Placement = Placement.STATIC
+    buffer_s: int = 0
+    capacities: dict[str, Amounts]
+
+
+class InstanceView(Message, frozen=True, kw_only=True):
+    id: str
+    capacity: Numbers
+    access: dict[str, str] = {}
+
+
+class ResourceView(Message, frozen=True, kw_only=True):
+    id: str
+    peer_id: str
+    resource: str
+    kind: Kind
+    placement: Placement
+    buffer_s: int
+    instances: list[InstanceView]
+
+
+def to_offer(resource: Resource) -> Offer:
+    capacities: dict[str, Amounts] = {}
+    for index, instance in enumerate(resource.instances):
+        if instance.id in capacities:
+            raise Invalid(f"`instances[{index}].id` repeats {instance.id!r}")
+        capacities[instance.id] = to_amounts(instance.capacity, f"instances[{index}].capacity")
+        if not instance.capacity:
+            raise Invalid(f'`instances[{index}].capacity` needs a dimension, as in {{"cpu": 8}}')
+    return Offer(
+        kind=resource.kind, placement=resource.placement, buffer_s=resource.buffer_s, capacities=capacities
+    )
+
+
+def view_resource(
+    peer_id: str, resource_id: str, offer: Offer, access: dict[str, dict[str, str]] | None = None
+) -> ResourceView:
+    return ResourceView(
+        id=resource_id,
+        peer_id=peer_id,
+        resource=f"{peer_id}/{resource_id}",
+        kind=offer.kind,
+        placement=offer.placement,
+        buffer_s=offer.buffer_s,
+        instances=[
+            InstanceView(id=instance, capacity=to_numbers(capacity), access=(access or {}).get(instance, {}))
+            for instance, capacity in offer.capacities.items()
+        ],
+    )

@@ -1,0 +1,75 @@
+"""The bookings of one request on all peers, as its user sees them."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from scheduler_svc.model.booking import BookingView
+from scheduler_svc.model.codec import Input, Message
+from scheduler_svc.model.page import Paging
+from scheduler_svc.model.time import Time
+
+
+class State(StrEnum):
+    HELD = "held"
+    CONFIRMING = "confirming"
+    CONFIRMED = "confirmed"
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+    PREEMPTED = "preempted"
+
+
+class Phase(StrEnum):
+    UPCOMING = "upcoming"
+    ACTIVE = "active"
+    ENDED = "ended"
+
+
+class OccurrenceView(Message, frozen=True, kw_only=True):
+    occurrence: int
+    start: datetime
+    end: datetime
+    state: State
+
+
+class SchedulingView(Message, frozen=True, kw_only=True):
+    """A scheduling. One that was cancelled, expired or preempted lists only the bookings that ran."""
+
+    scheduling_id: str
+    name: str = ""
+    project: str
+    state: State
+    phase: Phase
+    revision: int
+    start: datetime
+    end: datetime | None = None
+    priority: int = 0
+    when_possible: bool = False
+    hold_expires_at: datetime | None = None
+    occurrences: list[OccurrenceView] = []
+    bookings: list[BookingView]
+
+
+class ConfirmRequest(Input, frozen=True, kw_only=True):
+    """With `revision`, only that version of the hold is confirmed."""
+
+    revision: Annotated[int, Meta(ge=0)] | None = None
+
+
+class ChangeRequest(Input, frozen=True, kw_only=True):
+    """A new start, a new end, or both. `start` alone keeps the length."""
+
+    start: Time | None = None
+    end: Time | None = None
+
+
+class Period(Paging, frozen=True, kw_only=True):
+    since: Time | None = field(default=None, name="from")
+    until: Time | None = field(default=None, name="to")
+
+
+class SchedulingFilter(Period, frozen=True, kw_only=True):
+    state: State | None = None

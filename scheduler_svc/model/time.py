@@ -1,0 +1,53 @@
+"""Time is whole seconds since 1970 inside the service, and RFC 3339 at its edges.
+
+Intervals are half-open. An open end is `FOREVER`.
+"""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated
+
+from msgspec import Meta
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.errors import Invalid
+
+FOREVER = 2**60
+LAST_YEAR = 2999
+LATEST = int(datetime(LAST_YEAR + 1, 1, 1, tzinfo=UTC).timestamp())
+
+Clock = Callable[[], float]
+Time = Annotated[datetime, Meta(tz=True)]
+Seconds = Annotated[int, Meta(ge=0, le=limits.DURATION_S)]
+Duration = Annotated[float, Meta(ge=0, le=limits.DURATION_S, description="Seconds, rounded up")]
+
+
+def to_seconds(time: datetime | None, field: str) -> int | None:
+    """Read a caller's time. Go's zero time means "not given"."""
+    if time is None or time.year == 1:
+        return None
+    if not 1970 <= time.year <= LAST_YEAR:
+        raise Invalid(f"`{field}` must be in the years 1970 to {LAST_YEAR}, not {time.year}")
+    return int(time.replace(microsecond=0).timestamp())
+
+
+def to_time(seconds: int) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def to_end(seconds: int | None) -> datetime | None:
+    """Like `to_time`, but an open or absent end is left out."""
+    return None if seconds is None or seconds >= FOREVER else datetime.fromtimestamp(seconds, UTC)
+
+
+def later(seconds: int, by: int) -> int:
+    """Shift a time. An open end stays open."""
+    return FOREVER if seconds >= FOREVER or by >= FOREVER else seconds + by
+
+
+def spell_time(seconds: int) -> str:
+    return to_time(seconds).isoformat()[:-6] + "Z"
+
+
+def spell_span(start: int, end: int) -> str:
+    return f"from {spell_time(start)} " + ("on" if end >= FOREVER else f"to {spell_time(end)}")

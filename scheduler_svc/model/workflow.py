@@ -1,0 +1,42 @@
+"""What a user wants to run."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.codec import Input
+from scheduler_svc.model.names import Label, ResourceName, Text
+from scheduler_svc.model.quantities import Quantities
+from scheduler_svc.model.time import Duration
+
+
+class Step(Input, frozen=True, kw_only=True):
+    """No `demand` means the whole instance. No `duration_s` means to the end of the window."""
+
+    id: Label
+    resource: ResourceName
+    demand: Quantities = {}
+    duration_s: Duration | None = None
+    after: list[Label] = []
+
+
+class Storage(Input, frozen=True, kw_only=True):
+    """Taken from the start of the first step in `used_by` to the end of the last. The default is all."""
+
+    id: Label
+    resource: ResourceName
+    demand: Quantities = {}
+    used_by: list[Label] = []
+
+
+class Workflow(Input, frozen=True, kw_only=True):
+    """A graph of steps, and the storage that they use."""
+
+    name: Text = ""
+    steps: Annotated[list[Step], Meta(max_length=limits.STEPS)] = []
+    storage: Annotated[list[Storage], Meta(max_length=limits.BOOKINGS - limits.STEPS)] = []
+
+
+class WorkflowView(Workflow, frozen=True, kw_only=True, forbid_unknown_fields=False):
+    id: str

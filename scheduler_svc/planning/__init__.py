@@ -1,0 +1,1 @@
+"""Pure planning: no I/O, and the time is an argument."""

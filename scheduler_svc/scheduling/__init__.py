@@ -1,0 +1,1 @@
+"""The coordinator: check, hold, confirm, change and cancel across peers."""

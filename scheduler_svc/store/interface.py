@@ -1,0 +1,97 @@
+"""What a ledger needs of a database. A store keeps bytes, and knows nothing of bookings.
+
+Every method raises `Unavailable` when the database does not answer within a few seconds.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from scheduler_svc.model.time import FOREVER
+
+FORMAT = 1
+
+
+class Identity(Struct, frozen=True, kw_only=True):
+    peer_id: str
+    epoch: str
+    format: int = FORMAT
+
+
+class Entry(Struct, frozen=True):
+    """One step of the log. `id` tells a writer its own entry, and compaction sets `data` to None."""
+
+    seq: int
+    id: str
+    data: bytes | None
+
+
+class Snapshot(Struct, frozen=True):
+    """The state after entry `seq`, in parts of a few megabytes at most."""
+
+    seq: int
+    parts: list[bytes]
+
+
+class Archived(Struct, frozen=True, kw_only=True):
+    """A finished record, with the fields by which it is found."""
+
+    kind: str
+    key: str
+    project: str
+    state: str = ""
+    start: int
+    end: int
+    data: bytes
+
+
+class Search(Struct, frozen=True, kw_only=True):
+    """Archived records with a key above `after` that overlap [since, until). None matches any."""
+
+    kind: str
+    project: str | None = None
+    state: str | None = None
+    since: int = 0
+    until: int = FOREVER
+    after: str = ""
+    limit: int = 1000
+
+
+class Store(Protocol):
+    async def identity(self) -> Identity | None:
+        """Whose store this is, or None for a new one."""
+
+    async def adopt(self, identity: Identity) -> Identity:
+        """Give a new store its identity. Returns the one that stands, which an earlier call may have set."""
+
+    async def append(self, entry: Entry) -> bool:
+        """Insert durably, or return False if the sequence number is taken.
+
+        After `Unavailable`, the entry may have been written, or may still be.
+        """
+
+    async def read(self, after: int, limit: int) -> list[Entry]:
+        """The durable entries that follow `after`, in order and without a gap."""
+
+    async def save_snapshot(self, snapshot: Snapshot) -> None:
+        """Keep it, whole or not at all, unless a newer one is kept. Older ones are dropped."""
+
+    async def load_snapshot(self) -> Snapshot | None:
+        """The newest whole snapshot."""
+
+    async def compact(self, upto: int) -> None:
+        """Empty the entries up to `upto`. Their numbers stay taken."""
+
+    async def archive(self, records: Sequence[Archived]) -> None:
+        """Insert or replace, by kind and key. After a failure, some may have been written."""
+
+    async def lookup(self, kind: str, key: str) -> Archived | None: ...
+
+    async def search(self, search: Search) -> list[Archived]:
+        """Matching records, in the order of their keys."""
+
+    async def lease(self, holder: str, now: float, ttl_s: float) -> bool:
+        """Take or renew the store's one lease until `now + ttl_s`, unless another holder's still runs."""
+
+    async def close(self) -> None: ...
