@@ -1,0 +1,1 @@
+"""How peers reach each other: within one process, or over NATS."""
