@@ -1,0 +1,223 @@
+"""A bus over core NATS."""
+
+import asyncio
+import re
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+import structlog
+from nats import errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+from scheduler_svc.bus.delivery import SUBJECT, Service, check_message, finish, notify
+from scheduler_svc.bus.interface import Handler, Listener, Unreachable
+from scheduler_svc.model.errors import Misconfigured
+
+CONNECT_TIMEOUT_S = 5.0
+FLUSH_TIMEOUT_S = 3
+PING_INTERVAL_S = 5
+RECONNECT_WAIT_S = 0.25
+SERVER_URL = re.compile(r"((nats|tls)://)?([^/?#\s]*@)?(?P<address>([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?)/?")
+
+Callback = Callable[[Msg], Awaitable[None]]
+
+log = structlog.get_logger()
+
+
+class NatsBus:
+    _client: Client
+
+    def __init__(self, servers: list[str], name: str) -> None:
+        self._servers = servers
+        self._name = name
+        self._subscriptions: list[tuple[str, str, Callback]] = []
+        self._active: list[Subscription] = []
+        self._services: list[Service] = []
+        self._outbox: deque[tuple[str, bytes]] = deque()
+        self._sending: asyncio.Task[None] | None = None
+        self._redialling: asyncio.Task[None] | None = None
+        self._receiving = False
+        self._outage: list[str] = []  # each distinct error since the connection last worked
+
+    @classmethod
+    async def connect(cls, servers: list[str], *, name: str) -> Self:
+        """Raises `Misconfigured` unless a server admits us soon. From then on it reconnects for ever."""
+        servers = [server.strip() for server in servers]
+        addresses = [match["address"] for server in servers if (match := SERVER_URL.fullmatch(server))]
+        if not servers or len(addresses) < len(servers):
+            raise Misconfigured("a NATS URL must be nats://[USER:PASSWORD@]HOST[:PORT], or tls://...")
+        if not SUBJECT.fullmatch(name):
+            raise Misconfigured(f"{name!r} cannot be part of a NATS subject")
+        bus = cls(servers, name)
+        if not await bus._dial():
+            cause = "; ".join(bus._outage) or "no answer"
+            raise Misconfigured(f"cannot connect to NATS at {', '.join(addresses)}: {cause}")
+        bus._outage.clear()
+        bus._receiving = True
+        return bus
+
+    @property
+    def max_payload(self) -> int:
+        return self._client.max_payload
+
+    @property
+    def connected(self) -> bool:
+        return self._client.is_connected
+
+    def publish(self, subject: str, data: bytes) -> None:
+        check_message(subject, data, self.max_payload)
+        if self.connected:
+            self._outbox.append((subject, data))
+            if self._sending is None or self._sending.done():
+                self._sending = asyncio.create_task(self._send_outbox())
+
+    async def flush(self) -> None:
+        await self._send_outbox()
+        # The client's ping can overtake its own buffer, so only the second pong proves anything.
+        for _ in range(2):
+            self._require_connection()
+            try:
+                await self._client.flush(FLUSH_TIMEOUT_S)
+            except (errors.Error, OSError) as error:
+                raise Unreachable(f"NATS did not confirm what was sent: {error}") from error
+
+    async def request(self, subject: str, data: bytes, timeout_s: float) -> bytes:
+        check_message(subject, data, self.max_payload)
+        await self._send_outbox()
+        self._require_connection()
+        try:
+            return (await self._client.request(subject, data, timeout_s)).data
+        except errors.NoRespondersError:
+            raise Unreachable(f"nobody serves {subject}") from None
+        except TimeoutError:
+            raise Unreachable(f"no reply from {subject} within {timeout_s:g} s") from None
+        except (errors.Error, OSError) as error:
+            raise Unreachable(f"no reply from {subject}: {error}") from error
+
+    async def listen(self, subject: str, listener: Listener) -> None:
+        async def receive(message: Msg) -> None:
+            if self._receiving:
+                notify(listener, message.subject, message.data)
+
+        await self._subscribe(subject, "", receive)
+
+    async def serve(self, subject: str, handler: Handler) -> None:
+        service = Service(handler)
+
+        async def receive(message: Msg) -> None:
+            if self._receiving:
+                reply = partial(self._reply, message.reply) if message.reply else None
+                service.start(message.subject, message.data, reply)
+
+        self._services.append(service)
+        await self._subscribe(subject, subject, receive)
+
+    async def close(self) -> None:
+        self._receiving = False
+        if self._redialling is not None:
+            self._redialling.cancel()
+            await asyncio.wait([self._redialling])
+        # Leave the queue groups first, so that new requests go to the replicas that stay.
+        while self._active:
+            with suppress(errors.Error):
+                await self._active.pop().unsubscribe()
+        await finish(self._services)
+        with suppress(Unreachable):
+            await self.flush()
+        await _hang_up(self._client)
+
+    async def _dial(self) -> bool:
+        client = Client()
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                await client.connect(
+                    self._servers,
+                    name=self._name,
+                    inbox_prefix=f"_INBOX.{self._name}",
+                    max_reconnect_attempts=-1,
+                    reconnect_time_wait=RECONNECT_WAIT_S,  # type: ignore[arg-type]
+                    ping_interval=PING_INTERVAL_S,
+                    pending_size=0,  # nothing is kept for after a reconnect
+                    error_cb=self._on_error,
+                    reconnected_cb=self._on_reconnected,
+                    closed_cb=self._on_closed,
+                )
+            self._active = [await client.subscribe(*wanted) for wanted in self._subscriptions]
+            self._client = client
+        except (errors.Error, OSError, ValueError) as error:
+            if not isinstance(error, TimeoutError):
+                await self._on_error(error)
+            await _hang_up(client)
+            return False
+        except asyncio.CancelledError:
+            await _hang_up(client)
+            raise
+        return True
+
+    async def _redial(self) -> None:
+        while True:
+            await asyncio.sleep(RECONNECT_WAIT_S)
+            if await self._dial():
+                await self._on_reconnected()
+                if not self._client.is_closed:
+                    return
+
+    async def _subscribe(self, subject: str, queue: str, callback: Callback) -> None:
+        self._require_connection()
+        subscription = await self._client.subscribe(subject, queue, callback)
+        try:
+            await self.flush()
+        except Unreachable:
+            with suppress(errors.Error):
+                await subscription.unsubscribe()
+            raise
+        self._subscriptions.append((subject, queue, callback))
+        self._active.append(subscription)
+
+    async def _reply(self, inbox: str, data: bytes) -> None:
+        # The requester names the inbox, and must not get us to publish under our own authority.
+        if not inbox.startswith("_INBOX."):
+            log.warning("reply dropped: its subject is outside _INBOX", subject=inbox)
+            return
+        self.publish(inbox, data)
+
+    async def _send_outbox(self) -> None:
+        while self._outbox:
+            subject, data = self._outbox.popleft()
+            try:
+                await self._client.publish(subject, data)
+            except (errors.Error, OSError) as error:
+                await self._on_error(error)
+
+    def _require_connection(self) -> None:
+        if not self.connected:
+            raise Unreachable("not connected to NATS")
+
+    async def _on_error(self, error: Exception) -> None:
+        cause = re.sub(r"://\S*@", "://", str(error)) or type(error).__name__
+        if not (self._receiving and self.connected):
+            if cause in self._outage:
+                return
+            self._outage.append(cause)
+        log.warning("NATS error", error=cause, name=self._name)
+
+    async def _on_reconnected(self) -> None:
+        self._outage.clear()
+        log.info("NATS reconnected", name=self._name)
+
+    async def _on_closed(self) -> None:
+        """The client gives up for good on most errors that a server sends, so a new one takes over."""
+        if self._receiving and (self._redialling is None or self._redialling.done()):
+            log.warning("NATS closed the connection", error=str(self._client.last_error), name=self._name)
+            self._redialling = asyncio.create_task(self._redial())
+
+
+async def _hang_up(client: Client) -> None:
+    with suppress(errors.Error, OSError):
+        async with asyncio.timeout(FLUSH_TIMEOUT_S):
+            await client.close()

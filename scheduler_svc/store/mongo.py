@@ -1,0 +1,252 @@
+"""A store in one MongoDB database, on a standalone server or a replica set. The only user of motor."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, Self
+from uuid import uuid4
+
+from bson.errors import BSONError
+from motor.motor_asyncio import AsyncIOMotorClient
+from msgspec.structs import asdict
+from pymongo import IndexModel, ReplaceOne
+from pymongo.errors import DuplicateKeyError, PyMongoError
+
+from scheduler_svc.model.errors import Misconfigured, Unavailable
+from scheduler_svc.store.interface import FORMAT, Archived, Entry, Identity, Search, Snapshot
+from scheduler_svc.store.rules import refuse_newer, until_gap
+
+Document = Mapping[str, Any]
+
+TIMEOUT_S = 5.0
+CHUNK_BYTES = 4 * 1024 * 1024
+ARCHIVE_BATCH = 1000
+META = "scheduler"  # holds the documents `identity`, `snapshot` and `lease`, and marks the database as ours
+ARCHIVE_INDEXES = (
+    ("kind", "key", "start", "end"),
+    ("kind", "project", "key", "state", "start", "end"),
+    ("kind", "state", "key", "start", "end"),
+)
+
+
+class MongoStore:
+    def __init__(self, client: AsyncIOMotorClient[Document]) -> None:
+        self._client = client
+        self._db = client.get_default_database()
+        self._meta = self._db[META]
+        self._log = self._db["log"]
+        self._chunks = self._db["snapshot_chunks"]
+        self._archive = self._db["archive"]
+        self._standalone = False
+
+    @classmethod
+    async def open(cls, url: str) -> Self:
+        store = cls(_client(url))
+        try:
+            await store._prepare()
+        except BaseException as error:
+            await store.close()
+            if isinstance(error, PyMongoError):
+                raise Misconfigured(f"cannot open the store {_public(url)}: {_cause(error)}") from None
+            raise
+        return store
+
+    async def _prepare(self) -> None:
+        """Nothing is written until the database is known to be new, or ours and of a known format."""
+        name = self._db.name
+        collections = await self._db.list_collection_names()
+        if collections and META not in collections:
+            raise Misconfigured(f"{name} is another program's database, not a scheduler-svc store")
+        if found := await self._meta.find_one({"_id": "identity"}):
+            refuse_newer(found["format"], f"the store {name}")
+        else:
+            with suppress(DuplicateKeyError):
+                await self._meta.insert_one({"_id": "identity", "format": FORMAT})
+        hello = await self._db.command("hello")
+        self._standalone = "setName" not in hello and hello.get("msg") != "isdbgrid"
+        await self._chunks.create_index("seq")
+        await self._archive.create_indexes([IndexModel(list(fields)) for fields in ARCHIVE_INDEXES])
+
+    async def identity(self) -> Identity | None:
+        async with _answering():
+            found = await self._meta.find_one({"_id": "identity", "peer_id": {"$exists": True}}, {"_id": 0})
+        return Identity(**found) if found else None
+
+    async def adopt(self, identity: Identity) -> Identity:
+        async with _answering():
+            unowned = {"_id": "identity", "peer_id": {"$exists": False}}
+            await self._meta.update_one(unowned, {"$set": asdict(identity)})
+        if standing := await self.identity():
+            return standing
+        raise Unavailable("the MongoDB store lost its identity document")
+
+    async def append(self, entry: Entry) -> bool:
+        async with _answering():
+            try:
+                await self._log.insert_one({"_id": entry.seq, "id": entry.id, "data": entry.data})
+            except DuplicateKeyError:
+                return False
+        return True
+
+    async def read(self, after: int, limit: int) -> list[Entry]:
+        async with _answering():
+            cursor = self._log.find({"_id": {"$gt": after}}, sort=[("_id", 1)], limit=limit, batch_size=limit)
+            found = await cursor.to_list(limit)
+            if found and self._standalone:
+                # A standalone server shows writes before it journals them. A write that matches
+                # nothing still waits for the journal, and so for all that was just read.
+                await self._meta.delete_one({"_id": None})
+        return until_gap((Entry(entry["_id"], entry["id"], entry["data"]) for entry in found), after)
+
+    async def save_snapshot(self, snapshot: Snapshot) -> None:
+        """Write the chunks under a token of their own, then point the head at them.
+
+        The head's `seq` only rises, so other chunks at or below it can never become visible.
+        """
+        token = uuid4().hex
+        counts = []
+        for number, part in enumerate(snapshot.parts):
+            offsets = range(0, len(part), CHUNK_BYTES)
+            counts.append(len(offsets))
+            for index, offset in enumerate(offsets):
+                chunk = {"seq": snapshot.seq, "token": token, "data": part[offset : offset + CHUNK_BYTES]}
+                async with _answering():
+                    await self._chunks.insert_one({"_id": f"{token}.{number}.{index}", **chunk})
+        await self._set_if(
+            {"_id": "snapshot", "seq": {"$lt": snapshot.seq}},
+            {"seq": snapshot.seq, "token": token, "counts": counts},
+        )
+        if head := await self._head():
+            async with _answering():
+                await self._chunks.delete_many(
+                    {"seq": {"$lte": head["seq"]}, "token": {"$ne": head["token"]}}
+                )
+
+    async def load_snapshot(self) -> Snapshot | None:
+        head = await self._head()
+        while head:
+            if (parts := await self._parts(head)) is not None:
+                return Snapshot(head["seq"], parts)
+            previous, head = head, await self._head()
+            if head == previous:
+                raise Unavailable(f"the MongoDB store lacks a part of snapshot {previous['seq']}")
+        return None
+
+    async def _head(self) -> Document | None:
+        async with _answering():
+            return await self._meta.find_one({"_id": "snapshot"})
+
+    async def _parts(self, head: Document) -> list[bytes] | None:
+        """None if a chunk is gone, as when a newer snapshot has replaced this one meanwhile."""
+        parts = []
+        for number, count in enumerate(head["counts"]):
+            pieces = []
+            for index in range(count):
+                async with _answering():
+                    chunk = await self._chunks.find_one({"_id": f"{head['token']}.{number}.{index}"})
+                if chunk is None:
+                    return None
+                pieces.append(chunk["data"])
+            parts.append(b"".join(pieces))
+        return parts
+
+    async def compact(self, upto: int) -> None:
+        # Entries are emptied in order, so the empty ones are a prefix and the work starts at its end.
+        async with _answering():
+            last = await self._log.find_one({"_id": {"$lte": upto}, "data": None}, sort=[("_id", -1)])
+        async with _answering():
+            span = {"$gt": last["_id"] if last else -1, "$lte": upto}
+            await self._log.update_many({"_id": span}, {"$set": {"data": None}}, hint="_id_")
+
+    async def archive(self, records: Sequence[Archived]) -> None:
+        for first in range(0, len(records), ARCHIVE_BATCH):
+            batch: list[ReplaceOne[Document]] = [
+                ReplaceOne(_record_id(record.kind, record.key), asdict(record), upsert=True)
+                for record in records[first : first + ARCHIVE_BATCH]
+            ]
+            async with _answering():
+                await self._archive.bulk_write(batch)
+
+    async def lookup(self, kind: str, key: str) -> Archived | None:
+        async with _answering():
+            found = await self._archive.find_one(_record_id(kind, key), {"_id": 0})
+        return Archived(**found) if found else None
+
+    async def search(self, search: Search) -> list[Archived]:
+        equal = {"kind": search.kind, "project": search.project, "state": search.state}
+        query = {
+            **{field: value for field, value in equal.items() if value is not None},
+            "key": {"$gt": search.after},
+            "start": {"$lt": search.until},
+            "end": {"$gt": search.since},
+        }
+        async with _answering():
+            cursor = self._archive.find(query, {"_id": 0}, sort=[("key", 1)], limit=search.limit)
+            return [Archived(**found) for found in await cursor.to_list(search.limit)]
+
+    async def lease(self, holder: str, now: float, ttl_s: float) -> bool:
+        free = {"_id": "lease", "$or": [{"holder": holder}, {"until": {"$lte": now}}]}
+        return await self._set_if(free, {"holder": holder, "until": now + ttl_s})
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._client.close)
+
+    async def _set_if(self, condition: Document, fields: Document) -> bool:
+        """Set the fields of a document that meets the condition or does not exist yet."""
+        async with _answering():
+            try:
+                await self._meta.update_one(condition, {"$set": fields}, upsert=True)
+            except DuplicateKeyError:
+                # Another writer may have just created a document that meets the condition.
+                return (await self._meta.update_one(condition, {"$set": fields})).matched_count > 0
+        return True
+
+
+def _client(url: str) -> AsyncIOMotorClient[Document]:
+    if not re.match(r"[^/]*//[^/]*/[^?]", url):
+        raise Misconfigured("the store's URL names no database: write mongodb://HOST/DB")
+    if "@" in url.split("/", 3)[3].partition("?")[0]:
+        raise Misconfigured("the store's URL is malformed: percent-encode its user name and password")
+    try:
+        return AsyncIOMotorClient(
+            url,
+            w="majority",
+            journal=True,
+            readConcernLevel="majority",
+            readPreference="primary",
+            timeoutMS=int(TIMEOUT_S * 1000),
+            serverSelectionTimeoutMS=int(TIMEOUT_S * 1000),
+            connectTimeoutMS=int(TIMEOUT_S * 1000),
+        )
+    except (PyMongoError, ValueError) as error:
+        raise Misconfigured(f"the store's URL is unusable: {_cause(error)}") from None
+
+
+@asynccontextmanager
+async def _answering() -> AsyncIterator[None]:
+    try:
+        # The driver's own limit does not cover the wait for one of motor's threads.
+        async with asyncio.timeout(TIMEOUT_S + 1):
+            yield
+    except (PyMongoError, BSONError) as error:
+        raise Unavailable(f"the MongoDB store failed: {_cause(error)}") from error
+    except TimeoutError:
+        raise Unavailable("the MongoDB store did not answer in time") from None
+
+
+def _record_id(kind: str, key: str) -> Document:
+    return {"_id": {"kind": kind, "key": key}}
+
+
+def _public(url: str) -> str:
+    """The URL without its credentials and options, either of which may hold a password."""
+    scheme, _, hosts, path = url.split("/", 3)
+    return f"{scheme}//{hosts.rpartition('@')[2]}/{path.partition('?')[0]}"
+
+
+def _cause(error: Exception) -> str:
+    """The driver's message, without the state dump that follows it."""
+    return re.split(r" \(configured timeouts|, Timeout:|, full error", re.sub(r"://\S*@", "://", str(error)))[
+        0
+    ]

@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.servers import mongo_replica_set, nats_cluster
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def mongo():
+    with mongo_replica_set() as servers:
+        yield servers
+
+
+@pytest.fixture(scope="session")
+def nats_server():
+    with nats_cluster() as servers:
+        yield servers
+
+
+@pytest.fixture
+def mongo_url(mongo):
+    return mongo.fresh_url()
+
+
+@pytest.fixture
+def nats_url(nats_server):
+    return nats_server.url
+
+
+@pytest.fixture
+def shared_data():
+    """The folder that holds data/ and cases/."""
+    folder = (CHECKOUT / os.environ.get("SCHEDULER_TEST_DATA", "../shared")).resolve()
+    if not folder.is_dir():
+        pytest.skip(f"no test data at {folder}: set SCHEDULER_TEST_DATA")
+    return folder

@@ -1,0 +1,81 @@
+"""Find the servers' programs, and fetch into .servers/ those that are missing."""
+
+import asyncio
+import fcntl
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+HOME = CHECKOUT / ".servers"
+NATS_ADVICE = "Put nats-server on PATH: `brew install nats-server`, your system's package, or a NATS release."
+
+
+class Missing(Exception):
+    """A program is not here and cannot be fetched."""
+
+
+def mongod():
+    prefix = HOME / "mongodb"
+    complete = prefix / ".complete"
+    with _alone("mongodb"):
+        if not complete.exists():
+            # In a process of its own, since the caller may be inside an event loop.
+            _run([sys.executable, "-P", __file__, prefix], CHECKOUT, "Cannot fetch MongoDB from conda-forge.")
+            complete.touch()
+    return prefix / "bin" / "mongod"
+
+
+def nats_server():
+    if found := shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin"):
+        return Path(found)
+    program = HOME / "nats-server"
+    with _alone("nats"):
+        if not program.exists():
+            with tempfile.TemporaryDirectory(dir=HOME) as scratch:
+                _unpack_debian_nats(Path(scratch)).rename(program)
+    return program
+
+
+def _unpack_debian_nats(scratch):
+    """Needs no root, and starts no service."""
+    if not (shutil.which("apt-get") and shutil.which("dpkg")):
+        raise Missing(NATS_ADVICE)
+    try:
+        _run(["apt-get", "download", "nats-server"], scratch, NATS_ADVICE)
+    except Missing:
+        (scratch / "lists" / "partial").mkdir(parents=True)
+        apt = ["apt-get", "-o", f"Dir::State::Lists={scratch / 'lists'}", "-o", f"Dir::Cache={scratch}"]
+        _run([*apt, "update"], scratch, NATS_ADVICE)
+        _run([*apt, "download", "nats-server"], scratch, NATS_ADVICE)
+    _run(["dpkg", "-x", next(scratch.glob("*.deb")), "root"], scratch, NATS_ADVICE)
+    return next(scratch.glob("root/usr/*bin/nats-server"))
+
+
+async def _install_mongodb(prefix):
+    import rattler
+
+    platform = rattler.VirtualPackage.detect()
+    packages = await rattler.solve(["conda-forge"], ["mongodb>=8,<9"], virtual_packages=platform)
+    await rattler.install(packages, prefix, show_progress=False)
+
+
+def _run(command, folder, advice):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise Missing(f"{done.stderr.strip()}\n{advice}")
+
+
+@contextmanager
+def _alone(name):
+    HOME.mkdir(exist_ok=True)
+    with (HOME / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+if __name__ == "__main__":
+    asyncio.run(_install_mongodb(sys.argv[1]))
