@@ -45,7 +45,8 @@ def decode(body: bytes, into: type[T], *, ignore_unknown: bool = False) -> T:
 def convert(value: Any, into: type[T], *, ignore_unknown: bool = False, from_text: bool = False) -> T:
     """Validate plain data. With `from_text`, as for a query string, "5" passes for 5."""
     try:
-        return msgspec.convert(_tidy(value, _shape(into), ignore_unknown), into, strict=not from_text)
+        shape = _shape(into)  # type: ignore[arg-type]
+        return msgspec.convert(_tidy(value, shape, ignore_unknown), into, strict=not from_text)
     except msgspec.ValidationError as error:
         raise Invalid(_reword(str(error))) from None
 

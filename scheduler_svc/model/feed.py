@@ -24,7 +24,7 @@ class FeedInstance(Message, frozen=True, kw_only=True):
 
 class FeedResource(Message, frozen=True, kw_only=True, omit_defaults=False):
     kind: Kind = Kind.COMPUTE
-    placement: Placement = Placement.STATIC
+    placement: Placement = Placement.BASIC
     buffer_s: Seconds = 0
     instances: Annotated[list[FeedInstance], Meta(max_length=limits.INSTANCES)] = []
 

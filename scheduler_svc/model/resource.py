@@ -38,7 +38,7 @@ class Resource(Input, frozen=True, kw_only=True):
     """A compute or storage offer of a peer."""
 
     kind: Kind = Kind.COMPUTE
-    placement: Placement = Placement.STATIC
+    placement: Placement = Placement.BASIC
     buffer_s: Seconds = 0
     instances: Annotated[list[Instance], Meta(max_length=limits.INSTANCES)]
 
@@ -47,7 +47,7 @@ class Offer(Message, frozen=True, kw_only=True):
     """A resource as planners know it: capacities by instance id, in the order given, and no secrets."""
 
     kind: Kind = Kind.COMPUTE
-    placement: Placement = Placement.STATIC
+    placement: Placement = Placement.BASIC
     buffer_s: int = 0
     capacities: dict[str, Amounts]
 

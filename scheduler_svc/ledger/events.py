@@ -1,0 +1,47 @@
+"""Recording events. An event is written in the same entry as the change that it tells of."""
+
+from scheduler_svc.ledger.records.site import Counter, StoredEvent
+from scheduler_svc.ledger.state import State, Transaction
+from scheduler_svc.model.booking import BookingView
+from scheduler_svc.model.events import Event, EventType
+from scheduler_svc.model.time import to_end, to_time
+
+MOST_BOOKINGS = 100
+
+
+def last_event(state: State) -> int:
+    counter = state.counters.get("events")
+    return counter.value if counter else 0
+
+
+def event_id(number: int) -> str:
+    return f"{number:016d}"
+
+
+def record_event(
+    tx: Transaction,
+    kind: EventType,
+    *,
+    coordinator: str,
+    scheduling_id: str,
+    span: tuple[int, int],
+    bookings: list[BookingView],
+    project: str | None = None,
+    revision: int | None = None,
+    occurrence: int | None = None,
+) -> None:
+    number = tx.counters.put("events", Counter(value=last_event(tx) + 1)).value
+    event = Event(
+        id=event_id(number),
+        type=kind,
+        time=to_time(tx.now),
+        scheduling_id=scheduling_id,
+        coordinator=coordinator,
+        project=project,
+        revision=revision,
+        occurrence=occurrence,
+        start=to_time(span[0]),
+        end=to_end(span[1]),
+        bookings=bookings,
+    )
+    tx.events.put(event.id, StoredEvent(event=event))

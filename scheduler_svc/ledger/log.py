@@ -1,0 +1,250 @@
+"""The ledger: a peer's state, kept as an append-only log that any number of replicas may write.
+
+Locking the state in the database would be the plain way to keep replicas from overbooking, but it needs
+transactions, and they crawl on a busy resource. Here the log's unique sequence number is the lock. A
+replica runs commands against its state at entry n, and inserts their changes as entry n + 1. If another
+replica got there first, it undoes the changes, reads the tail, and runs the commands again.
+
+Commands that wait at the same time share one entry. None is answered before that entry is durable.
+"""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import Callable
+from random import Random
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from scheduler_svc.ledger import entries
+from scheduler_svc.ledger.state import Change, Committed, Transaction, net, planner_delta
+from scheduler_svc.model.errors import Misconfigured, Unavailable
+from scheduler_svc.model.feed import Delta
+from scheduler_svc.model.time import Clock
+from scheduler_svc.store.interface import Entry, Identity, Store
+
+T = TypeVar("T")
+
+BATCH_COMMANDS = 256
+BATCH_BYTES = 4 * 1024 * 1024
+READ_AHEAD = 500
+RACES = 40  # lost to other replicas before a batch gives up
+PATIENCE_S = 3  # for learning whether a write that failed took effect
+
+
+class Commit(Struct, frozen=True, kw_only=True):
+    """An entry that became durable, or with `full`, the whole state after loading it."""
+
+    seq: int
+    changes: list[Change]
+    delta: Delta
+    own: bool = False
+    full: bool = False
+
+
+class _Job(Struct):
+    command: Callable[[Transaction], Any]
+    done: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+
+
+class Ledger:
+    def __init__(self, store: Store, identity: Identity, clock: Clock, random: Random) -> None:
+        self.store = store
+        self.peer_id = identity.peer_id
+        self.epoch = identity.epoch
+        self.clock = clock
+        self.state = Committed(self.peer_id)
+        self.seq = 0
+        self.healthy = True
+        self.snapshot_seq = 0
+        self.listeners: list[Callable[[Commit], None]] = []
+        self._random = random
+        self._working = Transaction(self.peer_id)
+        self._queue: deque[_Job] = deque()
+        self._writer: asyncio.Task[None] | None = None
+        self._changed = asyncio.Event()
+
+    @classmethod
+    async def open(cls, store: Store, peer_id: str, clock: Clock, random: Random) -> "Ledger":
+        identity = await store.adopt(Identity(peer_id=peer_id, epoch=f"{random.getrandbits(48):012x}"))
+        if identity.peer_id != peer_id:
+            raise Misconfigured(f"The store belongs to the peer {identity.peer_id}, not to {peer_id}")
+        ledger = cls(store, identity, clock, random)
+        await ledger._load_snapshot()
+        await ledger._catch_up()
+        return ledger
+
+    async def close(self) -> None:
+        if self._writer:
+            await asyncio.wait([self._writer])
+
+    def now(self) -> int:
+        return int(self.clock())
+
+    def planner(self) -> Delta:
+        """The whole of the durable planner."""
+        tables = self.state.tables.values()
+        return Delta(
+            offers={name: resource.offer for name, resource in self.state.resources.items()},
+            bookings={
+                b.id: b for table in tables for record in table.records.values() for b in record.booked()
+            },
+        )
+
+    async def execute(self, command: Callable[[Transaction], T]) -> T:
+        """Run a command on the latest state, and return its result once its changes are durable.
+
+        The command may run more than once, so it must touch nothing but its transaction. If it raises,
+        its changes are undone.
+        """
+        job = _Job(command, asyncio.get_running_loop().create_future())
+        self._queue.append(job)
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write())
+        result: T = await job.done
+        return result
+
+    async def refresh(self) -> None:
+        """Read what other replicas have written."""
+        await self.execute(lambda _: None)
+
+    async def latest(self) -> Committed:
+        """The state for a reader: up to date, or as last known while the store is down."""
+        if self.healthy:
+            with contextlib.suppress(Unavailable):
+                await self.refresh()
+        return self.state
+
+    async def changed(self, within_s: float) -> None:
+        """Wait for the next entry, but no longer than this."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(within_s):
+                await self._changed.wait()
+
+    async def _write(self) -> None:
+        while self._queue:
+            batch = [self._queue.popleft() for _ in range(min(len(self._queue), BATCH_COMMANDS))]
+            try:
+                await self._commit(batch)
+            except Exception as error:
+                self._working.roll_back()
+                batch += self._queue  # they would only wait for the same failure
+                self._queue.clear()
+                self.healthy = False
+                for job in batch:
+                    job.error = error
+            else:
+                self.healthy = True
+            for job in batch:
+                if job.done.cancelled():
+                    continue
+                if job.error:
+                    job.done.set_exception(job.error)
+                else:
+                    job.done.set_result(job.result)
+
+    async def _commit(self, batch: list[_Job]) -> None:
+        for race in range(RACES):
+            rows = self._run(batch)
+            if not rows:
+                # Nothing is written that would show the state to be the latest, so look.
+                if await self._catch_up():
+                    self._requeue_writers(batch)
+                return
+            if await self._append(
+                Entry(self.seq + 1, f"{self._random.getrandbits(64):x}", entries.pack(rows))
+            ):
+                changes, self._working.journal = net(self._working.journal), []
+                self._announce(self.seq + 1, changes, own=True)
+                return
+            self._working.roll_back()
+            await asyncio.sleep(self._random.uniform(0, 0.002 * race))
+            await self._catch_up()
+        raise Unavailable("Other replicas kept writing first")
+
+    def _requeue_writers(self, batch: list[_Job]) -> None:
+        """Run a batch again after catching up. It is answered now unless it has come to write."""
+        if self._run(batch):
+            self._working.roll_back()
+            self._queue.extendleft(reversed(batch))
+            batch.clear()
+
+    def _run(self, batch: list[_Job]) -> list[bytes]:
+        tx, rows, size = self._working, [], 0
+        tx.now = self.now()
+        for index, job in enumerate(batch):
+            if size > BATCH_BYTES:
+                self._queue.extendleft(reversed(batch[index:]))
+                del batch[index:]
+                break
+            mark = len(tx.journal)
+            try:
+                job.result, job.error = job.command(tx), None
+                written = [entries.row(each.table, each.key, each.new) for each in net(tx.journal[mark:])]
+            except Exception as error:
+                tx.roll_back(mark)
+                job.error = error
+            else:
+                rows += written
+                size += sum(map(len, written))
+        return rows
+
+    async def _append(self, entry: Entry) -> bool:
+        """Whether this entry is the one at its number. A write that failed may still have got there."""
+        loop = asyncio.get_running_loop()
+        give_up_at, in_doubt = loop.time() + PATIENCE_S, False
+        while True:
+            try:
+                if await self.store.append(entry):
+                    return True
+                # A driver may have sent it twice, so even a first refusal can be our own entry.
+                if found := await self.store.read(entry.seq - 1, 1):
+                    return found[0].id == entry.id
+            except Unavailable:
+                if in_doubt or loop.time() > give_up_at:
+                    raise
+                in_doubt = True
+            if loop.time() > give_up_at:
+                raise Unavailable("The store has not confirmed the last write")
+            await asyncio.sleep(self._random.uniform(0, 0.01))
+
+    async def _catch_up(self) -> bool:
+        """Apply the entries of others. False if there were none."""
+        began = self.seq
+        while True:
+            found = await self.store.read(self.seq, READ_AHEAD)
+            for entry in found:
+                if entry.data is None:
+                    if not await self._load_snapshot():
+                        raise Unavailable(f"Entry {entry.seq} is compacted, and no snapshot covers it")
+                    break
+                changes = net(entries.unpack(entry.data, self.state))
+                self._working.apply(changes)
+                self._announce(entry.seq, changes)
+            else:
+                if len(found) < READ_AHEAD:
+                    return self.seq > began
+
+    async def _load_snapshot(self) -> bool:
+        snapshot = await self.store.load_snapshot()
+        if snapshot is None or snapshot.seq <= self.seq:
+            return False
+        state, working = Committed(self.peer_id), Transaction(self.peer_id)
+        changes = [change for part in snapshot.parts for change in entries.unpack(part, state)]
+        working.apply(changes)
+        self.state, self._working, self.snapshot_seq = state, working, snapshot.seq
+        self._announce(snapshot.seq, changes, full=True)
+        return True
+
+    def _announce(self, seq: int, changes: list[Change], *, own: bool = False, full: bool = False) -> None:
+        self.state.apply(changes)
+        self.seq = seq
+        self._changed.set()
+        self._changed = asyncio.Event()
+        if self.listeners:
+            commit = Commit(seq=seq, changes=changes, delta=planner_delta(changes), own=own, full=full)
+            for listener in self.listeners:
+                listener(commit)

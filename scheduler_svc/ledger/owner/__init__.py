@@ -1,0 +1,1 @@
+"""The commands by which a peer decides over its own capacity."""

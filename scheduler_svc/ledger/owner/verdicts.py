@@ -1,0 +1,79 @@
+"""Carrying out a coordinator's decision. A verdict only confirms or frees, so it is never refused."""
+
+from msgspec import structs
+
+from scheduler_svc.ledger.owner.shares import announce, cut_short, evict, report, to_be_reported
+from scheduler_svc.ledger.records.milestones import announced_after_change
+from scheduler_svc.ledger.records.share import Share
+from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model import limits
+from scheduler_svc.model.booking import Booking, BookingState, group_of
+from scheduler_svc.model.events import EventType
+from scheduler_svc.model.protocol import Answer, Cut, Eviction, Outcome, Verdict
+from scheduler_svc.model.scheduling import State
+from scheduler_svc.planning.instance import grouped
+
+
+def share_of(tx: Transaction, coordinator: str, scheduling_id: str) -> Share:
+    found = tx.shares.get(group_of(coordinator, scheduling_id))
+    return found or Share(coordinator=coordinator, scheduling_id=scheduling_id)
+
+
+def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> Answer:
+    share = share_of(tx, coordinator, verdict.scheduling_id)
+    if verdict.turn >= share.turn:
+        latest = tx.now + limits.HOLD_TTL_S
+        claimants = [booking for booking in share.generation(verdict.keep) if booking.replaces]
+        share = _cut(tx, share, verdict)
+        if verdict.confirmed:
+            _evict_victims(tx, claimants)
+            share = _confirm(tx, share, verdict)
+        else:
+            share = _keep_as_draft(tx, share, verdict.keep, min(verdict.expires_at, latest))
+        keep_until = max(share.keep_until, min(verdict.fence_until, latest))
+        share = tx.shares.put(share.group, structs.replace(share, turn=verdict.turn, keep_until=keep_until))
+    return Answer(outcome=Outcome.GRANTED, report=report(tx, share))
+
+
+def _cut(tx: Transaction, share: Share, verdict: Verdict) -> Share:
+    def cut_of(booking: Booking) -> Cut | None:
+        return verdict.cuts.get(booking.occurrence, verdict.ended)
+
+    for cut, bookings in grouped(share.bookings, cut_of).items():
+        if cut:
+            why = EventType.PREEMPTED if cut.state is State.PREEMPTED else EventType.CANCELLED
+            share = cut_short(tx, share, bookings, min(cut.at, tx.now), why)
+    return share
+
+
+def _evict_victims(tx: Transaction, claimants: list[Booking]) -> None:
+    for claimant in claimants:
+        instance = tx.planner.instance(claimant.resource_id, claimant.instance)
+        victims = [instance.bookings[victim] for victim in claimant.replaces if victim in instance.bookings]
+        start = min(booking.start for booking in tx.shares[claimant.group].generation(claimant.generation))
+        evict(tx, victims, start - instance.buffer_s)
+
+
+def _confirm(tx: Transaction, share: Share, verdict: Verdict) -> Share:
+    kept, former = share.generation(verdict.keep), share.having(BookingState.CONFIRMED)
+    announced = share.announced
+    if kept and kept[0].state is not BookingState.CONFIRMED:
+        kept = [structs.replace(b, state=BookingState.CONFIRMED, expires_at=None, replaces=()) for b in kept]
+        announce(tx, share, EventType.MOVED if former else EventType.CONFIRMED, kept)
+        announced = announced_after_change(announced, min((b.start for b in former), default=-1), kept)
+    elif not kept:
+        announce(tx, share, EventType.CANCELLED, former)
+        accounted_for = any(eviction.generation == verdict.keep for eviction in share.evictions)
+        if verdict.keep is not None and verdict.end > tx.now and not accounted_for:
+            # Only a store that was restored from before the hold can have lost it.
+            lost = Eviction(generation=verdict.keep, at=tx.now)
+            share = to_be_reported(tx, structs.replace(share, evictions=(*share.evictions, lost)))
+    return structs.replace(share, bookings=tuple(kept), announced=announced)
+
+
+def _keep_as_draft(tx: Transaction, share: Share, generation: int | None, expires_at: int) -> Share:
+    kept = [
+        structs.replace(booking, state=BookingState.DRAFT, expires_at=expires_at)
+        for booking in share.generation(generation)
+    ]
+    return structs.replace(share, bookings=tuple(kept) if expires_at > tx.now else ())

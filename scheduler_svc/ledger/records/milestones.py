@@ -1,0 +1,49 @@
+"""The moments in a confirmed scheduling that are announced."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from scheduler_svc.model.events import EventType
+from scheduler_svc.model.time import FOREVER
+
+ENDING_NOTICE_S = 300
+
+Milestone = tuple[int, EventType, int]  # when, what, and of which occurrence
+
+
+class Timed(Protocol):
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+    @property
+    def occurrence(self) -> int: ...
+
+
+def spans(bookings: Iterable[Timed]) -> dict[int, tuple[int, int]]:
+    """The start and end of each occurrence."""
+    found: dict[int, tuple[int, int]] = {}
+    for booking in bookings:
+        start, end = found.get(booking.occurrence, (FOREVER, 0))
+        found[booking.occurrence] = min(start, booking.start), max(end, booking.end)
+    return found
+
+
+def milestones(bookings: Iterable[Timed], after: int) -> list[Milestone]:
+    found: list[Milestone] = []
+    for occurrence, (start, end) in spans(bookings).items():
+        found.append((start, EventType.STARTED, occurrence))
+        if end < FOREVER:
+            found.append((max(start, end - ENDING_NOTICE_S), EventType.ENDING, occurrence))
+            found.append((end, EventType.COMPLETED, occurrence))
+    return sorted((each for each in found if each[0] > after), key=lambda each: each[0])
+
+
+def next_milestone(bookings: Iterable[Timed], after: int) -> int:
+    return next((each[0] for each in milestones(bookings, after)), FOREVER)
+
+
+def announced_after_change(announced: int, old_start: int, bookings: Iterable[Timed]) -> int:
+    """A start that was announced is not announced again, but the new end will be."""
+    kept = min(booking.start for booking in bookings) == old_start
+    return old_start if kept and announced >= old_start else 0

@@ -1,0 +1,17 @@
+"""What all records share."""
+
+from collections.abc import Sequence
+
+from scheduler_svc.model.booking import Booking
+from scheduler_svc.model.codec import Message
+from scheduler_svc.model.time import FOREVER
+
+
+class Record(Message, frozen=True, kw_only=True):
+    def due(self) -> int:
+        """When this record next needs attention, though nobody asks."""
+        return FOREVER
+
+    def booked(self) -> Sequence[Booking]:
+        """What it puts in this peer's planner."""
+        return ()

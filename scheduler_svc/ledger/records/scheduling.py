@@ -1,0 +1,138 @@
+"""What a coordinator keeps of a scheduling."""
+
+from msgspec import structs
+
+from scheduler_svc.ledger.records.milestones import next_milestone
+from scheduler_svc.ledger.records.record import Record
+from scheduler_svc.model.codec import Message
+from scheduler_svc.model.names import peer_of
+from scheduler_svc.model.protocol import Cut, Verdict
+from scheduler_svc.model.quantities import Amounts
+from scheduler_svc.model.scheduling import State
+from scheduler_svc.model.time import FOREVER
+
+RETELL_AFTER_S = 2
+LINGER_S = 120  # how long a finished scheduling stays in memory
+GIVE_UP_AFTER_S = 7 * 86_400  # on telling an owner of a finished one. The owner can still ask.
+
+
+class Placed(Message, frozen=True, kw_only=True, gc=False):
+    """One booking of a scheduling."""
+
+    number: int
+    resource: str
+    instance: str
+    start: int
+    end: int
+    demand: Amounts
+    step: str | None = None
+    occurrence: int = 0
+    whole: bool = False
+
+
+class Attempt(Message, frozen=True, kw_only=True):
+    """One generation of a scheduling: its bookings, and the terms on which they were asked for."""
+
+    generation: int = 0
+    name: str = ""
+    start: int
+    end: int
+    expires_at: int
+    bookings: list[Placed]
+    priority: int = 0
+    victims: dict[str, list[str]] = {}  # by owner
+    pinned: list[str] = []  # resources on which the user chose the instance
+    not_before: int | None = None  # set for `when_possible`
+    recurring: bool = False
+    access: dict[str, dict[str, str]] = {}  # by resource
+    serials: dict[str, int] = {}  # of the last report from each owner
+
+    def owners(self) -> list[str]:
+        return sorted({peer_of(booking.resource) for booking in self.bookings})
+
+
+class Scheduling(Record, frozen=True, kw_only=True):
+    """Users see it once it has a `current` attempt. At most one step is undecided at a time."""
+
+    id: str
+    project: str
+    state: State = State.HELD
+    revision: int = 0
+    turn: int = 0
+    decided: int = 0  # the turn of the last decision
+    deadline: int | None = None  # of the undecided step: holding `pending`, or confirming
+    current: Attempt | None = None
+    pending: Attempt | None = None
+    confirmed_at: int | None = None
+    ended: Cut | None = None
+    cuts: dict[int, Cut] = {}  # by occurrence
+    untold: list[str] = []  # owners that have not acknowledged the last decision
+    fence_until: int = 0
+    announced: int = 0
+    updated_at: int = 0
+
+    @property
+    def attempt(self) -> Attempt:
+        assert self.current is not None
+        return self.current
+
+    @property
+    def awaits_rebooking(self) -> bool:
+        waits = self.current is not None and self.current.not_before is not None
+        return waits and self.state is State.PREEMPTED and self.confirmed_at is not None
+
+    def standing(self) -> list[Placed]:
+        """The bookings that have not been ended early."""
+        if self.current is None or self.ended:
+            return []
+        return [booking for booking in self.current.bookings if booking.occurrence not in self.cuts]
+
+    def bookings(self) -> list[Placed]:
+        """The bookings that stand, and what ran of the others."""
+        if self.current is None or (self.ended and self.confirmed_at is None):
+            return []
+        found = []
+        for booking in self.current.bookings:
+            cut = self.cuts.get(booking.occurrence, self.ended)
+            if not cut or booking.end <= cut.at:
+                found.append(booking)
+            elif booking.start < cut.at:
+                found.append(structs.replace(booking, end=cut.at))
+        return found
+
+    def verdict(self, owner: str) -> Verdict:
+        ends = [booking.end for booking in self.standing() if peer_of(booking.resource) == owner]
+        return Verdict(
+            scheduling_id=self.id,
+            turn=self.decided,
+            keep=self.attempt.generation if ends else None,
+            confirmed=self.confirmed_at is not None,
+            expires_at=self.attempt.expires_at if ends else 0,
+            end=max(ends, default=0),
+            ended=self.ended,
+            cuts=self.cuts,
+            fence_until=self.fence_until,
+        )
+
+    def due(self) -> int:
+        return min(self.next_step(), self.next_call(), self.retires_at())
+
+    def next_step(self) -> int:
+        if self.deadline is not None:
+            return self.deadline
+        if self.current and self.state is State.HELD:
+            return self.current.expires_at
+        if self.state is State.CONFIRMED:
+            standing = self.standing()
+            over = max((booking.end for booking in standing), default=0)
+            return min(next_milestone(standing, self.announced), over)
+        return FOREVER
+
+    def next_call(self) -> int:
+        return self.updated_at + RETELL_AFTER_S if self.untold else FOREVER
+
+    def retires_at(self) -> int:
+        live = self.current and self.state in (State.HELD, State.CONFIRMING, State.CONFIRMED)
+        if live or self.deadline is not None or self.awaits_rebooking:
+            return FOREVER
+        return self.updated_at + (GIVE_UP_AFTER_S if self.untold else LINGER_S)

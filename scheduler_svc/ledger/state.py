@@ -1,0 +1,149 @@
+"""A peer's state: tables of records, changed only by putting and deleting whole records."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from sortedcontainers import SortedList
+
+from scheduler_svc.ledger.records.record import Record
+from scheduler_svc.ledger.records.scheduling import Scheduling
+from scheduler_svc.ledger.records.share import Share
+from scheduler_svc.ledger.records.site import Counter, StoredEvent, StoredResource, StoredWorkflow, UsedKey
+from scheduler_svc.model.booking import Booking
+from scheduler_svc.model.feed import Delta
+from scheduler_svc.model.time import FOREVER
+from scheduler_svc.planning.planner import Planner
+
+R = TypeVar("R", bound=Record)
+
+
+class Change(Struct, frozen=True):
+    table: str
+    key: str
+    old: Record | None
+    new: Record | None
+
+    def reversed(self) -> "Change":
+        return Change(self.table, self.key, self.new, self.old)
+
+
+class Table(Mapping[str, R]):
+    def __init__(self, state: "State", name: str, kind: type[R]) -> None:
+        self.name = name
+        self.kind = kind
+        self.records: dict[str, R] = {}
+        self._state = state
+        state.tables[name] = self
+
+    def __getitem__(self, key: str) -> R:
+        return self.records[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def put(self, key: str, record: R) -> R:
+        if record != (old := self.records.get(key)):
+            self._state.write(Change(self.name, key, old, record))
+        return record
+
+    def delete(self, key: str) -> None:
+        if key in self.records:
+            self._state.write(Change(self.name, key, self.records[key], None))
+
+
+class State:
+    def __init__(self, peer_id: str) -> None:
+        self.peer_id = peer_id
+        self.tables: dict[str, Table[Any]] = {}
+        self.resources = Table(self, "resources", StoredResource)
+        self.shares = Table(self, "shares", Share)  # by group
+        self.workflows = Table(self, "workflows", StoredWorkflow)  # by PROJECT/ID
+        self.schedulings = Table(self, "schedulings", Scheduling)
+        self.keys = Table(self, "keys", UsedKey)  # by PROJECT/KEY
+        self.events = Table(self, "events", StoredEvent)
+        self.counters = Table(self, "counters", Counter)
+
+    def write(self, change: Change) -> None:
+        raise TypeError("State is changed by commands, through their transaction")
+
+    def apply(self, changes: list[Change]) -> None:
+        for change in changes:
+            if change.new is None:
+                self.tables[change.table].records.pop(change.key, None)
+            else:
+                self.tables[change.table].records[change.key] = change.new
+
+
+class Committed(State):
+    """What is durable. Readers see only this."""
+
+    def __init__(self, peer_id: str) -> None:
+        super().__init__(peer_id)
+        self._agenda: dict[str, SortedList[tuple[int, str]]] = {name: SortedList() for name in self.tables}
+        self._entries: dict[str, dict[str, tuple[int, str]]] = {name: {} for name in self.tables}
+
+    def apply(self, changes: list[Change]) -> None:
+        super().apply(changes)
+        for change in changes:
+            agenda, entries = self._agenda[change.table], self._entries[change.table]
+            if entry := entries.pop(change.key, None):
+                agenda.remove(entry)
+            if change.new is not None and (due := change.new.due()) < FOREVER:
+                agenda.add(entries.setdefault(change.key, (due, change.key)))
+
+    def due(self, table: Table[R], now: int) -> dict[str, R]:
+        """The records that need attention."""
+        return {key: table[key] for _, key in self._agenda[table.name].irange(maximum=(now + 1, ""))}
+
+
+class Transaction(State):
+    """What commands read and write: the durable state, plus the changes on their way to the store."""
+
+    def __init__(self, peer_id: str) -> None:
+        super().__init__(peer_id)
+        self.now = 0
+        self.planner = Planner()
+        self.journal: list[Change] = []
+
+    def write(self, change: Change) -> None:
+        self.journal.append(change)
+        self.apply([change])
+
+    def apply(self, changes: list[Change]) -> None:
+        super().apply(changes)
+        delta = planner_delta(changes)
+        if delta.bookings or delta.offers:
+            self.planner.apply(delta)
+
+    def roll_back(self, to: int = 0) -> None:
+        undone, self.journal = self.journal[to:], self.journal[:to]
+        self.apply([change.reversed() for change in net(undone)])
+
+
+def net(changes: Iterable[Change]) -> list[Change]:
+    """The same effect, with one change for each record."""
+    found: dict[tuple[str, str], Change] = {}
+    for change in changes:
+        first = found.get((change.table, change.key))
+        found[change.table, change.key] = (
+            Change(change.table, change.key, first.old, change.new) if first else change
+        )
+    return list(found.values())
+
+
+def planner_delta(changes: list[Change]) -> Delta:
+    """What changes, at most one for each record, do to the planner."""
+    delta = Delta()
+    for change in changes:
+        if change.table == "resources":
+            delta.offers[change.key] = change.new.offer if isinstance(change.new, StoredResource) else None
+        before: dict[str, Booking] = {each.id: each for each in change.old.booked()} if change.old else {}
+        for booking in change.new.booked() if change.new else ():
+            if before.pop(booking.id, None) != booking:
+                delta.bookings[booking.id] = booking
+        delta.bookings.update(dict.fromkeys(before))
+    return delta

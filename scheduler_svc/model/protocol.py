@@ -1,0 +1,148 @@
+"""What peers say to each other. Times are seconds since 1970, and amounts are millicores, bytes and counts.
+
+Every message about a scheduling carries a *turn*, which rises with each step that its coordinator logs.
+A generation is named by the turn that began it. Owners ignore turns that they have passed, so late and
+repeated messages do nothing.
+"""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.codec import Message
+from scheduler_svc.model.feed import Count, PlannerUpdate
+from scheduler_svc.model.names import Id, Label, Priority
+from scheduler_svc.model.quantities import Dimension
+from scheduler_svc.model.resource import Access
+from scheduler_svc.model.scheduling import State
+from scheduler_svc.model.time import FOREVER, LATEST
+
+Instant = Annotated[int, Meta(ge=0, le=LATEST)]
+End = Annotated[int, Meta(ge=0, le=FOREVER, description="2^60 is an open end")]
+Amount = Annotated[int, Meta(ge=0, le=limits.AMOUNT)]
+
+
+class Line(Message, frozen=True, kw_only=True, gc=False):
+    """One booking to be held. It keeps its `number` from one generation to the next."""
+
+    number: Count
+    resource_id: Id
+    instance: Id
+    start: Instant
+    end: End
+    demand: Annotated[dict[Dimension, Amount], Meta(min_length=1, max_length=limits.DIMENSIONS)]
+    occurrence: Count = 0
+
+
+class Cut(Message, frozen=True, kw_only=True):
+    """An early end."""
+
+    at: Instant
+    state: State
+
+
+class Verdict(Message, frozen=True, kw_only=True):
+    """A logged decision: of all the generations up to `turn`, only `keep` stands.
+
+    It stands as confirmed, or as a draft until `expires_at`. Each verdict is complete, so only the latest
+    needs to arrive.
+    """
+
+    scheduling_id: Id
+    turn: Count
+    keep: Count | None = None
+    confirmed: bool = False
+    expires_at: Instant = 0
+    end: End = 0  # of the last booking of `keep` on this owner
+    ended: Cut | None = None  # how the whole scheduling ended, if early
+    cuts: dict[Count, Cut] = {}  # occurrences that ended early
+    fence_until: Instant = 0  # after which no hold of these generations can be granted
+
+
+class Hold(Message, frozen=True, kw_only=True):
+    """Take these bookings as drafts, beside the scheduling's earlier generation."""
+
+    scheduling_id: Id
+    generation: Count
+    expires_at: Instant
+    lines: Annotated[list[Line], Meta(min_length=1, max_length=limits.BOOKINGS)]
+    priority: Priority = 0
+    victims: list[Label] = []
+    pinned: list[Id] = []  # resources on which the user chose the instance
+    prepared: bool = False  # prepare in the same step, for a change
+    since: Instant = 0  # what lies before this has run, and needs no room
+    standing: Verdict | None = None  # the last decision, in case it has not arrived
+
+
+class Prepare(Message, frozen=True, kw_only=True):
+    """Stop these drafts from expiring, and lock their victims."""
+
+    scheduling_id: Id
+    generation: Count
+    turn: Count
+
+
+class Eviction(Message, frozen=True, kw_only=True):
+    """No `occurrence` means all."""
+
+    generation: Count
+    occurrence: Count | None = None
+    at: Instant
+
+
+class Seat(Message, frozen=True, kw_only=True):
+    """Where the bookings on a resource are, and how to get in."""
+
+    instance: Id
+    access: Access = {}
+
+
+class Report(Message, frozen=True, kw_only=True):
+    """How a scheduling stands with one owner. The reply to it is the coordinator's verdict."""
+
+    scheduling_id: Id
+    turn: Count = 0
+    serial: Count = 0  # rises with each change that the owner makes by itself
+    confirmed: Count | None = None
+    generation: Count | None = None  # the one that `seats` describes
+    seats: dict[Id, Seat] = {}
+    evictions: list[Eviction] = []
+
+
+class Outcome(StrEnum):
+    GRANTED = "granted"
+    BUSY = "busy"
+    OVER_QUOTA = "over_quota"
+    EXPIRED = "expired"
+    SUPERSEDED = "superseded"
+
+
+class Answer(Message, frozen=True, kw_only=True):
+    """An owner's reply. Its planner shows the outcome from `seq` on."""
+
+    outcome: Outcome
+    seq: Count = 0
+    detail: Annotated[str, Meta(max_length=4 * limits.TEXT)] = ""
+    delay_s: Instant | None = None  # over quota: the same bookings would be within it this much later
+    report: Report | None = None
+
+
+class SnapshotRequest(Message, frozen=True, kw_only=True):
+    """Ask for a planner. With `epoch` and `seq`, the changes since then will do as well."""
+
+    epoch: Label | None = None
+    seq: Count | None = None
+    cursor: Label | None = None
+
+
+class SnapshotPage(PlannerUpdate, frozen=True, kw_only=True):
+    """A page of a planner (`full`), or all changes after `since`. Pages share one `seq`.
+
+    The next page is asked of `snapshot.REPLICA`, with `next` as the cursor.
+    """
+
+    since: Count | None = None
+    replica: Id | None = None
+    next: Label | None = None

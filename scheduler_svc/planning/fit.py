@@ -1,0 +1,137 @@
+"""Whether and when a need fits on one instance.
+
+`earliest` is the one fit function: checks, holds, changes, quotas and maintenance all decide by it.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec import Struct, structs
+
+from scheduler_svc.model.check import Cause
+from scheduler_svc.model.quantities import Amounts
+from scheduler_svc.model.time import FOREVER, later
+from scheduler_svc.planning.profile import Load, peak, widest
+from scheduler_svc.planning.skyline import Skyline
+
+MOST_SHORTAGES = 50  # reported for one dimension of one instance
+
+
+class Room(Struct, frozen=True, kw_only=True):
+    """What was free on an instance at the moment when it was looked at."""
+
+    instance: str
+    capacity: Amounts
+    buffer_s: int = 0
+    free: dict[str, Skyline]
+    free_of_holds: dict[str, Skyline]
+    maintenance: tuple[tuple[int, int], ...] = ()
+
+    def plus(self, load: Load) -> "Room":
+        return structs.replace(self, free=raised(self.free, load))
+
+
+class Need:
+    """A load to be fitted, with its times counted from its start."""
+
+    __slots__ = ("boxes", "load", "peak")
+
+    def __init__(self, load: Load) -> None:
+        self.load = load
+        self.peak = peak(load)
+        self.boxes = [
+            (dimension, start, FOREVER if end == FOREVER else end - start, amount)
+            for dimension, profile in load.items()
+            for start, end, amount in widest(profile)
+        ]
+        if len(self.boxes) > len(load):
+            self.boxes.sort(key=lambda box: box[2] * box[3] / self.peak[box[0]], reverse=True)
+
+    def since(self, offset: int) -> "Need":
+        """Without the part before `offset`, which has already run."""
+        if offset <= 0:
+            return self
+        return Need(
+            {
+                dimension: rest
+                for dimension, profile in self.load.items()
+                if (
+                    rest := [
+                        (max(start, offset), end, amount) for start, end, amount in profile if end > offset
+                    ]
+                )
+            }
+        )
+
+
+class Shortage(Struct, frozen=True):
+    dimension: str
+    needed: int
+    free: int
+    start: int
+    end: int
+    cause: Cause
+
+
+def raised(skylines: dict[str, Skyline], load: Load) -> dict[str, Skyline]:
+    return {name: line.plus(load[name]) if name in load else line for name, line in skylines.items()}
+
+
+def lacking(capacity: Amounts, demand: Amounts) -> list[str]:
+    """The dimensions in which `demand` is above the total capacity."""
+    return [dimension for dimension, amount in demand.items() if amount > capacity.get(dimension, 0)]
+
+
+def earliest(room: Room, need: Need, start: int, latest: int = FOREVER - 1) -> int:
+    """The first start in [start, latest] at which the need fits, or else FOREVER.
+
+    Each box moves the start up to where it fits, until all agree. A box that moved it is asked first
+    from then on, as it is likely to do so again.
+    """
+    if lacking(room.capacity, need.peak):
+        return FOREVER
+    boxes, index = need.boxes.copy(), 0
+    while index < len(boxes):
+        dimension, offset, length, amount = boxes[index]
+        found = room.free[dimension].earliest(
+            amount, start + offset, length, min(latest + offset, FOREVER - 1)
+        )
+        if found == FOREVER:
+            return FOREVER
+        if found > start + offset:
+            start = found - offset
+            boxes.insert(0, boxes.pop(index))
+            index = 0
+        index += 1
+    return start
+
+
+def fits(room: Room, need: Need, start: int) -> bool:
+    return earliest(room, need, start, start) == start
+
+
+def shortages(room: Room, need: Need, start: int) -> list[Shortage]:
+    """Why a need that is within the total capacity does not fit at `start`."""
+    return [
+        shortage
+        for dimension in need.peak
+        for shortage in islice(_shortages(room, need, start, dimension), MOST_SHORTAGES)
+    ]
+
+
+def _shortages(room: Room, need: Need, start: int, dimension: str) -> Iterator[Shortage]:
+    free, profile = room.free[dimension], need.load[dimension]
+    for begins, ends, amount in profile:
+        since, end = start + begins, later(ends, start)
+        while since < end and (since := free.first_below(amount, since, end)) < end:
+            until = min(free.earliest(amount, since, 1, end - 1), end)
+            if any(closes < until and since < opens for closes, opens in room.maintenance):
+                cause = Cause.MAINTENANCE
+            elif room.free_of_holds[dimension].first_below(amount, since, until) == until:
+                cause = Cause.HOLD
+            else:
+                cause = Cause.BOOKING
+            # A shortage that outlasts the need is shown for as long as it stays as it is.
+            shown_until = free.next_change(until - 1) if ends == profile[-1][1] else until
+            yield Shortage(dimension, amount, max(free.least(since, until), 0), since, shown_until, cause)
+            since = until

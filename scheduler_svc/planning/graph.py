@@ -1,0 +1,111 @@
+"""A workflow that has been checked, in the form that planning needs."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.quantities import Amounts, to_amounts
+from scheduler_svc.model.workflow import Step, Storage, Workflow
+
+# Stands in for the duration of a step that has none. It is longer than any plan that ends.
+UNTIMED = 2**40
+
+
+class Task(Struct, frozen=True):
+    """A step or a storage item. `links` are the steps that it comes after, or that use it."""
+
+    name: str
+    resource: str
+    demand: Amounts  # empty for the whole instance
+    links: list[int]
+    duration: int = 0
+
+
+class Graph(Struct, frozen=True, kw_only=True):
+    name: str
+    steps: list[Task]
+    storage: list[Task]
+    successors: list[list[int]]
+    tails: list[int]  # for each step, the longest path from its start to the end of the workflow
+    largest: dict[str, Amounts]  # for each resource, the most that a single task asks of each dimension
+
+
+def read_workflow(workflow: Workflow) -> Graph:
+    if not workflow.steps and not workflow.storage:
+        raise Invalid("A workflow needs `steps` or `storage`")
+    numbers = _numbered(workflow.steps, "steps")
+    _numbered(workflow.storage, "storage")
+    steps = [
+        _task(step, f"steps[{index}]", "after", numbers, math.ceil(step.duration_s or 0) or UNTIMED)
+        for index, step in enumerate(workflow.steps)
+    ]
+    storage = [
+        _task(item, f"storage[{index}]", "used_by", numbers, 0) for index, item in enumerate(workflow.storage)
+    ]
+    largest: dict[str, Amounts] = {}
+    for task in steps + storage:
+        most = largest.setdefault(task.resource, {})
+        for dimension, amount in task.demand.items():
+            if amount > most.get(dimension, 0):
+                most[dimension] = amount
+    if len(largest) > limits.RESOURCES:
+        raise Invalid(f"`steps` and `storage` name more than {limits.RESOURCES} resources")
+    successors: list[list[int]] = [[] for _ in steps]
+    for index, step in enumerate(steps):
+        for predecessor in step.links:
+            successors[predecessor].append(index)
+    return Graph(
+        name=workflow.name,
+        steps=steps,
+        storage=storage,
+        successors=successors,
+        tails=_tails(steps, successors),
+        largest=largest,
+    )
+
+
+def _numbered(items: Sequence[Step | Storage], field: str) -> dict[str, int]:
+    numbers: dict[str, int] = {}
+    for index, item in enumerate(items):
+        if numbers.setdefault(item.id, index) != index:
+            raise Invalid(f"`{field}[{index}].id` repeats {item.id!r}")
+    return numbers
+
+
+def _task(item: Step | Storage, field: str, link: str, numbers: dict[str, int], duration: int) -> Task:
+    try:
+        links = [numbers[name] for name in getattr(item, link)]
+    except KeyError as unknown:
+        raise Invalid(f"`{field}.{link}` names the unknown step {unknown}") from None
+    return Task(item.id, item.resource, to_amounts(item.demand, f"{field}.demand"), links, duration)
+
+
+def _tails(steps: list[Task], successors: list[list[int]]) -> list[int]:
+    tails = [0] * len(steps)
+    unmeasured = [len(following) for following in successors]
+    ready = [index for index, count in enumerate(unmeasured) if not count]
+    for index in ready:
+        tails[index] += steps[index].duration
+        for predecessor in steps[index].links:
+            tails[predecessor] = max(tails[predecessor], tails[index])
+            unmeasured[predecessor] -= 1
+            if not unmeasured[predecessor]:
+                ready.append(predecessor)
+    if len(ready) < len(steps):
+        raise _cycle(steps, successors, unmeasured)
+    return tails
+
+
+def _cycle(steps: list[Task], successors: list[list[int]], unmeasured: list[int]) -> Invalid:
+    """Every unmeasured step has an unmeasured successor, so following those comes round."""
+    visited: dict[int, int] = {}
+    index = next(index for index, count in enumerate(unmeasured) if count)
+    while index not in visited:
+        visited[index] = len(visited)
+        index = next(following for following in successors[index] if unmeasured[following])
+    names = [repr(steps[step].name) for step in [*list(visited)[visited[index] :], index]]
+    shown = " -> ".join(names if len(names) <= 10 else [*names[:9], "..."])
+    return Invalid(f"`steps[{index}].after` closes a cycle: {shown}")

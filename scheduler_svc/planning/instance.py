@@ -1,0 +1,208 @@
+"""The bookings of one instance, and how they count against its capacity.
+
+The rule must keep the instance within capacity however its open holds end:
+
+- Only one generation of a scheduling will stand, so a scheduling counts as the largest of its generations.
+- A generation that claims victims counts only for what it needs beyond them. The victims count in full
+  until they are evicted. Subtracting them early would overbook the instance when the hold lapses.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TypeVar
+
+from sortedcontainers import SortedList
+
+from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.quantities import Amounts
+from scheduler_svc.planning.fit import Room, raised
+from scheduler_svc.planning.profile import Load, envelope, excess, footprint, merge, total
+from scheduler_svc.planning.skyline import Skyline
+
+K = TypeVar("K")
+Bookings = tuple[Booking, ...]
+
+
+def grouped(bookings: Iterable[Booking], key: Callable[[Booking], K]) -> dict[K, list[Booking]]:
+    groups: dict[K, list[Booking]] = {}
+    for booking in bookings:
+        groups.setdefault(key(booking), []).append(booking)
+    return groups
+
+
+class InstancePlanner:
+    def __init__(self, instance: str) -> None:
+        self.instance = instance
+        self.capacity: Amounts = {}
+        self.buffer_s = 0
+        self.bookings: dict[str, Booking] = {}
+        self._groups: dict[str, Bookings] = {}
+        self._claims: dict[str, frozenset[str]] = {}  # the victims of each group that has any
+        self._maintenance: dict[str, tuple[int, int]] = {}
+        self._holds = 0
+        self._edges: tuple[SortedList[int], SortedList[int]] | None = None
+        self._show({}, {})
+
+    def reshape(self, capacity: Amounts, buffer_s: int) -> None:
+        if (capacity, buffer_s) != (self.capacity, self.buffer_s):
+            self.capacity, self.buffer_s = capacity, buffer_s
+            empty = {dimension: Skyline.flat(amount) for dimension, amount in capacity.items()}
+            self._show(empty, empty)
+            self._recount([], list(self._groups.values()), [], self._charges(self._groups))
+
+    def update(self, removed: list[Booking], added: list[Booking]) -> None:
+        ids = {booking.id for booking in (*removed, *added)}
+        touched = dict.fromkeys(booking.group for booking in (*removed, *added))
+        touched.update(
+            {group: None for group, claimed in self._claims.items() if not claimed.isdisjoint(ids)}
+        )
+        before = [self._groups[group] for group in touched if group in self._groups]
+        charged = self._charges(touched)
+
+        for booking in removed:
+            self._forget(booking)
+        for booking in added:
+            self._remember(booking)
+        arrivals = grouped(added, lambda booking: booking.group)
+        for group in touched:
+            staying = [booking for booking in self._groups.pop(group, ()) if booking.id not in ids]
+            self._claims.pop(group, None)
+            if bookings := (*staying, *arrivals.get(group, ())):
+                self._groups[group] = bookings
+                if claimed := [victim for booking in bookings for victim in booking.replaces]:
+                    self._claims[group] = frozenset(claimed)
+
+        after = [self._groups[group] for group in touched if group in self._groups]
+        self._recount(before, after, charged, self._charges(touched))
+
+    def room_without(self, group: str | None) -> Room:
+        """The room for a new generation of `group`, on whose bookings claimants can then not count."""
+        own = self._groups.get(group or "")
+        if not own:
+            return self.room
+        claimants = [self._groups[claimant] for claimant in self.claimants(own)]
+        now = [self._charge(bookings) for bookings in (own, *claimants)]
+        then = [self._charge(bookings, sparing=group) for bookings in claimants]
+        return self._room(
+            raised(self.room.free, _difference(now, then)),
+            raised(self.room.free_of_holds, self._confirmed(own)),
+        )
+
+    def claimants(self, bookings: Iterable[Booking]) -> list[str]:
+        ids = [booking.id for booking in bookings]
+        return [group for group, claimed in self._claims.items() if not claimed.isdisjoint(ids)]
+
+    def evictable(
+        self, by: str | None, priority: int, start: int, end: int, now: int
+    ) -> Iterator[list[Booking]]:
+        """What the group `by` may claim to make room in a window, one occurrence at a time."""
+        for group, bookings in self._groups.items():
+            first = bookings[0]
+            if first.priority >= priority or first.maintenance or group == by or group in self._claims:
+                continue
+            if not any(self.overlaps(booking, start, end) for booking in bookings):
+                continue
+            if any(
+                each.state is BookingState.PREPARED or each.generation != first.generation
+                for each in bookings
+            ):
+                continue
+            for lot in grouped(bookings, lambda booking: booking.occurrence).values():
+                in_the_way = any(self.overlaps(booking, start, end) for booking in lot)
+                if in_the_way and any(each.end > now for each in lot) and set(self.claimants(lot)) <= {by}:
+                    yield lot
+
+    def overlaps(self, booking: Booking, start: int, end: int) -> bool:
+        return booking.start < end and start < booking.end + (0 if booking.maintenance else self.buffer_s)
+
+    def count(self, start: int, end: int) -> int:
+        """How many bookings overlap a window."""
+        if self._edges is None:
+            bookings = self.bookings.values()
+            self._edges = SortedList(b.start for b in bookings), SortedList(b.end for b in bookings)
+        return self._edges[0].bisect_left(end) - self._edges[1].bisect_right(start)
+
+    def footprint(self, bookings: Collection[Booking]) -> Load:
+        """What these bookings keep from others, if all of them stand."""
+        if len(bookings) == 1:
+            lots: Iterable[Collection[Booking]] = [bookings]
+        else:
+            lots = grouped(bookings, lambda booking: (booking.group, booking.occurrence)).values()
+        return merge(
+            [
+                footprint([(b.start, b.end, b.demand or self.capacity) for b in lot], self.buffer_s)
+                for lot in lots
+            ],
+            total,
+        )
+
+    def _charges(self, groups: Iterable[str]) -> list[Load]:
+        return [self._charge(self._groups[group]) for group in groups if group in self._groups]
+
+    def _charge(self, bookings: Bookings, sparing: str | None = None) -> Load:
+        if bookings[0].maintenance:
+            return merge([footprint([(b.start, b.end, self.capacity)]) for b in bookings], envelope)
+        if len(bookings) == 1 and not bookings[0].replaces:
+            return self.footprint(bookings)
+        loads = []
+        for generation in grouped(bookings, lambda booking: booking.generation).values():
+            claimed = dict.fromkeys(victim for booking in generation for victim in booking.replaces)
+            victims = [self.bookings[victim] for victim in claimed if victim in self.bookings]
+            victims = [victim for victim in victims if victim.group != sparing]
+            loads.append(excess(self.footprint(generation), self.footprint(victims)))
+        return merge(loads, envelope)
+
+    def _confirmed(self, bookings: Bookings) -> Load:
+        confirmed = tuple(booking for booking in bookings if booking.state is BookingState.CONFIRMED)
+        if not confirmed:
+            return {}
+        return self._charge(confirmed) if confirmed[0].maintenance else self.footprint(confirmed)
+
+    def _recount(
+        self, before: list[Bookings], after: list[Bookings], was: list[Load], now: list[Load]
+    ) -> None:
+        free = firm = raised(self.room.free, _difference(was, now))
+        if self._holds:
+            confirmed = ([self._confirmed(bookings) for bookings in groups] for groups in (before, after))
+            firm = raised(self.room.free_of_holds, _difference(*confirmed))
+        self._show(free, firm)
+
+    def _show(self, free: dict[str, Skyline], free_of_holds: dict[str, Skyline]) -> None:
+        self.room: Room = self._room(free, free_of_holds)
+
+    def _room(self, free: dict[str, Skyline], free_of_holds: dict[str, Skyline]) -> Room:
+        return Room(
+            instance=self.instance,
+            capacity=self.capacity,
+            buffer_s=self.buffer_s,
+            free=free,
+            free_of_holds=free_of_holds,
+            maintenance=tuple(self._maintenance.values()),
+        )
+
+    def _remember(self, booking: Booking) -> None:
+        self.bookings[booking.id] = booking
+        self._holds += booking.state is not BookingState.CONFIRMED
+        if booking.maintenance:
+            self._maintenance[booking.id] = booking.start, booking.end
+        if self._edges:
+            self._edges[0].add(booking.start)
+            self._edges[1].add(booking.end)
+
+    def _forget(self, booking: Booking) -> None:
+        del self.bookings[booking.id]
+        self._holds -= booking.state is not BookingState.CONFIRMED
+        self._maintenance.pop(booking.id, None)
+        if self._edges:
+            self._edges[0].remove(booking.start)
+            self._edges[1].remove(booking.end)
+
+
+def _difference(gained: list[Load], lost: list[Load]) -> Load:
+    """Pieces that add up to the first loads less the second."""
+    pieces: Load = {}
+    if gained != lost:
+        for sign, loads in ((1, gained), (-1, lost)):
+            for load in loads:
+                for dimension, profile in load.items():
+                    pieces.setdefault(dimension, []).extend([(a, b, sign * n) for a, b, n in profile])
+    return {dimension: each for dimension, each in pieces.items() if each}

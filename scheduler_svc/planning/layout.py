@@ -1,0 +1,96 @@
+"""When each step starts, counted from the start of the workflow.
+
+A step starts when its predecessors have ended and its instance, were it empty of other users, has space.
+Among the steps that wait, the one with the longest path still ahead of it goes first.
+"""
+
+from heapq import heappop, heappush
+
+from scheduler_svc.model.quantities import Amounts
+from scheduler_svc.planning.graph import Graph, Task
+
+LOOK_AHEAD = 32  # waiting steps that may be passed over for a smaller one, which bounds the work
+
+
+class _Lane:
+    """The steps that run or wait on one resource."""
+
+    def __init__(self, capacity: Amounts, demands: list[Amounts]) -> None:
+        self.free = dict(capacity)
+        self.smallest = {name: min((each.get(name, 0) for each in demands), default=0) for name in capacity}
+        self.running = 0
+        self.whole = False
+        self.waiting: list[tuple[int, int]] = []
+        self.delayed = False
+
+    def admit(self, steps: list[Task]) -> list[int]:
+        started: list[int] = []
+        passed: list[tuple[int, int]] = []
+        while self.waiting and len(passed) < LOOK_AHEAD and not self._full():
+            entry = heappop(self.waiting)
+            demand = steps[entry[1]].demand
+            if self._has_space(demand):
+                self._count(demand, 1)
+                started.append(entry[1])
+            else:
+                passed.append(entry)
+        for entry in passed:
+            heappush(self.waiting, entry)
+        self.delayed |= bool(self.waiting)
+        return started
+
+    def release(self, demand: Amounts) -> None:
+        self._count(demand, -1)
+
+    def _full(self) -> bool:
+        if not self.running:
+            return False
+        return self.whole or any(free < self.smallest[name] for name, free in self.free.items())
+
+    def _has_space(self, demand: Amounts) -> bool:
+        if not self.running:
+            return True
+        return bool(demand) and all(demand.get(name, 0) <= free for name, free in self.free.items())
+
+    def _count(self, demand: Amounts, sign: int) -> None:
+        self.running += sign
+        self.whole = sign > 0 and not demand
+        for name in self.free:
+            self.free[name] -= sign * demand.get(name, 0)
+
+
+def lay_out(graph: Graph, capacities: dict[str, Amounts]) -> tuple[list[int], list[str]]:
+    """The start of each step, and the resources on which a step had to wait for space.
+
+    A resource or a dimension that `capacities` leaves out has no limit.
+    """
+    steps, tails = graph.steps, graph.tails
+    demands: dict[str, list[Amounts]] = {resource: [] for resource in graph.largest}
+    for step in steps:
+        demands[step.resource].append(step.demand)
+    lanes = {resource: _Lane(capacities.get(resource, {}), each) for resource, each in demands.items()}
+    blockers = [len(step.links) for step in steps]
+    for index, step in enumerate(steps):
+        if not step.links:
+            heappush(lanes[step.resource].waiting, (-tails[index], index))
+
+    starts = [0] * len(steps)
+    running: list[tuple[int, int]] = []
+    now, stirred = 0, dict(lanes)
+    while True:
+        for lane in stirred.values():
+            for index in lane.admit(steps):
+                starts[index] = now
+                heappush(running, (now + steps[index].duration, index))
+        if not running:
+            return starts, [resource for resource, lane in lanes.items() if lane.delayed]
+        now, stirred = running[0][0], {}
+        while running and running[0][0] == now:
+            ended = heappop(running)[1]
+            resource = steps[ended].resource
+            stirred.setdefault(resource, lanes[resource]).release(steps[ended].demand)
+            for index in graph.successors[ended]:
+                blockers[index] -= 1
+                if not blockers[index]:
+                    resource = steps[index].resource
+                    heappush(stirred.setdefault(resource, lanes[resource]).waiting, (-tails[index], index))

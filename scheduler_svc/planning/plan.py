@@ -1,0 +1,123 @@
+"""A workflow laid out in time: its demand on each resource, relative to its start."""
+
+from collections.abc import Iterable
+from itertools import islice, product
+
+from msgspec import Struct, structs
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.quantities import Amounts
+from scheduler_svc.model.time import FOREVER
+from scheduler_svc.planning.fit import Need, Room, lacking
+from scheduler_svc.planning.graph import UNTIMED, Graph
+from scheduler_svc.planning.layout import lay_out
+from scheduler_svc.planning.profile import footprint
+
+MOST_LAYOUTS = 64  # tried for instances of different sizes: fewer for a large workflow, but at least 4
+REMEMBERED = 256
+
+
+class Part(Struct, frozen=True, gc=False):
+    """What will be one booking."""
+
+    resource: str
+    start: int
+    end: int
+    demand: Amounts  # empty for the whole instance
+    step: str | None = None
+
+
+class Plan:
+    def __init__(self, parts: Iterable[Part], serialised: Iterable[str] = ()) -> None:
+        self.parts: dict[str, list[Part]] = {}
+        self.length = 0
+        for part in parts:
+            self.parts.setdefault(part.resource, []).append(part)
+            self.length = max(self.length, part.end)
+        self.serialised = list(serialised)
+        self._whole = {name for name, parts in self.parts.items() if not all(part.demand for part in parts)}
+        self._needs: dict[object, Need] = {}
+
+    def need(self, resource: str, capacity: Amounts, buffer_s: int = 0) -> Need:
+        key = resource, buffer_s, tuple(capacity.items()) if resource in self._whole else None
+        if key not in self._needs:
+            uses = [(part.start, part.end, part.demand or capacity) for part in self.parts[resource]]
+            self._needs[key] = Need(footprint(uses, buffer_s))
+        return self._needs[key]
+
+    def suits(self, resource: str, room: Room) -> bool:
+        """Whether the instance is large enough, were it empty."""
+        return not lacking(room.capacity, self.need(resource, room.capacity, room.buffer_s).peak)
+
+    def at_peak(self, length: int) -> "Plan":
+        """Every resource for the whole of a window, at this plan's peak demand on it."""
+        return Plan([self._peak(resource, length) for resource in self.parts], self.serialised)
+
+    def _peak(self, resource: str, length: int) -> Part:
+        parts = self.parts[resource]
+        if len(parts) == 1:
+            return structs.replace(parts[0], start=0, end=length)
+        demand = {} if resource in self._whole else self.need(resource, {}).peak or parts[0].demand
+        return Part(resource, 0, length, demand)
+
+
+class Layouts:
+    """The plans of one workflow. There are several where its steps must queue on the smaller instances."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._plans: dict[object, Plan] = {}
+
+    def unlimited(self) -> Plan:
+        return self._plan({})
+
+    def plans(self, rooms: dict[str, list[Room]]) -> list[Plan]:
+        """The different plans for these instances, shortest first."""
+        unlimited = self.unlimited()
+        if all(unlimited.suits(resource, room) for resource, each in rooms.items() for room in each):
+            return [unlimited]
+        most = max(4, min(MOST_LAYOUTS, limits.STEPS // (len(self.graph.steps) + 1)))
+        plans: list[Plan] = []
+        for sizes in islice(product(*(self._sizes(name, each) for name, each in rooms.items())), most):
+            plan = self._plan(dict(zip(rooms, sizes, strict=True)))
+            if all(plan.parts != other.parts for other in plans):
+                plans.append(plan)
+        return sorted(plans, key=lambda plan: plan.length) or [unlimited]
+
+    def _sizes(self, resource: str, rooms: list[Room]) -> list[Amounts]:
+        """The different capacities that can take each single step, largest first."""
+        largest = self.graph.largest[resource]
+        usable = [room.capacity for room in rooms if not lacking(room.capacity, largest)]
+        sizes = {tuple(capacity[dimension] for dimension in largest) for capacity in usable}
+        return [dict(zip(largest, size, strict=True)) for size in sorted(sizes, reverse=True)] or [{}]
+
+    def _plan(self, capacities: dict[str, Amounts]) -> Plan:
+        key = tuple((resource, *capacity.values()) for resource, capacity in capacities.items())
+        if key not in self._plans:
+            if len(self._plans) >= REMEMBERED:
+                self._plans.clear()
+            self._plans[key] = _plan(self.graph, *lay_out(self.graph, capacities))
+        return self._plans[key]
+
+
+def _plan(graph: Graph, starts: list[int], serialised: list[str]) -> Plan:
+    steps = [
+        Part(step.resource, start, start + step.duration, step.demand, step.name)
+        for step, start in zip(graph.steps, starts, strict=True)
+    ]
+    parts = steps.copy()
+    whole = min(starts, default=0), max((step.end for step in steps), default=UNTIMED)
+    for item in graph.storage:
+        users = [steps[index] for index in item.links]
+        span = (min(user.start for user in users), max(user.end for user in users)) if users else whole
+        parts.append(Part(item.resource, *span, item.demand, item.name))
+
+    if whole[1] < UNTIMED:
+        if whole[1] > limits.DURATION_S:
+            raise Invalid(f"The steps' `duration_s` add up to more than {limits.DURATION_S} s")
+        return Plan(parts, serialised)
+    if max(starts, default=0) >= UNTIMED:
+        # Nobody knows when a step starts that waits for one without a duration.
+        return Plan(parts, serialised).at_peak(FOREVER)
+    return Plan([structs.replace(p, end=FOREVER) if p.end >= UNTIMED else p for p in parts], serialised)
