@@ -1,0 +1,57 @@
+"""The command line. Only `serve` and `demo` import the server, and only when they run."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from scheduler_svc.cli import apply, booking, demo, listing, serve, wfformat
+from scheduler_svc.cli.outcome import Exit, complain
+from scheduler_svc.model.errors import Misconfigured, Problem
+
+program = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit codes: 0 done, 1 error, 2 usage, 3 busy, 4 never fits.",
+)
+importers = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+importers.command("wfformat")(wfformat.import_wfformat)
+
+program.command()(serve.serve)
+program.command()(demo.demo)
+program.command()(apply.apply)
+program.command()(booking.check)
+program.command()(booking.book)
+program.command()(booking.confirm)
+program.command("list")(listing.list_items)
+program.command()(listing.show)
+program.command()(booking.cancel)
+program.add_typer(importers, name="import", help="Turn another tool's file into a workflow.")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"scheduler-svc {version('scheduler-svc')}")
+        raise typer.Exit
+
+
+@program.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Check, hold and book compute and storage across sites."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        program(arguments, prog_name="scheduler-svc")
+    except (Problem, Misconfigured) as error:
+        complain(error)
+        raise SystemExit(Exit.of_error(error)) from None

@@ -1,0 +1,197 @@
+"""`check`, `book`, `confirm` and `cancel`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, BadParameter, Option
+
+from scheduler_svc.cli import views
+from scheduler_svc.cli.documents import STDIN
+from scheduler_svc.cli.options import AsJson, Url, blaming, connected, typed_time
+from scheduler_svc.cli.outcome import Exit
+from scheduler_svc.cli.output import print_json, say
+from scheduler_svc.cli.site import read_workflow
+from scheduler_svc.client import Client
+from scheduler_svc.client.question import Question
+from scheduler_svc.client.typed import read_length
+from scheduler_svc.model.check import CheckResult
+from scheduler_svc.model.codec import convert
+from scheduler_svc.model.names import ResourceName, is_id
+from scheduler_svc.model.quantities import Quantities, to_amounts
+
+What = Annotated[
+    str | None, Argument(metavar="WORKFLOW", help="A stored workflow's id, a file, or - for standard input.")
+]
+On = Annotated[str | None, Option(metavar="PEER/RES", help="One resource, in place of a workflow.")]
+Cpu = Annotated[str | None, Option(metavar="CORES", help="With --on. No demand means the whole instance.")]
+Memory = Annotated[str | None, Option(metavar="BYTES", help="With --on, as in 32Gi.")]
+Gpu = Annotated[str | None, Option(metavar="COUNT", help="With --on.")]
+Storage = Annotated[str | None, Option(metavar="BYTES", help="With --on, as in 500GB.")]
+Demand = Annotated[list[str] | None, Option(metavar="NAME=AMOUNT", help="With --on: any other dimension.")]
+Start = Annotated[
+    str | None,
+    Option("--start", "--at", metavar="TIME", help="'2027-01-04 09:00', 'tomorrow 9:00', 09:00 or +2h."),
+]
+End = Annotated[
+    str | None, Option("--end", "--until", metavar="TIME", help="17:00 and +2h follow the start.")
+]
+Length = Annotated[str | None, Option("--for", metavar="LENGTH", help="As in 90m, 1h30m or 3d.")]
+Asap = Annotated[bool, Option("--asap", help="Start now, plus the service's buffer. This is the default.")]
+Soonest = Annotated[bool, Option("--soonest", help="Take the first start that fits, from --start on.")]
+Instance = Annotated[list[str] | None, Option(metavar="[PEER/RES=]ID", help="Default: any that fits.")]
+Preempt = Annotated[bool, Option("--preempt", help="Evict bookings of lower priority if need be.")]
+Priority = Annotated[
+    int | None, Option(min=0, max=100, metavar="N", help="Default: 0, or 50 with --preempt.")
+]
+SchedulingId = Annotated[str, Argument(metavar="ID", help="The scheduling's id.")]
+
+
+def check(
+    context: typer.Context,
+    workflow: What = None,
+    on: On = None,
+    cpu: Cpu = None,
+    memory: Memory = None,
+    gpu: Gpu = None,
+    storage: Storage = None,
+    demand: Demand = None,
+    start: Start = None,
+    end: End = None,
+    length: Length = None,
+    asap: Asap = False,
+    soonest: Soonest = False,
+    instance: Instance = None,
+    preempt: Preempt = False,
+    priority: Priority = None,
+    hold: Annotated[bool, Option("--hold", help="Hold the capacity for a few minutes, to confirm.")] = False,
+    scheduling_id: Annotated[str | None, Option(metavar="ID", help="Check again within this hold.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Ask whether something fits, and if not, why and when."""
+    with connected(url, as_json) as client:
+        _answer(_ask(client, context.params, hold=hold), as_json)
+
+
+def book(
+    context: typer.Context,
+    workflow: What = None,
+    on: On = None,
+    cpu: Cpu = None,
+    memory: Memory = None,
+    gpu: Gpu = None,
+    storage: Storage = None,
+    demand: Demand = None,
+    start: Start = None,
+    end: End = None,
+    length: Length = None,
+    asap: Asap = False,
+    soonest: Soonest = False,
+    instance: Instance = None,
+    preempt: Preempt = False,
+    priority: Priority = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hold and confirm in one go."""
+    with connected(url, as_json) as client:
+        result = _ask(client, context.params, hold=True)
+        if not result.available:
+            _answer(result, as_json)
+        scheduling = client.confirm(result)
+    if as_json:
+        print_json(scheduling)
+    else:
+        views.show_scheduling(scheduling)
+        views.show_caveats(result, "It evicted:")
+
+
+def confirm(
+    scheduling_id: SchedulingId,
+    revision: Annotated[int | None, Option(min=0, metavar="N", help="Only if the hold is this one.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn a hold into a booking on all its peers."""
+    with connected(url, as_json) as client:
+        scheduling = client.confirm(scheduling_id, revision)
+    (print_json if as_json else views.show_scheduling)(scheduling)
+
+
+def cancel(scheduling_id: SchedulingId, url: Url = None, as_json: AsJson = False) -> None:
+    """Drop a hold, cancel a scheduling, or release a running one."""
+    with connected(url, as_json) as client:
+        client.cancel(scheduling_id)
+        scheduling = client.scheduling(scheduling_id)
+    if as_json:
+        print_json(scheduling)
+    else:
+        say(f"{scheduling_id} is {scheduling.state}.")
+
+
+def _answer(result: CheckResult, as_json: bool) -> None:
+    (print_json if as_json else views.show_result)(result)
+    raise typer.Exit(Exit.of_result(result))
+
+
+def _ask(client: Client, flags: dict[str, Any], *, hold: bool) -> CheckResult:
+    question, workflow = _question(flags), flags["workflow"]
+    if workflow is not None and (workflow == STDIN or not is_id(workflow)):
+        workflow = read_workflow(Path(workflow))
+    return client.check(workflow, hold=hold, **question)
+
+
+def _question(flags: dict[str, Any]) -> Question:
+    on, demand = flags["on"], _demand(flags)
+    if (flags["workflow"] is None) == (on is None):
+        raise BadParameter("Give either a workflow (its id or its file) or --on PEER/RES")
+    if demand and on is None:
+        raise BadParameter("Amounts go with --on: a workflow has its own")
+    if flags["end"] is not None and flags["length"] is not None:
+        raise BadParameter("Give --until or --for, not both")
+    if flags["start"] is not None and flags["asap"]:
+        raise BadParameter("Give --at or --asap, not both")
+    with blaming("--on"):
+        on = None if on is None else convert(on, ResourceName)
+    with blaming("--for"):
+        duration = None if flags["length"] is None else read_length(flags["length"])
+    start = typed_time(flags["start"], "--start")
+    return Question(
+        on=on,
+        demand=demand,
+        start=start,
+        end=typed_time(flags["end"], "--end", after=start),
+        duration=duration,
+        instance=_pairs(flags["instance"], "--instance", "PEER/RES=ID", default_name=on),
+        asap=flags["asap"],
+        when_possible=flags["soonest"],
+        preemption=flags["preempt"],
+        priority=flags["priority"],
+        scheduling_id=flags.get("scheduling_id"),
+    )
+
+
+def _demand(flags: dict[str, Any]) -> Quantities:
+    named = [
+        f"{name}={flags[name]}" for name in ("cpu", "memory", "gpu", "storage") if flags[name] is not None
+    ]
+    with blaming("the demand"):
+        demand = convert(_pairs([*named, *(flags["demand"] or ())], "--demand", "NAME=AMOUNT"), Quantities)
+        to_amounts(demand, "demand")
+    return demand
+
+
+def _pairs(
+    texts: list[str] | None, option: str, form: str, default_name: str | None = None
+) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        given, _, value = text.rpartition("=")
+        name = given.strip() or default_name
+        if not name:
+            raise BadParameter(f"Write it as {form}: got {text!r}", param_hint=option)
+        if name in pairs:
+            raise BadParameter(f"{name!r} is given twice", param_hint=option)
+        pairs[name] = value.strip()
+    return pairs

@@ -1,0 +1,104 @@
+"""`demo`: three peers in one process, filled through their HTTP API from the files in samples/."""
+
+import os
+import shlex
+import sys
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from scheduler_svc.cli.documents import read_document
+from scheduler_svc.cli.options import typed_time
+from scheduler_svc.cli.output import local_zone, say
+from scheduler_svc.cli.site import read_site
+from scheduler_svc.client import Client
+from scheduler_svc.settings import Settings
+
+PEERS = ("lyon", "paris", "geneva")
+SAMPLES = Path(__file__).with_name("samples")
+
+_DEFAULT_PORT = Settings().port
+
+
+def demo(
+    port: Annotated[
+        int, Option(min=1, max=2**16 - len(PEERS), metavar="N", help="The first of three ports.")
+    ] = _DEFAULT_PORT,
+) -> None:
+    """Run three peers with sample data, in memory."""
+    from scheduler_svc import app
+
+    app.run(_run(port), log_level="warning")
+
+
+async def _run(first_port: int) -> None:
+    import asyncio
+
+    from scheduler_svc import app
+    from scheduler_svc.bus.local import LocalNetwork
+
+    network, urls = LocalNetwork(), {}
+    async with AsyncExitStack() as peers:
+        for port, peer_id in enumerate(PEERS, start=first_port):
+            settings = Settings(peer_id=peer_id, port=port, store="sqlite::memory:")
+            await peers.enter_async_context(app.running(settings, network=network))
+            urls[peer_id] = f"http://{settings.host}:{port}"
+        stopped = asyncio.create_task(app.stopped())
+        await asyncio.to_thread(_fill, urls)
+        _welcome(urls, first_port)
+        await stopped
+
+
+def _fill(urls: dict[str, str]) -> None:
+    for peer_id, url in urls.items():
+        site = read_site(SAMPLES / f"{peer_id}.yaml")
+        with Client(url, token="") as client:
+            for resource_id, resource in site.resources.items():
+                client.put_resource(resource_id, resource)
+            for workflow_id, workflow in site.workflows.items():
+                client.put_workflow(workflow_id, workflow)
+    for peer_id, bookings in read_document(SAMPLES / "bookings.yaml").items():
+        with Client(urls[peer_id], token="") as client:
+            for booking in bookings:
+                step = {"id": "main", "resource": booking.get("on"), "demand": booking.get("demand")}
+                client.book(
+                    booking.get("workflow") or {"name": booking["name"], "steps": [step]},
+                    start=typed_time(booking["at"], "at"),
+                    duration=booking.get("for"),
+                    priority=int(booking.get("priority", 0)),
+                )
+
+
+def _welcome(urls: dict[str, str], first_port: int) -> None:
+    tomorrow = datetime.now(UTC).astimezone(local_zone()).date() + timedelta(days=1)
+    crowded = f"--on paris/gpu --gpu 4 --at '{tomorrow} 09:40' --for 2h"
+    suggestions = {
+        "See what the sites offer": "list resources",
+        "Ask for GPUs that are taken, and learn when they are free": f"check {crowded}",
+        "Book them at the first time that fits": f"book {crowded} --soonest",
+        "Book a workflow on two sites at once": "book train --soonest",
+        "See what is booked": "list",
+    }
+    by_default = first_port == _DEFAULT_PORT and "SCHEDULER_URL" not in os.environ
+    where = "" if by_default else f" --url {urls[PEERS[0]]}"
+    say("Three peers are running, in memory:")
+    for peer_id, url in urls.items():
+        say(f"  {peer_id:<7} {url}")
+    say()
+    say("Try these in another terminal:")
+    for purpose, command in suggestions.items():
+        say(f"  # {purpose}")
+        say(f"  {_program()} {command}{where}")
+    say()
+    say("Ctrl-C stops the demo.")
+
+
+def _program() -> str:
+    """By its whole path, since another terminal may have another PATH and directory."""
+    script = Path(sys.argv[0]).absolute()
+    return shlex.join(
+        [str(script)] if script.stem == "scheduler-svc" else [sys.executable, "-m", "scheduler_svc"]
+    )

@@ -1,0 +1,86 @@
+"""The one way in for files: YAML, TOML or JSON, as people save them."""
+
+import codecs
+import json
+import sys
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from scheduler_svc.model.errors import Invalid
+
+STDIN = "-"
+
+_BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+
+
+class Format(StrEnum):
+    YAML = "YAML"
+    TOML = "TOML"
+    JSON = "JSON"
+
+
+_SUFFIXES = {".yaml": Format.YAML, ".yml": Format.YAML, ".toml": Format.TOML, ".json": Format.JSON}
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Say where a mistake is."""
+    try:
+        yield
+    except Invalid as problem:
+        where = "Standard input" if str(place) == STDIN else place
+        raise Invalid(f"{where}: {problem.detail}", code=problem.code) from None
+
+
+def read_document(path: Path, form: Format | None = None, *, may_be_empty: bool = False) -> dict[str, Any]:
+    """A file's top-level map. YAML's values all come as text, for the structs to interpret."""
+    text = _read_text(path)
+    form = form or _SUFFIXES.get(path.suffix.lower())
+    form = form or (Format.JSON if text.lstrip().startswith("{") else Format.YAML)
+    try:
+        document = _parse(text, form) if text.strip() else None
+    except ValueError as error:
+        raise Invalid(f"It is not valid {form}: {error}", code="malformed") from None
+    except RecursionError:
+        raise Invalid("It is nested too deeply", code="malformed") from None
+    if document is None and may_be_empty:
+        return {}
+    if not isinstance(document, dict):
+        raise Invalid("It is empty" if document is None else "It must be a map of keys to values")
+    return document
+
+
+def _read_text(path: Path) -> str:
+    try:
+        content = sys.stdin.buffer.read() if str(path) == STDIN else path.read_bytes()
+    except OSError as error:
+        raise Invalid(f"Cannot read it: {error.strerror}") from None
+    try:
+        text = content.decode(_BOMS.get(content[:2], "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Invalid(f"Line {line} is not UTF-8: save the file as UTF-8", code="malformed") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _parse(text: str, form: Format) -> object:
+    if form is Format.TOML:
+        return tomllib.loads(text)
+    if form is Format.JSON:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    from scheduler_svc.cli.plain_yaml import parse_yaml
+
+    return parse_yaml(text)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in merged:
+            raise ValueError(f"the key {key!r} is repeated")
+        merged[key] = value
+    return merged

@@ -1,0 +1,104 @@
+"""`list` and `show`."""
+
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from scheduler_svc.cli import views
+from scheduler_svc.cli.options import AsJson, Url, connected, typed_time
+from scheduler_svc.cli.output import print_json, say
+from scheduler_svc.client import Client, NotFound
+from scheduler_svc.model.page import Page
+from scheduler_svc.model.resource import ResourceView
+from scheduler_svc.model.scheduling import SchedulingView, State
+from scheduler_svc.model.workflow import WorkflowView
+
+
+class Listed(StrEnum):
+    SCHEDULINGS = "schedulings"
+    BOOKINGS = "bookings"
+    RESOURCES = "resources"
+    WORKFLOWS = "workflows"
+    PEERS = "peers"
+
+
+_TABLES: dict[Listed, Callable[[Sequence[Any]], None]] = {
+    Listed.SCHEDULINGS: views.list_schedulings,
+    Listed.BOOKINGS: views.list_bookings,
+    Listed.RESOURCES: views.list_resources,
+    Listed.WORKFLOWS: views.list_workflows,
+    Listed.PEERS: views.list_peers,
+}
+
+
+def list_items(
+    what: Annotated[Listed, Argument(case_sensitive=False)] = Listed.SCHEDULINGS,
+    state: Annotated[
+        State | None, Option(case_sensitive=False, help="Only schedulings in this state.")
+    ] = None,
+    since: Annotated[str | None, Option("--from", metavar="TIME", help="Only those that end later.")] = None,
+    until: Annotated[
+        str | None, Option("--to", metavar="TIME", help="Only those that start earlier.")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """List schedulings, bookings, resources, workflows or peers."""
+    if state and what is not Listed.SCHEDULINGS:
+        raise BadParameter("It applies to schedulings only", param_hint="--state")
+    if (since or until) and what not in (Listed.SCHEDULINGS, Listed.BOOKINGS):
+        raise BadParameter("--from and --to apply to schedulings and bookings only")
+    start = typed_time(since, "--from")
+    end = typed_time(until, "--to", after=start)
+    with connected(url, as_json) as client:
+        # Each is lazy, so only the one that is read asks the service.
+        lists = {
+            Listed.SCHEDULINGS: client.schedulings(state=state, since=start, until=end),
+            Listed.BOOKINGS: client.bookings(since=start, until=end),
+            Listed.RESOURCES: client.resources(),
+            Listed.WORKFLOWS: client.workflows(),
+            Listed.PEERS: client.peers(),
+        }
+        items = list(lists[what])
+    if as_json:
+        print_json(Page(items))
+    elif items:
+        _TABLES[what](items)
+    else:
+        say(f"No {what}.")
+
+
+def show(
+    name: Annotated[str, Argument(metavar="ID", help="A scheduling's id, a workflow's id, or PEER/RES.")],
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show one scheduling, workflow or resource."""
+    with connected(url, as_json) as client:
+        found = _find(client, name)
+    match found:
+        case _ if as_json:
+            print_json(found)
+        case SchedulingView():
+            views.show_scheduling(found, whole=True)
+        case WorkflowView():
+            views.show_workflow(found)
+        case ResourceView():
+            views.list_resources([found])
+
+
+def _find(client: Client, name: str) -> SchedulingView | WorkflowView | ResourceView:
+    if "/" in name:
+        for resource in client.resources():
+            if resource.resource == name:
+                return resource
+        raise NotFound(f"There is no resource {name!r}")
+    try:
+        return client.scheduling(name)
+    except NotFound:
+        try:
+            return client.workflow(name)
+        except NotFound:
+            raise NotFound(f"There is no scheduling or workflow {name!r} at {client.url}") from None

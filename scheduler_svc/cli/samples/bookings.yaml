@@ -1,0 +1,19 @@
+# By the peer that is asked. They all fit at whatever hour the demo starts.
+lyon:
+  - {name: Climate ensemble, on: lyon/cpu, demand: {cpu: 48, memory: 192Gi}, at: now, for: 30h, priority: 20}
+  - {name: Protein folding, on: lyon/gpu, demand: {gpu: 6}, at: now, for: 5h, priority: 10}
+  - {name: Survey images, on: lyon/scratch, demand: {storage: 18TB}, at: now, for: 4d}
+  - {name: Student lab, on: lyon/gpu, demand: {gpu: 4}, at: tomorrow 14:00, for: 3h, priority: 80}
+  - {name: Genome assembly, on: lyon/cpu, demand: {cpu: 40, memory: 1Ti}, at: +3h, for: 2d, priority: 40}
+  - {name: Parameter sweep, on: lyon/gpu, demand: {gpu: 8}, at: +2d, for: 18h}
+  - {workflow: variants, at: +1d}
+  - {workflow: train, at: +3d}
+paris:
+  # The demo's first check meets this one, so no other may be on paris/gpu tomorrow from 09:40 to 16:00.
+  - {name: Fine-tuning, on: paris/gpu, demand: {gpu: 6}, at: tomorrow 10:00, for: 3h37m, priority: 30}
+  - {name: Speech benchmark, on: paris/gpu, demand: {gpu: 4}, at: now, for: 3h}
+  - {name: Fluid dynamics, on: paris/cpu, demand: {cpu: 384, memory: 1Ti}, at: +1h, for: 3d, priority: 50}
+  - {workflow: notebook, at: +2d}
+geneva:
+  - {name: Detector simulation, on: geneva/cpu, demand: {cpu: 192}, at: now, for: 2d, priority: 60}
+  - {name: Raw events, on: geneva/archive, demand: {storage: 520TB}, at: now, for: 7d, priority: 90}

@@ -1,0 +1,15 @@
+resources:
+  cpu:
+    instances:
+      - id: rack-a
+        capacity: {cpu: 256, memory: 1Ti}
+        access: {ssh: login.geneva.example}
+      - id: rack-b
+        capacity: {cpu: 128, memory: 512Gi}
+        access: {ssh: login.geneva.example}
+  archive:
+    kind: storage
+    instances:
+      - id: ceph
+        capacity: {storage: 800TB}
+        access: {url: "s3://archive.geneva.example"}

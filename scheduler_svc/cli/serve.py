@@ -1,0 +1,36 @@
+"""`serve`. An option whose parameter is named as a setting sets it."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from scheduler_svc.cli.configuration import read_settings
+
+
+def serve(
+    context: typer.Context,
+    config: Annotated[
+        Path | None, Option(metavar="FILE.toml", envvar="SCHEDULER_CONFIG", help="A file of settings.")
+    ] = None,
+    peer_id: Annotated[str | None, Option(metavar="ID", help="This peer's name. Default: local.")] = None,
+    host: Annotated[str | None, Option(metavar="ADDRESS", help="Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, Option(metavar="N", help="Default: 8700.")] = None,
+    store: Annotated[
+        str | None,
+        Option(metavar="URL", help="sqlite:PATH or mongodb://HOST/DB. Default: sqlite:scheduler-PEER.db."),
+    ] = None,
+    nats: Annotated[str | None, Option(metavar="URL", help="nats://HOST, to join other peers.")] = None,
+    hold_ttl: Annotated[int | None, Option(metavar="SECONDS", help="A hold's life. Default: 300.")] = None,
+) -> None:
+    """Run one peer.
+
+    Flags override SCHEDULER_* variables, which override the --config file.
+    """
+    settings = read_settings(config, os.environ, context.params)
+
+    from scheduler_svc import app
+
+    app.serve(settings)

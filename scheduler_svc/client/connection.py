@@ -1,0 +1,129 @@
+"""HTTP with retries. Each POST carries one idempotency key through all its attempts, so none acts twice."""
+
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import httpx
+import msgspec
+
+from scheduler_svc.client.errors import Unreachable, read_problem, unexpected
+from scheduler_svc.model import limits
+from scheduler_svc.model.codec import encode
+from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.page import Page
+
+T = TypeVar("T")
+
+_TRY_AGAIN = (429, 502, 503, 504)
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_FIRST_PAUSE_S = 0.25
+_LONGEST_PAUSE_S = 30
+_CONNECT_TIMEOUT_S = 5
+
+
+class Connection:
+    def __init__(
+        self, url: str, token: str | None, timeout_s: float, retries: int, sleep: Callable[[float], None]
+    ) -> None:
+        base = _read_url(url)
+        if token and not (token.isascii() and token.isprintable()):
+            raise Invalid("The token has characters that no token has: copy it again")
+        self.url = str(base.copy_with(userinfo=b"")).rstrip("/")
+        self._retries = retries
+        self._sleep = sleep
+        self._http = httpx.Client(
+            base_url=base,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=httpx.Timeout(timeout_s, connect=min(timeout_s, _CONNECT_TIMEOUT_S)),
+            # A proxy from the environment cannot reach this machine's loopback.
+            mounts={f"all://{base.netloc.decode()}": None} if base.host in _LOOPBACK else None,
+            # Loading the certificates takes longer than a call, and plain HTTP has no use for them.
+            verify=base.scheme == "https",
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def call(
+        self, method: str, path: str, into: type[T], body: object = None, query: Mapping[str, Any] = {}
+    ) -> T:
+        response = self.send(method, path, body, query)
+        try:
+            return msgspec.json.decode(response.content, type=into)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise unexpected(response, str(error)) from None
+
+    def items(self, path: str, into: type[Page[T]], query: Mapping[str, Any] = {}) -> Iterator[T]:
+        query = {**query, "limit": limits.PAGE}
+        while True:
+            page = self.call("GET", path, into, query=query)
+            yield from page.items
+            if not page.next:
+                return
+            query = {**query, "cursor": page.next}
+
+    def send(
+        self, method: str, path: str, body: object = None, query: Mapping[str, Any] = {}
+    ) -> httpx.Response:
+        headers = {"Idempotency-Key": uuid4().hex} if method == "POST" else {}
+        if body is not None:
+            headers["Content-Type"] = "application/json"
+        request = self._http.build_request(
+            method,
+            path,
+            content=None if body is None else encode(body),
+            params={name: value for name, value in query.items() if value is not None},
+            headers=headers,
+        )
+        response = self._persist(request)
+        if not response.is_success:
+            raise read_problem(response)
+        return response
+
+    def _persist(self, request: httpx.Request) -> httpx.Response:
+        attempt = 0
+        while True:
+            pause_s = min(_FIRST_PAUSE_S * 2**attempt, _LONGEST_PAUSE_S) * random.uniform(0.5, 1)
+            try:
+                response = self._http.send(request)
+            except httpx.RequestError as error:
+                cause = str(error).rstrip(".") or type(error).__name__
+                if attempt == 0 and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+                    raise Unreachable(
+                        f"Cannot reach {self.url} ({cause}). Start a peer with `scheduler-svc serve` "
+                        "or `scheduler-svc demo`, or set SCHEDULER_URL to one that runs."
+                    ) from None
+                if attempt >= self._retries:
+                    raise Unreachable(
+                        f"{self.url} stopped answering ({cause}). "
+                        f"{request.method} {request.url.path} may or may not have taken effect."
+                    ) from None
+            else:
+                pause_s = max(pause_s, _retry_after_s(response))
+                spent = attempt >= self._retries or pause_s > _LONGEST_PAUSE_S
+                if response.status_code not in _TRY_AGAIN or spent:
+                    return response
+            self._sleep(pause_s)
+            attempt += 1
+
+
+def _read_url(text: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        url = httpx.URL(text if "://" in text else f"http://{text}")
+        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
+            return url
+    raise Invalid(f"The service's URL must look like http://127.0.0.1:8700: got {text!r}")
+
+
+def _retry_after_s(response: httpx.Response) -> float:
+    text: str = response.headers.get("Retry-After", "0")
+    with suppress(ValueError):
+        return float(text)
+    with suppress(ValueError):
+        return parsedate_to_datetime(text).timestamp() - time.time()
+    return 0

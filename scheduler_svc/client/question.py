@@ -1,0 +1,84 @@
+"""From keyword arguments to a check request."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypedDict
+
+import msgspec
+
+from scheduler_svc.client.typed import localise, read_length, read_time
+from scheduler_svc.model.check import CheckRequest
+from scheduler_svc.model.codec import convert
+from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.quantities import Quantity
+from scheduler_svc.model.workflow import Workflow
+
+When = datetime | str
+Definition = Workflow | Mapping[str, Any]
+
+
+class Question(TypedDict, total=False):
+    """What `check`, `hold` and `book` take beside a workflow. docs/client.md describes each."""
+
+    on: str | None
+    demand: Mapping[str, Quantity] | None
+    start: When | None
+    end: When | None
+    duration: timedelta | str | float | None
+    instance: str | int | Mapping[str, str | int] | None
+    asap: bool
+    when_possible: bool
+    preemption: bool
+    priority: int | None
+    scheduling_id: str | None
+
+
+def to_request(workflow: str | Definition | None, question: Question, *, hold: bool) -> CheckRequest:
+    """A stored workflow is named by the route, so the request leaves it out."""
+    fields: dict[str, Any] = {**question}
+    if unknown := fields.keys() - Question.__annotations__.keys():
+        raise TypeError(f"Unknown argument {min(unknown)!r}: use {', '.join(Question.__annotations__)}")
+    on, demand, instance = (fields.pop(name, None) for name in ("on", "demand", "instance"))
+    if (workflow is None) == (on is None):
+        raise Invalid("Give either a workflow, or one resource with `on`")
+    if on is None and demand:
+        raise Invalid("`demand` goes with `on`: a workflow has its own demands")
+    if on is not None:
+        workflow = {"name": on, "steps": [{"id": "main", "resource": on, "demand": dict(demand or {})}]}
+    if workflow is not None and not isinstance(workflow, str):
+        fields["workflow"] = msgspec.to_builtins(to_workflow(workflow))
+    if isinstance(instance, Mapping):
+        fields["selected_instances"] = dict(instance)
+    elif instance is not None:
+        if on is None:
+            raise Invalid("With a workflow, `instance` maps each resource to its instance")
+        fields["selected_instances"] = {on: instance}
+    fields["start"] = to_moment(fields.get("start"))
+    fields["end"] = to_moment(fields.get("end"), after=fields["start"])
+    fields["duration_s"] = _to_seconds(fields.pop("duration", None))
+    return convert({**fields, "hold": hold}, CheckRequest)
+
+
+def to_workflow(workflow: Definition) -> Workflow:
+    """Validated, and without the `id` that a stored one comes back with."""
+    fields = msgspec.to_builtins(workflow if isinstance(workflow, Workflow) else dict(workflow))
+    fields.pop("id", None)
+    return convert(fields, Workflow)
+
+
+def to_moment(when: When | None, after: datetime | None = None) -> datetime | None:
+    if isinstance(when, str):
+        return read_time(when, datetime.now(UTC), after=after)
+    if not isinstance(when, datetime):
+        return when
+    # Going through the timestamp also turns pendulum's and pandas' subclasses into what msgspec encodes.
+    return datetime.fromtimestamp(when.timestamp(), UTC) if when.tzinfo else localise(when)
+
+
+def _to_seconds(duration: timedelta | str | float | None) -> float | None:
+    if isinstance(duration, str):
+        return read_length(duration)
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if seconds == 0:  # The service would read it as "not given", and book with no end.
+        raise Invalid("`duration` must be above zero")
+    return seconds
