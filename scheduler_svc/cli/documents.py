@@ -64,7 +64,8 @@ def _read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise Invalid(f"Line {line} is not UTF-8: save the file as UTF-8", code="malformed") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # Text copied from a web page has no-break spaces, which YAML would take as part of a key.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _parse(text: str, form: Format) -> object:

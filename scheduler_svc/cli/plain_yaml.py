@@ -32,7 +32,8 @@ def parse_yaml(text: str) -> object:
         documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
     except yaml.MarkedYAMLError as error:
         line = f" (line {error.problem_mark.line + 1})" if error.problem_mark else ""
-        raise ValueError(f"{error.problem}{line}") from None
+        advice = ": use spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        raise ValueError(f"{error.problem}{line}{advice}") from None
     except (yaml.YAMLError, KeyError, AttributeError) as error:  # The last two: a value that belies its tag.
         raise ValueError(" ".join(str(error).split())) from None
     if len(documents) > 1:

@@ -79,7 +79,8 @@ def _entries(section: object, name: str) -> list[tuple[str, object, object]]:
 
 
 def _to_resource(fields: dict[str, Any]) -> Resource:
-    resource = convert(fields, Resource, from_text=True)
+    keywords = {key: str(fields[key]).strip().lower() for key in ("kind", "placement") if fields.get(key)}
+    resource = convert(fields | keywords, Resource, from_text=True)
     to_offer(resource)
     return resource
 
