@@ -88,7 +88,7 @@ def earliest(room: Room, need: Need, start: int, latest: int = FOREVER - 1) -> i
     Each box moves the start up to where it fits, until all agree. A box that moved it is asked first
     from then on, as it is likely to do so again.
     """
-    if lacking(room.capacity, need.peak):
+    if start > latest or lacking(room.capacity, need.peak):
         return FOREVER
     boxes, index = need.boxes.copy(), 0
     while index < len(boxes):

@@ -11,7 +11,7 @@ from scheduler_svc.model.quantities import Amounts, to_amounts
 from scheduler_svc.model.workflow import Step, Storage, Workflow
 
 # Stands in for the duration of a step that has none. It is longer than any plan that ends.
-UNTIMED = 2**40
+UNTIMED = limits.STEPS * limits.DURATION_S + 1
 
 
 class Task(Struct, frozen=True):

@@ -5,6 +5,7 @@ The rule must keep the instance within capacity however its open holds end:
 - Only one generation of a scheduling will stand, so a scheduling counts as the largest of its generations.
 - A generation that claims victims counts only for what it needs beyond them. The victims count in full
   until they are evicted. Subtracting them early would overbook the instance when the hold lapses.
+- A claimant cannot count on what another generation of its victim takes, as that one is not evicted.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -52,9 +53,9 @@ class InstancePlanner:
     def update(self, removed: list[Booking], added: list[Booking]) -> None:
         ids = {booking.id for booking in (*removed, *added)}
         touched = dict.fromkeys(booking.group for booking in (*removed, *added))
-        touched.update(
-            {group: None for group, claimed in self._claims.items() if not claimed.isdisjoint(ids)}
-        )
+        if self._claims:
+            siblings = [booking for group in touched for booking in self._groups.get(group, ())]
+            touched.update(dict.fromkeys(self.claimants([*siblings, *added])))
         before = [self._groups[group] for group in touched if group in self._groups]
         charged = self._charges(touched)
 
@@ -147,15 +148,23 @@ class InstancePlanner:
         for generation in grouped(bookings, lambda booking: booking.generation).values():
             claimed = dict.fromkeys(victim for booking in generation for victim in booking.replaces)
             victims = [self.bookings[victim] for victim in claimed if victim in self.bookings]
-            victims = [victim for victim in victims if victim.group != sparing]
-            loads.append(excess(self.footprint(generation), self.footprint(victims)))
+            victims = [victim for victim in victims if victim.group not in (sparing, bookings[0].group)]
+            loads.append(excess(self.footprint(generation), self._yielded(victims)))
         return merge(loads, envelope)
 
+    def _yielded(self, victims: list[Booking]) -> Load:
+        """What evicting these is sure to free, whichever of their generations stand by then."""
+        loads = []
+        for (group, generation), own in grouped(victims, lambda b: (b.group, b.generation)).items():
+            rivals = grouped(self._groups[group], lambda booking: booking.generation)
+            del rivals[generation]
+            retaken = merge([self.footprint(rival) for rival in rivals.values()], envelope)
+            loads.append(excess(self.footprint(own), retaken))
+        return merge(loads, total)
+
     def _confirmed(self, bookings: Bookings) -> Load:
-        confirmed = tuple(booking for booking in bookings if booking.state is BookingState.CONFIRMED)
-        if not confirmed:
-            return {}
-        return self._charge(confirmed) if confirmed[0].maintenance else self.footprint(confirmed)
+        confirmed = tuple(booking for booking in bookings if not _is_hold(booking))
+        return self._charge(confirmed) if confirmed else {}
 
     def _recount(
         self, before: list[Bookings], after: list[Bookings], was: list[Load], now: list[Load]
@@ -181,7 +190,7 @@ class InstancePlanner:
 
     def _remember(self, booking: Booking) -> None:
         self.bookings[booking.id] = booking
-        self._holds += booking.state is not BookingState.CONFIRMED
+        self._holds += _is_hold(booking)
         if booking.maintenance:
             self._maintenance[booking.id] = booking.start, booking.end
         if self._edges:
@@ -190,11 +199,16 @@ class InstancePlanner:
 
     def _forget(self, booking: Booking) -> None:
         del self.bookings[booking.id]
-        self._holds -= booking.state is not BookingState.CONFIRMED
+        self._holds -= _is_hold(booking)
         self._maintenance.pop(booking.id, None)
         if self._edges:
             self._edges[0].remove(booking.start)
             self._edges[1].remove(booking.end)
+
+
+def _is_hold(booking: Booking) -> bool:
+    """Whether it is undecided. So is one that still claims victims, whatever a feed calls it."""
+    return booking.state is not BookingState.CONFIRMED or bool(booking.replaces)
 
 
 def _difference(gained: list[Load], lost: list[Load]) -> Load:

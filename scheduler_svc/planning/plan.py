@@ -29,13 +29,14 @@ class Part(Struct, frozen=True, gc=False):
 
 
 class Plan:
-    def __init__(self, parts: Iterable[Part], serialised: Iterable[str] = ()) -> None:
+    def __init__(self, parts: Iterable[Part], serialised: Iterable[str] = (), takes: int = 0) -> None:
         self.parts: dict[str, list[Part]] = {}
         self.length = 0
         for part in parts:
             self.parts.setdefault(part.resource, []).append(part)
             self.length = max(self.length, part.end)
         self.serialised = list(serialised)
+        self.takes = takes or self.length  # how long the steps need, which a given window may not allow
         self._whole = {name for name, parts in self.parts.items() if not all(part.demand for part in parts)}
         self._needs: dict[object, Need] = {}
 
@@ -52,7 +53,7 @@ class Plan:
 
     def at_peak(self, length: int) -> "Plan":
         """Every resource for the whole of a window, at this plan's peak demand on it."""
-        return Plan([self._peak(resource, length) for resource in self.parts], self.serialised)
+        return Plan([self._peak(resource, length) for resource in self.parts], self.serialised, self.length)
 
     def _peak(self, resource: str, length: int) -> Part:
         parts = self.parts[resource]
@@ -75,10 +76,11 @@ class Layouts:
     def plans(self, rooms: dict[str, list[Room]]) -> list[Plan]:
         """The different plans for these instances, shortest first."""
         unlimited = self.unlimited()
-        if all(unlimited.suits(resource, room) for resource, each in rooms.items() for room in each):
+        suited = [[unlimited.suits(resource, room) for room in each] for resource, each in rooms.items()]
+        if all(map(all, suited)):
             return [unlimited]
         most = max(4, min(MOST_LAYOUTS, limits.STEPS // (len(self.graph.steps) + 1)))
-        plans: list[Plan] = []
+        plans = [unlimited] if all(map(any, suited)) else []
         for sizes in islice(product(*(self._sizes(name, each) for name, each in rooms.items())), most):
             plan = self._plan(dict(zip(rooms, sizes, strict=True)))
             if all(plan.parts != other.parts for other in plans):
@@ -86,10 +88,12 @@ class Layouts:
         return sorted(plans, key=lambda plan: plan.length) or [unlimited]
 
     def _sizes(self, resource: str, rooms: list[Room]) -> list[Amounts]:
-        """The different capacities that can take each single step, largest first."""
+        """What storage leaves of the different capacities that can take each single step, largest first."""
         largest = self.graph.largest[resource]
         usable = [room.capacity for room in rooms if not lacking(room.capacity, largest)]
-        sizes = {tuple(capacity[dimension] for dimension in largest) for capacity in usable}
+        storage = [item.demand for item in self.graph.storage if item.resource == resource]
+        stored = {dimension: sum(demand.get(dimension, 0) for demand in storage) for dimension in largest}
+        sizes = {tuple(max(capacity[name] - stored[name], 0) for name in largest) for capacity in usable}
         return [dict(zip(largest, size, strict=True)) for size in sorted(sizes, reverse=True)] or [{}]
 
     def _plan(self, capacities: dict[str, Amounts]) -> Plan:
@@ -113,9 +117,9 @@ def _plan(graph: Graph, starts: list[int], serialised: list[str]) -> Plan:
         span = (min(user.start for user in users), max(user.end for user in users)) if users else whole
         parts.append(Part(item.resource, *span, item.demand, item.name))
 
+    if any(limits.DURATION_S < step.end < UNTIMED for step in steps):
+        raise Invalid(f"The steps' `duration_s` add up to more than {limits.DURATION_S} s")
     if whole[1] < UNTIMED:
-        if whole[1] > limits.DURATION_S:
-            raise Invalid(f"The steps' `duration_s` add up to more than {limits.DURATION_S} s")
         return Plan(parts, serialised)
     if max(starts, default=0) >= UNTIMED:
         # Nobody knows when a step starts that waits for one without a duration.

@@ -66,7 +66,7 @@ def _earliest_start(resources: list[list[Option]], start: int, latest: int) -> i
 def next_slot(prospects: list[Prospect], start: int, first_fit: int, step_s: int, horizon_s: int) -> int:
     """The first of start + step, + 2 steps, ... within the horizon that fits, or else FOREVER.
 
-    `first_fit` is the earliest start, before which there is no need to look.
+    `first_fit` is the earliest start, which is after `start`. There is no need to look before it.
     """
     latest, found = start + horizon_s - 1, first_fit
     while found <= latest and (past := (found - start) % step_s):
