@@ -15,7 +15,9 @@ T = TypeVar("T")
 encode = msgspec.json.Encoder().encode
 
 # msgspec rounds nanoseconds, which can carry a time into the next second.
-_NEARLY_A_SECOND = re.compile(rb'(T\d\d:\d\d:\d\d\.999999)\d+(?=(?:Z|[+-]\d\d:\d\d)")')
+_NEARLY_A_SECOND = re.compile(rb'(-\d\d[Tt ]\d\d:\d\d:\d\d\.999999)\d+(?=(?:[Zz]|[+-]\d\d:?\d\d)")')
+# 1e999 becomes infinity here, so that validation can name its field.
+_decode_plain = msgspec.json.Decoder(float_hook=float).decode
 
 
 class Input(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -27,15 +29,17 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def decode(body: bytes, into: type[T], *, ignore_unknown: bool = False) -> T:
-    """Decode strictly, except that a BOM is skipped and a `null` field counts as not given."""
-    body = body.removeprefix(codecs.BOM_UTF8)
-    if b".999999" in body:
-        body = _NEARLY_A_SECOND.sub(rb"\1", body)
+    """Decode strictly, except that a BOM is obeyed and a `null` field counts as not given."""
     try:
+        if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            body = body.decode("utf-16").encode()
+        body = body.removeprefix(codecs.BOM_UTF8)
+        if b".999999" in body:
+            body = _NEARLY_A_SECOND.sub(rb"\1", body)
         try:
             return msgspec.json.decode(body, type=into)
         except msgspec.ValidationError:
-            return convert(msgspec.json.decode(body), into, ignore_unknown=ignore_unknown)
+            return convert(_decode_plain(body), into, ignore_unknown=ignore_unknown)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Invalid(f"The body is not valid JSON: {error}", code="malformed") from None
     except RecursionError:
@@ -77,12 +81,15 @@ def _tidy(value: Any, shape: inspect.Type, ignore_unknown: bool) -> Any:
 
 
 def _reword(message: str) -> str:
-    cause, _, place = message.rpartition(" - at ") if " - at " in message else (message, "", "")
+    placed = re.fullmatch(r"(.*) - at ((?:`key` in )?`\$[\w.\[\]]{0,200}`)", message, re.DOTALL)
+    cause, place = placed.groups() if placed else (message, "")
     if "timezone component" in cause:
         cause = "A time needs an offset, as in 2027-01-04T09:00:00Z or 2027-01-04T10:00:00+01:00"
     elif "matching regex" in cause and "/[A-Za-z0-9_-]" in cause:
         cause = "A resource is named PEER/RESOURCE, each of letters, digits, `-` and `_`"
     elif "matching regex '^[A-Za-z0-9_-]" in cause:
         cause = "An id is 1 to 128 letters, digits, `-` or `_`"
+    elif "matching regex '^[A-Za-z0-9][" in cause:
+        cause = "A dimension is a letter or digit, and then letters, digits, `_`, `.`, `/` or `-`"
     cause = cause[:300]
     return f"{place.replace('`$.', '`').replace('`key` in', 'A key of')}: {cause}" if place else cause

@@ -19,6 +19,7 @@ Amounts = dict[str, int]
 
 BYTE_DIMENSIONS = ("memory", "storage")
 
+_EXACT_IN_A_FLOAT = 10**15
 _QUANTITY = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*([A-Za-z]*)\s*", re.ASCII)
 _FACTORS: dict[str, Fraction | int] = {"": 1, "b": 1}
 for _power, _prefix in enumerate("kmgtpe", start=1):
@@ -75,6 +76,9 @@ def to_numbers(amounts: Amounts) -> Numbers:
 
 
 def to_quantities(amounts: Amounts) -> Quantities:
+    """Quantities that read back as exactly these amounts."""
+    if amounts.get("cpu", 0) >= _EXACT_IN_A_FLOAT:
+        return {**amounts, "cpu": f"{amounts['cpu']}m"}
     return to_numbers(amounts)  # type: ignore[return-value]
 
 

@@ -26,9 +26,10 @@ def to_seconds(time: datetime | None, field: str) -> int | None:
     """Read a caller's time. Go's zero time means "not given"."""
     if time is None or time.year == 1:
         return None
-    if not 1970 <= time.year <= LAST_YEAR:
-        raise Invalid(f"`{field}` must be in the years 1970 to {LAST_YEAR}, not {time.year}")
-    return int(time.replace(microsecond=0).timestamp())
+    seconds = int(time.replace(microsecond=0).timestamp())
+    if not 0 <= seconds <= LATEST:
+        raise Invalid(f"`{field}` must be in the years 1970 to {LAST_YEAR} (UTC): got {time.isoformat()}")
+    return seconds
 
 
 def to_time(seconds: int) -> datetime:
