@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.servers import mongo_replica_set, nats_cluster
+from tests.sites import Federation
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 
@@ -43,3 +44,25 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip(f"no test data at {folder}: set SCHEDULER_TEST_DATA")
     return folder
+
+
+@pytest.fixture
+async def federation(tmp_path):
+    federation = Federation(tmp_path)
+    yield federation
+    await federation.close()
+
+
+@pytest.fixture
+async def lyon(federation):
+    return await federation.site("lyon")
+
+
+@pytest.fixture
+async def paris(federation):
+    return await federation.site("paris")
+
+
+@pytest.fixture
+async def nice(federation):
+    return await federation.site("nice")

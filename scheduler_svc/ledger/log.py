@@ -11,7 +11,7 @@ Commands that wait at the same time share one entry. None is answered before tha
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from random import Random
 from typing import Any, TypeVar
 
@@ -106,6 +106,14 @@ class Ledger:
             self._writer = asyncio.create_task(self._write())
         result: T = await job.done
         return result
+
+    async def execute_each(self, command: Callable[[Transaction, str], object], keys: Iterable[str]) -> None:
+        """One command for each key, so that they spread over as many entries as their size needs."""
+
+        async def run(key: str) -> None:
+            await self.execute(lambda tx: command(tx, key))
+
+        await asyncio.gather(*map(run, keys))
 
     async def refresh(self) -> None:
         """Read what other replicas have written."""

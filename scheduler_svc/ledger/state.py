@@ -115,8 +115,7 @@ class Transaction(State):
 
     def apply(self, changes: list[Change]) -> None:
         super().apply(changes)
-        delta = planner_delta(changes)
-        if delta.bookings or delta.offers:
+        if delta := planner_delta(changes):
             self.planner.apply(delta)
 
     def roll_back(self, to: int = 0) -> None:

@@ -1,9 +1,9 @@
 """Planner updates: the JSON that peers publish, and the form in which planners apply it."""
 
 from sys import intern
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState
@@ -49,16 +49,23 @@ class FeedBooking(Message, frozen=True, kw_only=True, gc=False):
 
 
 class PlannerUpdate(Message, frozen=True, kw_only=True):
-    """A whole planner (`full`), the change from `seq` - 1 to `seq`, or an empty heartbeat."""
+    """A whole planner (`full`), the change from `seq` - 1 to `seq`, or an empty heartbeat.
+
+    A change that happens to be empty has `since`, which is `seq` - 1, to tell it from a heartbeat.
+    """
 
     peer_id: Id
     epoch: Label
     seq: Count
     full: bool = False
+    since: Count | None = None
     resources: dict[Id, FeedResource] = {}
     bookings: list[FeedBooking] = []
     removed: list[Label] = []
     removed_resources: list[Id] = []
+
+
+U = TypeVar("U", bound=PlannerUpdate)
 
 
 class PeerView(Message, frozen=True, kw_only=True):
@@ -82,6 +89,9 @@ class Delta(Message, frozen=True, kw_only=True):
     offers: dict[str, Offer | None] = {}
     bookings: dict[str, Booking | None] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self.offers or self.bookings)
+
     def absorb(self, later: "Delta") -> None:
         self.offers.update(later.offers)
         self.bookings.update(later.bookings)
@@ -96,12 +106,9 @@ def read_update(update: PlannerUpdate) -> Delta:
     return delta
 
 
-def write_update(peer_id: str, epoch: str, seq: int, delta: Delta, *, full: bool = False) -> PlannerUpdate:
-    return PlannerUpdate(
-        peer_id=peer_id,
-        epoch=epoch,
-        seq=seq,
-        full=full,
+def write_update(header: U, delta: Delta) -> U:
+    return structs.replace(
+        header,
         resources={name: write_resource(offer) for name, offer in delta.offers.items() if offer},
         bookings=[write_booking(booking) for booking in delta.bookings.values() if booking],
         removed=[name for name, booking in delta.bookings.items() if not booking],

@@ -143,6 +143,5 @@ class SnapshotPage(PlannerUpdate, frozen=True, kw_only=True):
     The next page is asked of `snapshot.REPLICA`, with `next` as the cursor.
     """
 
-    since: Count | None = None
     replica: Id | None = None
     next: Label | None = None

@@ -8,8 +8,9 @@ from msgspec import Meta, field
 
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.codec import Input, Message
+from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.page import Paging
-from scheduler_svc.model.time import Time
+from scheduler_svc.model.time import FOREVER, Time, to_seconds
 
 
 class State(StrEnum):
@@ -69,6 +70,12 @@ class ChangeRequest(Input, frozen=True, kw_only=True):
 class Period(Paging, frozen=True, kw_only=True):
     since: Time | None = field(default=None, name="from")
     until: Time | None = field(default=None, name="to")
+
+    def span(self) -> tuple[int, int]:
+        since, until = to_seconds(self.since, "from") or 0, to_seconds(self.until, "to")
+        if until is not None and until <= since:
+            raise Invalid("`to` is not after `from`")
+        return since, until or FOREVER
 
 
 class SchedulingFilter(Period, frozen=True, kw_only=True):

@@ -102,9 +102,9 @@ def _drafts(share: Share, request: Hold) -> list[Booking]:
 def _make_room(tx: Transaction, request: Hold, wanted: list[Booking]) -> list[Booking] | None:
     """The listed victims that these bookings on one instance claim, or None if they do not fit."""
     resource_id, instance_id = _place(wanted[0])
-    offer = tx.planner.offers.get(resource_id)
+    offer, since = tx.planner.offers.get(resource_id), min(request.since, tx.now)
     if not offer or instance_id not in offer.capacities:
-        return None
+        return [] if all(booking.end <= since for booking in wanted) else None
     instance, group = tx.planner.instance(resource_id, instance_id), wanted[0].group
     room, victims = instance.room_without(group), []
     if request.victims and not request.prepared:
@@ -113,7 +113,7 @@ def _make_room(tx: Transaction, request: Hold, wanted: list[Booking]) -> list[Bo
             if all(booking.id in listed for booking in lot):
                 victims += lot
         room = room.plus(instance.footprint(victims))
-    need = Need(instance.footprint(wanted)).since(min(request.since, tx.now))
+    need = Need(instance.footprint(wanted)).since(since)
     return victims if fits(room, need, 0) else None
 
 

@@ -62,8 +62,9 @@ def _confirm(tx: Transaction, share: Share, verdict: Verdict) -> Share:
         announce(tx, share, EventType.MOVED if former else EventType.CONFIRMED, kept)
         announced = announced_after_change(announced, min((b.start for b in former), default=-1), kept)
     elif not kept:
-        announce(tx, share, EventType.CANCELLED, former)
-        accounted_for = any(eviction.generation == verdict.keep for eviction in share.evictions)
+        # A change leaves out an owner whose bookings are over, or are no longer wanted.
+        share = cut_short(tx, share, former, max(tx.now, verdict.end), EventType.CANCELLED)
+        accounted_for = share.ran or any(each.generation == verdict.keep for each in share.evictions)
         if verdict.keep is not None and verdict.end > tx.now and not accounted_for:
             # Only a store that was restored from before the hold can have lost it.
             lost = Eviction(generation=verdict.keep, at=tx.now)

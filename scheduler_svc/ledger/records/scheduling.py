@@ -44,6 +44,7 @@ class Attempt(Message, frozen=True, kw_only=True):
     pinned: list[str] = []  # resources on which the user chose the instance
     not_before: int | None = None  # set for `when_possible`
     recurring: bool = False
+    since: int = 0  # for a change while it runs: what lies before this is past
     access: dict[str, dict[str, str]] = {}  # by resource
     serials: dict[str, int] = {}  # of the last report from each owner
 

@@ -1,0 +1,96 @@
+"""Check, confirm and cancel for other services, over NATS. The caller in the subject is the project."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import structlog
+from msgspec import Struct, structs
+
+from scheduler_svc.federation.link import PREFIX
+from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.check import CheckRequest, CheckResult
+from scheduler_svc.model.codec import Input, decode, encode
+from scheduler_svc.model.errors import NotFound, Problem, TooLarge
+from scheduler_svc.model.names import Id, Label, require_id
+from scheduler_svc.model.scheduling import ConfirmRequest, SchedulingView
+from scheduler_svc.peer import Peer
+
+log = structlog.get_logger()
+
+
+class CheckCall(CheckRequest, frozen=True, kw_only=True):
+    """A check of `workflow`, or of the stored workflow `workflow_id`."""
+
+    workflow_id: Id | None = None
+    idempotency_key: Label | None = None
+
+
+class ConfirmCall(ConfirmRequest, frozen=True, kw_only=True):
+    scheduling_id: Id
+    idempotency_key: Label | None = None
+
+
+class CancelCall(Input, frozen=True, kw_only=True):
+    scheduling_id: Id
+
+
+class Cancelled(Struct, frozen=True):
+    """Empty, as the reply over HTTP is."""
+
+
+async def _check(peer: Peer, caller: Caller, call: CheckCall) -> CheckResult:
+    """Check whether a workflow fits, and unless `hold` is false, hold it."""
+    request = CheckRequest(
+        **{field.name: getattr(call, field.name) for field in structs.fields(CheckRequest)}
+    )
+    return await peer.checks.check(caller, request, call.workflow_id, call.idempotency_key)
+
+
+async def _confirm(peer: Peer, caller: Caller, call: ConfirmCall) -> SchedulingView:
+    """Confirm a hold, on all of its peers or on none."""
+    return await peer.schedulings.confirm(caller, call.scheduling_id, call, call.idempotency_key)
+
+
+async def _cancel(peer: Peer, caller: Caller, call: CancelCall) -> Cancelled:
+    """Drop a hold, cancel a scheduling, or release a running one from now."""
+    await peer.schedulings.cancel(caller, call.scheduling_id)
+    return Cancelled()
+
+
+class Verb(Struct, frozen=True):
+    request: Any
+    reply: Any
+    handler: Callable[[Peer, Caller, Any], Awaitable[object]]
+
+
+VERBS = {
+    "check": Verb(CheckCall, CheckResult, _check),
+    "confirm": Verb(ConfirmCall, SchedulingView, _confirm),
+    "cancel": Verb(CancelCall, Cancelled, _cancel),
+}
+
+
+async def serve_calls(peer: Peer) -> None:
+    async def answer(subject: str, data: bytes) -> bytes:
+        try:
+            return await _answer(peer, subject, data)
+        except Problem as problem:
+            log.info("call refused", subject=subject, code=problem.code, cause=problem.detail)
+            return encode(problem.document())
+
+    await peer.bus.serve(f"{PREFIX}.api.{peer.settings.peer_id}.*.*", answer)
+
+
+async def _answer(peer: Peer, subject: str, data: bytes) -> bytes:
+    *_, project, name = subject.split(".")
+    if name not in VERBS:
+        raise NotFound(f"The verb {name[:100]!r} is not one of {', '.join(VERBS)}")
+    caller, verb = Caller(require_id(project, "CALLER"), Role.ADMIN), VERBS[name]
+    reply = await verb.handler(peer, caller, decode(data, verb.request, ignore_unknown=True))
+    encoded, limit = encode(reply), peer.bus.max_payload
+    if len(encoded) > limit and isinstance(reply, CheckResult | SchedulingView):
+        # The call has taken effect, so its answer must arrive. HTTP has the bookings.
+        encoded = encode(structs.replace(reply, bookings=[]))
+    if len(encoded) > limit:
+        raise TooLarge(f"The reply is larger than the {limit} bytes that NATS carries. Ask over HTTP")
+    return encoded

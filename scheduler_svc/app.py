@@ -1,0 +1,144 @@
+"""A peer as a process: its store and bus, its HTTP server and its periodic work."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import socket
+import sys
+import time
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from datetime import UTC
+from typing import Any, TypeVar
+
+import structlog
+import uvicorn
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+from uvicorn.loops.auto import auto_loop_factory
+
+from scheduler_svc.api import gate
+from scheduler_svc.api.http import create_app
+from scheduler_svc.api.nats import serve_calls
+from scheduler_svc.bus.interface import Bus
+from scheduler_svc.bus.local import LocalNetwork
+from scheduler_svc.bus.nats import NatsBus
+from scheduler_svc.model.errors import Misconfigured, Unavailable
+from scheduler_svc.model.time import Clock
+from scheduler_svc.peer import Peer
+from scheduler_svc.settings import Settings
+from scheduler_svc.store import open_store
+
+T = TypeVar("T")
+
+DRAIN_S = 20
+
+log = structlog.get_logger()
+
+
+def serve(settings: Settings) -> None:
+    """Run one peer until SIGINT or SIGTERM."""
+
+    async def main() -> None:
+        async with running(settings):
+            await stopped()
+
+    run(main())
+
+
+def run(main: Coroutine[Any, Any, T], log_level: str = "info") -> T:
+    level = logging.getLevelNamesMapping()[log_level.upper()]
+    structlog.configure(
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        return runner.run(main)
+
+
+async def stopped() -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    await stop.wait()
+
+
+@contextlib.asynccontextmanager
+async def running(
+    settings: Settings, *, network: LocalNetwork | None = None, clock: Clock = time.time
+) -> AsyncIterator[Peer]:
+    """A peer that serves until the block ends. Without NATS, peers on one `network` form a federation."""
+    if not gate.is_loopback(settings.host):
+        raise Misconfigured(f"Listening on {settings.host} needs authentication. Use 127.0.0.1")
+    async with contextlib.AsyncExitStack() as stack:
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        store = await open_store(settings.store_url)
+        stack.push_async_callback(store.close)
+        bus = await _connect(settings, network or LocalNetwork())
+        connection = await stack.enter_async_context(contextlib.AsyncExitStack())
+        connection.push_async_callback(bus.close)
+        try:
+            peer = await Peer.start(settings, store, bus, clock)
+        except Unavailable as error:
+            raise Misconfigured(error.detail) from None
+        stack.push_async_callback(peer.close)
+        stack.push_async_callback(connection.aclose)  # first, so that nothing arrives for a closed peer
+        await serve_calls(peer)
+        stack.enter_context(_chores(peer))
+        await stack.enter_async_context(_http(peer, listener))
+        log.info("serving", peer=settings.peer_id, url="http://{}:{}".format(*listener.getsockname()))
+        yield peer
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise Misconfigured(f"Cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+async def _connect(settings: Settings, network: LocalNetwork) -> Bus:
+    if settings.nats:
+        return await NatsBus.connect([url.strip() for url in settings.nats.split(",")], name=settings.peer_id)
+    return network.connect()
+
+
+@contextlib.contextmanager
+def _chores(peer: Peer) -> Iterator[None]:
+    scheduler = AsyncIOScheduler(timezone=UTC)
+    for chore in peer.chores:
+        scheduler.add_job(peer.do, "interval", [chore], seconds=chore.every_s, misfire_grace_time=None)
+    scheduler.start()
+    try:
+        yield
+    finally:
+        scheduler.shutdown(wait=False)
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the process's business, and it may hold several peers."""
+        yield
+
+
+@contextlib.asynccontextmanager
+async def _http(peer: Peer, listener: socket.socket) -> AsyncIterator[None]:
+    # Accepted sockets inherit this. Without it, a reply's body waits for the header's acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(
+        create_app(peer),
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=DRAIN_S,
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await serving

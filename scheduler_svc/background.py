@@ -1,0 +1,65 @@
+"""Work that nobody waits for."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+
+import structlog
+
+from scheduler_svc.model.errors import Unavailable
+
+log = structlog.get_logger()
+
+
+class Background:
+    """Runs at most one task under each name, logs its failure, and ends all on closing."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[Hashable, asyncio.Task[None]] = {}
+        self._again: set[Hashable] = set()
+        self._closed = False
+
+    def start(self, name: Hashable, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
+        """Start it, or join the task that is running under this name."""
+        if name not in self._tasks:
+            self._tasks[name] = asyncio.create_task(self._run(name, work))
+        return self._tasks[name]
+
+    def wake(self, name: Hashable, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
+        """Like `start`, but a task that is running goes round once more, as it may have missed the cause."""
+        if name in self._tasks:
+            self._again.add(name)
+        return self.start(name, work)
+
+    async def wait(self) -> bool:
+        """Wait for the tasks that are running. False if there were none."""
+        if tasks := list(self._tasks.values()):
+            await asyncio.wait(tasks)
+        return bool(tasks)
+
+    async def close(self) -> None:
+        self._closed = True
+        tasks = list(self._tasks.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _run(self, name: Hashable, work: Callable[[], Awaitable[object]]) -> None:
+        try:
+            while not self._closed:
+                self._again.discard(name)
+                await work()
+                if name not in self._again:
+                    break
+        except Unavailable as error:
+            log.warning("background work put off", work=str(name), cause=error.detail)
+        except Exception:
+            log.exception("background work failed", work=str(name))
+        finally:
+            self._again.discard(name)
+            del self._tasks[name]
+
+
+async def wait_briefly(tasks: Iterable[asyncio.Task[None]], within_s: float) -> None:
+    """Give tasks some time. Those that need more go on."""
+    if waited := list(tasks):
+        await asyncio.wait(waited, timeout=within_s)

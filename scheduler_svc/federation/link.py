@@ -1,0 +1,71 @@
+"""Calls between peers. The sender is a token of the subject, so NATS permissions vouch for it."""
+
+import zlib
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import structlog
+
+from scheduler_svc.bus.interface import Bus, Unreachable
+from scheduler_svc.model.codec import decode, encode
+from scheduler_svc.model.errors import Invalid, Problem, TooLarge
+from scheduler_svc.model.names import is_id
+from scheduler_svc.settings import Settings
+
+T = TypeVar("T")
+
+PREFIX = "scheduler.v1"
+LARGEST_BYTES = 32 * 1024 * 1024  # of a message that came compressed
+_GZIP, _GZIP_MAGIC = 31, b"\x1f\x8b"
+
+log = structlog.get_logger()
+
+
+class Link:
+    def __init__(self, bus: Bus, settings: Settings) -> None:
+        self.bus = bus
+        self.peer_id = settings.peer_id
+        self.timeout_s = settings.peer_timeout_s
+
+    def admits(self, peer: str) -> bool:
+        return bool(is_id(peer))
+
+    async def call(self, peer: str, verb: str, message: object, reply: type[T]) -> T:
+        """Raises `Unreachable` for anything but a valid reply."""
+        subject = f"{PREFIX}.peer.{peer}.{self.peer_id}.{verb}"
+        if not self.admits(peer):
+            raise Unreachable(f"{peer} is not an allowed peer")
+        try:
+            return _read(await self.bus.request(subject, self._write(message), self.timeout_s), reply)
+        except (Invalid, TooLarge) as problem:
+            log.warning("a call to a peer failed", subject=subject, cause=problem.detail)
+            raise Unreachable(f"{peer} gave no valid answer") from None
+
+    async def serve(self, verb: str, request: type[T], handler: Callable[[str, T], Awaitable[Any]]) -> None:
+        """Answer `verb` with `handler(sender, request)`."""
+
+        async def answer(subject: str, data: bytes) -> bytes | None:
+            sender = subject.split(".")[4]
+            if not self.admits(sender) or sender == self.peer_id:
+                log.warning("message dropped", subject=subject, cause="the sender is not an allowed peer")
+                return None
+            try:
+                return self._write(await handler(sender, _read(data, request)))
+            except Problem as problem:
+                log.warning("message dropped", subject=subject, cause=problem.detail)
+                return encode(problem.document())
+
+        await self.bus.serve(f"{PREFIX}.peer.{self.peer_id}.*.{verb}", answer)
+
+    def _write(self, message: object) -> bytes:
+        data = encode(message)
+        return data if len(data) <= self.bus.max_payload else zlib.compress(data, wbits=_GZIP)
+
+
+def _read(data: bytes, into: type[T]) -> T:
+    if data.startswith(_GZIP_MAGIC):
+        try:
+            data = zlib.decompressobj(_GZIP).decompress(data, LARGEST_BYTES)
+        except zlib.error as error:
+            raise Invalid(f"The message is not valid gzip: {error}") from None
+    return decode(data, into)

@@ -1,0 +1,116 @@
+"""Keeps the other peers' caches of this peer's planner: deltas, heartbeats and snapshots."""
+
+from collections import deque
+from random import Random
+
+from msgspec import Struct, structs
+
+from scheduler_svc.federation.link import PREFIX, Link
+from scheduler_svc.ledger.log import Commit, Ledger
+from scheduler_svc.model.booking import Booking
+from scheduler_svc.model.codec import encode
+from scheduler_svc.model.errors import NotFound
+from scheduler_svc.model.feed import Delta, PlannerUpdate, write_update
+from scheduler_svc.model.protocol import SnapshotPage, SnapshotRequest
+from scheduler_svc.model.resource import Offer
+
+PAGE_ITEMS = 2_500
+RECENT_ENTRIES = 1_000  # kept, so that a cache that missed a few need not fetch everything
+TRANSFER_S = 60  # how long a snapshot is kept after a page of it was asked for
+TRANSFERS = 8
+
+
+class _Transfer(Struct):
+    """A planner as it was at one `seq`, kept while its pages are fetched."""
+
+    seq: int
+    items: list[tuple[str, Offer | Booking | None]]
+    used_at: int
+
+
+class Publisher:
+    def __init__(self, ledger: Ledger, link: Link, random: Random) -> None:
+        self._ledger = ledger
+        self._link = link
+        self._replica = f"{random.getrandbits(48):012x}"
+        self._recent: deque[tuple[int, Delta]] = deque(maxlen=RECENT_ENTRIES)
+        self._transfers: dict[str, _Transfer] = {}
+
+    async def start(self) -> None:
+        self._ledger.listeners.append(self._on_commit)
+        await self._link.serve("snapshot", SnapshotRequest, self._first_page)
+        await self._link.serve(f"snapshot.{self._replica}", SnapshotRequest, self._next_page)
+
+    async def heartbeat(self) -> None:
+        """Says that this is the latest `seq`, so it is sent only after reading the tail of the log."""
+        stale = self._ledger.now() - TRANSFER_S
+        self._transfers = {name: each for name, each in self._transfers.items() if each.used_at > stale}
+        await self._ledger.refresh()
+        self._publish(encode(self._header()))
+
+    def _on_commit(self, commit: Commit) -> None:
+        if commit.full:
+            self._recent.clear()
+            return
+        self._recent.append((commit.seq, commit.delta))
+        if commit.own:
+            data = encode(write_update(self._header(None if commit.delta else commit.seq - 1), commit.delta))
+            # In place of a delta that is too large, a heartbeat shows caches the gap.
+            self._publish(data if len(data) <= self._link.bus.max_payload else encode(self._header()))
+
+    def _header(self, since: int | None = None) -> PlannerUpdate:
+        ledger = self._ledger
+        return PlannerUpdate(peer_id=ledger.peer_id, epoch=ledger.epoch, seq=ledger.seq, since=since)
+
+    def _publish(self, data: bytes) -> None:
+        self._link.bus.publish(f"{PREFIX}.planner.{self._ledger.peer_id}", data)
+
+    async def _first_page(self, _sender: str, request: SnapshotRequest) -> SnapshotPage:
+        ledger = self._ledger
+        await ledger.refresh()
+        if request.epoch == ledger.epoch and request.seq is not None:
+            missed = [delta for seq, delta in self._recent if seq > request.seq]
+            size = sum(len(delta.bookings) + len(delta.offers) for delta in missed)
+            if len(missed) == ledger.seq - request.seq and size <= PAGE_ITEMS:
+                changes = Delta()
+                for delta in missed:
+                    changes.absorb(delta)
+                header = SnapshotPage(peer_id=ledger.peer_id, epoch=ledger.epoch, seq=ledger.seq)
+                return write_update(structs.replace(header, since=request.seq), changes)
+
+        name = str(ledger.seq)
+        if name not in self._transfers:
+            if len(self._transfers) >= TRANSFERS:
+                del self._transfers[min(self._transfers, key=lambda name: self._transfers[name].used_at)]
+            whole = ledger.planner()
+            self._transfers[name] = _Transfer(ledger.seq, [*whole.offers.items(), *whole.bookings.items()], 0)
+        return self._page(self._transfers[name], 0)
+
+    async def _next_page(self, _sender: str, request: SnapshotRequest) -> SnapshotPage:
+        name, _, offset = (request.cursor or "").partition(":")
+        if name not in self._transfers or not offset.isdecimal():
+            raise NotFound("`cursor` is not that of a snapshot in progress")
+        return self._page(self._transfers[name], int(offset))
+
+    def _page(self, transfer: _Transfer, offset: int) -> SnapshotPage:
+        ledger, count = self._ledger, PAGE_ITEMS
+        transfer.used_at = ledger.now()
+        while True:
+            items = transfer.items[offset : offset + count]
+            more = offset + count < len(transfer.items)
+            header = SnapshotPage(
+                peer_id=ledger.peer_id,
+                epoch=ledger.epoch,
+                seq=transfer.seq,
+                full=True,
+                replica=self._replica if more else None,
+                next=f"{transfer.seq}:{offset + count}" if more else None,
+            )
+            delta = Delta(
+                offers={name: item for name, item in items if isinstance(item, Offer)},
+                bookings={name: item for name, item in items if isinstance(item, Booking)},
+            )
+            page = write_update(header, delta)
+            if count == 1 or len(encode(page)) <= self._link.bus.max_payload:
+                return page
+            count //= 2

@@ -1,0 +1,94 @@
+"""One replica of a peer: its parts, wired to a store, a bus and a clock."""
+
+import time
+from collections.abc import Awaitable, Callable
+from random import Random, SystemRandom
+
+from msgspec import Struct
+
+from scheduler_svc.background import Background
+from scheduler_svc.bus.interface import Bus
+from scheduler_svc.federation.cache import PlannerCache
+from scheduler_svc.federation.link import Link
+from scheduler_svc.federation.publisher import Publisher
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.model.time import Clock
+from scheduler_svc.scheduling.checking.lookout import Lookout
+from scheduler_svc.scheduling.checks import Checks
+from scheduler_svc.scheduling.coordination.coordinator import Coordinator
+from scheduler_svc.scheduling.coordination.messenger import Messenger
+from scheduler_svc.scheduling.holds import Holds
+from scheduler_svc.scheduling.retirement import retire_finished
+from scheduler_svc.scheduling.schedulings import Schedulings, advance_due
+from scheduler_svc.scheduling.site import Site, expire_due
+from scheduler_svc.scheduling.workflows import Workflows
+from scheduler_svc.settings import Settings
+from scheduler_svc.store.interface import Store
+
+
+class Chore(Struct, frozen=True):
+    """Periodic work. No promise depends on its being on time."""
+
+    name: str
+    every_s: float
+    work: Callable[[], Awaitable[object]]
+
+
+class Peer:
+    def __init__(self, settings: Settings, ledger: Ledger, bus: Bus, random: Random) -> None:
+        self.settings = settings
+        self.ledger = ledger
+        self.bus = bus
+        self.background = Background()
+
+        link = Link(bus, settings)
+        self.cache = PlannerCache(ledger, link, self.background, settings)
+        self._publisher = Publisher(ledger, link, random)
+        self._messenger = Messenger(ledger, link, self.cache, self.background)
+        coordinator = Coordinator(ledger, self._messenger)
+        lookout = Lookout(self.cache, settings)
+        holds = Holds(ledger, coordinator, lookout, settings, random)
+
+        self.site = Site(ledger, self.cache, self._messenger)
+        self.workflows = Workflows(ledger)
+        self.schedulings = Schedulings(ledger, coordinator)
+        self.checks = Checks(ledger, self.workflows, self.schedulings, lookout, holds, settings)
+        self.chores = [
+            Chore("heartbeat", settings.heartbeat_s, self._publisher.heartbeat),
+            Chore("sweep", 1, self._sweep),
+            Chore("retire", 5, lambda: retire_finished(ledger)),
+        ]
+
+    @classmethod
+    async def start(
+        cls,
+        settings: Settings,
+        store: Store,
+        bus: Bus,
+        clock: Clock = time.time,
+        random: Random | None = None,
+    ) -> "Peer":
+        """Load the ledger and join the federation. The caller runs the chores, and closes store and bus."""
+        random = random or SystemRandom()
+        peer = cls(settings, await Ledger.open(store, settings.peer_id, clock, random), bus, random)
+        await peer._publisher.start()
+        await peer._messenger.start()
+        await peer.cache.start()
+        # Greeting a newcomer fills its cache at once, and not only with the next heartbeats.
+        peer.cache.on_newcomer = lambda: peer.background.wake("heartbeat", peer._publisher.heartbeat)
+        await peer._publisher.heartbeat()
+        return peer
+
+    async def do(self, chore: Chore) -> None:
+        """Start a chore, unless it is still running."""
+        self.background.start(chore.name, chore.work)
+
+    async def close(self) -> None:
+        await self.background.close()
+        await self.ledger.close()
+
+    async def _sweep(self) -> None:
+        await self.ledger.refresh()
+        await expire_due(self.ledger)
+        await advance_due(self.ledger)
+        await self._messenger.repeat()

@@ -1,0 +1,1 @@
+"""Answering a check from the cache: resolve the window, plan, fit, explain."""

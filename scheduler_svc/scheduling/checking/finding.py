@@ -1,0 +1,146 @@
+"""What a check found, and how it is told."""
+
+from itertools import islice
+
+from msgspec import Struct
+
+from scheduler_svc.ledger.records.scheduling import Placed
+from scheduler_svc.model.booking import Booking, BookingView
+from scheduler_svc.model.check import CheckResult, Conflict, Occurrence, Status
+from scheduler_svc.model.names import peer_of
+from scheduler_svc.model.quantities import spell_amount, to_number, to_numbers
+from scheduler_svc.model.time import FOREVER, spell_span, to_end, to_time
+from scheduler_svc.planning.fit import Room, Shortage, lacking
+from scheduler_svc.planning.plan import Plan
+from scheduler_svc.scheduling.checking.question import Question
+
+MOST_CONFLICTS = 1_000
+
+Shortages = dict[str, dict[str, list[Shortage]]]
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    status: Status
+    start: int
+    end: int
+    bookings: list[Placed] = []  # when it fits; the instance is empty on an unknown peer
+    pinned: list[str] = []  # resources on which the user chose the instance
+    victims: dict[str, list[Booking]] = {}  # by resource
+    shortages: Shortages = {}
+    warnings: list[str] = []
+    next_slot: int = FOREVER
+    earliest_start: int = FOREVER
+    longest_fit_s: int | None = None
+    occurrences: list[Occurrence] = []
+
+    def result(self, question: Question, *, available: bool) -> CheckResult:
+        return CheckResult(
+            available=available,
+            status=self.status,
+            start=to_time(self.start),
+            end=to_end(self.end),
+            next_slot=to_end(self.next_slot),
+            earliest_start=to_end(self.earliest_start),
+            longest_fit_s=self.longest_fit_s,
+            conflicts=self.conflicts(),
+            warnings=self.warnings,
+            preemptible=question.preemption,
+            victims=[_victim(name, each) for name, victims in self.victims.items() for each in victims],
+            bookings=[self._booking(booking) for booking in self.bookings] if available else [],
+            occurrences=self.occurrences,
+        )
+
+    def without_answer_from(self, peer: str) -> "Finding":
+        resources = dict.fromkeys(each.resource for each in self.bookings if peer_of(each.resource) == peer)
+        warnings = [f"{resource} is unknown: the peer {peer} did not answer" for resource in resources]
+        return Finding(status=Status.UNKNOWN, start=self.start, end=self.end, warnings=warnings)
+
+    def conflicts(self) -> list[Conflict]:
+        found = (
+            _conflict(resource, instance, shortage)
+            for resource, by_instance in self.shortages.items()
+            for instance, shortages in by_instance.items()
+            for shortage in shortages
+        )
+        return list(islice(found, MOST_CONFLICTS))
+
+    def _booking(self, booking: Placed) -> BookingView:
+        return BookingView(
+            resource=booking.resource,
+            instance=booking.instance or None,
+            step=booking.step,
+            occurrence=booking.occurrence if self.occurrences else None,
+            start=to_time(booking.start),
+            end=to_end(booking.end),
+            demand=to_numbers(booking.demand),
+        )
+
+
+def _conflict(resource: str, instance: str, shortage: Shortage) -> Conflict:
+    return Conflict(
+        resource=resource,
+        instance=instance,
+        dimension=shortage.dimension,
+        needed=to_number(shortage.dimension, shortage.needed),
+        free=to_number(shortage.dimension, shortage.free),
+        start=to_time(shortage.start),
+        end=to_end(shortage.end),
+        cause=shortage.cause,
+    )
+
+
+def _victim(resource: str, booking: Booking) -> BookingView:
+    return BookingView(
+        id=booking.id,
+        resource=resource,
+        instance=booking.instance,
+        start=to_time(booking.start),
+        end=to_end(booking.end),
+        demand=to_numbers(booking.demand),
+        priority=booking.priority,
+    )
+
+
+def short_warnings(shortages: Shortages) -> list[str]:
+    """A line for each resource, about the instance that lasts longest."""
+    lines = []
+    for resource, by_instance in shortages.items():
+        firsts = {name: min(each, key=lambda shortage: shortage.start) for name, each in by_instance.items()}
+        instance, first = max(firsts.items(), key=lambda pair: (pair[1].start, pair[1].free))
+        others = f", and no other of its {len(firsts)} instances fits" if len(firsts) > 1 else ""
+        lines.append(
+            f"{resource} is short of {spell_amount(first.dimension, first.needed - first.free)} "
+            f"{spell_span(first.start, first.end)} on {instance} ({first.cause}){others}"
+        )
+    return lines
+
+
+def too_small_warnings(plan: Plan, rooms: dict[str, list[Room]]) -> list[str]:
+    """A line for each resource of which even an empty instance is too small."""
+    lines = []
+    for resource, each in rooms.items():
+        peaks = [(room, plan.need(resource, room.capacity).peak) for room in each]
+        room, peak = min(peaks, key=lambda pair: _shortfall(*pair))
+        if dimensions := lacking(room.capacity, peak):
+            needed = " and ".join(spell_amount(name, peak[name]) for name in dimensions)
+            total = " and ".join(spell_amount(name, room.capacity.get(name, 0)) for name in dimensions)
+            closest = ", which comes closest," if len(each) > 1 else ""
+            lines.append(f"{resource} can never give {needed}: {room.instance}{closest} has {total} in all")
+    return lines
+
+
+def _shortfall(room: Room, peak: dict[str, int]) -> float:
+    return sum(1 - room.capacity.get(name, 0) / peak[name] for name in lacking(room.capacity, peak))
+
+
+def unknown_warnings(resources: list[str]) -> list[str]:
+    return [f"{name} is unknown: there is no fresh planner of the peer {peer_of(name)}" for name in resources]
+
+
+def remarks(plan: Plan) -> list[str]:
+    lines = [
+        f"Steps on {name} are serialised, as together they exceed an instance" for name in plan.serialised
+    ]
+    if plan.length < plan.takes < FOREVER:
+        lines.append(f"The plan takes {plan.takes} s, which is longer than the window of {plan.length} s")
+    return lines

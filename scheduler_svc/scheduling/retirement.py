@@ -1,0 +1,70 @@
+"""Moving what is finished out of memory and into the history."""
+
+from itertools import islice
+
+from msgspec import structs
+
+from scheduler_svc.ledger import history
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.share import Share
+from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.scheduling.checking.question import PAST_S
+from scheduler_svc.scheduling.views import span_of
+
+AT_ONCE = 2_000
+
+
+async def retire_finished(ledger: Ledger) -> None:
+    await _retire_schedulings(ledger)
+    await _retire_shares(ledger)
+    keys = ledger.state.keys
+    await history.retire(
+        ledger, keys, dict(islice(ledger.state.due(keys, ledger.now()).items(), AT_ONCE)), []
+    )
+
+
+async def _retire_schedulings(ledger: Ledger) -> None:
+    table, now = ledger.state.schedulings, ledger.now()
+    due = ledger.state.due(table, now).items()
+    finished = dict(islice(((key, record) for key, record in due if record.retires_at() <= now), AT_ONCE))
+    kept = [
+        history.archived(table, key, record, span_of(record), record.project, record.state)
+        for key, record in finished.items()
+        if record.current
+    ]
+    await history.retire(ledger, table, finished, kept)
+
+
+async def _retire_shares(ledger: Ledger) -> None:
+    table, now = ledger.state.shares, ledger.now()
+    due = ledger.state.due(table, now).items()
+    over = dict(islice(((key, share) for key, share in due if share.retires_at() <= now), AT_ONCE))
+    needed_until = {key: _needed_until(ledger, share) for key, share in over.items()}
+
+    def postpone(tx: Transaction, key: str) -> None:
+        if share := tx.shares.get(key):
+            tx.shares.put(key, structs.replace(share, keep_until=max(share.keep_until, needed_until[key])))
+
+    await ledger.execute_each(postpone, [key for key in over if needed_until[key] > now + 2 * PAST_S])
+    finished = {key: share for key, share in over.items() if needed_until[key] <= now}
+    kept = [
+        # A scheduling that is booked again makes a new share, so the group alone is no key.
+        history.archived(table, f"{key}-{share.turn}", share, span, share.project)
+        for key, share in finished.items()
+        if (booked := share.booked())
+        for span in [(min(each.start for each in booked), max(each.end for each in booked))]
+    ]
+    await history.retire(ledger, table, finished, kept)
+
+
+def _needed_until(ledger: Ledger, share: Share) -> int:
+    """Bookings count through their buffer, and for as long as a new one may still start before their end."""
+    resources = ledger.state.resources
+    return max(
+        (
+            booking.end + resource.offer.buffer_s + 2 * PAST_S
+            for booking in share.booked()
+            if (resource := resources.get(booking.resource_id))
+        ),
+        default=0,
+    )

@@ -1,0 +1,118 @@
+"""This peer's resources and bookings, and what it knows of the other peers'."""
+
+from msgspec import structs
+
+from scheduler_svc.federation.cache import PlannerCache
+from scheduler_svc.ledger import history
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.owner import resources, shares
+from scheduler_svc.ledger.records.share import Share, share_key
+from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model.booking import Booking, BookingState, BookingView
+from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.errors import NotFound
+from scheduler_svc.model.feed import PeerView, PlannerView, write_booking, write_resource
+from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.resource import Resource, ResourceView, to_offer, view_resource
+from scheduler_svc.model.scheduling import Period
+from scheduler_svc.scheduling.coordination.messenger import Messenger
+from scheduler_svc.store.interface import Search
+
+
+class Site:
+    def __init__(self, ledger: Ledger, cache: PlannerCache, messenger: Messenger) -> None:
+        self._ledger = ledger
+        self._cache = cache
+        self._messenger = messenger
+
+    async def put_resource(self, resource_id: str, resource: Resource) -> tuple[ResourceView, bool]:
+        """Returns it, and whether it is new."""
+        view = view_resource(self._ledger.peer_id, resource_id, to_offer(resource))
+        return view, await self._ledger.execute(lambda tx: resources.put_resource(tx, resource_id, resource))
+
+    async def resource(self, resource_id: str, *, with_access: bool = False) -> ResourceView:
+        state = await self._ledger.latest()
+        if not (stored := state.resources.get(resource_id)):
+            raise NotFound(f"There is no resource {resource_id} on {state.peer_id}")
+        return view_resource(state.peer_id, resource_id, stored.offer, stored.access if with_access else None)
+
+    async def delete_resource(self, resource_id: str) -> None:
+        await self._ledger.execute(lambda tx: resources.delete_resource(tx, resource_id))
+
+    async def resources(self, paging: Paging) -> Page[ResourceView]:
+        await self._ledger.latest()
+        offers = (
+            (f"{peer}/{resource_id}", (peer, resource_id, offer))
+            for peer, cached in self._cache.peers.items()
+            for resource_id, offer in cached.planner.offers.items()
+        )
+        return paging.page(offers, lambda each: view_resource(*each))
+
+    def peers(self, paging: Paging) -> Page[PeerView]:
+        return paging.page(((peer, peer) for peer in self._cache.peers), self._cache.view)
+
+    async def planner(self, peer: str) -> PlannerView:
+        await self._ledger.latest()
+        await self._cache.fetch([peer])
+        if peer not in self._cache.peers:
+            raise NotFound(f"The cache has no planner of {peer}")
+        planner = self._cache.planner(peer)
+        return PlannerView(
+            **structs.asdict(self._cache.view(peer)),
+            resources={name: write_resource(offer) for name, offer in planner.offers.items()},
+            bookings=[write_booking(booking) for booking in planner.bookings.values()],
+        )
+
+    async def bookings(self, caller: Caller, period: Period) -> Page[BookingView]:
+        """The live bookings. With a period, all that overlap it, finished ones too."""
+        ledger, (since, until) = self._ledger, period.span()
+        await ledger.latest()
+        if ledger.healthy:
+            await expire_due(ledger)
+        past = period.since is not None or period.until is not None
+        since = since if past else ledger.now()
+
+        def matching(share: Share) -> dict[str, tuple[Share, Booking]]:
+            if not caller.sees(share.project):
+                return {}
+            return {
+                each.id: (share, each) for each in share.booked() if each.start < until and since < each.end
+            }
+
+        live = {key: pair for share in ledger.state.shares.values() for key, pair in matching(share).items()}
+        finished: dict[str, tuple[Share, Booking]] = {}
+        if past:
+            project = None if caller.role is Role.ADMIN else caller.project
+            after = period.cursor.partition("-")[0]
+            search = Search(kind="shares", project=project, since=since, until=until, after=after)
+            last = ""
+            async for _, share in history.browse(ledger, ledger.state.shares, search):
+                if len(finished) > period.limit and share.group != last:
+                    break
+                finished |= {key: pair for key, pair in matching(share).items() if key > period.cursor}
+                last = share.group
+        return period.page((finished | live).items(), lambda pair: self._view(*pair))
+
+    async def evict(self, booking_id: str) -> None:
+        def command(tx: Transaction) -> None:
+            shares.expire_drafts(tx)
+            booking = tx.planner.bookings.get(booking_id)
+            if not booking or booking.maintenance:
+                raise NotFound(f"There is no live booking {booking_id} on {tx.peer_id}")
+            # Its other generations go too, or a change in flight would bring it back.
+            same = [b for b in tx.shares[share_key(booking)].bookings if b.occurrence == booking.occurrence]
+            shares.evict(tx, same, tx.now)
+
+        await self._ledger.execute(command)
+        await self._messenger.report_news()
+
+    def _view(self, share: Share, booking: Booking) -> BookingView:
+        usable = booking.state is BookingState.CONFIRMED and booking.end > self._ledger.now()
+        access = shares.access_to(self._ledger.state, booking) if usable else None
+        return share.view(self._ledger.peer_id, booking, access)
+
+
+async def expire_due(ledger: Ledger) -> None:
+    now = ledger.now()
+    due = ledger.state.due(ledger.state.shares, now)
+    await ledger.execute_each(shares.advance, [key for key, each in due.items() if each.next_step() <= now])

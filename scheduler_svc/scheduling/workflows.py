@@ -1,0 +1,81 @@
+"""Stored workflows. Each project has its own ids."""
+
+from collections import OrderedDict
+
+from msgspec import structs
+
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.site import StoredWorkflow
+from scheduler_svc.ledger.state import State, Transaction
+from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.errors import NotFound
+from scheduler_svc.model.names import ANY_PEER, peer_of
+from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.workflow import Workflow, WorkflowView
+from scheduler_svc.planning.graph import read_workflow
+from scheduler_svc.planning.plan import Layouts
+
+LAID_OUT = 128  # workflows whose plans are kept
+
+
+class Workflows:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._layouts: OrderedDict[str, tuple[StoredWorkflow, Layouts]] = OrderedDict()
+
+    async def put(self, caller: Caller, workflow_id: str, workflow: Workflow) -> tuple[WorkflowView, bool]:
+        """Returns it, and whether it is new."""
+        Layouts(read_workflow(workflow)).unlimited()
+        key, record = f"{caller.project}/{workflow_id}", StoredWorkflow(workflow=workflow)
+
+        def command(tx: Transaction) -> bool:
+            created = key not in tx.workflows
+            tx.workflows.put(key, record)
+            return created
+
+        return _view((key, record)), await self._ledger.execute(command)
+
+    async def get(self, caller: Caller, workflow_id: str) -> WorkflowView:
+        state = await self._ledger.latest()
+        key = _key(state, caller, workflow_id)
+        return _view((key, state.workflows[key]))
+
+    async def list(self, caller: Caller, paging: Paging) -> Page[WorkflowView]:
+        stored = (await self._ledger.latest()).workflows.items()
+        own = ((key, (key, record)) for key, record in stored if key.partition("/")[0] == caller.project)
+        return paging.page(own, _view)
+
+    async def delete(self, caller: Caller, workflow_id: str) -> None:
+        await self._ledger.execute(lambda tx: tx.workflows.delete(_key(tx, caller, workflow_id)))
+
+    async def peers(self, caller: Caller, workflow_id: str, paging: Paging) -> Page[str]:
+        await self._ledger.latest()
+        resources = (await self.layouts(caller, workflow_id)).graph.largest
+        return paging.page(((peer, peer) for peer in {peer_of(name) for name in resources} - {ANY_PEER}), str)
+
+    async def layouts(self, caller: Caller, workflow_id: str) -> Layouts:
+        """From memory. The store is read only for a workflow that another replica may have just put."""
+        try:
+            key = _key(self._ledger.state, caller, workflow_id)
+        except NotFound:
+            key = _key(await self._ledger.latest(), caller, workflow_id)
+        record, kept = self._ledger.state.workflows[key], self._layouts.pop(key, None)
+        if kept is None or kept[0] is not record:
+            kept = record, Layouts(read_workflow(record.workflow))
+        self._layouts[key] = kept
+        if len(self._layouts) > LAID_OUT:
+            self._layouts.popitem(last=False)
+        return kept[1]
+
+
+def _key(state: State, caller: Caller, workflow_id: str) -> str:
+    """An admin who has no workflow of this id gets another project's."""
+    if (own := f"{caller.project}/{workflow_id}") in state.workflows:
+        return own
+    if caller.role is Role.ADMIN and (keys := [k for k in state.workflows if k.endswith(f"/{workflow_id}")]):
+        return min(keys)
+    raise NotFound(f"There is no workflow {workflow_id}")
+
+
+def _view(stored: tuple[str, StoredWorkflow]) -> WorkflowView:
+    return WorkflowView(id=stored[0].partition("/")[2], **structs.asdict(stored[1].workflow))
