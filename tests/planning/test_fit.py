@@ -10,7 +10,19 @@ from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fit import MOST_SHORTAGES, Need, Shortage, earliest, fits, shortages
 from scheduler_svc.planning.profile import footprint
 from tests.planning import brute
-from tests.planning.builders import SETTLED, backlogs, booking, buffers, capacities, instance, need, wishes
+from tests.planning.builders import (
+    SETTLED,
+    backlogs,
+    booking,
+    buffers,
+    capacities,
+    demands,
+    instance,
+    need,
+    spans,
+    uses,
+    wishes,
+)
 
 starts = st.integers(0, 50)
 
@@ -28,9 +40,10 @@ def test_earliest_is_the_first_second_that_fits(capacity, backlog, buffer_s, wis
     assert earliest(room, Need(footprint(wish, buffer_s)), start, latest) == expected
 
 
-@given(backlogs, wishes, starts)
+@settings(max_examples=200)
+@given(backlogs, uses(demands, spans(12, 20), min_size=1, max_size=2), starts)
 def test_shortages_are_the_seconds_that_are_short_with_their_numbers(backlog, wish, start):
-    capacity = {"cpu": 16, "gpu": 8}
+    capacity = {"cpu": 8, "gpu": 4}
     free = brute.column(capacity) - brute.taken(backlog, capacity)
     wanted = brute.shifted(brute.used(wish), start)
     found = shortages(instance(capacity, backlog).room, Need(footprint(wish)), start)
@@ -84,6 +97,11 @@ def test_a_buffer_counts_after_the_booking_and_after_the_need():
 def test_a_shortage_names_its_cause_and_lasts_as_long_as_it(fields, cause):
     room = instance({"gpu": 4}, [booking("a", 20, 97, {"gpu": 4}, **fields)]).room
     assert shortages(room, need(30, gpu=2), 0) == [Shortage("gpu", 2, 0, 20, 97, cause)]
+
+
+def test_a_shortage_gives_the_least_that_is_free():
+    room = instance({"gpu": 4}, [booking("a", 0, 30, {"gpu": 1}), booking("b", 10, 20, {"gpu": 2})]).room
+    assert shortages(room, need(30, gpu=4), 0) == [Shortage("gpu", 4, 1, 0, 30, Cause.BOOKING)]
 
 
 def test_a_crowded_window_reports_only_its_first_shortages():

@@ -1,0 +1,35 @@
+"""Run the named benchmarks, or all, and print one table. The exit code is 1 if a target is missed."""
+
+import argparse
+import sys
+
+from rich.console import Console
+from rich.table import Table
+
+from tests.benchmarks import earliest_fit
+
+BENCHMARKS = {"earliest_fit": earliest_fit.run}
+
+
+def report(figures):
+    table = Table("Work", "Figure", "Target", "Result", box=None)
+    table.columns[1].justify = "right"
+    for figure in figures:
+        result = figure.target and ("missed" if figure.missed else "met")
+        value = f"{figure.value:,.{0 if figure.value >= 100 else 1}f} {figure.unit}"
+        table.add_row(figure.work, value, figure.target, result)
+    Console(markup=False, width=None if sys.stdout.isatty() else 140).print(table)
+    return int(any(figure.missed for figure in figures))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"no benchmark {unknown[0]!r}: choose from {', '.join(BENCHMARKS)}")
+    return report([figure for name in names for figure in BENCHMARKS[name]()])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
