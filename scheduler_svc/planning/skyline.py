@@ -87,7 +87,9 @@ class _Block:
             times.insert(last, end)
             values.insert(last, values[last - 1])
         if last - first > FEW:
+            rough = _view(values)[first:last].astype(np.float64) + amount
             _view(values)[first:last] += amount
+            _refuse_wrapped(_view(values)[first:last], rough)
         else:
             for index in range(first, last):
                 values[index] += amount
@@ -144,6 +146,7 @@ class Skyline:
         return times[bisect_right(times, after)]
 
     def plus(self, pieces: Sequence[Piece]) -> "Skyline":
+        """Raises OverflowError where a sum leaves int64."""
         if len(pieces) > 8:
             return self._rebuilt(pieces)
         skyline = self
@@ -181,9 +184,11 @@ class Skyline:
         times = np.concatenate([*(_view(block.times)[:-1] for block in old), starts, ends])
         order = times.argsort(kind="stable")
         times = times[order]
+        rough = np.concatenate([np.diff(values.astype(float), prepend=0), amounts, -amounts])[order].cumsum()
         values = np.concatenate([np.diff(values, prepend=0), amounts, -amounts])[order].cumsum()
         settled = np.append(times[1:] != times[:-1], True) & (times < limit)
         times, values = times[settled], values[settled]
+        _refuse_wrapped(values, rough[settled])
         changed = np.append(True, values[1:] != values[:-1])
         times, values = np.append(times[changed], limit), values[changed]
 
@@ -196,6 +201,12 @@ class Skyline:
             self._blocks[:low] + new + self._blocks[high:],
             self._starts[:low] + [block.times[0] for block in new] + self._starts[high:],
         )
+
+
+def _refuse_wrapped(sums: NDArray[np.int64], rough: NDArray[np.float64]) -> None:
+    """numpy wraps round silently, which would show an overbooked instance as free. Floats do not wrap."""
+    if np.abs(sums - rough).max() > 2.0**63:
+        raise OverflowError("the amounts add up to more than 64 bits")
 
 
 def _view(numbers: "array[int]") -> NDArray[np.int64]:

@@ -78,3 +78,10 @@ def test_the_largest_amount_is_exact(count):
     assert skyline.least(0, FOREVER) == 1
     assert skyline.earliest(1, 0, FOREVER) == 0
     assert skyline.earliest(AMOUNT, 0, FOREVER) == count
+
+
+@pytest.mark.parametrize("beside", [0, 20])
+def test_a_sum_beyond_64_bits_is_refused_and_never_wraps_round_to_free(beside):
+    overbooked = Skyline.flat(8).plus([(0, 9, -AMOUNT), (2, 4, -1)])
+    with pytest.raises(OverflowError):
+        overbooked.plus([(1, 8, -AMOUNT), *[(20, 30, -1)] * beside])
