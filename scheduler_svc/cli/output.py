@@ -11,7 +11,6 @@ from scheduler_svc.model.codec import encode
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _UNWRAPPED_WIDTH = 10_000
-_NEVER_WRAPPED = ("Id", "Scheduling", "Start", "End")
 
 
 def printable(text: str) -> str:
@@ -24,12 +23,12 @@ def say(text: str = "") -> None:
 
 def print_json(value: object) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.format(encode(value), indent=2) + b"\n")
+    sys.stdout.buffer.write(msgspec.json.format(encode(_whole(msgspec.to_builtins(value))), indent=2) + b"\n")
     sys.stdout.buffer.flush()
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A column with nothing in it is left out. In a pipe, each row is one line."""
+    """A column with nothing in it is left out. Each row is one line, and no cell is cut."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -38,20 +37,25 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     used = [index for index in range(len(headings)) if any(row[index] for row in cells)]
     table = Table(box=None, pad_edge=False)
     for index in used:
-        table.add_column(headings[index], overflow="fold", no_wrap=headings[index] in _NEVER_WRAPPED)
+        table.add_column(headings[index])
     for row in cells:
         table.add_row(*(Text(row[index]) for index in used))
-    # Rich would rather drop a column than overflow, so a narrow terminal gets whole lines to wrap itself.
-    unwrapped = Console(width=_UNWRAPPED_WIDTH)
+    # Rich would cut cells to fit, ids too, so a narrow terminal gets whole lines to wrap itself.
+    unwrapped = Console(width=_UNWRAPPED_WIDTH, height=1, color_system=None)
     terminal = Console()
-    fits = sys.stdout.isatty() and unwrapped.measure(table).minimum + 2 * len(used) <= terminal.width
-    (terminal if fits else unwrapped).print(table)
+    if sys.stdout.isatty() and unwrapped.measure(table).maximum <= terminal.width:
+        terminal.print(table)
+        return
+    with unwrapped.capture() as captured:
+        unwrapped.print(table)
+    for line in captured.get().splitlines():
+        say(line.rstrip())
 
 
 def local_zone() -> tzinfo:
-    import pendulum
+    from pendulum.tz.local_timezone import get_local_timezone
 
-    return pendulum.local_timezone()
+    return get_local_timezone()
 
 
 def zone_name() -> str:
@@ -62,3 +66,15 @@ def zone_name() -> str:
 def _encodable(text: str) -> str:
     encoding = sys.stdout.encoding or "utf-8"
     return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _whole(value: object) -> object:
+    """The structs decode amounts as floats, but the service wrote 8, and a script may need an integer."""
+    match value:
+        case dict():
+            return {key: _whole(each) for key, each in value.items()}
+        case list():
+            return [_whole(each) for each in value]
+        case float() if value.is_integer():
+            return int(value)
+    return value

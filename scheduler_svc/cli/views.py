@@ -8,6 +8,7 @@ from scheduler_svc.client.wording import explain, spell_length, spell_moment
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.feed import PeerView
+from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.quantities import Numbers, Quantities, spell_number, to_amounts, to_numbers
 from scheduler_svc.model.resource import ResourceView
 from scheduler_svc.model.scheduling import SchedulingView
@@ -30,6 +31,8 @@ def show_result(result: CheckResult) -> None:
         verdict = "Assumed available" if result.status is Status.UNKNOWN else verdict
     say(f"{verdict}: {_window(result.start, result.end)}.")
     show_caveats(result, "Confirming evicts:")
+    if result.victims:
+        say("It books:")
     _show_plan(result.bookings)
     if result.held:
         say(f"The earlier hold stays: {_window(result.held.start, result.held.end)}.")
@@ -97,7 +100,7 @@ def show_workflow(workflow: WorkflowView) -> None:
 
 def list_schedulings(schedulings: Sequence[SchedulingView]) -> None:
     print_table(
-        ("Id", "Name", "State", "Start", "End", "Priority", "Resources"),
+        ("Id", "Name", "State", "Start", "End", "Priority", "Peers"),
         (
             (
                 each.scheduling_id,
@@ -106,7 +109,7 @@ def list_schedulings(schedulings: Sequence[SchedulingView]) -> None:
                 _moment(each.start),
                 _moment(each.end, each.start),
                 each.priority or None,
-                ", ".join(sorted({booking.resource for booking in each.bookings})),
+                ", ".join(sorted({peer_of(booking.resource) for booking in each.bookings})),
             )
             for each in sorted(schedulings, key=lambda each: each.start)
         ),
@@ -126,10 +129,10 @@ def list_resources(resources: Sequence[ResourceView]) -> None:
     rows: list[Sequence[object]] = []
     for each in resources:
         rows += [
-            (each.resource, each.kind, instance.id, _amounts(instance.capacity), _access(instance.access))
+            (each.resource, each.kind, instance.id, _amounts(instance.capacity))
             for instance in each.instances
-        ] or [(each.resource, each.kind, "none", None, None)]
-    print_table(("Resource", "Kind", "Instance", "Capacity", "Access"), rows)
+        ] or [(each.resource, each.kind, "none", None)]
+    print_table(("Resource", "Kind", "Instance", "Capacity"), rows)
 
 
 def list_workflows(workflows: Sequence[WorkflowView]) -> None:

@@ -1,6 +1,6 @@
 # By the peer that is asked. They all fit at whatever hour the demo starts.
 lyon:
-  - {name: Climate ensemble, on: lyon/cpu, demand: {cpu: 48, memory: 192Gi}, at: now, for: 30h, priority: 20}
+  - {name: Climate ensemble, on: lyon/cpu, demand: {cpu: 56, memory: 192Gi}, at: now, for: 30h, priority: 20}
   - {name: Protein folding, on: lyon/gpu, demand: {gpu: 6}, at: now, for: 5h, priority: 10}
   - {name: Survey images, on: lyon/scratch, demand: {storage: 18TB}, at: now, for: 4d}
   - {name: Student lab, on: lyon/gpu, demand: {gpu: 4}, at: tomorrow 14:00, for: 3h, priority: 80}

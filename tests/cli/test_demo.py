@@ -1,0 +1,70 @@
+"""The demo, from a built wheel and outside the checkout."""
+
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.client.served import clean_environment, started
+from tests.servers import free_port
+from tests.waiting import until
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def installed(tmp_path):
+    """The folder of a wheel's installation. Its dependencies are those of the tests."""
+    folder = tmp_path / "my programs"
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
+    subprocess.run(build, cwd=CHECKOUT, check=True, capture_output=True)
+    install = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--target", folder]
+    subprocess.run([*install, *tmp_path.glob("*.whl")], check=True, capture_output=True)
+    return folder
+
+
+def three_free_ports():
+    while True:
+        first = free_port()
+        try:
+            with ExitStack() as probes:
+                for port in range(first, first + 3):
+                    probes.enter_context(socket.create_server(("127.0.0.1", port)))
+        except OSError:
+            continue
+        return first
+
+
+def test_the_commands_that_the_demo_prints_work_as_pasted(installed, tmp_path):
+    variables = {"PYTHONPATH": str(installed), "TZ": "Asia/Tokyo"}
+    program = installed / "bin" / "scheduler-svc"
+
+    def paste(line):
+        environment = clean_environment(**variables)
+        return subprocess.run(line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    with started([program, "demo", "--port", str(three_free_ports())], tmp_path, **variables) as (
+        demo,
+        so_far,
+    ):
+        until(lambda: "Ctrl-C" in so_far(), 90)
+        ran = [paste(line) for line in so_far().splitlines() if str(program) in line]
+        demo.send_signal(signal.SIGINT)
+        assert demo.wait(30) == 0
+        assert so_far().endswith("Ctrl-C stops the demo.\n")
+
+    assert [(each.returncode, each.stderr) for each in ran] == [(0, ""), (3, ""), (0, ""), (0, ""), (0, "")]
+    resources, refused, booked, spanning, listed = (each.stdout for each in ran)
+    assert all(name in resources for name in ("lyon/gpu", "paris/gpu", "geneva/archive"))
+    assert "paris/gpu is short of 2 gpu from 10:00 to 13:37. Next slot 13:40; earliest 13:37" in refused
+    assert "13:37 to 15:37 Asia/Tokyo" in booked
+    assert all(name in spanning for name in ("Confirmed", "lyon/cpu", "paris/gpu"))
+    assert "Protein folding" in listed
+    assert paste(f"'{program}' --version").stdout.startswith("scheduler-svc 0.")
+    assert (
+        str(installed) in paste(f"'{sys.executable}' -c 'import scheduler_svc; print(scheduler_svc)'").stdout
+    )

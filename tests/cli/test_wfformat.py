@@ -1,0 +1,115 @@
+import json
+import math
+from collections import Counter
+from datetime import datetime
+from functools import cache
+from itertools import accumulate
+
+import pytest
+
+CORES = 48
+TASKS = {
+    "bacass": 11,
+    "srasearch": 22,
+    "sarek": 26,
+    "blast": 43,
+    "montage": 58,
+    "soykb": 96,
+    "1000genome": 902,
+}
+
+
+def seconds(text):
+    return int(datetime.fromisoformat(text).timestamp())
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_real_workflow_imports_and_books_on_48_cores(run, client, shared_data, tmp_path, name):
+    [source] = (shared_data / "data" / "wfformat").glob(f"{name}-*.json")
+    recorded = json.loads(source.read_bytes())["workflow"]
+    parents = {task["id"]: task["parents"] for task in recorded["specification"]["tasks"]}
+    lengths = {
+        task["id"]: max(1, math.ceil(task["runtimeInSeconds"])) for task in recorded["execution"]["tasks"]
+    }
+    path_to = cache(lambda task: lengths[task] + max(map(path_to, parents[task]), default=0))
+    client.put_resource("cpu", {"instances": [{"id": "node", "capacity": {"cpu": CORES, "memory": "256Gi"}}]})
+
+    (tmp_path / "run.json").write_text(run("import wfformat --compute local/cpu", source).out)
+    booked = run("book --json", tmp_path / "run.json").json
+
+    spans = {each["step"]: (seconds(each["start"]), seconds(each["end"])) for each in booked["bookings"]}
+    assert (booked["state"], len(spans)) == ("confirmed", TASKS[name])
+    assert {task: end - start for task, (start, end) in spans.items()} == lengths
+    assert all(spans[parent][1] <= spans[task][0] for task in parents for parent in parents[task])
+    changes = Counter()
+    for each in booked["bookings"]:
+        changes[seconds(each["start"])] += each["demand"]["cpu"]
+        changes[seconds(each["end"])] -= each["demand"]["cpu"]
+    assert max(accumulate(changes[time] for time in sorted(changes))) <= CORES
+    bound = max(*map(path_to, parents), sum(lengths.values()) / CORES)
+    assert bound <= seconds(booked["end"]) - seconds(booked["start"]) <= 1.25 * bound
+
+
+@pytest.fixture
+def recorded():
+    return {
+        "name": "Small",
+        "workflow": {
+            "specification": {
+                "tasks": [{"id": "a", "name": "same", "children": ["b"]}, {"id": "b", "name": "same"}],
+                "files": [{"id": "in", "sizeInBytes": 700}, {"id": "out", "sizeInBytes": 42}],
+            },
+            "execution": {
+                "tasks": [
+                    {"id": "b", "runtimeInSeconds": 2.1, "coreCount": 4, "memoryInBytes": 1000},
+                    {"id": "a", "runtimeInSeconds": 0},
+                ]
+            },
+        },
+    }
+
+
+@pytest.fixture
+def imported(run, tmp_path):
+    def imported(document, flags=""):
+        (tmp_path / "run.json").write_text(json.dumps(document))
+        return run(f"import wfformat --compute lyon/cpu {flags}", tmp_path / "run.json")
+
+    return imported
+
+
+def test_tasks_become_steps_and_files_become_storage(imported, recorded):
+    step = {"resource": "lyon/cpu"}
+
+    assert imported(recorded, "--storage lyon/scratch").json == {
+        "name": "Small",
+        "steps": [
+            {"id": "a", **step, "demand": {"cpu": 1}, "duration_s": 1},
+            {"id": "b", **step, "demand": {"cpu": 4, "memory": 1000}, "duration_s": 3, "after": ["a"]},
+        ],
+        "storage": [{"id": "files", "resource": "lyon/scratch", "demand": {"storage": 742}}],
+    }
+    assert imported(recorded, "--no-memory").json["steps"][1]["demand"] == {"cpu": 4}
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "cause"),
+    [
+        ("specification", {"parents": ["c"]}, "linked to 'c', which is not a task"),
+        ("specification", {"parents": ["b"]}, "cycle"),
+        ("specification", {"id": "b"}, "repeats the id 'b'"),
+        ("execution", {"id": "c"}, "Task 'b' has no run time"),
+        ("execution", {"runtimeInSeconds": -1}, "runtimeInSeconds"),
+    ],
+)
+def test_a_broken_run_is_explained(imported, recorded, part, change, cause):
+    recorded["workflow"][part]["tasks"][0] |= change
+
+    refused = imported(recorded)
+
+    assert (refused.code, refused.out) == (1, "")
+    assert cause in refused.err
+
+
+def test_an_older_format_is_named(imported):
+    assert "`schemaVersion` is 1.4" in imported({"schemaVersion": "1.4", "workflow": {"tasks": []}}).err
