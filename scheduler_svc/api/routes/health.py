@@ -1,7 +1,9 @@
-"""Probes."""
+"""Probes, and the description of the API."""
 
-from scheduler_svc.api.endpoint import Call, Routes
-from scheduler_svc.model.codec import Message
+from functools import cache
+
+from scheduler_svc.api.endpoint import Call, Document, Routes
+from scheduler_svc.model.codec import Message, encode
 from scheduler_svc.model.errors import Unavailable
 
 routes = Routes()
@@ -18,7 +20,7 @@ async def live(call: Call[None]) -> Health:
     return Health("alive", call.peer.settings.peer_id)
 
 
-@routes.add("GET /readyz", reply=Health, public=True)
+@routes.add("GET /readyz", reply=Health, public=True, errors=(503,))
 async def ready(call: Call[None]) -> Health:
     """The store and the bus answer."""
     if not call.peer.ledger.healthy:
@@ -26,3 +28,16 @@ async def ready(call: Call[None]) -> Health:
     if not call.peer.bus.connected:
         raise Unavailable("NATS is not connected")
     return Health("ready", call.peer.settings.peer_id)
+
+
+@routes.add("GET /openapi.json", media_types=("application/json",), public=True)
+async def get_openapi(call: Call[None]) -> Document:
+    """This API, as OpenAPI 3.1."""
+    return _openapi()
+
+
+@cache
+def _openapi() -> Document:
+    from scheduler_svc.api.schemas.openapi import openapi  # it imports every route, this one too
+
+    return Document(encode(openapi()), "application/json")

@@ -1,0 +1,1 @@
+"""OpenAPI, AsyncAPI and JSON Schemas, generated from the routes and the structs."""
