@@ -1,8 +1,8 @@
 """When a crontab rule matches.
 
-APScheduler's `CronTrigger` is not crontab: it counts weekdays from Monday, wants both the day of the month and
-the day of the week to match, and loses or doubles matches when clocks change. So it gets plain numbers and
-walks a clock that never changes, and pendulum places each wall time in the zone afterwards.
+APScheduler's `CronTrigger` is not crontab: it counts weekdays from Monday, wants both the day of the month
+and the day of the week to match, and loses or doubles matches when clocks change. So it gets plain numbers
+and walks a clock that never changes, and pendulum places each wall time in the zone afterwards.
 """
 
 import re
