@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from scheduler_svc.cli import apply, booking, demo, listing, serve, wfformat
+from scheduler_svc.cli import apply, booking, demo, listing, replay, serve, wfformat
 from scheduler_svc.cli.outcome import Exit, complain
 from scheduler_svc.model.errors import Misconfigured, Problem
 
@@ -29,6 +29,7 @@ program.command()(booking.confirm)
 program.command("list")(listing.list_items)
 program.command()(listing.show)
 program.command()(booking.cancel)
+program.command()(replay.replay)
 program.add_typer(importers, name="import", help="Turn another tool's file into a workflow.")
 
 

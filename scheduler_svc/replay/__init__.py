@@ -1,0 +1,1 @@
+"""A job trace, run through the planning code on a virtual clock."""
