@@ -1,0 +1,1 @@
+"""What was and will be booked, for people: calendars and the usage report."""
