@@ -155,6 +155,7 @@ class PlannerCache:
     async def _download(self, peer: str) -> None:
         known = self.peers.get(peer)
         request = SnapshotRequest(epoch=known.epoch, seq=known.seq) if known and known.epoch else None
+        asked_in = request.epoch if request else ""
         first = page = await self._link.call(peer, "snapshot", request or SnapshotRequest(), SnapshotPage)
         planner = Planner()
         while page.full:
@@ -168,6 +169,8 @@ class PlannerCache:
                 raise Invalid("The pages of a snapshot must share one `epoch` and `seq`")
 
         cached, now = self._cached(peer), self._ledger.clock()
+        if cached.epoch not in (asked_in, first.epoch, ""):
+            return  # another epoch has begun meanwhile, and this answer may be from before it
         if first.epoch == cached.epoch and first.seq < cached.seq:
             cached.resume(now)  # deltas have brought it further meanwhile
         elif first.full:
