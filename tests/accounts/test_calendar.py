@@ -131,3 +131,31 @@ async def test_another_project_sees_nothing(site):
     assert Calendar.from_ical(await calendar.feed(*outsider)).events == []
     with pytest.raises(NotFound):
         await calendar.calendar_of(*outsider, booked.scheduling_id)
+
+
+async def test_a_move_revises_the_event(site):
+    booked = await site.book(gpu=2, during="10:00-11:00")
+    [before] = await events(site)
+    await site.call("PATCH", path_of(booked), {"start": "2027-01-04T14:00:00Z"})
+    [after] = await events(site)
+    assert shown(after) == "CONFIRMED 04 14:00-15:00"
+    assert is_one_event_revised(before, after)
+
+
+async def test_each_occurrence_is_an_event_with_its_own_fate(site, federation):
+    booked = await site.book(gpu=2, during="10:00-11:00", cron="0 10 * * *", count=4)
+    before = await events(site)
+    await site.call("DELETE", path_of(booked), params={"occurrence": 1}, expect=204)
+    assert [event["status"] == "CANCELLED" for event in await events(site)] == [False, True, False, False]
+
+    await federation.at("2027-01-06 10:20")
+    await site.cancel(booked)
+    after = await events(site)
+    assert [shown(event) for event in after] == [
+        "CONFIRMED 04 10:00-11:00",
+        "CANCELLED 05 10:00-11:00",
+        "CONFIRMED 06 10:00-10:20",
+        "CANCELLED 07 10:00-11:00",
+    ]
+    assert len({event["uid"] for event in after}) == 4
+    assert all(map(is_one_event_revised, before, after))

@@ -1,0 +1,34 @@
+"""Reports."""
+
+from contextlib import suppress
+
+from litestar.datastructures import Accept
+
+from scheduler_svc.api.endpoint import Call, Document, Routes
+from scheduler_svc.model.page import Page
+from scheduler_svc.model.usage import ReportFormat, UsageQuery, UsageRow
+from scheduler_svc.scheduling.accounts.spreadsheet import to_csv
+from scheduler_svc.scheduling.accounts.usage import usage
+
+CSV = "text/csv"
+
+routes = Routes()
+
+
+@routes.add("GET /v1/reports/usage", query=UsageQuery, reply=Page[UsageRow], media_types=(CSV,))
+async def get_usage_report(call: Call[UsageQuery]) -> Page[UsageRow] | Document:
+    """Booked and available amount-hours of this peer's capacity, as JSON or CSV.
+
+    An admin sees all use, and anyone else their own project's.
+    """
+    rows = await usage(call.peer.ledger, call.caller, call.given)
+    if (call.given.format or _preferred(call.accept)) is ReportFormat.CSV:
+        return Document(to_csv(rows), CSV, "usage.csv")
+    return Page(rows)
+
+
+def _preferred(accept: str) -> ReportFormat:
+    with suppress(OverflowError):  # from a weight such as q=inf
+        if Accept(accept.lower()).best_match(["application/json", CSV]) == CSV:
+            return ReportFormat.CSV
+    return ReportFormat.JSON
