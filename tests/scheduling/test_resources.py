@@ -1,0 +1,89 @@
+"""Offering, changing and withdrawing resources."""
+
+import asyncio
+
+import pytest
+
+POOL = "/v1/resources/pool"
+
+
+def resource(*instances, buffer_s=0, **capacity):
+    return {"buffer_s": buffer_s, "instances": [{"id": name, "capacity": capacity} for name in instances]}
+
+
+def in_the_way(problem):
+    return [each["scheduling_id"] for each in problem["bookings"]]
+
+
+async def test_a_resource_is_created_replaced_and_withdrawn(lyon, paris):
+    async def status():
+        return (await paris.check(on="lyon/pool", gpu=2, during="10:00-11:00")).status
+
+    await lyon.call("PUT", POOL, resource("a", gpu=1), expect=201)
+    assert await status() == "never_fits"
+    replaced = await lyon.call("PUT", POOL, resource("a", gpu=2), expect=200)
+    assert await status() == "available"
+    await lyon.restart()
+    assert await lyon.call("GET", POOL) == replaced
+    await paris.call("GET", POOL, expect=404)
+
+    await lyon.call("DELETE", POOL, expect=204)
+    await lyon.call("GET", POOL, expect=404)
+    assert (await status(), await paris.items("/v1/resources")) == ("never_fits", [])
+
+
+async def test_amounts_come_back_as_numbers(lyon):
+    given = resource("a", cpu="2500m", memory="32GiB", storage="500GB", licence="3")
+    (instance,) = (await lyon.call("PUT", POOL, given, expect=201))["instances"]
+    assert instance["capacity"] == {"cpu": 2.5, "memory": 32 * 2**30, "storage": 500 * 10**9, "licence": 3}
+
+
+async def test_a_resource_shrinks_to_what_is_booked_and_no_further(lyon, paris):
+    await lyon.offer(gpu=8)
+    booked = await paris.book(on="lyon/pool", gpu=2, during="10:00-11:00")
+    held = await lyon.hold(gpu=2, during="10:30-11:30")
+    await lyon.book(gpu=3, during="12:00-13:00")
+
+    problem = await lyon.call("PUT", POOL, resource("a", gpu=3), expect=409)
+
+    assert (problem["code"], in_the_way(problem)) == ("busy", [booked.scheduling_id, held.scheduling_id])
+    assert (await paris.check(on="lyon/pool", gpu=8, during="14:00-15:00")).available
+    await lyon.call("PUT", POOL, resource("a", gpu=4))
+
+
+@pytest.mark.parametrize(
+    ("method", "body"),
+    [("DELETE", None), ("PUT", resource("b", gpu=1)), ("PUT", resource("a", cpu=1)), ("PUT", resource())],
+    ids=["resource", "instance", "dimension", "all instances"],
+)
+async def test_what_is_booked_cannot_be_taken_away(lyon, method, body):
+    await lyon.offer(gpu=1)
+    before, booked = await lyon.call("GET", POOL), await lyon.book(gpu=1, during="10:00-11:00")
+    assert in_the_way(await lyon.call(method, POOL, body, expect=409)) == [booked.scheduling_id]
+    assert await lyon.call("GET", POOL) == before
+    await lyon.cancel(booked)
+    await lyon.call(method, POOL, body, expect=200 if body else 204)
+
+
+async def test_a_buffer_cannot_grow_into_the_next_booking(lyon):
+    await lyon.offer(gpu=1)
+    await lyon.book(gpu=1, during="10:00-11:00")
+    await lyon.book(gpu=1, during="11:10-12:00")
+    await lyon.call("PUT", POOL, resource("a", gpu=1, buffer_s=601), expect=409)
+    await lyon.call("PUT", POOL, resource("a", gpu=1, buffer_s=600))
+
+
+async def test_finished_bookings_and_lapsed_drafts_are_not_in_the_way(federation, lyon):
+    await lyon.offer(gpu=1)
+    await lyon.book(gpu=1, during="09:00-10:00")
+    await lyon.hold(gpu=1, during="12:00-13:00")
+    federation.clock.set("10:00")
+    await lyon.call("DELETE", POOL, expect=204)
+
+
+async def test_of_a_withdrawal_and_a_simultaneous_hold_one_wins(lyon, paris):
+    await lyon.offer(gpu=1)
+    held, withdrawal = await asyncio.gather(
+        paris.hold(on="lyon/pool", during="10:00-11:00"), lyon.http.delete(POOL)
+    )
+    assert (held.status, withdrawal.status_code) in {("available", 409), ("never_fits", 204)}
