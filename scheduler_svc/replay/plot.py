@@ -57,6 +57,7 @@ def _draw_waits(axes: Axes, runs: list[Run]) -> None:
     axes.set(
         title="Waits", xlabel="Wait", ylabel="Jobs started", xlim=(0, max(60, *promised)), ylim=(0, 1.02)
     )
+    axes.minorticks_off()
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")

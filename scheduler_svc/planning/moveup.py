@@ -1,0 +1,36 @@
+"""In what order waiting schedulings are offered capacity that has come free.
+
+The service and `replay` both follow `turns`, so a change here shows in the figures of docs/replay.md.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from scheduler_svc.model.time import FOREVER
+
+
+class Waiter(Struct, frozen=True, gc=False):
+    """A `when_possible` scheduling that has not started."""
+
+    key: str
+    size: float  # amount times seconds
+    length: int
+    not_before: int
+
+
+class Turn(Struct, frozen=True, gc=False):
+    """Move this waiter to its earliest fit in [since, latest], if that is before the start that it has."""
+
+    key: str
+    since: int
+    latest: int
+
+
+def turns(waiters: Iterable[Waiter], soonest: int) -> Iterator[Turn]:
+    """Smallest first, and equals by key. Each turn is carried out before the next is looked at.
+
+    A waiter keeps its booking until it has a better one, so going last never makes it later.
+    """
+    for waiter in sorted(waiters, key=lambda waiter: (waiter.size, waiter.key)):
+        yield Turn(waiter.key, max(soonest, waiter.not_before), FOREVER - 1)
