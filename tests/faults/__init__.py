@@ -1,0 +1,1 @@
+"""Real faults under load, and an audit of the promises: `python -m tests.faults`."""

@@ -1,0 +1,89 @@
+"""The faults. Each is undone before the next of its series, but the two series overlap."""
+
+import time
+from functools import partial
+from itertools import cycle
+
+from tests.servers.process import START_TIMEOUT_S
+from tests.waiting import until
+
+LONGEST_PAUSE_S = 15  # longer than a hold, and than a coordinator has for a decision
+
+
+class Mishaps:
+    def __init__(self, cluster, seconds, random, stop):
+        self.done = []
+        self._cluster = cluster
+        self._random = random
+        self._stop = stop
+        self._pause_s = min(LONGEST_PAUSE_S, seconds / 4)
+        self._end = time.monotonic() + seconds
+        self._nats_nodes = cycle(cluster.nats.nodes)
+
+    def strike_peers(self):
+        """Every peer is both a coordinator and an owner."""
+        self._repeat([self._kill_replica, self._kill_peer, self._pause])
+
+    def strike_servers(self):
+        self._repeat([self._kill_nats_node, self._kill_primary], calm_s=5)
+
+    def _repeat(self, faults, calm_s=2):
+        """Each fault at least once, and then until the time is up."""
+        for count, fault in enumerate(cycle(self._random.sample(faults, len(faults)))):
+            if count >= len(faults) and time.monotonic() > self._end:
+                return
+            if self._stop.wait(calm_s * self._random.uniform(0.5, 1.5)):
+                return
+            self.done.append(fault())
+
+    def _kill_replica(self):
+        self._kill(self._random.choice(self._cluster.peers["lyon"]))
+        return "SIGKILL of one of two replicas"
+
+    def _kill_peer(self):
+        self._kill(*self._random.choice(list(self._cluster.peers.values())))
+        return "SIGKILL of a whole peer"
+
+    def _kill(self, *processes):
+        for process in processes:
+            assert process.process.poll() is None, (
+                f"{process.peer_id} ended by itself:\n{process.log[-3000:]}"
+            )
+            process.kill()
+        self._stop.wait(self._random.uniform(0, 2))
+        for process in processes:
+            process.launch()
+        for process in processes:
+            until(partial(_supervise, process), START_TIMEOUT_S)
+
+    def _pause(self):
+        process = self._random.choice(self._cluster.processes)
+        process.pause()
+        self._stop.wait(self._pause_s * self._random.uniform(0.4, 1))
+        process.resume()
+        return "SIGSTOP of a process"
+
+    def _kill_primary(self):
+        node = self._cluster.mongo.primary()
+        node.kill()
+        self._cluster.mongo.primary()
+        node.start()
+        return "SIGKILL of the MongoDB primary"
+
+    def _kill_nats_node(self):
+        node = next(self._nats_nodes)
+        node.kill()
+        self._stop.wait(self._random.uniform(1, 3))
+        node.start()
+        return "SIGKILL of a NATS node"
+
+
+def _supervise(process):
+    """A peer refuses to start while its store has no primary, and its supervisor tries again."""
+    try:
+        return process.ready()
+    except AssertionError:
+        if "store" not in process.log.splitlines()[-1]:
+            raise
+        process.launch()
+        return False
