@@ -77,7 +77,9 @@ async def running(
         connection = await stack.enter_async_context(contextlib.AsyncExitStack())
         connection.push_async_callback(bus.close)
         try:
-            peer = await Peer.start(settings, store, bus, clock)
+            peer = await Peer.start(
+                settings, store, bus, clock, replica=f"{socket.gethostname()}:{listener.getsockname()[1]}"
+            )
         except Unavailable as error:
             raise Misconfigured(error.detail) from None
         stack.push_async_callback(peer.close)
@@ -140,5 +142,6 @@ async def _http(peer: Peer, listener: socket.socket) -> AsyncIterator[None]:
     try:
         yield
     finally:
+        peer.events.stop_waiting()
         server.should_exit = True
         await serving

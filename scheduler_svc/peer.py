@@ -11,16 +11,22 @@ from scheduler_svc.bus.interface import Bus
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.link import Link
 from scheduler_svc.federation.publisher import Publisher
+from scheduler_svc.ledger.checkpoint import checkpoint
+from scheduler_svc.ledger.lease import RENEW_EVERY_S, Lease
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.model.time import Clock
+from scheduler_svc.scheduling.changes import Changes
 from scheduler_svc.scheduling.checking.lookout import Lookout
 from scheduler_svc.scheduling.checks import Checks
 from scheduler_svc.scheduling.coordination.coordinator import Coordinator
 from scheduler_svc.scheduling.coordination.messenger import Messenger
+from scheduler_svc.scheduling.events import Events
 from scheduler_svc.scheduling.holds import Holds
+from scheduler_svc.scheduling.policy import Quotas, Windows
 from scheduler_svc.scheduling.retirement import retire_finished
 from scheduler_svc.scheduling.schedulings import Schedulings, advance_due
 from scheduler_svc.scheduling.site import Site, expire_due
+from scheduler_svc.scheduling.waiting import Waiting
 from scheduler_svc.scheduling.workflows import Workflows
 from scheduler_svc.settings import Settings
 from scheduler_svc.store.interface import Store
@@ -35,28 +41,37 @@ class Chore(Struct, frozen=True):
 
 
 class Peer:
-    def __init__(self, settings: Settings, ledger: Ledger, bus: Bus, random: Random) -> None:
+    def __init__(self, settings: Settings, ledger: Ledger, bus: Bus, random: Random, replica: str) -> None:
         self.settings = settings
         self.ledger = ledger
         self.bus = bus
         self.background = Background()
+        self.lease = Lease(ledger.store, replica, ledger.clock)
 
         link = Link(bus, settings)
         self.cache = PlannerCache(ledger, link, self.background, settings)
         self._publisher = Publisher(ledger, link, random)
         self._messenger = Messenger(ledger, link, self.cache, self.background)
         coordinator = Coordinator(ledger, self._messenger)
-        lookout = Lookout(self.cache, settings)
+        lookout = Lookout(ledger, self.cache, settings)
         holds = Holds(ledger, coordinator, lookout, settings, random)
 
         self.site = Site(ledger, self.cache, self._messenger)
         self.workflows = Workflows(ledger)
         self.schedulings = Schedulings(ledger, coordinator)
         self.checks = Checks(ledger, self.workflows, self.schedulings, lookout, holds, settings)
+        self.changes = Changes(ledger, self.schedulings, coordinator, lookout, random)
+        self.quotas = Quotas(ledger)
+        self.maintenance = Windows(ledger, self._messenger)
+        self.events = Events(ledger, bus, self.lease, self.background)
+        waiting = Waiting(ledger, self.cache, self.changes, self.lease, self.background, settings)
         self.chores = [
+            Chore("lease", RENEW_EVERY_S, self.lease.renew),
             Chore("heartbeat", settings.heartbeat_s, self._publisher.heartbeat),
             Chore("sweep", 1, self._sweep),
-            Chore("retire", 5, lambda: retire_finished(ledger)),
+            Chore("waiting", 1, waiting.wake),
+            Chore("events", 1, self.events.deliver),
+            Chore("retire", 5, self._retire),
         ]
 
     @classmethod
@@ -67,10 +82,16 @@ class Peer:
         bus: Bus,
         clock: Clock = time.time,
         random: Random | None = None,
+        replica: str | None = None,
     ) -> "Peer":
-        """Load the ledger and join the federation. The caller runs the chores, and closes store and bus."""
+        """Load the ledger and join the federation. The caller runs the chores, and closes store and bus.
+
+        A `replica` that comes back under the same name need not wait for its own lease to run out.
+        """
         random = random or SystemRandom()
-        peer = cls(settings, await Ledger.open(store, settings.peer_id, clock, random), bus, random)
+        ledger = await Ledger.open(store, settings.peer_id, clock, random)
+        peer = cls(settings, ledger, bus, random, replica or f"{random.getrandbits(48):012x}")
+        await peer.lease.renew()
         await peer._publisher.start()
         await peer._messenger.start()
         await peer.cache.start()
@@ -86,9 +107,15 @@ class Peer:
     async def close(self) -> None:
         await self.background.close()
         await self.ledger.close()
+        await self.lease.release()
 
     async def _sweep(self) -> None:
         await self.ledger.refresh()
         await expire_due(self.ledger)
         await advance_due(self.ledger)
         await self._messenger.repeat()
+
+    async def _retire(self) -> None:
+        if self.lease.held:
+            await retire_finished(self.ledger)
+            await checkpoint(self.ledger, self.settings.snapshot_after)

@@ -28,6 +28,7 @@ class Settings(Input, frozen=True, kw_only=True):
     heartbeat_s: Period = 5
     stale_after_s: Period = 30
     peer_timeout_s: Period = 2
+    snapshot_after: Annotated[int, Meta(ge=1)] = 5_000  # changes of records
 
     @property
     def store_url(self) -> str:

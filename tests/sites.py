@@ -98,6 +98,14 @@ class Site:
         response = await self.http.put(f"/v1/resources/{resource_id}", json={"instances": listed, **fields})
         assert response.is_success, response.text
 
+    async def put(self, path, **body):
+        response = await self.http.put(path, json=body)
+        assert response.is_success, response.text
+        return response.json()
+
+    async def grant_priority(self):
+        await self.put("/v1/quotas/priority", subject="peers", max_priority=100)
+
     def request(self, *, on=None, steps=None, during=None, **fields):
         """A check's body: `steps`, or else one step with the given amounts on each resource of `on`."""
         demand = _take_amounts(fields)
@@ -122,6 +130,12 @@ class Site:
 
     async def get(self, scheduling):
         return convert(await self.call("GET", path_of(scheduling)), SchedulingView)
+
+    async def change(self, scheduling, *, expect=200, **times):
+        """The changed scheduling, or with `expect`, the problem."""
+        body = {name: iso(time) for name, time in times.items()}
+        reply = await self.call("PATCH", path_of(scheduling), body, expect=expect)
+        return convert(reply, SchedulingView) if expect == 200 else reply
 
     async def cancel(self, scheduling):
         await self.call("DELETE", path_of(scheduling), expect=204)

@@ -19,6 +19,7 @@ class Call(Struct, Generic[B], frozen=True):
     id: str  # the one in the path, if any
     given: B  # the body, or for a route without one, the query
     key: str | None  # the idempotency key
+    accept: str = ""  # the Accept header
 
 
 class Put(Struct, frozen=True):

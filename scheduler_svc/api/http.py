@@ -62,7 +62,8 @@ async def _call(peer: Peer, endpoint: Endpoint, request: AnyRequest) -> Call[Any
     else:
         given = _query(request.scope["query_string"], endpoint.query) if endpoint.query else None
     key = headers.get(b"idempotency-key", b"").decode("latin-1")
-    return Call(peer, caller, path_id and require_id(path_id, "id"), given, key)
+    accept = headers.get(b"accept", b"").decode("latin-1")
+    return Call(peer, caller, path_id and require_id(path_id, "id"), given, key, accept)
 
 
 def _query(query: bytes, into: Any) -> Any:

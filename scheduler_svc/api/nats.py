@@ -9,10 +9,10 @@ from msgspec import Struct, structs
 from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.check import CheckRequest, CheckResult
-from scheduler_svc.model.codec import Input, decode, encode
+from scheduler_svc.model.codec import decode, encode
 from scheduler_svc.model.errors import NotFound, Problem, TooLarge
 from scheduler_svc.model.names import Id, Label, require_id
-from scheduler_svc.model.scheduling import ConfirmRequest, SchedulingView
+from scheduler_svc.model.scheduling import CancelQuery, ConfirmRequest, SchedulingView
 from scheduler_svc.peer import Peer
 
 log = structlog.get_logger()
@@ -30,7 +30,7 @@ class ConfirmCall(ConfirmRequest, frozen=True, kw_only=True):
     idempotency_key: Label | None = None
 
 
-class CancelCall(Input, frozen=True, kw_only=True):
+class CancelCall(CancelQuery, frozen=True, kw_only=True):
     scheduling_id: Id
 
 
@@ -53,7 +53,7 @@ async def _confirm(peer: Peer, caller: Caller, call: ConfirmCall) -> SchedulingV
 
 async def _cancel(peer: Peer, caller: Caller, call: CancelCall) -> Cancelled:
     """Drop a hold, cancel a scheduling, or release a running one from now."""
-    await peer.schedulings.cancel(caller, call.scheduling_id)
+    await peer.schedulings.cancel(caller, call.scheduling_id, call.occurrence)
     return Cancelled()
 
 

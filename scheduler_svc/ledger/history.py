@@ -53,12 +53,17 @@ async def recall(ledger: Ledger, table: Table[R], key: str) -> R | None:
     return msgspec.json.decode(found.data, type=table.kind) if found else None
 
 
-async def browse(ledger: Ledger, table: Table[R], search: Search) -> AsyncIterator[tuple[str, R]]:
-    """All archived records that match, fetched `search.limit` at a time."""
+async def search(ledger: Ledger, table: Table[R], wanted: Search) -> list[tuple[str, R]]:
+    found = await ledger.store.search(wanted)
+    return [(each.key, msgspec.json.decode(each.data, type=table.kind)) for each in found]
+
+
+async def browse(ledger: Ledger, table: Table[R], wanted: Search) -> AsyncIterator[tuple[str, R]]:
+    """All archived records that match, fetched `wanted.limit` at a time."""
     while True:
-        found = await ledger.store.search(search)
-        for each in found:
-            yield each.key, msgspec.json.decode(each.data, type=table.kind)
-        if len(found) < search.limit:
+        found = await search(ledger, table, wanted)
+        for pair in found:
+            yield pair
+        if len(found) < wanted.limit:
             return
-        search = structs.replace(search, after=found[-1].key)
+        wanted = structs.replace(wanted, after=found[-1][0])

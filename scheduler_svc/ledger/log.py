@@ -59,7 +59,7 @@ class Ledger:
         self.state = Committed(self.peer_id)
         self.seq = 0
         self.healthy = True
-        self.snapshot_seq = 0
+        self.unsaved_changes = 0  # since the last snapshot that this replica has loaded or saved
         self.listeners: list[Callable[[Commit], None]] = []
         self._random = random
         self._working = Transaction(self.peer_id)
@@ -243,13 +243,14 @@ class Ledger:
         state, working = Committed(self.peer_id), Transaction(self.peer_id)
         changes = [change for part in snapshot.parts for change in entries.unpack(part, state)]
         working.apply(changes)
-        self.state, self._working, self.snapshot_seq = state, working, snapshot.seq
+        self.state, self._working = state, working
         self._announce(snapshot.seq, changes, full=True)
         return True
 
     def _announce(self, seq: int, changes: list[Change], *, own: bool = False, full: bool = False) -> None:
         self.state.apply(changes)
         self.seq = seq
+        self.unsaved_changes = 0 if full else self.unsaved_changes + len(changes)
         self._changed.set()
         self._changed = asyncio.Event()
         if self.listeners:

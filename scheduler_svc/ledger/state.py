@@ -6,6 +6,9 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from sortedcontainers import SortedList
 
+from scheduler_svc.ledger.allowances import Allowance
+from scheduler_svc.ledger.records.maintenance import StoredMaintenance
+from scheduler_svc.ledger.records.quota import StoredQuota
 from scheduler_svc.ledger.records.record import Record
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.records.share import Share
@@ -60,12 +63,16 @@ class State:
         self.peer_id = peer_id
         self.tables: dict[str, Table[Any]] = {}
         self.resources = Table(self, "resources", StoredResource)
+        self.withdrawn = Table(self, "withdrawn", StoredResource)  # kept for their former capacities
+        self.maintenance = Table(self, "maintenance", StoredMaintenance)
+        self.quotas = Table(self, "quotas", StoredQuota)
         self.shares = Table(self, "shares", Share)  # by group
         self.workflows = Table(self, "workflows", StoredWorkflow)  # by PROJECT/ID
         self.schedulings = Table(self, "schedulings", Scheduling)
         self.keys = Table(self, "keys", UsedKey)  # by PROJECT/KEY
         self.events = Table(self, "events", StoredEvent)
         self.counters = Table(self, "counters", Counter)
+        self.allowances: dict[str, Allowance] = {}  # by quota
 
     def write(self, change: Change) -> None:
         raise TypeError("State is changed by commands, through their transaction")
@@ -76,6 +83,20 @@ class State:
                 self.tables[change.table].records.pop(change.key, None)
             else:
                 self.tables[change.table].records[change.key] = change.new
+        if self.allowances or self.quotas:
+            self._recount_quotas(changes)
+
+    def _recount_quotas(self, changes: list[Change]) -> None:
+        for change in changes:
+            if change.table == self.quotas.name:
+                self.allowances.pop(change.key, None)
+        before = [change.old for change in changes if isinstance(change.old, Share)]
+        after = [change.new for change in changes if isinstance(change.new, Share)]
+        for allowance in self.allowances.values():
+            allowance.follow(before, after)
+        for change in changes:
+            if isinstance(change.new, StoredQuota) and change.new.max_concurrent:
+                self.allowances[change.key] = Allowance(self.peer_id, change.new, self.shares.values())
 
 
 class Committed(State):

@@ -55,8 +55,8 @@ class Conflict(Message, frozen=True, kw_only=True):
     resource: str
     instance: str
     dimension: str
-    needed: float
-    free: float
+    needed: int | float
+    free: int | float
     start: datetime
     end: datetime | None = None
     cause: Cause

@@ -50,7 +50,7 @@ def convert(value: Any, into: type[T], *, ignore_unknown: bool = False, from_tex
     """Validate plain data. With `from_text`, as for a query string, "5" passes for 5."""
     try:
         shape = _shape(into)  # type: ignore[arg-type]
-        return msgspec.convert(_tidy(value, shape, ignore_unknown), into, strict=not from_text)
+        return msgspec.convert(_tidy(value, shape, ignore_unknown), into, strict=not from_text, str_keys=True)
     except msgspec.ValidationError as error:
         raise Invalid(_reword(str(error))) from None
 
@@ -85,7 +85,9 @@ def _reword(message: str) -> str:
     cause, place = placed.groups() if placed else (message, "")
     if "timezone component" in cause:
         cause = "A time needs an offset, as in 2027-01-04T09:00:00Z or 2027-01-04T10:00:00+01:00"
-    elif "matching regex" in cause and "/[A-Za-z0-9_-]" in cause:
+    elif "matching regex '^((project" in cause:
+        cause = "A subject is `project:NAME`, `peer:NAME` or `peers`"
+    elif "matching regex '^([A-Za-z0-9_-]" in cause:
         cause = "A resource is named PEER/RESOURCE, each of letters, digits, `-` and `_`"
     elif "matching regex '^[A-Za-z0-9_-]" in cause:
         cause = "An id is 1 to 128 letters, digits, `-` or `_`"

@@ -2,9 +2,13 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta
 
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.codec import Message
+from scheduler_svc.model.page import Paging
 
 
 class EventType(StrEnum):
@@ -32,3 +36,22 @@ class Event(Message, frozen=True, kw_only=True):
     start: datetime
     end: datetime | None = None
     bookings: list[BookingView] = []
+
+
+class EventQuery(Paging, frozen=True, kw_only=True):
+    """`cursor` is the id of the last event seen, or `now`. With `wait_s`, an empty page waits for one."""
+
+    wait_s: Annotated[float, Meta(ge=0, le=60)] = 0
+
+
+class CloudEvent(Message, frozen=True, kw_only=True, omit_defaults=False):
+    """An event on NATS. It may arrive twice, with the same `source` and `id`."""
+
+    specversion: str = "1.0"
+    id: str
+    source: str
+    type: str
+    subject: str
+    time: datetime
+    datacontenttype: str = "application/json"
+    data: Event

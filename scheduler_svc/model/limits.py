@@ -12,3 +12,4 @@ PAGE = 1_000
 AMOUNT = 2**63 - 1
 DURATION_S = 10 * 366 * 86_400
 HOLD_TTL_S = 86_400
+PAST_S = 60  # by which a start may lie behind

@@ -14,6 +14,9 @@ ANY_PEER = "*"
 # `$` also matches before a final newline, which the look-ahead rules out.
 Id = Annotated[str, Meta(pattern=rf"^{_ID}$(?!\n)")]
 ResourceName = Annotated[str, Meta(pattern=rf"^({_ID}|\*)/{_ID}$(?!\n)", description="PEER/RESOURCE")]
+OwnResource = Annotated[
+    str, Meta(pattern=rf"^({_ID}/)?{_ID}$(?!\n)", description="RESOURCE, or PEER/RESOURCE of this peer")
+]
 Text = Annotated[str, Meta(max_length=limits.TEXT)]
 Label = Annotated[str, Meta(min_length=1, max_length=limits.TEXT)]
 Priority = Annotated[int, Meta(ge=0, le=100)]
@@ -29,3 +32,16 @@ def require_id(text: str, field: str) -> str:
 
 def peer_of(resource: str) -> str:
     return resource.partition("/")[0]
+
+
+def with_peer(resource: str, peer: str) -> str:
+    """The name with `peer` in place of `*`."""
+    return peer + resource[1:] if resource.startswith(ANY_PEER) else resource
+
+
+def own_resource(name: str, peer_id: str) -> str:
+    """The id in a name that may have this peer before it."""
+    peer, _, resource_id = name.rpartition("/")
+    if peer not in ("", peer_id):
+        raise Invalid(f"`resource` is {name}, but this peer is {peer_id}, and decides only over its own")
+    return resource_id

@@ -14,7 +14,7 @@ from scheduler_svc.model.errors import Invalid
 Dimension = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_./-]*$(?!\n)", max_length=128)]
 Quantity = int | float | Annotated[str, Meta(max_length=64)]
 Quantities = Annotated[dict[Dimension, Quantity], Meta(max_length=limits.DIMENSIONS)]
-Numbers = dict[str, float]
+Numbers = dict[str, int | float]
 Amounts = dict[str, int]
 
 BYTE_DIMENSIONS = ("memory", "storage")

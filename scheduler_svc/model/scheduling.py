@@ -67,6 +67,12 @@ class ChangeRequest(Input, frozen=True, kw_only=True):
     end: Time | None = None
 
 
+class CancelQuery(Input, frozen=True, kw_only=True):
+    """With `occurrence`, only that one of a series is cancelled."""
+
+    occurrence: Annotated[int, Meta(ge=0)] | None = None
+
+
 class Period(Paging, frozen=True, kw_only=True):
     since: Time | None = field(default=None, name="from")
     until: Time | None = field(default=None, name="to")

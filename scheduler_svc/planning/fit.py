@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from scheduler_svc.model.check import Cause
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.time import FOREVER, later
-from scheduler_svc.planning.profile import Load, peak, widest
+from scheduler_svc.planning.profile import Load, negated, peak, widest
 from scheduler_svc.planning.skyline import Skyline
 
 MOST_SHORTAGES = 50  # reported for one dimension of one instance
@@ -29,6 +29,9 @@ class Room(Struct, frozen=True, kw_only=True):
 
     def plus(self, load: Load) -> "Room":
         return structs.replace(self, free=raised(self.free, load))
+
+    def minus(self, load: Load) -> "Room":
+        return self.plus({dimension: negated(profile) for dimension, profile in load.items()})
 
 
 class Need:

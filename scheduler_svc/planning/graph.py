@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.names import with_peer
 from scheduler_svc.model.quantities import Amounts, to_amounts
 from scheduler_svc.model.workflow import Step, Storage, Workflow
 
@@ -45,12 +46,7 @@ def read_workflow(workflow: Workflow) -> Graph:
     storage = [
         _task(item, f"storage[{index}]", "used_by", numbers, 0) for index, item in enumerate(workflow.storage)
     ]
-    largest: dict[str, Amounts] = {}
-    for task in steps + storage:
-        most = largest.setdefault(task.resource, {})
-        for dimension, amount in task.demand.items():
-            if amount > most.get(dimension, 0):
-                most[dimension] = amount
+    largest = _largest(steps + storage)
     if len(largest) > limits.RESOURCES:
         raise Invalid(f"`steps` and `storage` name more than {limits.RESOURCES} resources")
     successors: list[list[int]] = [[] for _ in steps]
@@ -65,6 +61,25 @@ def read_workflow(workflow: Workflow) -> Graph:
         tails=_tails(steps, successors),
         largest=largest,
     )
+
+
+def on_peer(graph: Graph, peer: str) -> Graph:
+    """The graph with this peer in place of every `*`."""
+    steps, storage = (
+        [structs.replace(task, resource=with_peer(task.resource, peer)) for task in tasks]
+        for tasks in (graph.steps, graph.storage)
+    )
+    return structs.replace(graph, steps=steps, storage=storage, largest=_largest(steps + storage))
+
+
+def _largest(tasks: list[Task]) -> dict[str, Amounts]:
+    largest: dict[str, Amounts] = {}
+    for task in tasks:
+        most = largest.setdefault(task.resource, {})
+        for dimension, amount in task.demand.items():
+            if amount > most.get(dimension, 0):
+                most[dimension] = amount
+    return largest
 
 
 def _numbered(items: Sequence[Step | Storage], field: str) -> dict[str, int]:

@@ -7,10 +7,11 @@ from msgspec import Struct, structs
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.names import ANY_PEER, peer_of
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fit import Need, Room, lacking
-from scheduler_svc.planning.graph import UNTIMED, Graph
+from scheduler_svc.planning.graph import UNTIMED, Graph, on_peer
 from scheduler_svc.planning.layout import lay_out
 from scheduler_svc.planning.profile import footprint
 
@@ -68,7 +69,16 @@ class Layouts:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self.anywhere = [name[2:] for name in graph.largest if peer_of(name) == ANY_PEER]  # resource ids
         self._plans: dict[object, Plan] = {}
+        self._on_peer: dict[str, Layouts] = {}
+
+    def on_peer(self, peer: str) -> "Layouts":
+        if peer not in self._on_peer:
+            if len(self._on_peer) * len(self.graph.steps) >= 10 * limits.STEPS:
+                self._on_peer.clear()
+            self._on_peer[peer] = Layouts(on_peer(self.graph, peer))
+        return self._on_peer[peer]
 
     def unlimited(self) -> Plan:
         return self._plan({})

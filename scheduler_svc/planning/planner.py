@@ -16,6 +16,7 @@ class Planner:
     def __init__(self) -> None:
         self.offers: dict[str, Offer] = {}
         self.bookings: dict[str, Booking] = {}
+        self.freed = 0  # rises whenever capacity may have come free
         self._instances: dict[Place, InstancePlanner] = {}
         self._deadlines: SortedList[tuple[int, str]] = SortedList()
 
@@ -34,6 +35,7 @@ class Planner:
 
     def apply(self, delta: Delta) -> None:
         changes: dict[Place, tuple[list[Booking], list[Booking]]] = defaultdict(lambda: ([], []))
+        self.freed += bool(delta.offers)
         for resource_id, offer in delta.offers.items():
             if former := self.offers.pop(resource_id, None):
                 changes.update({(resource_id, instance): ([], []) for instance in former.capacities})
@@ -44,6 +46,7 @@ class Planner:
         for booking_id, new in delta.bookings.items():
             if old := self.bookings.pop(booking_id, None):
                 changes[old.resource_id, old.instance][0].append(old)
+                self.freed += not new or _extent(old) != _extent(new)
                 if old.expires_at is not None:
                     self._deadlines.remove((old.expires_at, booking_id))
             if new:
@@ -65,3 +68,7 @@ class Planner:
         instance.update(removed, added)
         if instance_id not in offer.capacities and not instance.bookings:
             del self._instances[place]
+
+
+def _extent(booking: Booking) -> tuple[object, ...]:
+    return booking.resource_id, booking.instance, booking.start, booking.end, booking.demand

@@ -9,7 +9,7 @@ from heapq import heappop, heappush
 from itertools import pairwise
 
 from scheduler_svc.model.quantities import Amounts
-from scheduler_svc.model.time import FOREVER
+from scheduler_svc.model.time import FOREVER, later
 
 Piece = tuple[int, int, int]
 Profile = list[Piece]
@@ -53,6 +53,10 @@ def envelope(pieces: list[Piece]) -> Profile:
 
 def negated(pieces: Iterable[Piece]) -> list[Piece]:
     return [(start, end, -amount) for start, end, amount in pieces]
+
+
+def shifted(load: Load, by: int) -> Load:
+    return {name: [(start + by, later(end, by), n) for start, end, n in each] for name, each in load.items()}
 
 
 def merge(loads: list[Load], how: Callable[[list[Piece]], Profile]) -> Load:

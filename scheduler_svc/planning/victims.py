@@ -6,7 +6,7 @@ from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.time import later
 from scheduler_svc.planning.fit import fits
 from scheduler_svc.planning.instance import InstancePlanner
-from scheduler_svc.planning.profile import Load, negated
+from scheduler_svc.planning.profile import Load
 from scheduler_svc.planning.search import Option
 
 
@@ -45,7 +45,7 @@ def choose_victims(
 
     victims: list[Booking] = []
     for lot, load in reversed(list(zip(lots, taken, strict=False))):
-        spared = room.plus({dimension: negated(profile) for dimension, profile in load.items()})
+        spared = room.minus(load)
         if fits(spared, need, start):
             room = spared
         else:

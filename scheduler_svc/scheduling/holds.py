@@ -1,7 +1,8 @@
-"""Holding what a check found. The cache may be behind, so an owner's refusal means planning again."""
+"""Holding what a check found."""
 
 import asyncio
 import contextlib
+from functools import partial
 from random import Random
 from weakref import WeakValueDictionary
 
@@ -13,9 +14,8 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckResult, Span, Status
-from scheduler_svc.model.errors import Problem, Unavailable
+from scheduler_svc.model.errors import Problem
 from scheduler_svc.model.names import peer_of
-from scheduler_svc.model.protocol import Outcome
 from scheduler_svc.model.time import to_time
 from scheduler_svc.planning.plan import Layouts
 from scheduler_svc.scheduling.checking.finding import Finding
@@ -23,11 +23,11 @@ from scheduler_svc.scheduling.checking.lookout import Lookout
 from scheduler_svc.scheduling.checking.question import Question
 from scheduler_svc.scheduling.coordination import steps
 from scheduler_svc.scheduling.coordination.coordinator import Coordinator, Decision, require_decided
+from scheduler_svc.scheduling.coordination.pursuit import pursue
 from scheduler_svc.scheduling.keys import Key
 from scheduler_svc.scheduling.schedulings import require_held, visible
 from scheduler_svc.settings import Settings
 
-TRIES = 30
 SHORTEST_HOLD_S = 5  # even where the ASAP buffer is set to less
 
 
@@ -105,33 +105,21 @@ class Holds:
         return self._queues.setdefault(frozenset(layouts.graph.largest), asyncio.Lock())
 
     async def _pursue(self, order: _Order, question: Question) -> CheckResult:
-        obstacle = "the planners kept changing"
-        for tried in range(TRIES):
-            finding = await self._look(order.layouts, question)
-            if finding.status is not Status.AVAILABLE:
-                return await self._decline(order, finding.result(question, available=False))
-            result = finding.result(question, available=True)
-            decision = await self._try(order, self._attempt(order, question, finding), result)
-            if decision.agreed:
-                return _held(result, decision.record)
-            if decision.objector and not decision.objection:
-                unknown = finding.without_answer_from(decision.objector)
-                return await self._decline(order, unknown.result(question, available=False))
-            if decision.objection:
-                obstacle = f"{decision.objector} refused: {decision.objection.detail}"
-                if decision.objection.outcome is Outcome.EXPIRED:
-                    break
-            await asyncio.sleep(self._random.uniform(0, 0.005 * tried))
-        raise Unavailable(f"The capacity could not be held, as {obstacle}")
+        result: CheckResult
 
-    async def _look(self, layouts: Layouts, question: Question) -> Finding:
-        """A refusal is checked against what other replicas have written."""
-        seq, finding = self._ledger.seq, await self._lookout.look(layouts, question)
-        if finding.status not in (Status.AVAILABLE, Status.UNKNOWN):
-            await self._ledger.refresh()
-            if self._ledger.seq > seq:
-                return await self._lookout.look(layouts, question)
-        return finding
+        async def take(finding: Finding) -> Decision:
+            nonlocal result
+            result = finding.result(question, available=True)
+            return await self._try(order, self._attempt(order, question, finding), result)
+
+        look = partial(self._lookout.look, order.layouts)
+        outcome = await pursue(self._ledger, self._random, question, look, take)
+        if isinstance(outcome, Finding) and outcome.status is Status.UNKNOWN and order.layouts.anywhere:
+            # The cache now doubts the peer that kept silent, so another may be chosen.
+            outcome = await pursue(self._ledger, self._random, question, look, take)
+        if isinstance(outcome, Finding):
+            return await self._decline(order, outcome.result(question, available=False))
+        return _held(result, outcome)
 
     def _attempt(self, order: _Order, question: Question, finding: Finding) -> Attempt:
         now, ttl = self._ledger.now(), self._settings.hold_ttl

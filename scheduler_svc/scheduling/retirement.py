@@ -8,7 +8,7 @@ from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.share import Share
 from scheduler_svc.ledger.state import Transaction
-from scheduler_svc.scheduling.checking.question import PAST_S
+from scheduler_svc.model.limits import PAST_S
 from scheduler_svc.scheduling.views import span_of
 
 AT_ONCE = 2_000
@@ -17,6 +17,7 @@ AT_ONCE = 2_000
 async def retire_finished(ledger: Ledger) -> None:
     await _retire_schedulings(ledger)
     await _retire_shares(ledger)
+    await _retire_maintenance(ledger)
     keys = ledger.state.keys
     await history.retire(
         ledger, keys, dict(islice(ledger.state.due(keys, ledger.now()).items(), AT_ONCE)), []
@@ -55,6 +56,16 @@ async def _retire_shares(ledger: Ledger) -> None:
         for span in [(min(each.start for each in booked), max(each.end for each in booked))]
     ]
     await history.retire(ledger, table, finished, kept)
+
+
+async def _retire_maintenance(ledger: Ledger) -> None:
+    table = ledger.state.maintenance
+    over = ledger.state.due(table, ledger.now())
+    kept = [
+        history.archived(table, f"{key}-{window.end}", window, (window.start, window.end), "")
+        for key, window in over.items()
+    ]
+    await history.retire(ledger, table, over, kept)
 
 
 def _needed_until(ledger: Ledger, share: Share) -> int:

@@ -9,7 +9,7 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable
 from scheduler_svc.model.page import Page
-from scheduler_svc.model.protocol import Outcome
+from scheduler_svc.model.protocol import Cut, Outcome
 from scheduler_svc.model.scheduling import ConfirmRequest, SchedulingFilter, SchedulingView, State
 from scheduler_svc.model.time import spell_time
 from scheduler_svc.scheduling.coordination import steps
@@ -92,16 +92,20 @@ class Schedulings:
             raise _not_confirmed(decision)
         return self.view(decision.record)
 
-    async def cancel(self, caller: Caller, scheduling_id: str) -> None:
+    async def cancel(self, caller: Caller, scheduling_id: str, occurrence: int | None = None) -> None:
         def begin(tx: Transaction, record: Scheduling | None) -> Decision:
             record = visible(caller, scheduling_id, record)
-            if record.awaits_rebooking or not (record.ended or record.state is State.COMPLETED):
+            if occurrence is not None:
+                record = _cancel_occurrence(tx, record, occurrence)
+            elif record.awaits_rebooking or not (record.ended or record.state is State.COMPLETED):
                 record = steps.end(tx, record, State.CANCELLED)
             return Decision(record, agreed=True)
 
         try:
             await self._coordinator.agree(scheduling_id, begin)
-        except NotFound:
+        except NotFound as missing:
+            if missing.code != NotFound.code:
+                raise
             await self.record(caller, scheduling_id)
 
 
@@ -125,6 +129,19 @@ def require_held(record: Scheduling) -> None:
         raise Refused("The scheduling has been preempted. Check again for a new hold")
     if record.state is not State.HELD:
         raise Refused(f"The scheduling is {record.state}, not held", code="not_held")
+
+
+def _cancel_occurrence(tx: Transaction, record: Scheduling, occurrence: int) -> Scheduling:
+    if all(booking.occurrence != occurrence for booking in record.attempt.bookings):
+        raise NotFound(f"The scheduling {record.id} has no occurrence {occurrence}", code="no_occurrence")
+    require_decided(record)
+    if record.state is State.HELD:
+        raise Refused(
+            "Confirm the series first, or check again without this occurrence", code="not_confirmed"
+        )
+    if not any(booking.occurrence == occurrence and booking.end > tx.now for booking in record.standing()):
+        return record
+    return steps.end_occurrence(tx, record, occurrence, Cut(at=tx.now, state=State.CANCELLED))
 
 
 def _not_confirmed(decision: Decision) -> Problem:

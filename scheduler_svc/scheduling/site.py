@@ -6,7 +6,7 @@ from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.owner import resources, shares
-from scheduler_svc.ledger.records.share import Share, share_key
+from scheduler_svc.ledger.records.share import Share
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState, BookingView
 from scheduler_svc.model.caller import Caller, Role
@@ -99,9 +99,7 @@ class Site:
             booking = tx.planner.bookings.get(booking_id)
             if not booking or booking.maintenance:
                 raise NotFound(f"There is no live booking {booking_id} on {tx.peer_id}")
-            # Its other generations go too, or a change in flight would bring it back.
-            same = [b for b in tx.shares[share_key(booking)].bookings if b.occurrence == booking.occurrence]
-            shares.evict(tx, same, tx.now)
+            shares.preempt(tx, [booking])
 
         await self._ledger.execute(command)
         await self._messenger.report_news()

@@ -1,5 +1,9 @@
 """Every HTTP route. Handlers only pass a decoded call on to the peer."""
 
-from scheduler_svc.api.routes import health, schedulings, site, workflows
+from scheduler_svc.api.routes import calendars, health, policy, reports, schedulings, site, workflows
 
-ENDPOINTS = [*site.routes, *workflows.routes, *schedulings.routes, *health.routes]
+ENDPOINTS = [
+    endpoint
+    for module in (workflows, schedulings, calendars, site, policy, reports, health)
+    for endpoint in module.routes
+]

@@ -1,8 +1,15 @@
-"""Schedulings."""
+"""Schedulings, and their events."""
 
 from scheduler_svc.api.endpoint import Call, Routes
+from scheduler_svc.model.events import Event, EventQuery
 from scheduler_svc.model.page import Page
-from scheduler_svc.model.scheduling import ConfirmRequest, SchedulingFilter, SchedulingView
+from scheduler_svc.model.scheduling import (
+    CancelQuery,
+    ChangeRequest,
+    ConfirmRequest,
+    SchedulingFilter,
+    SchedulingView,
+)
 
 routes = Routes()
 
@@ -25,7 +32,19 @@ async def list_schedulings(call: Call[SchedulingFilter]) -> Page[SchedulingView]
     return await call.peer.schedulings.list(call.caller, call.given)
 
 
-@routes.add("DELETE /v1/schedulings/{id}")
-async def cancel(call: Call[None]) -> None:
-    """Drop a hold, cancel a scheduling, or release a running one from now."""
-    await call.peer.schedulings.cancel(call.caller, call.id)
+@routes.add("PATCH /v1/schedulings/{id}", body=ChangeRequest, reply=SchedulingView, errors=(409,))
+async def change(call: Call[ChangeRequest]) -> SchedulingView:
+    """Extend, shorten or move a scheduling, on all of its peers or on none."""
+    return await call.peer.changes.change(call.caller, call.id, call.given)
+
+
+@routes.add("DELETE /v1/schedulings/{id}", query=CancelQuery, errors=(409,))
+async def cancel(call: Call[CancelQuery]) -> None:
+    """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now."""
+    await call.peer.schedulings.cancel(call.caller, call.id, call.given.occurrence)
+
+
+@routes.add("GET /v1/events", query=EventQuery, reply=Page[Event])
+async def list_events(call: Call[EventQuery]) -> Page[Event]:
+    """The project's events after a cursor, oldest first. An admin gets all, other peers' bookings too."""
+    return await call.peer.events.read(call.caller, call.given)

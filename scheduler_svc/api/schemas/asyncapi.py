@@ -10,6 +10,7 @@ from scheduler_svc.api import nats
 from scheduler_svc.api.schemas.components import Components, Json
 from scheduler_svc.api.schemas.problem import Problem
 from scheduler_svc.federation.link import PREFIX
+from scheduler_svc.model.events import CloudEvent
 from scheduler_svc.model.feed import PlannerUpdate
 from scheduler_svc.model.protocol import Answer, Report, SnapshotPage, SnapshotRequest, Verdict
 from scheduler_svc.scheduling.coordination import messenger
@@ -20,6 +21,7 @@ _TOKENS = {
     "from": "The peer that asks.",
     "replica": "The `replica` of the snapshot's previous page.",
     "caller": "The project that asks.",
+    "type": "The `type` of the event in `data`.",
 }
 
 
@@ -49,6 +51,7 @@ SUBJECTS = [
         for request, verb in messenger.VERBS.items()
     ),
     Subject("report", f"{_BETWEEN_PEERS}.report", Report, Verdict),
+    Subject("event", "events.{peer}.{type}", CloudEvent, actions=("send",)),
     *(
         Subject(
             f"api_{name}",

@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from scheduler_svc.ledger.owner.quotas import breach
 from scheduler_svc.ledger.owner.shares import expire_drafts, report
 from scheduler_svc.ledger.owner.verdicts import settle, share_of
 from scheduler_svc.ledger.records.share import Share, share_key
@@ -36,6 +37,8 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
         if victims is None:
             return _busy(f"{tx.peer_id}/{resource_id} has no room on {instance}")
         drafts += [structs.replace(wanted[0], replaces=tuple(victim.id for victim in victims)), *wanted[1:]]
+    if over := breach(tx, share, drafts, min(request.since, tx.now)):
+        return Answer(outcome=Outcome.OVER_QUOTA, detail=over.detail, delay_s=over.delay_s)
 
     share = structs.replace(
         share,

@@ -1,15 +1,16 @@
 """Changing what a peer offers, but never to below what is booked."""
 
-from scheduler_svc.ledger.owner.shares import expire_drafts
-from scheduler_svc.ledger.records.share import share_key
-from scheduler_svc.ledger.records.site import StoredResource
+from scheduler_svc.ledger.owner.maintenance import follow_resource
+from scheduler_svc.ledger.owner.shares import expire_drafts, in_the_way
+from scheduler_svc.ledger.records.site import FormerCapacity, StoredResource
 from scheduler_svc.ledger.state import Transaction
-from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking
-from scheduler_svc.model.errors import NotFound, Refused
-from scheduler_svc.model.resource import Resource, to_offer
+from scheduler_svc.model.errors import NotFound
+from scheduler_svc.model.resource import Offer, Resource, to_offer
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fit import lacking
+
+FORMER_CAPACITIES = 100  # kept of a resource, for the accounts
 
 
 def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> bool:
@@ -17,7 +18,9 @@ def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> bool:
     expire_drafts(tx)
     created = resource_id not in tx.resources
     access = {instance.id: instance.access for instance in resource.instances if instance.access}
-    tx.resources.put(resource_id, StoredResource(offer=to_offer(resource), access=access))
+    tx.resources.put(resource_id, _successor(tx, resource_id, to_offer(resource), access))
+    tx.withdrawn.delete(resource_id)
+    follow_resource(tx, resource_id)
     _require_room(tx, resource_id)
     return created
 
@@ -26,14 +29,22 @@ def delete_resource(tx: Transaction, resource_id: str) -> None:
     expire_drafts(tx)
     if resource_id not in tx.resources:
         raise NotFound(f"There is no resource {resource_id} on {tx.peer_id}")
+    tx.withdrawn.put(resource_id, _successor(tx, resource_id, Offer(capacities={}), {}))
     tx.resources.delete(resource_id)
+    follow_resource(tx, resource_id)
     _require_room(tx, resource_id)
 
 
-def in_the_way(tx: Transaction, detail: str, bookings: list[Booking]) -> Refused:
-    shown = sorted(bookings, key=lambda booking: (booking.start, booking.id))[: limits.PAGE]
-    views = [tx.shares[share_key(booking)].view(tx.peer_id, booking) for booking in shown]
-    return Refused(f"{detail}: {len(bookings)} in the way, listed in `bookings`", bookings=views)
+def _successor(
+    tx: Transaction, resource_id: str, offer: Offer, access: dict[str, dict[str, str]]
+) -> StoredResource:
+    old = tx.resources.get(resource_id) or tx.withdrawn.get(resource_id)
+    since, former = (old.since, old.former) if old else (tx.now, ())
+    if old and old.offer.capacities != offer.capacities and since < tx.now:
+        if old.offer.capacities:
+            former += (FormerCapacity(start=since, end=tx.now, capacities=old.offer.capacities),)
+        since = tx.now
+    return StoredResource(offer=offer, access=access, since=since, former=former[-FORMER_CAPACITIES:])
 
 
 def _require_room(tx: Transaction, resource_id: str) -> None:
@@ -47,12 +58,14 @@ def _require_room(tx: Transaction, resource_id: str) -> None:
 
 
 def _stranded(tx: Transaction, booking: Booking) -> bool:
+    if booking.end <= tx.now:
+        return False
     instance = tx.planner.instance(booking.resource_id, booking.instance)
-    start, end = max(booking.start, tx.now), min(booking.end + instance.buffer_s, FOREVER)
-    if booking.end > tx.now and (not instance.capacity or lacking(instance.capacity, booking.demand)):
+    if not instance.capacity or lacking(instance.capacity, booking.demand):
         return True
-    return start < end and any(
-        free.first_below(0, start, end) < end
-        for name, free in instance.room.free.items()
-        if name in booking.demand
+    start, end = max(booking.start, tx.now), min(booking.end + instance.buffer_s, FOREVER)
+    return any(
+        instance.room.free[name].first_below(0, start, end) < end
+        for name in booking.demand
+        if name in instance.capacity
     )

@@ -8,7 +8,9 @@ from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event
 from scheduler_svc.ledger.records.milestones import milestones
 from scheduler_svc.ledger.records.share import Share, share_key
 from scheduler_svc.ledger.state import State, Transaction
-from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model import limits
+from scheduler_svc.model.booking import Booking, BookingState, BookingView
+from scheduler_svc.model.errors import Refused
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Eviction, Report, Seat
 from scheduler_svc.planning.instance import grouped
@@ -77,6 +79,24 @@ def evict(tx: Transaction, victims: Sequence[Booking], free_from: int) -> None:
         ids = {booking.id for booking in lost}
         ran = [structs.replace(each, end=min(each.end, at)) if each.id in ids else each for each in share.ran]
         tx.shares.put(key, structs.replace(share, ran=tuple(each for each in ran if each.start < each.end)))
+
+
+def preempt(tx: Transaction, bookings: Sequence[Booking]) -> None:
+    """Evict by the operator's word. Other generations go too, or a change in flight would bring them back."""
+    for key, lost in grouped(bookings, share_key).items():
+        occurrences = {booking.occurrence for booking in lost}
+        evict(tx, [each for each in tx.shares[key].bookings if each.occurrence in occurrences], tx.now)
+
+
+def in_the_way(tx: Transaction, detail: str, bookings: list[Booking]) -> Refused:
+    return Refused(
+        f"{detail}: {len(bookings)} in the way, listed in `bookings`", bookings=views(tx, bookings)
+    )
+
+
+def views(state: State, bookings: list[Booking]) -> list[BookingView]:
+    shown = sorted(bookings, key=lambda booking: (booking.start, booking.id))[: limits.PAGE]
+    return [state.shares[share_key(booking)].view(state.peer_id, booking) for booking in shown]
 
 
 def to_be_reported(tx: Transaction, share: Share) -> Share:

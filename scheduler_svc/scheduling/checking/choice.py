@@ -9,12 +9,21 @@ from scheduler_svc.planning.search import Option
 from scheduler_svc.scheduling.checking.survey import Survey
 
 
-def choose(survey: Survey, resource: str, options: list[Option], parts: list[Part], start: int) -> Room:
-    """The best instance by the resource's placement. Ties go by id."""
+def choose(
+    survey: Survey,
+    resource: str,
+    options: list[Option],
+    parts: list[Part],
+    start: int,
+    preferred: str | None = None,
+) -> Option:
+    """The preferred instance, or else the best by the resource's placement. Ties go by id."""
     if len(options) == 1:
-        return options[0].room
+        return options[0]
     since, until = start + min(part.start for part in parts), later(max(part.end for part in parts), start)
-    rooms = {option.room.instance: option.room for option in options}
+    rooms = {option.room.instance: option for option in options}
+    if preferred in rooms:
+        return rooms[preferred]
     placement = survey.planners[resource].offers[resource.partition("/")[2]].placement
     if placement is Placement.BASIC:
         return rooms[min(rooms, key=lambda name: (survey.instance(resource, name).count(since, until), name))]

@@ -1,7 +1,6 @@
 """Fitting plans to the cached planners. Nothing here waits, so one finding sees one state of the cache."""
 
 from scheduler_svc.federation.cache import PlannerCache
-from scheduler_svc.ledger.records.scheduling import Placed
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.check import Status
 from scheduler_svc.model.time import FOREVER, LATEST, later
@@ -13,12 +12,14 @@ from scheduler_svc.planning.victims import choose_victims, harm
 from scheduler_svc.scheduling.checking.choice import choose
 from scheduler_svc.scheduling.checking.finding import (
     Finding,
+    placed,
     remarks,
     short_warnings,
     too_small_warnings,
     unknown_warnings,
 )
 from scheduler_svc.scheduling.checking.question import Question
+from scheduler_svc.scheduling.checking.series import fit_series
 from scheduler_svc.scheduling.checking.survey import Survey, survey
 
 NO_END = "No later start fits either: open-ended bookings or maintenance are in the way"
@@ -31,8 +32,7 @@ def find(cache: PlannerCache, layouts: Layouts, question: Question, grid: Grid) 
     if seen.missing or not prospects:
         length = question.length or plans[0].length
         return never_fits(seen, None if prospects else plans[-1], question.start, length)
-
-    return fit(seen, prospects, question, grid)
+    return fit_series(seen, prospects, question) if question.series else fit(seen, prospects, question, grid)
 
 
 def never_fits(seen: Survey, plan: Plan | None, start: int, length: int) -> Finding:
@@ -48,7 +48,9 @@ def fit(seen: Survey, prospects: list[Prospect], question: Question, grid: Grid)
     assessment = assess(prospects, start, grid)
     plan = assessment.prospect.plan
     rooms = {
-        resource: choose(seen, resource, options, plan.parts[resource], start)
+        resource: choose(
+            seen, resource, options, plan.parts[resource], start, question.preferred.get(resource)
+        ).room
         for resource, options in assessment.fitting.items()
         if options
     }
@@ -70,25 +72,6 @@ def fit(seen: Survey, prospects: list[Prospect], question: Question, grid: Grid)
         earliest_start=assessment.earliest_start,
         longest_fit_s=assessment.longest_fit_s if assessment.shortages and question.length else None,
     )
-
-
-def placed(plan: Plan, rooms: dict[str, Room], start: int, occurrence: int = 0) -> list[Placed]:
-    parts = [part for parts in plan.parts.values() for part in parts]
-    return [
-        Placed(
-            number=number,
-            resource=part.resource,
-            instance=room.instance if room else "",
-            start=start + part.start,
-            end=later(part.end, start),
-            demand=part.demand or (room.capacity if room else {}),
-            step=part.step,
-            occurrence=occurrence,
-            whole=not part.demand,
-        )
-        for number, part in enumerate(parts, start=occurrence * len(parts))
-        for room in [rooms.get(part.resource)]
-    ]
 
 
 def _prospect(plan: Plan, seen: Survey, length: int | None) -> Prospect | None:

@@ -9,7 +9,7 @@ from scheduler_svc.model.booking import Booking, BookingView
 from scheduler_svc.model.check import CheckResult, Conflict, Occurrence, Status
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.quantities import spell_amount, to_number, to_numbers
-from scheduler_svc.model.time import FOREVER, spell_span, to_end, to_time
+from scheduler_svc.model.time import FOREVER, later, spell_span, to_end, to_time
 from scheduler_svc.planning.fit import Room, Shortage, lacking
 from scheduler_svc.planning.plan import Plan
 from scheduler_svc.scheduling.checking.question import Question
@@ -74,6 +74,25 @@ class Finding(Struct, frozen=True, kw_only=True):
             end=to_end(booking.end),
             demand=to_numbers(booking.demand),
         )
+
+
+def placed(plan: Plan, rooms: dict[str, Room], start: int, occurrence: int = 0) -> list[Placed]:
+    parts = [part for parts in plan.parts.values() for part in parts]
+    return [
+        Placed(
+            number=number,
+            resource=part.resource,
+            instance=room.instance if room else "",
+            start=start + part.start,
+            end=later(part.end, start),
+            demand=part.demand or (room.capacity if room else {}),
+            step=part.step,
+            occurrence=occurrence,
+            whole=not part.demand,
+        )
+        for number, part in enumerate(parts, start=occurrence * len(parts))
+        for room in [rooms.get(part.resource)]
+    ]
 
 
 def _conflict(resource: str, instance: str, shortage: Shortage) -> Conflict:

@@ -10,23 +10,36 @@ from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.errors import Forbidden, Invalid
 from scheduler_svc.model.time import spell_time, to_seconds
+from scheduler_svc.planning import recurrence
 from scheduler_svc.planning.graph import Graph
 from scheduler_svc.settings import Settings
 
-PAST_S = 60  # by which a start may lie behind
 PREEMPTION_PRIORITY = 50
+
+
+class Bar(Struct, frozen=True):
+    """What an owner has said of its quota: no start before `until`."""
+
+    until: int
+    detail: str
 
 
 class Question(Struct, frozen=True, kw_only=True):
     now: int
+    project: str
     start: int
     asked_start: int | None = None
     length: int | None = None  # of a given window
     selected: dict[str, str | int] = {}
+    preferred: dict[str, str] = {}  # instances that are kept if they fit
     group: str | None = None  # whose bookings do not count against it
     priority: int = 0
     preemption: bool = False
     when_possible: bool = False
+    series: list[int] = []  # the starts of a recurring request
+    skip_conflicts: bool = False
+    running: bool = False  # so that only what lies after `now` needs room
+    bars: dict[str, Bar] = {}  # by peer
 
 
 def resolve(request: CheckRequest, graph: Graph, caller: Caller, now: int, settings: Settings) -> Question:
@@ -41,6 +54,7 @@ def resolve(request: CheckRequest, graph: Graph, caller: Caller, now: int, setti
     default_priority = PREEMPTION_PRIORITY if request.preemption else 0
     return Question(
         now=now,
+        project=caller.project,
         start=max(start, soonest) if request.when_possible else start,
         asked_start=asked,
         length=_length(request, start),
@@ -49,14 +63,16 @@ def resolve(request: CheckRequest, graph: Graph, caller: Caller, now: int, setti
         priority=default_priority if request.priority is None else request.priority,
         preemption=request.preemption and not request.when_possible,
         when_possible=request.when_possible,
+        series=_series(request, start),
+        skip_conflicts=request.skip_conflicts,
     )
 
 
-def require_current(start: int, now: int) -> int:
-    if start < now - PAST_S:
-        detail = f"`start` {spell_time(start)} is in the past: it is now {spell_time(now)}"
-        raise Invalid(detail, code="start_in_past")
-    return start
+def require_current(time: int, now: int, field: str = "start") -> int:
+    if time < now - limits.PAST_S:
+        detail = f"`{field}` {spell_time(time)} is in the past: it is now {spell_time(now)}"
+        raise Invalid(detail, code=f"{field}_in_past")
+    return time
 
 
 def window_length(start: int, end: int) -> int:
@@ -70,3 +86,15 @@ def window_length(start: int, end: int) -> int:
 def _length(request: CheckRequest, start: int) -> int | None:
     end = to_seconds(request.end, "end")
     return window_length(start, end) if end is not None else math.ceil(request.duration_s or 0) or None
+
+
+def _series(request: CheckRequest, start: int) -> list[int]:
+    until = to_seconds(request.until, "until")
+    if request.cron is None:
+        if request.timezone or request.count or until is not None or request.skip_conflicts:
+            raise Invalid("`timezone`, `count`, `until` and `skip_conflicts` need `cron`")
+        return []
+    for field in ("asap", "when_possible", "preemption"):
+        if getattr(request, field):
+            raise Invalid(f"`cron` cannot be combined with `{field}`")
+    return recurrence.starts(request.cron, request.timezone, start, count=request.count, until=until)

@@ -1,0 +1,39 @@
+"""Snapshots, which keep start-up proportional to what is live and not to all that has happened."""
+
+import asyncio
+
+from scheduler_svc.ledger import entries
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.store.interface import Snapshot
+
+PART_BYTES = 1024 * 1024
+
+
+async def checkpoint(ledger: Ledger, after_changes: int) -> None:
+    """Save a snapshot and empty the entries before it, once replaying them has become a fair part of a start.
+
+    The last few stay, so that a replica that is just behind need not load the snapshot.
+    """
+    live = sum(map(len, ledger.state.tables.values()))
+    if (covered := ledger.unsaved_changes) < max(after_changes, live // 4):
+        return
+    saved = await snapshot(ledger)
+    await ledger.store.save_snapshot(saved)
+    ledger.unsaved_changes = max(0, ledger.unsaved_changes - covered)
+    await ledger.store.compact(max(0, saved.seq - after_changes // 10))
+
+
+async def snapshot(ledger: Ledger) -> Snapshot:
+    """Records never change, so copies of the tables stay as they are while the ledger goes on."""
+    seq, tables = ledger.seq, {name: table.records.copy() for name, table in ledger.state.tables.items()}
+    parts: list[bytes] = []
+    rows, size = [], 0
+    for name, records in tables.items():
+        for key, record in records.items():
+            rows.append(entries.row(name, key, record))
+            size += len(rows[-1])
+            if size >= PART_BYTES:
+                parts.append(entries.pack(rows))
+                rows, size = [], 0
+                await asyncio.sleep(0)
+    return Snapshot(seq, [*parts, entries.pack(rows)])

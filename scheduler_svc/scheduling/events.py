@@ -1,0 +1,111 @@
+"""Events on their way out: published on the bus, kept in the history, and read from a cursor."""
+
+import asyncio
+from itertools import islice
+
+from scheduler_svc.background import Background
+from scheduler_svc.bus.interface import Bus, Unreachable
+from scheduler_svc.federation.link import PREFIX
+from scheduler_svc.ledger import history
+from scheduler_svc.ledger.events import event_id, last_event
+from scheduler_svc.ledger.lease import Lease
+from scheduler_svc.ledger.log import Commit, Ledger
+from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.codec import encode
+from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.events import CloudEvent, Event, EventQuery
+from scheduler_svc.model.page import Page
+from scheduler_svc.store.interface import Search
+
+AT_ONCE = 2_000
+
+
+class Events:
+    def __init__(self, ledger: Ledger, bus: Bus, lease: Lease, background: Background) -> None:
+        self._ledger = ledger
+        self._bus = bus
+        self._lease = lease
+        self._background = background
+        self._published = ""  # the id of the last event that the bus has taken
+        self._closing = False
+        ledger.listeners.append(self._on_commit)
+
+    async def read(self, caller: Caller, query: EventQuery) -> Page[Event]:
+        """`next` is null only on an empty page, after which the same cursor still holds."""
+        ledger, loop = self._ledger, asyncio.get_running_loop()
+        cursor = _position(query.cursor, last_event(await ledger.latest()))
+        give_up_at = loop.time() + query.wait_s
+        while True:
+            last = last_event(ledger.state)
+            if found := await self._between(caller, cursor, last, query.limit):
+                return Page(found, found[-1].id)
+            if self._closing or loop.time() >= give_up_at:
+                return Page([], event_id(last) if query.cursor == "now" else None)
+            cursor = max(cursor, last)
+            if last == last_event(ledger.state):
+                await ledger.changed(within_s=min(1, give_up_at - loop.time()))
+
+    def stop_waiting(self) -> None:
+        self._closing = True
+
+    async def deliver(self) -> None:
+        """An event leaves the ledger only once the bus has taken it, so a crash repeats it and loses none."""
+        await asyncio.wait([self._background.wake("publish events", self._publish)])
+        table = self._ledger.state.events
+        while done := dict(islice(((k, each) for k, each in table.items() if k <= self._published), AT_ONCE)):
+            kept = [
+                history.archived(table, key, each, (time, time + 1), each.event.project or "")
+                for key, each in done.items()
+                for time in [int(each.event.time.timestamp())]
+            ]
+            await history.retire(self._ledger, table, done, kept)
+            table = self._ledger.state.events
+
+    def _on_commit(self, commit: Commit) -> None:
+        if self._lease.held and any(change.table == "events" and change.new for change in commit.changes):
+            self._background.wake("publish events", self._publish)
+
+    async def _publish(self) -> None:
+        ledger = self._ledger
+        unpublished = sorted(key for key in ledger.state.events if key > self._published)
+        if not unpublished or not self._lease.held or not self._bus.connected:
+            return
+        for key in unpublished:
+            event = ledger.state.events[key].event
+            envelope = CloudEvent(
+                id=f"{ledger.epoch}-{event.id}",
+                source=f"/scheduler/{ledger.peer_id}",
+                type=f"{PREFIX}.scheduling.{event.type}",
+                subject=event.scheduling_id,
+                time=event.time,
+                data=event,
+            )
+            self._bus.publish(f"{PREFIX}.events.{ledger.peer_id}.{event.type}", encode(envelope))
+        try:
+            await self._bus.flush()
+        except Unreachable:
+            return
+        self._published = unpublished[-1]
+
+    async def _between(self, caller: Caller, after: int, last: int, limit: int) -> list[Event]:
+        """The caller's first events with a number in (after, last]."""
+        table, ids = self._ledger.state.events, (event_id(after), event_id(last))
+        live = {key: each.event for key, each in table.items() if key > ids[0]}
+        found = {key: event for key, event in live.items() if caller.sees(event.project or "")}
+        if len(live) < last - after:
+            project = None if caller.role is Role.ADMIN else caller.project
+            search = Search(kind=table.name, project=project, after=ids[0], limit=limit)
+            found |= {
+                key: each.event
+                for key, each in await history.search(self._ledger, table, search)
+                if key <= ids[1]
+            }
+        return [found[key] for key in sorted(found)[:limit]]
+
+
+def _position(cursor: str, last: int) -> int:
+    if cursor == "now":
+        return last
+    if cursor and not (cursor.isascii() and cursor.isdecimal() and len(cursor) <= len(event_id(0))):
+        raise Invalid(f"`cursor` must be the id of an event, or `now`: got {cursor[:40]!r}")
+    return int(cursor or 0)

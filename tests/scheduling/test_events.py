@@ -1,0 +1,76 @@
+import asyncio
+import json
+
+from tests.sites import iso
+
+
+async def types(site, **query):
+    return [event["type"] for event in await site.items("/v1/events", **query)]
+
+
+async def listen(federation):
+    heard = []
+    bus = federation.network.connect()
+    await bus.listen("scheduler.v1.events.>", lambda subject, data: heard.append((subject, json.loads(data))))
+    return heard, bus
+
+
+async def test_coordinator_and_owner_both_tell_a_whole_life(federation, lyon, paris):
+    heard, bus = await listen(federation)
+    await paris.offer(gpu=1)
+    booked = await lyon.book(on="paris/pool", gpu=1, during="10:00-11:00")
+    await lyon.change(booked, end="12:00")
+    life = ["confirmed", "moved"]
+    for time, event in (("10:00", "started"), ("11:55", "ending"), ("12:00", "completed")):
+        await federation.at(time)
+        life.append(event)
+        assert await types(lyon) == await types(paris) == life
+
+    for peer in ("lyon", "paris"):
+        subjects = [subject for subject, _ in heard if f".{peer}." in subject]
+        assert subjects == [f"scheduler.v1.events.{peer}.{event}" for event in life]
+    envelope = next(body for subject, body in heard if subject.endswith("paris.started"))
+    assert (envelope["specversion"], envelope["subject"]) == ("1.0", booked.scheduling_id)
+    assert envelope["data"]["bookings"][0]["instance"] == "a"
+    assert not lyon.peer.ledger.state.events
+    await bus.close()
+
+
+async def test_what_fell_due_while_the_peer_was_down_is_told_afterwards(federation, lyon):
+    heard, bus = await listen(federation)
+    await lyon.offer(gpu=2)
+    await lyon.book(gpu=1, during="10:00-11:00")
+    await lyon.hold(gpu=1, during="10:00-11:00")
+    await lyon.stop()
+    federation.clock.set("12:00")
+    await lyon.start()
+    await federation.work()
+
+    expected = ["completed", "confirmed", "ending", "expired", "started"]
+    assert sorted(await types(lyon)) == expected
+    assert sorted({body["id"]: body["data"]["type"] for _, body in heard}.values()) == expected
+    await bus.close()
+
+
+async def test_a_cursor_goes_on_from_the_history_to_the_newest(federation, lyon):
+    await lyon.offer(gpu=9)
+    booked = [await lyon.book(gpu=1, during="10:00-11:00") for _ in range(3)]
+    await federation.work()
+    booked.append(await lyon.book(gpu=1, during="10:00-11:00"))
+
+    seen, cursor = [], ""
+    while cursor is not None:
+        page = await lyon.call("GET", "/v1/events", params={"limit": 2, "cursor": cursor})
+        seen, cursor = seen + page["items"], page["next"]
+
+    assert [each["scheduling_id"] for each in seen] == [each.scheduling_id for each in booked]
+    assert "`cursor`" in (await lyon.call("GET", "/v1/events?cursor=x", expect=400))["detail"]
+
+
+async def test_a_reader_can_wait_for_the_next_event(lyon):
+    await lyon.offer(gpu=1)
+    booked = await lyon.book(gpu=1, during="10:00-11:00")
+    cursor = (await lyon.call("GET", "/v1/events?cursor=now"))["next"]
+    waiting = asyncio.create_task(lyon.items("/v1/events", cursor=cursor, wait_s=30))
+    await lyon.cancel(booked)
+    assert [(each["type"], each["start"]) for each in await waiting] == [("cancelled", iso("10:00"))]
