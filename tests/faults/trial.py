@@ -53,7 +53,7 @@ def run_trial(folder, seconds, seed):
         told = [each for client in clients for each in client.told]
         seen, stale = _at_rest(cluster, told)
         breaches = audit(told, seen)
-        breaches["overbooked"] += sorted({line for glimpse in glimpses for line in glimpse})
+        breaches["overbooked"] = sorted(set(breaches["overbooked"]).union(*glimpses))
 
         counts = Counter(dict(sorted(sum((client.counts for client in clients), Counter()).items())))
         counts["moved up"] = _moved_up(told, seen)
