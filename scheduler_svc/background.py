@@ -4,10 +4,19 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 
 import structlog
+from msgspec import Struct
 
 from scheduler_svc.model.errors import Unavailable
 
 log = structlog.get_logger()
+
+
+class Chore(Struct, frozen=True):
+    """Periodic work. No promise depends on its being on time."""
+
+    name: str
+    every_s: float
+    work: Callable[[], Awaitable[object]]
 
 
 class Background:

@@ -1,20 +1,19 @@
 """One replica of a peer: its parts, wired to a store, a bus and a clock."""
 
 import time
-from collections.abc import Awaitable, Callable
 from random import Random, SystemRandom
 
-from msgspec import Struct
-
-from scheduler_svc.background import Background
+from scheduler_svc.background import Background, Chore
 from scheduler_svc.bus.interface import Bus
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.link import Link
+from scheduler_svc.federation.loads import Loads
 from scheduler_svc.federation.publisher import Publisher
 from scheduler_svc.ledger.checkpoint import checkpoint
 from scheduler_svc.ledger.lease import RENEW_EVERY_S, Lease
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.model.time import Clock
+from scheduler_svc.runtime.runtime import Runtime
 from scheduler_svc.scheduling.changes import Changes
 from scheduler_svc.scheduling.checking.lookout import Lookout
 from scheduler_svc.scheduling.checks import Checks
@@ -32,14 +31,6 @@ from scheduler_svc.settings import Settings
 from scheduler_svc.store.interface import Store
 
 
-class Chore(Struct, frozen=True):
-    """Periodic work. No promise depends on its being on time."""
-
-    name: str
-    every_s: float
-    work: Callable[[], Awaitable[object]]
-
-
 class Peer:
     def __init__(self, settings: Settings, ledger: Ledger, bus: Bus, random: Random, replica: str) -> None:
         self.settings = settings
@@ -50,10 +41,11 @@ class Peer:
 
         link = Link(bus, settings)
         self.cache = PlannerCache(ledger, link, self.background, settings)
+        self.loads = Loads(ledger, link)
         self._publisher = Publisher(ledger, link, random)
         self._messenger = Messenger(ledger, link, self.cache, self.background)
         coordinator = Coordinator(ledger, self._messenger)
-        lookout = Lookout(ledger, self.cache, settings)
+        lookout = Lookout(ledger, self.cache, self.loads, settings)
         holds = Holds(ledger, coordinator, lookout, settings, random)
 
         self.site = Site(ledger, self.cache, self._messenger)
@@ -65,6 +57,7 @@ class Peer:
         self.maintenance = Windows(ledger, self._messenger)
         self.events = Events(ledger, bus, self.lease, self.background)
         waiting = Waiting(ledger, self.cache, self.changes, self.lease, self.background, settings)
+        self.runtime = Runtime(settings, ledger, self.lease, self.loads, self.background, random)
         self.chores = [
             Chore("lease", RENEW_EVERY_S, self.lease.renew),
             Chore("heartbeat", settings.heartbeat_s, self._publisher.heartbeat),
@@ -72,6 +65,8 @@ class Peer:
             Chore("waiting", 1, waiting.wake),
             Chore("events", 1, self.events.deliver),
             Chore("retire", 5, self._retire),
+            Chore("loads", settings.heartbeat_s, self.loads.repeat),
+            *self.runtime.chores,
         ]
 
     @classmethod
@@ -95,6 +90,7 @@ class Peer:
         await peer._publisher.start()
         await peer._messenger.start()
         await peer.cache.start()
+        await peer.loads.start()
         # Greeting a newcomer fills its cache at once, and not only with the next heartbeats.
         peer.cache.on_newcomer = lambda: peer.background.wake("heartbeat", peer._publisher.heartbeat)
         await peer._publisher.heartbeat()
@@ -106,6 +102,7 @@ class Peer:
 
     async def close(self) -> None:
         await self.background.close()
+        await self.runtime.close()
         await self.ledger.close()
         await self.lease.release()
 

@@ -48,6 +48,7 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     query: Any = None
     reply: Any = None  # None for 204
     media_types: tuple[str, ...] = ()  # of a `Document`
+    created: bool = False  # a POST that answers 201, by returning a `Put`
     admin: bool = False
     public: bool = False
     errors: tuple[int, ...] = ()  # beyond those that any route may give

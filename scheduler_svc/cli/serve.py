@@ -24,6 +24,17 @@ def serve(
     ] = None,
     nats: Annotated[str | None, Option(metavar="URL", help="nats://HOST, to join other peers.")] = None,
     hold_ttl: Annotated[int | None, Option(metavar="SECONDS", help="A hold's life. Default: 300.")] = None,
+    nats_creds: Annotated[str | None, Option(metavar="FILE", help="This peer's NATS credentials.")] = None,
+    nats_ca: Annotated[
+        str | None, Option(metavar="FILE", help="Require TLS to NATS, signed by this CA.")
+    ] = None,
+    allow_peer: Annotated[
+        list[str] | None, Option(metavar="ID", help="Deal only with these peers. May be repeated.")
+    ] = None,
+    cors_origin: Annotated[
+        list[str] | None, Option(metavar="URL", help="Let pages of this origin call. May be repeated.")
+    ] = None,
+    nomad: Annotated[str | None, Option(metavar="URL", help="Run workers and runners on this Nomad.")] = None,
 ) -> None:
     """Run one peer.
 

@@ -26,9 +26,10 @@ class Link:
         self.bus = bus
         self.peer_id = settings.peer_id
         self.timeout_s = settings.peer_timeout_s
+        self._allowed = {settings.peer_id, *settings.allow_peer} if settings.allow_peer else None
 
     def admits(self, peer: str) -> bool:
-        return bool(is_id(peer))
+        return peer in self._allowed if self._allowed else bool(is_id(peer))
 
     async def call(self, peer: str, verb: str, message: object, reply: type[T]) -> T:
         """Raises `Unreachable` for anything but a valid reply."""

@@ -10,9 +10,11 @@ from scheduler_svc.ledger.allowances import Allowance
 from scheduler_svc.ledger.records.maintenance import StoredMaintenance
 from scheduler_svc.ledger.records.quota import StoredQuota
 from scheduler_svc.ledger.records.record import Record
+from scheduler_svc.ledger.records.runtime import StoredEnvironment, StoredProvisioner, StoredRunner
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.records.share import Share
 from scheduler_svc.ledger.records.site import Counter, StoredEvent, StoredResource, StoredWorkflow, UsedKey
+from scheduler_svc.ledger.records.token import StoredToken
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.time import FOREVER
@@ -72,6 +74,10 @@ class State:
         self.keys = Table(self, "keys", UsedKey)  # by PROJECT/KEY
         self.events = Table(self, "events", StoredEvent)
         self.counters = Table(self, "counters", Counter)
+        self.tokens = Table(self, "tokens", StoredToken)  # by the hash of their secret
+        self.provisioners = Table(self, "provisioners", StoredProvisioner)
+        self.environments = Table(self, "environments", StoredEnvironment)
+        self.runners = Table(self, "runners", StoredRunner)
         self.allowances: dict[str, Allowance] = {}  # by quota
 
     def write(self, change: Change) -> None:

@@ -31,6 +31,7 @@ class Booking(Message, frozen=True, kw_only=True, gc=False):
     expires_at: int | None = None
     replaces: tuple[str, ...] = ()  # the victims that its generation claims on this instance
     maintenance: bool = False
+    environments: tuple[str, ...] = ()  # it gets a runner of each; known only to its owner
 
 
 class BookingView(Message, frozen=True, kw_only=True):
@@ -49,6 +50,7 @@ class BookingView(Message, frozen=True, kw_only=True):
     end: datetime | None = None
     demand: Numbers
     priority: int | None = None
+    environments: list[str] = []
     access: dict[str, str] = {}
 
 
@@ -59,3 +61,8 @@ def group_of(coordinator: str, scheduling_id: str) -> str:
 
 def booking_id(group: str, generation: int, number: int) -> str:
     return f"{group}-{generation}-{number}"
+
+
+def number_of(booking: Booking) -> int:
+    """Within its scheduling. It stays the same when a confirmed scheduling is changed."""
+    return int(booking.id.rpartition("-")[2])

@@ -13,7 +13,7 @@ from msgspec import Meta
 from scheduler_svc.model import limits
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.feed import Count, PlannerUpdate
-from scheduler_svc.model.names import Id, Label, Priority
+from scheduler_svc.model.names import Id, Label, Priority, Text
 from scheduler_svc.model.quantities import Dimension
 from scheduler_svc.model.resource import Access
 from scheduler_svc.model.scheduling import State
@@ -34,6 +34,7 @@ class Line(Message, frozen=True, kw_only=True, gc=False):
     end: End
     demand: Annotated[dict[Dimension, Amount], Meta(min_length=1, max_length=limits.DIMENSIONS)]
     occurrence: Count = 0
+    environments: Annotated[tuple[Id, ...], Meta(max_length=limits.RESOURCES)] = ()
 
 
 class Cut(Message, frozen=True, kw_only=True):
@@ -108,6 +109,7 @@ class Report(Message, frozen=True, kw_only=True):
     confirmed: Count | None = None
     generation: Count | None = None  # the one that `seats` describes
     seats: dict[Id, Seat] = {}
+    runners: dict[Count, dict[Label, Text]] = {}  # how to reach them, by the `number` of their booking
     evictions: list[Eviction] = []
 
 
@@ -115,6 +117,7 @@ class Outcome(StrEnum):
     GRANTED = "granted"
     BUSY = "busy"
     OVER_QUOTA = "over_quota"
+    NEVER_FITS = "never_fits"
     EXPIRED = "expired"
     SUPERSEDED = "superseded"
 

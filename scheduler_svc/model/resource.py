@@ -27,11 +27,12 @@ class Placement(StrEnum):
 
 
 class Instance(Input, frozen=True, kw_only=True):
-    """One bookable pool: a node, a partition or a volume."""
+    """One bookable pool: a node, a partition or a volume. `node` names a Nomad node, for its live load."""
 
     id: Id
     capacity: Quantities
     access: Access = {}
+    node: Label | None = None
 
 
 class Resource(Input, frozen=True, kw_only=True):
@@ -56,6 +57,7 @@ class InstanceView(Message, frozen=True, kw_only=True):
     id: str
     capacity: Numbers
     access: dict[str, str] = {}
+    node: str | None = None
 
 
 class ResourceView(Message, frozen=True, kw_only=True):
@@ -82,7 +84,11 @@ def to_offer(resource: Resource) -> Offer:
 
 
 def view_resource(
-    peer_id: str, resource_id: str, offer: Offer, access: dict[str, dict[str, str]] | None = None
+    peer_id: str,
+    resource_id: str,
+    offer: Offer,
+    access: dict[str, dict[str, str]] | None = None,
+    nodes: dict[str, str] | None = None,
 ) -> ResourceView:
     return ResourceView(
         id=resource_id,
@@ -92,7 +98,12 @@ def view_resource(
         placement=offer.placement,
         buffer_s=offer.buffer_s,
         instances=[
-            InstanceView(id=instance, capacity=to_numbers(capacity), access=(access or {}).get(instance, {}))
-            for instance, capacity in offer.capacities.items()
+            InstanceView(
+                id=name,
+                capacity=to_numbers(has),
+                access=(access or {}).get(name, {}),
+                node=(nodes or {}).get(name),
+            )
+            for name, has in offer.capacities.items()
         ],
     )

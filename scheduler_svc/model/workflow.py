@@ -6,19 +6,23 @@ from msgspec import Meta
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.codec import Input
-from scheduler_svc.model.names import Label, ResourceName, Text
+from scheduler_svc.model.names import Id, Label, ResourceName, Text
 from scheduler_svc.model.quantities import Quantities
 from scheduler_svc.model.time import Duration
 
 
 class Step(Input, frozen=True, kw_only=True):
-    """No `demand` means the whole instance. No `duration_s` means to the end of the window."""
+    """No `demand` means the whole instance. No `duration_s` means to the end of the window.
+
+    With an `environment` of its resource's peer, it gets a runner for as long as it is booked.
+    """
 
     id: Label
     resource: ResourceName
     demand: Quantities = {}
     duration_s: Duration | None = None
     after: list[Label] = []
+    environment: Id | None = None
 
 
 class Storage(Input, frozen=True, kw_only=True):

@@ -23,6 +23,7 @@ class Task(Struct, frozen=True):
     demand: Amounts  # empty for the whole instance
     links: list[int]
     duration: int = 0
+    environments: tuple[str, ...] = ()
 
 
 class Graph(Struct, frozen=True, kw_only=True):
@@ -95,7 +96,9 @@ def _task(item: Step | Storage, field: str, link: str, numbers: dict[str, int], 
         links = [numbers[name] for name in getattr(item, link)]
     except KeyError as unknown:
         raise Invalid(f"`{field}.{link}` names the unknown step {unknown}") from None
-    return Task(item.id, item.resource, to_amounts(item.demand, f"{field}.demand"), links, duration)
+    demand = to_amounts(item.demand, f"{field}.demand")
+    environments = (item.environment,) if isinstance(item, Step) and item.environment else ()
+    return Task(item.id, item.resource, demand, links, duration, environments)
 
 
 def _tails(steps: list[Task], successors: list[list[int]]) -> list[int]:

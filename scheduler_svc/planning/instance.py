@@ -40,7 +40,7 @@ class InstancePlanner:
         self._claims: dict[str, frozenset[str]] = {}  # the victims of each group that has any
         self._maintenance: dict[str, tuple[int, int]] = {}
         self._holds = 0
-        self._edges: tuple[SortedList[int], SortedList[int]] | None = None
+        self._edges: tuple[SortedList[tuple[int, str]], SortedList[int]] | None = None
         self._show({}, {})
 
     def reshape(self, capacity: Amounts, buffer_s: int) -> None:
@@ -117,10 +117,11 @@ class InstancePlanner:
 
     def count(self, start: int, end: int) -> int:
         """How many bookings overlap a window."""
-        if self._edges is None:
-            bookings = self.bookings.values()
-            self._edges = SortedList(b.start for b in bookings), SortedList(b.end for b in bookings)
-        return self._edges[0].bisect_left(end) - self._edges[1].bisect_right(start)
+        starts, ends = self._sorted()
+        return starts.bisect_left((end, "")) - ends.bisect_right(start)
+
+    def starting(self, since: int, until: int) -> list[Booking]:
+        return [self.bookings[each] for _, each in self._sorted()[0].irange((since, ""), (until, ""))]
 
     def footprint(self, bookings: Collection[Booking]) -> Load:
         """What these bookings keep from others, if all of them stand."""
@@ -135,6 +136,13 @@ class InstancePlanner:
             ],
             total,
         )
+
+    def _sorted(self) -> "tuple[SortedList[tuple[int, str]], SortedList[int]]":
+        """Starts and ends, which are kept only once placement has asked for them."""
+        if self._edges is None:
+            bookings = self.bookings.values()
+            self._edges = SortedList((b.start, b.id) for b in bookings), SortedList(b.end for b in bookings)
+        return self._edges
 
     def _charges(self, groups: Iterable[str]) -> list[Load]:
         return [self._charge(self._groups[group]) for group in groups if group in self._groups]
@@ -194,7 +202,7 @@ class InstancePlanner:
         if booking.maintenance:
             self._maintenance[booking.id] = booking.start, booking.end
         if self._edges:
-            self._edges[0].add(booking.start)
+            self._edges[0].add((booking.start, booking.id))
             self._edges[1].add(booking.end)
 
     def _forget(self, booking: Booking) -> None:
@@ -202,7 +210,7 @@ class InstancePlanner:
         self._holds -= _is_hold(booking)
         self._maintenance.pop(booking.id, None)
         if self._edges:
-            self._edges[0].remove(booking.start)
+            self._edges[0].remove((booking.start, booking.id))
             self._edges[1].remove(booking.end)
 
 

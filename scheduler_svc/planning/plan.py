@@ -27,6 +27,8 @@ class Part(Struct, frozen=True, gc=False):
     end: int
     demand: Amounts  # empty for the whole instance
     step: str | None = None
+    environments: tuple[str, ...] = ()
+    number: int | None = None  # of the booking that it is already
 
 
 class Plan:
@@ -61,7 +63,8 @@ class Plan:
         if len(parts) == 1:
             return structs.replace(parts[0], start=0, end=length)
         demand = {} if resource in self._whole else self.need(resource, {}).peak or parts[0].demand
-        return Part(resource, 0, length, demand)
+        environments = dict.fromkeys(name for part in parts for name in part.environments)
+        return Part(resource, 0, length, demand, environments=tuple(environments))
 
 
 class Layouts:
@@ -117,7 +120,7 @@ class Layouts:
 
 def _plan(graph: Graph, starts: list[int], serialised: list[str]) -> Plan:
     steps = [
-        Part(step.resource, start, start + step.duration, step.demand, step.name)
+        Part(step.resource, start, start + step.duration, step.demand, step.name, step.environments)
         for step, start in zip(graph.steps, starts, strict=True)
     ]
     parts = steps.copy()

@@ -74,14 +74,13 @@ class Schedulings:
             record = visible(caller, scheduling_id, record)
             if used:
                 used.claim(tx, scheduling_id)
-            if record.state in (State.CONFIRMED, State.COMPLETED):
-                return Decision(record, agreed=True)
-            require_decided(record)
-            require_held(record)
-            if request.revision not in (None, record.revision):
+            if not (repeated := record.state in (State.CONFIRMED, State.COMPLETED)):
+                require_decided(record)
+                require_held(record)
+            if request.revision not in (None, record.revision, record.confirmed_revision or None):
                 detail = f"`revision` is {request.revision}, but the hold is now at {record.revision}"
                 raise Refused(detail, code="hold_changed", revision=record.revision)
-            return steps.begin_confirming(tx, record)
+            return Decision(record, agreed=True) if repeated else steps.begin_confirming(tx, record)
 
         try:
             decision = await self._coordinator.agree(scheduling_id, begin)

@@ -8,7 +8,7 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.owner import resources, shares
 from scheduler_svc.ledger.records.share import Share
 from scheduler_svc.ledger.state import Transaction
-from scheduler_svc.model.booking import Booking, BookingState, BookingView
+from scheduler_svc.model.booking import Booking, BookingState, BookingView, number_of
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.feed import PeerView, PlannerView, write_booking, write_resource
@@ -34,7 +34,8 @@ class Site:
         state = await self._ledger.latest()
         if not (stored := state.resources.get(resource_id)):
             raise NotFound(f"There is no resource {resource_id} on {state.peer_id}")
-        return view_resource(state.peer_id, resource_id, stored.offer, stored.access if with_access else None)
+        access = stored.access if with_access else None
+        return view_resource(state.peer_id, resource_id, stored.offer, access, stored.nodes)
 
     async def delete_resource(self, resource_id: str) -> None:
         await self._ledger.execute(lambda tx: resources.delete_resource(tx, resource_id))
@@ -105,8 +106,9 @@ class Site:
         await self._messenger.report_news()
 
     def _view(self, share: Share, booking: Booking) -> BookingView:
-        usable = booking.state is BookingState.CONFIRMED and booking.end > self._ledger.now()
-        access = shares.access_to(self._ledger.state, booking) if usable else None
+        access = None
+        if booking.state is BookingState.CONFIRMED and booking.end > self._ledger.now():
+            access = shares.access_to(self._ledger.state, booking) | share.runners.get(number_of(booking), {})
         return share.view(self._ledger.peer_id, booking, access)
 
 

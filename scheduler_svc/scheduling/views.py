@@ -19,7 +19,7 @@ def span_of(record: Scheduling) -> tuple[int, int]:
 def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingView:
     attempt, (start, end) = record.attempt, span_of(record)
     over = record.ended or record.state is State.COMPLETED or end <= now
-    access = attempt.access if record.state is State.CONFIRMED else {}
+    usable = record.state is State.CONFIRMED
     return SchedulingView(
         scheduling_id=record.id,
         name=attempt.name,
@@ -33,14 +33,17 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingVie
         when_possible=attempt.not_before is not None,
         hold_expires_at=to_time(attempt.expires_at) if record.state is State.HELD else None,
         occurrences=_occurrences(record, now) if attempt.recurring else [],
-        bookings=[view_booking(peer_id, record, booking, access) for booking in record.bookings()],
+        bookings=[
+            view_booking(peer_id, record, booking, with_access=usable) for booking in record.bookings()
+        ],
     )
 
 
 def view_booking(
-    peer_id: str, record: Scheduling, booking: Placed, access: dict[str, dict[str, str]]
+    peer_id: str, record: Scheduling, booking: Placed, *, with_access: bool = False
 ) -> BookingView:
     attempt = record.attempt
+    access = attempt.access.get(booking.resource, {}) | attempt.runners.get(booking.number, {})
     return BookingView(
         id=booking_id(group_of(peer_id, record.id), attempt.generation, booking.number),
         state=BookingState.DRAFT if record.confirmed_at is None else BookingState.CONFIRMED,
@@ -51,7 +54,8 @@ def view_booking(
         start=to_time(booking.start),
         end=to_end(booking.end),
         demand=to_numbers(booking.demand),
-        access=access.get(booking.resource, {}),
+        environments=list(booking.environments),
+        access=access if with_access else {},
     )
 
 

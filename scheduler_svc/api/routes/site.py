@@ -6,6 +6,7 @@ from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Input
 from scheduler_svc.model.errors import Forbidden
 from scheduler_svc.model.feed import PeerView, PlannerView
+from scheduler_svc.model.load import Load, LoadUpdate
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.resource import Resource, ResourceView
 from scheduler_svc.model.scheduling import Period
@@ -35,6 +36,12 @@ async def get_resource(call: Call[ResourceQuery]) -> ResourceView:
 async def delete_resource(call: Call[None]) -> None:
     """Withdraw a resource that has no live bookings."""
     await call.peer.site.delete_resource(call.id)
+
+
+@routes.add("PUT /v1/resources/{id}/usage", body=Load, reply=LoadUpdate, admin=True)
+async def put_load(call: Call[Load]) -> LoadUpdate:
+    """Report the live load of some instances, for dynamic placement."""
+    return await call.peer.loads.put(call.id, call.given)
 
 
 @routes.add("GET /v1/resources", query=Paging, reply=Page[ResourceView])

@@ -12,6 +12,7 @@ from scheduler_svc.api.schemas.problem import Problem
 from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.model.events import CloudEvent
 from scheduler_svc.model.feed import PlannerUpdate
+from scheduler_svc.model.load import LoadUpdate
 from scheduler_svc.model.protocol import Answer, Report, SnapshotPage, SnapshotRequest, Verdict
 from scheduler_svc.scheduling.coordination import messenger
 
@@ -38,6 +39,7 @@ _BETWEEN_PEERS = "peer.{to}.{from}"
 
 SUBJECTS = [
     Subject("planner", "planner.{peer}", PlannerUpdate),
+    Subject("usage", "usage.{peer}", LoadUpdate),
     Subject("snapshot", f"{_BETWEEN_PEERS}.snapshot", SnapshotRequest, SnapshotPage),
     Subject(
         "snapshot_page",

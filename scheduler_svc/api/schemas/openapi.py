@@ -114,7 +114,9 @@ def _successes(endpoint: Endpoint, components: Components) -> Json:
         content[JSON] = {"schema": components.schema(endpoint.reply)}
     if not content:
         return {"204": {"description": "Done."}}
-    if endpoint.method == "PUT":
+    if endpoint.created:
+        return {"201": {"description": "Created.", "content": content}}
+    if endpoint.method == "PUT" and endpoint.path.endswith("}"):
         return {
             "200": {"description": "Replaced.", "content": content},
             "201": {"description": "Created.", "content": content},

@@ -38,7 +38,7 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
             return _busy(f"{tx.peer_id}/{resource_id} has no room on {instance}")
         drafts += [structs.replace(wanted[0], replaces=tuple(victim.id for victim in victims)), *wanted[1:]]
     if over := breach(tx, share, drafts, min(request.since, tx.now)):
-        return Answer(outcome=Outcome.OVER_QUOTA, detail=over.detail, delay_s=over.delay_s)
+        return Answer(outcome=over.outcome, detail=over.detail, delay_s=over.delay_s)
 
     share = structs.replace(
         share,
@@ -95,6 +95,7 @@ def _drafts(share: Share, request: Hold) -> list[Booking]:
             generation=request.generation,
             occurrence=line.occurrence,
             priority=request.priority,
+            environments=line.environments,
             state=BookingState.PREPARED if request.prepared else BookingState.DRAFT,
             expires_at=None if request.prepared else request.expires_at,
         )

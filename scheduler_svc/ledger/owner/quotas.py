@@ -1,4 +1,4 @@
-"""Setting quotas, and holding new bookings against them."""
+"""Setting quotas, and holding new bookings against them and against the other terms of this peer."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +12,7 @@ from scheduler_svc.ledger.state import State, Transaction
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import own_resource
+from scheduler_svc.model.protocol import Outcome
 from scheduler_svc.model.quantities import spell_amount, to_amounts
 from scheduler_svc.model.quota import OTHER_PEERS, Quota
 from scheduler_svc.model.time import FOREVER, LATEST, spell_span
@@ -22,6 +23,7 @@ from scheduler_svc.planning.profile import excess, footprint
 class Breach(Struct, frozen=True):
     detail: str
     delay_s: int | None = None  # the same bookings would be within the quota this much later
+    outcome: Outcome = Outcome.OVER_QUOTA
 
 
 def put_quota(tx: Transaction, quota_id: str, quota: Quota) -> bool:
@@ -48,9 +50,13 @@ def put_quota(tx: Transaction, quota_id: str, quota: Quota) -> bool:
 
 def breach(state: State, share: Share, wanted: list[Booking], since: int) -> Breach | None:
     """Why a new generation of a share may not be granted. One that only gives back always may."""
-    if not state.quotas and not wanted[0].priority:
-        return None
     if _only_gives_back(share, wanted):
+        return None
+    if missing := sorted(
+        {name for b in wanted for name in b.environments} - state.environments.records.keys()
+    ):
+        return Breach(f"{state.peer_id} has no environment {missing[0]}", outcome=Outcome.NEVER_FITS)
+    if not state.quotas and not wanted[0].priority:
         return None
     found = list(_priority_breaches(state, share, wanted))
     for name, quota in state.quotas.items():
@@ -63,9 +69,10 @@ def breach(state: State, share: Share, wanted: list[Booking], since: int) -> Bre
 
 
 def _only_gives_back(share: Share, wanted: list[Booking]) -> bool:
-    had = share.having(BookingState.CONFIRMED)
+    if not (had := share.having(BookingState.CONFIRMED)):
+        return False
     before, after = (footprint((b.start, b.end, b.demand) for b in each) for each in (had, wanted))
-    return bool(had) and not any(excess(after, before).values())
+    return not any(excess(after, before).values())
 
 
 def _priority_breaches(state: State, share: Share, wanted: list[Booking]) -> Iterator[Breach]:

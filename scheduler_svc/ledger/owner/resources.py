@@ -1,5 +1,7 @@
 """Changing what a peer offers, but never to below what is booked."""
 
+from msgspec import structs
+
 from scheduler_svc.ledger.owner.maintenance import follow_resource
 from scheduler_svc.ledger.owner.shares import expire_drafts, in_the_way
 from scheduler_svc.ledger.records.site import FormerCapacity, StoredResource
@@ -18,7 +20,9 @@ def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> bool:
     expire_drafts(tx)
     created = resource_id not in tx.resources
     access = {instance.id: instance.access for instance in resource.instances if instance.access}
-    tx.resources.put(resource_id, _successor(tx, resource_id, to_offer(resource), access))
+    nodes = {instance.id: instance.node for instance in resource.instances if instance.node}
+    stored = _successor(tx, resource_id, to_offer(resource))
+    tx.resources.put(resource_id, structs.replace(stored, access=access, nodes=nodes))
     tx.withdrawn.delete(resource_id)
     follow_resource(tx, resource_id)
     _require_room(tx, resource_id)
@@ -29,22 +33,20 @@ def delete_resource(tx: Transaction, resource_id: str) -> None:
     expire_drafts(tx)
     if resource_id not in tx.resources:
         raise NotFound(f"There is no resource {resource_id} on {tx.peer_id}")
-    tx.withdrawn.put(resource_id, _successor(tx, resource_id, Offer(capacities={}), {}))
+    tx.withdrawn.put(resource_id, _successor(tx, resource_id, Offer(capacities={})))
     tx.resources.delete(resource_id)
     follow_resource(tx, resource_id)
     _require_room(tx, resource_id)
 
 
-def _successor(
-    tx: Transaction, resource_id: str, offer: Offer, access: dict[str, dict[str, str]]
-) -> StoredResource:
+def _successor(tx: Transaction, resource_id: str, offer: Offer) -> StoredResource:
     old = tx.resources.get(resource_id) or tx.withdrawn.get(resource_id)
     since, former = (old.since, old.former) if old else (tx.now, ())
     if old and old.offer.capacities != offer.capacities and since < tx.now:
         if old.offer.capacities:
             former += (FormerCapacity(start=since, end=tx.now, capacities=old.offer.capacities),)
         since = tx.now
-    return StoredResource(offer=offer, access=access, since=since, former=former[-FORMER_CAPACITIES:])
+    return StoredResource(offer=offer, since=since, former=former[-FORMER_CAPACITIES:])
 
 
 def _require_room(tx: Transaction, resource_id: str) -> None:

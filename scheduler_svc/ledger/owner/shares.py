@@ -114,6 +114,7 @@ def report(state: State, share: Share) -> Report:
         confirmed=next((booking.generation for booking in share.having(BookingState.CONFIRMED)), None),
         generation=newest,
         seats={name: Seat(instance=b.instance, access=access_to(state, b)) for name, b in last.items()},
+        runners=share.runners,
         evictions=list(share.evictions),
     )
 

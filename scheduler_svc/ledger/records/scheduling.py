@@ -28,6 +28,7 @@ class Placed(Message, frozen=True, kw_only=True, gc=False):
     step: str | None = None
     occurrence: int = 0
     whole: bool = False
+    environments: tuple[str, ...] = ()
 
 
 class Attempt(Message, frozen=True, kw_only=True):
@@ -46,6 +47,7 @@ class Attempt(Message, frozen=True, kw_only=True):
     recurring: bool = False
     since: int = 0  # for a change while it runs: what lies before this is past
     access: dict[str, dict[str, str]] = {}  # by resource
+    runners: dict[int, dict[str, str]] = {}  # more access, by booking number
     serials: dict[str, int] = {}  # of the last report from each owner
 
     def owners(self) -> list[str]:
@@ -65,6 +67,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
     current: Attempt | None = None
     pending: Attempt | None = None
     confirmed_at: int | None = None
+    confirmed_revision: int = 0
     ended: Cut | None = None
     cuts: dict[int, Cut] = {}  # by occurrence
     untold: list[str] = []  # owners that have not acknowledged the last decision

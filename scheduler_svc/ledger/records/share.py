@@ -22,6 +22,7 @@ class Share(Record, frozen=True, kw_only=True):
     bookings: tuple[Booking, ...] = ()  # of every generation that may yet stand
     ran: tuple[Booking, ...] = ()  # what is left of bookings that ended early
     pinned: tuple[str, ...] = ()
+    runners: dict[int, dict[str, str]] = {}  # how to reach them, by the number of their booking
     evictions: tuple[Eviction, ...] = ()
     serial: int = 0
     unreported: bool = False
@@ -72,6 +73,7 @@ class Share(Record, frozen=True, kw_only=True):
             end=to_end(booking.end),
             demand=to_numbers(booking.demand),
             priority=booking.priority,
+            environments=list(booking.environments),
             access=access or {},
         )
 

@@ -17,6 +17,7 @@ class FormerCapacity(Message, frozen=True, kw_only=True):
 class StoredResource(Record, frozen=True, kw_only=True):
     offer: Offer
     access: dict[str, dict[str, str]] = {}  # by instance
+    nodes: dict[str, str] = {}  # by instance
     since: int = 0  # when the present capacities took effect
     former: tuple[FormerCapacity, ...] = ()  # for the accounts
 

@@ -1,6 +1,5 @@
 """Fitting plans to the cached planners. Nothing here waits, so one finding sees one state of the cache."""
 
-from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.check import Status
 from scheduler_svc.model.time import FOREVER, LATEST, later
@@ -20,13 +19,17 @@ from scheduler_svc.scheduling.checking.finding import (
 )
 from scheduler_svc.scheduling.checking.question import Question
 from scheduler_svc.scheduling.checking.series import fit_series
-from scheduler_svc.scheduling.checking.survey import Survey, survey
+from scheduler_svc.scheduling.checking.survey import Survey, Surveyor
 
 NO_END = "No later start fits either: open-ended bookings or maintenance are in the way"
+NOT_EVICTABLE = (
+    "Evicting would not make room. It spares equal and higher priorities, maintenance, "
+    "and bookings that are being confirmed or changed or are part of another preemption"
+)
 
 
-def find(cache: PlannerCache, layouts: Layouts, question: Question, grid: Grid) -> Finding:
-    seen = survey(cache, layouts.graph.largest, question.selected, question.group)
+def find(surveyor: Surveyor, layouts: Layouts, question: Question, grid: Grid) -> Finding:
+    seen = surveyor.survey(layouts.graph.largest, question.selected, question.group)
     plans = layouts.plans(seen.rooms)
     prospects = [each for plan in plans if (each := _prospect(plan, seen, question.length))]
     if seen.missing or not prospects:
@@ -47,18 +50,15 @@ def fit(seen: Survey, prospects: list[Prospect], question: Question, grid: Grid)
         start = soonest
     assessment = assess(prospects, start, grid)
     plan = assessment.prospect.plan
-    rooms = {
-        resource: choose(
-            seen, resource, options, plan.parts[resource], start, question.preferred.get(resource)
-        ).room
-        for resource, options in assessment.fitting.items()
-        if options
-    }
+    options, placement_warnings = choose(seen, assessment.fitting, plan, start, question)
+    rooms = {resource: option.room for resource, option in options.items()}
     victims = _evict(seen, assessment, question, rooms) if question.preemption else {}
     fits = len(rooms) == len(assessment.fitting)
     warnings = short_warnings(assessment.shortages) + unknown_warnings(seen.unknown)
     if not fits and assessment.earliest_start == FOREVER:
         warnings.append(NO_END)
+    if not fits and question.preemption:
+        warnings.append(NOT_EVICTABLE)
     return Finding(
         status=(Status.UNKNOWN if seen.unknown else Status.AVAILABLE) if fits else Status.BUSY,
         start=start,
@@ -67,7 +67,7 @@ def fit(seen: Survey, prospects: list[Prospect], question: Question, grid: Grid)
         pinned=list(question.selected),
         victims=victims if fits else {},
         shortages=assessment.shortages,
-        warnings=warnings + remarks(plan),
+        warnings=warnings + placement_warnings + remarks(plan),
         next_slot=assessment.next_slot,
         earliest_start=assessment.earliest_start,
         longest_fit_s=assessment.longest_fit_s if assessment.shortages and question.length else None,
@@ -95,7 +95,7 @@ def _evict(
         ways = []
         for option in assessment.prospect.options[resource]:
             victims = choose_victims(
-                seen.instance(resource, option.room.instance),
+                seen.instances[resource][option.room.instance],
                 option,
                 question.start,
                 group=question.group,

@@ -7,9 +7,10 @@ from msgspec import Struct
 from scheduler_svc.ledger.records.scheduling import Placed
 from scheduler_svc.model.booking import Booking, BookingView
 from scheduler_svc.model.check import CheckResult, Conflict, Occurrence, Status
+from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.quantities import spell_amount, to_number, to_numbers
-from scheduler_svc.model.time import FOREVER, later, spell_span, to_end, to_time
+from scheduler_svc.model.time import FOREVER, LAST_YEAR, LATEST, later, spell_span, to_end, to_time
 from scheduler_svc.planning.fit import Room, Shortage, lacking
 from scheduler_svc.planning.plan import Plan
 from scheduler_svc.scheduling.checking.question import Question
@@ -32,6 +33,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     earliest_start: int = FOREVER
     longest_fit_s: int | None = None
     occurrences: list[Occurrence] = []
+
+    def __post_init__(self) -> None:
+        if LATEST < self.end < FOREVER:
+            raise Invalid(f"With this `start` and `duration_s`, it would end after the year {LAST_YEAR}")
 
     def result(self, question: Question, *, available: bool) -> CheckResult:
         return CheckResult(
@@ -80,7 +85,7 @@ def placed(plan: Plan, rooms: dict[str, Room], start: int, occurrence: int = 0) 
     parts = [part for parts in plan.parts.values() for part in parts]
     return [
         Placed(
-            number=number,
+            number=number if part.number is None else part.number,
             resource=part.resource,
             instance=room.instance if room else "",
             start=start + part.start,
@@ -89,6 +94,7 @@ def placed(plan: Plan, rooms: dict[str, Room], start: int, occurrence: int = 0) 
             step=part.step,
             occurrence=occurrence,
             whole=not part.demand,
+            environments=part.environments,
         )
         for number, part in enumerate(parts, start=occurrence * len(parts))
         for room in [rooms.get(part.resource)]

@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from scheduler_svc.federation.cache import PlannerCache
+from scheduler_svc.federation.loads import Loads
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Attempt
 from scheduler_svc.model.check import Status
@@ -15,15 +16,17 @@ from scheduler_svc.scheduling.checking.finding import Finding
 from scheduler_svc.scheduling.checking.question import Question
 from scheduler_svc.scheduling.checking.quotas import within_quotas
 from scheduler_svc.scheduling.checking.refit import refit
+from scheduler_svc.scheduling.checking.survey import Surveyor
 from scheduler_svc.settings import Settings
 
 _RANKS = {Status.AVAILABLE: 0, Status.BUSY: 1, Status.OVER_QUOTA: 1, Status.UNKNOWN: 2, Status.NEVER_FITS: 3}
 
 
 class Lookout:
-    def __init__(self, ledger: Ledger, cache: PlannerCache, settings: Settings) -> None:
+    def __init__(self, ledger: Ledger, cache: PlannerCache, loads: Loads, settings: Settings) -> None:
         self._ledger = ledger
         self._cache = cache
+        self._surveyor = Surveyor(cache, loads)
         self._grid = Grid(settings.slot_step_s, settings.slot_horizon_s)
 
     async def look(self, layouts: Layouts, question: Question) -> Finding:
@@ -34,7 +37,7 @@ class Lookout:
         """For the bookings that a scheduling has, in another window."""
         await self._cache.fetch(attempt.owners())
         return within_quotas(
-            self._ledger.state, lambda asked: refit(self._cache, attempt, asked, self._grid), question
+            self._ledger.state, lambda asked: refit(self._surveyor, attempt, asked, self._grid), question
         )
 
     def peers(self, layouts: Layouts) -> list[str]:
@@ -53,7 +56,7 @@ class Lookout:
 
     def _find(self, layouts: Layouts, question: Question) -> Finding:
         return within_quotas(
-            self._ledger.state, lambda asked: find(self._cache, layouts, asked, self._grid), question
+            self._ledger.state, lambda asked: find(self._surveyor, layouts, asked, self._grid), question
         )
 
     def _find_anywhere(self, layouts: Layouts, question: Question) -> Finding:

@@ -9,6 +9,7 @@ from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.errors import Forbidden, Invalid
+from scheduler_svc.model.protocol import Outcome
 from scheduler_svc.model.time import spell_time, to_seconds
 from scheduler_svc.planning import recurrence
 from scheduler_svc.planning.graph import Graph
@@ -18,10 +19,11 @@ PREEMPTION_PRIORITY = 50
 
 
 class Bar(Struct, frozen=True):
-    """What an owner has said of its quota: no start before `until`."""
+    """What an owner has said of its terms: no start before `until`."""
 
     until: int
     detail: str
+    outcome: Outcome
 
 
 class Question(Struct, frozen=True, kw_only=True):

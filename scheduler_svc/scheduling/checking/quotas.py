@@ -20,7 +20,8 @@ ROUNDS = 200  # of looking for a start that both capacity and quotas allow
 def within_quotas(state: State, find: Callable[[Question], Finding], question: Question) -> Finding:
     """What `find` finds, unless a quota forbids it. Then the first start that it allows is sought."""
     finding = find(question)
-    if not (state.quotas or question.bars) or not (first := _breach(state, question, finding)):
+    bound = state.quotas or question.bars or any(booking.environments for booking in finding.bookings)
+    if not bound or not (first := _breach(state, question, finding)):
         return finding
 
     later, over, earliest_start = finding, first, FOREVER
@@ -39,7 +40,7 @@ def within_quotas(state: State, find: Callable[[Question], Finding], question: Q
             break
         over = still
     return Finding(
-        status=Status.OVER_QUOTA,
+        status=Status(first.outcome.value),
         start=finding.start,
         end=finding.end,
         warnings=[first.detail],
@@ -50,7 +51,7 @@ def within_quotas(state: State, find: Callable[[Question], Finding], question: Q
 def _breach(state: State, question: Question, finding: Finding) -> Breach | None:
     for peer in {peer_of(booking.resource) for booking in finding.bookings} & question.bars.keys():
         if finding.start < (bar := question.bars[peer]).until:
-            return Breach(bar.detail, bar.until - finding.start if bar.until < FOREVER else None)
+            return Breach(bar.detail, bar.until - finding.start if bar.until < FOREVER else None, bar.outcome)
 
     prefix = f"{state.peer_id}/"
     victims = tuple(v.id for name, each in finding.victims.items() if name.startswith(prefix) for v in each)
@@ -66,6 +67,7 @@ def _breach(state: State, question: Question, finding: Finding) -> Breach | None
             occurrence=booking.occurrence,
             priority=question.priority,
             replaces=victims,
+            environments=booking.environments,
         )
         for booking in finding.bookings
         if booking.resource.startswith(prefix)

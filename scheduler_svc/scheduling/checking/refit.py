@@ -2,7 +2,6 @@
 
 from msgspec import structs
 
-from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger.records.scheduling import Attempt
 from scheduler_svc.model.time import later
 from scheduler_svc.planning.assessment import Grid
@@ -11,16 +10,16 @@ from scheduler_svc.planning.search import Option, Prospect, earliest_start, pros
 from scheduler_svc.scheduling.checking.finder import fit, never_fits
 from scheduler_svc.scheduling.checking.finding import Finding
 from scheduler_svc.scheduling.checking.question import Question
-from scheduler_svc.scheduling.checking.survey import survey
+from scheduler_svc.scheduling.checking.survey import Surveyor
 
 
-def refit(cache: PlannerCache, attempt: Attempt, question: Question, grid: Grid) -> Finding:
+def refit(surveyor: Surveyor, attempt: Attempt, question: Question, grid: Grid) -> Finding:
     """A running scheduling keeps its instances, and leaves alone the resources that it is done with."""
     needed = {b.resource for b in attempt.bookings if b.end > question.now or not question.running}
     plan = _plan(attempt, needed, question.length or length_of(attempt))
     instances = {booking.resource: booking.instance for booking in attempt.bookings}
     kept = {name: instances[name] for name in plan.parts if question.running or name in attempt.pinned}
-    seen = survey(cache, plan.parts, kept, question.group)
+    seen = surveyor.survey(plan.parts, kept, question.group)
     whole = prospect(plan, seen.rooms)
     if seen.missing or not all(whole.options.values()):
         return never_fits(seen, plan, question.start, plan.length)
@@ -32,9 +31,7 @@ def refit(cache: PlannerCache, attempt: Attempt, question: Question, grid: Grid)
     if not finding.bookings:
         return structs.replace(finding, earliest_start=earliest_start([whole], question.now))
     done = [booking for booking in attempt.bookings if booking.resource not in needed]
-    return structs.replace(
-        finding, bookings=[structs.replace(b, number=n) for n, b in enumerate(done + finding.bookings)]
-    )
+    return structs.replace(finding, bookings=done + finding.bookings)
 
 
 def length_of(attempt: Attempt) -> int:
@@ -50,6 +47,8 @@ def _plan(attempt: Attempt, resources: set[str], length: int) -> Plan:
             length if booking.end == attempt.end else min(length, booking.end - attempt.start),
             {} if booking.whole else booking.demand,
             booking.step,
+            booking.environments,
+            booking.number,
         )
         for booking in attempt.bookings
         if booking.resource in resources

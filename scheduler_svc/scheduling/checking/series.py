@@ -26,7 +26,7 @@ def fit_series(seen: Survey, prospects: list[Prospect], question: Question) -> F
     plan, (suited, _) = max(
         ((each.plan, best_options(each, starts)) for each in prospects), key=lambda way: way[1][1]
     )
-    options = {name: choose(seen, name, each, plan.parts[name], starts[0]) for name, each in suited.items()}
+    options, placement_warnings = choose(seen, suited, plan, starts[0], question)
     rooms = {name: option.room for name, option in options.items()}
     missed = misses(plan, options, starts)
     free = {number: start for number, start in enumerate(starts) if number not in missed}
@@ -36,7 +36,7 @@ def fit_series(seen: Survey, prospects: list[Prospect], question: Question) -> F
     for miss in missed.values():
         for name, each in miss.shortages.items():
             shortages.setdefault(name, {rooms[name].instance: []})[rooms[name].instance] += each
-    warnings = short_warnings(shortages) + unknown_warnings(seen.unknown) + remarks(plan)
+    warnings = short_warnings(shortages) + unknown_warnings(seen.unknown) + placement_warnings + remarks(plan)
     if missed:
         outcome = (
             "are skipped" if fits else "`skip_conflicts` would book the others" if free else "none is left"

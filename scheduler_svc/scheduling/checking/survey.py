@@ -5,42 +5,51 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from scheduler_svc.federation.cache import PlannerCache
+from scheduler_svc.federation.loads import Loads, Reading
+from scheduler_svc.model.resource import Placement
 from scheduler_svc.planning.fit import Room
 from scheduler_svc.planning.instance import InstancePlanner
-from scheduler_svc.planning.planner import Planner
 
 
 class Survey(Struct, frozen=True, kw_only=True):
-    rooms: dict[str, list[Room]] = {}  # by resource: the instances that may be used
-    planners: dict[str, Planner] = {}  # by resource
+    """All by resource. Rooms never change, whereas `instances` go on with the cache."""
+
+    rooms: dict[str, list[Room]] = {}  # of the instances that may be used
+    instances: dict[str, dict[str, InstancePlanner]] = {}
+    placements: dict[str, Placement] = {}
+    readings: dict[str, dict[str, Reading]] = {}  # where placement is dynamic
     unknown: list[str] = []  # resources on peers with no fresh planner
     missing: list[str] = []  # a sentence for each resource or instance that its peer does not have
 
-    def instance(self, resource: str, instance: str) -> InstancePlanner:
-        return self.planners[resource].instance(resource.partition("/")[2], instance)
 
+class Surveyor(Struct, frozen=True):
+    cache: PlannerCache
+    loads: Loads
 
-def survey(
-    cache: PlannerCache, resources: Iterable[str], selected: Mapping[str, str | int], group: str | None
-) -> Survey:
-    found = Survey()
-    for resource in resources:
-        peer, _, resource_id = resource.partition("/")
-        planner = cache.fresh(peer)
-        if planner is None:
-            found.unknown.append(resource)
-        elif resource_id not in planner.offers:
-            offered = _some(planner.offers) or "none"
-            found.missing.append(f"{resource} does not exist: the resources of {peer} are {offered}")
-        elif instances := _selected(planner.instances(resource_id), selected.get(resource)):
-            found.planners[resource] = planner
-            found.rooms[resource] = [instance.room_without(group) for instance in instances]
-        elif resource in selected:
-            offered = _some(planner.offers[resource_id].capacities) or "none"
-            found.missing.append(f"{resource} has no instance {selected[resource]}: it has {offered}")
-        else:
-            found.missing.append(f"{resource} has no instances")
-    return found
+    def survey(
+        self, resources: Iterable[str], selected: Mapping[str, str | int], group: str | None
+    ) -> Survey:
+        found = Survey()
+        for resource in resources:
+            peer, _, resource_id = resource.partition("/")
+            planner = self.cache.fresh(peer)
+            if planner is None:
+                found.unknown.append(resource)
+            elif not (offer := planner.offers.get(resource_id)):
+                offered = _some(planner.offers) or "none"
+                found.missing.append(f"{resource} does not exist: the resources of {peer} are {offered}")
+            elif instances := _selected(planner.instances(resource_id), selected.get(resource)):
+                found.rooms[resource] = [instance.room_without(group) for instance in instances]
+                found.instances[resource] = {instance.instance: instance for instance in instances}
+                found.placements[resource] = offer.placement
+                if offer.placement is Placement.DYNAMIC:
+                    found.readings[resource] = self.loads.fresh(resource)
+            elif resource in selected:
+                offered = _some(offer.capacities) or "none"
+                found.missing.append(f"{resource} has no instance {selected[resource]}: it has {offered}")
+            else:
+                found.missing.append(f"{resource} has no instances")
+        return found
 
 
 def _selected(instances: list[InstancePlanner], choice: str | int | None) -> list[InstancePlanner]:

@@ -24,6 +24,6 @@ def announce(
         revision=record.revision,
         occurrence=occurrence if attempt.recurring else None,
         span=(attempt.start, attempt.end) if occurrence is None else spans(bookings)[occurrence],
-        bookings=[view_booking(tx.peer_id, record, booking, {}) for booking in local[:MOST_BOOKINGS]],
+        bookings=[view_booking(tx.peer_id, record, booking) for booking in local[:MOST_BOOKINGS]],
     )
     return record

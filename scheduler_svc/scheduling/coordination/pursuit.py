@@ -41,10 +41,9 @@ async def pursue(
             obstacle = f"{owner} refused: {objection.detail}"
             if objection.outcome is Outcome.EXPIRED:
                 break
-            if objection.outcome is Outcome.OVER_QUOTA:
-                bar = Bar(
-                    finding.start + objection.delay_s if objection.delay_s else FOREVER, objection.detail
-                )
+            if objection.outcome in (Outcome.OVER_QUOTA, Outcome.NEVER_FITS):
+                until = finding.start + objection.delay_s if objection.delay_s else FOREVER
+                bar = Bar(until, objection.detail, objection.outcome)
                 question = structs.replace(question, bars=question.bars | {owner: bar})
                 continue
         await asyncio.sleep(random.uniform(0, 0.005 * tried))

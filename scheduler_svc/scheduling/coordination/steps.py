@@ -66,6 +66,7 @@ def request(record: Scheduling, owner: str) -> Hold | Prepare:
                 end=booking.end,
                 demand=booking.demand,
                 occurrence=booking.occurrence,
+                environments=booking.environments,
             )
             for booking in attempt.bookings
             if booking.resource.startswith(prefix)
@@ -96,7 +97,8 @@ def decide(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
         return conclude(tx, record, former, current=attempt, revision=record.revision + 1)
     if record.state is State.CONFIRMING:
         attempt = structs.replace(attempt, victims={})
-        record = conclude(tx, record, current=attempt, state=State.CONFIRMED, confirmed_at=tx.now)
+        record = structs.replace(record, confirmed_at=tx.now, confirmed_revision=record.revision)
+        record = conclude(tx, record, current=attempt, state=State.CONFIRMED)
         return announce(tx, record, EventType.CONFIRMED)
     announced = announced_after_change(record.announced, record.attempt.start, attempt.bookings)
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
@@ -170,9 +172,12 @@ def seated(attempt: Attempt, owner: str, report: Report | None, now: int) -> Att
         for booking in attempt.bookings
     ]
     access = attempt.access | {resource: seat.access for resource, seat in seats.items()}
+    own = {each.number for each in bookings if each.environments and peer_of(each.resource) == owner}
+    runners = {number: each for number, each in attempt.runners.items() if number not in own}
     return structs.replace(
         attempt,
         bookings=bookings,
+        runners=runners | {number: each for number, each in report.runners.items() if number in own},
         access={resource: each for resource, each in access.items() if each},
         serials=attempt.serials | {owner: report.serial} if report.serial else attempt.serials,
     )

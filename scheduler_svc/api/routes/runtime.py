@@ -1,0 +1,5 @@
+"""Provisioners, environments and runners."""
+
+from scheduler_svc.api.endpoint import Routes
+
+routes = Routes()

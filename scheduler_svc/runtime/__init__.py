@@ -1,0 +1,1 @@
+"""Bookings made real on Nomad: worker jobs, warm runners and live load."""
