@@ -19,3 +19,9 @@ workflows:
         resource: local/gpu
         demand: {cpu: 4, memory: 32Gi, gpu: 1}
         duration_s: 14400
+
+quotas:
+  guests:
+    subject: peers
+    max_concurrent: {gpu: 4}
+    max_duration_s: 86400

@@ -5,7 +5,20 @@ from typing import Annotated
 
 import typer
 
-from scheduler_svc.cli import apply, booking, demo, listing, replay, serve, wfformat
+from scheduler_svc.cli import (
+    accounts,
+    apply,
+    booking,
+    changing,
+    demo,
+    listing,
+    maintenance,
+    quotas,
+    replay,
+    serve,
+    watching,
+    wfformat,
+)
 from scheduler_svc.cli.outcome import Exit, complain
 from scheduler_svc.model.errors import Misconfigured, Problem
 
@@ -15,7 +28,7 @@ program = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit codes: 0 done, 1 error, 2 usage, 3 busy, 4 never fits.",
+    epilog="Exit codes: 0 done, 1 error, 2 usage, 3 busy or over quota, 4 never fits.",
 )
 importers = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 importers.command("wfformat")(wfformat.import_wfformat)
@@ -28,8 +41,18 @@ program.command()(booking.book)
 program.command()(booking.confirm)
 program.command("list")(listing.list_items)
 program.command()(listing.show)
-program.command()(booking.cancel)
+program.command()(watching.wait)
+program.command()(changing.extend)
+program.command()(changing.shorten)
+program.command()(changing.move)
+program.command()(changing.release)
+program.command()(changing.cancel)
+program.command()(watching.events)
+program.command()(accounts.calendar)
+program.command()(accounts.report)
 program.command()(replay.replay)
+program.add_typer(quotas.commands, name="quota", help="Limit what projects and other peers may book.")
+program.add_typer(maintenance.commands, name="maintenance", help="Close instances for a time.")
 program.add_typer(importers, name="import", help="Turn another tool's file into a workflow.")
 
 

@@ -1,4 +1,4 @@
-"""`check`, `book`, `confirm` and `cancel`."""
+"""`check`, `book` and `confirm`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,22 +8,34 @@ from typer import Argument, BadParameter, Option
 
 from scheduler_svc.cli import views
 from scheduler_svc.cli.documents import STDIN
-from scheduler_svc.cli.options import AsJson, Url, blaming, connected, typed_time
+from scheduler_svc.cli.options import (
+    AsJson,
+    SchedulingId,
+    Url,
+    blaming,
+    connected,
+    typed_amounts,
+    typed_length,
+    typed_pairs,
+    typed_time,
+)
 from scheduler_svc.cli.outcome import Exit
-from scheduler_svc.cli.output import print_json, say
+from scheduler_svc.cli.output import print_json
 from scheduler_svc.cli.site import read_workflow
 from scheduler_svc.client import Client
 from scheduler_svc.client.question import Question
-from scheduler_svc.client.typed import read_length
+from scheduler_svc.model import limits
 from scheduler_svc.model.check import CheckResult
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.names import ResourceName, is_id
-from scheduler_svc.model.quantities import Quantities, to_amounts
 
 What = Annotated[
     str | None, Argument(metavar="WORKFLOW", help="A stored workflow's id, a file, or - for standard input.")
 ]
-On = Annotated[str | None, Option(metavar="PEER/RES", help="One resource, in place of a workflow.")]
+On = Annotated[
+    str | None,
+    Option(metavar="PEER/RES", help="One resource, in place of a workflow. '*/RES' is on any peer."),
+]
 Cpu = Annotated[str | None, Option(metavar="CORES", help="With --on. No demand means the whole instance.")]
 Memory = Annotated[str | None, Option(metavar="BYTES", help="With --on, as in 32Gi.")]
 Gpu = Annotated[str | None, Option(metavar="COUNT", help="With --on.")]
@@ -33,9 +45,8 @@ Start = Annotated[
     str | None,
     Option("--start", "--at", metavar="TIME", help="'2027-01-04 09:00', 'tomorrow 9:00', 09:00 or +2h."),
 ]
-End = Annotated[
-    str | None, Option("--end", "--until", metavar="TIME", help="17:00 and +2h follow the start.")
-]
+End = Annotated[str | None, Option(metavar="TIME", help="17:00 and +2h follow the start.")]
+Until = Annotated[str | None, Option(metavar="TIME", help="The same as --end; with --cron, the last start.")]
 Length = Annotated[str | None, Option("--for", metavar="LENGTH", help="As in 90m, 1h30m or 3d.")]
 Asap = Annotated[bool, Option("--asap", help="Start now, plus the service's buffer. This is the default.")]
 Soonest = Annotated[bool, Option("--soonest", help="Take the first start that fits, from --start on.")]
@@ -44,7 +55,14 @@ Preempt = Annotated[bool, Option("--preempt", help="Evict bookings of lower prio
 Priority = Annotated[
     int | None, Option(min=0, max=100, metavar="N", help="Default: 0, or 50 with --preempt.")
 ]
-SchedulingId = Annotated[str, Argument(metavar="ID", help="The scheduling's id.")]
+Cron = Annotated[str | None, Option(metavar="RULE", help="Repeat at each match, as in '0 22 * * mon-fri'.")]
+Zone = Annotated[str | None, Option(metavar="ZONE", help="The rule's IANA zone. Default: yours.")]
+Count = Annotated[
+    int | None, Option(min=1, max=limits.OCCURRENCES, metavar="N", help="With --cron: how often.")
+]
+SkipConflicts = Annotated[
+    bool, Option("--skip-conflicts", help="With --cron: book the occurrences that fit.")
+]
 
 
 def check(
@@ -58,12 +76,17 @@ def check(
     demand: Demand = None,
     start: Start = None,
     end: End = None,
+    until: Until = None,
     length: Length = None,
     asap: Asap = False,
     soonest: Soonest = False,
     instance: Instance = None,
     preempt: Preempt = False,
     priority: Priority = None,
+    cron: Cron = None,
+    timezone: Zone = None,
+    count: Count = None,
+    skip_conflicts: SkipConflicts = False,
     hold: Annotated[bool, Option("--hold", help="Hold the capacity for a few minutes, to confirm.")] = False,
     scheduling_id: Annotated[str | None, Option(metavar="ID", help="Check again within this hold.")] = None,
     url: Url = None,
@@ -85,12 +108,17 @@ def book(
     demand: Demand = None,
     start: Start = None,
     end: End = None,
+    until: Until = None,
     length: Length = None,
     asap: Asap = False,
     soonest: Soonest = False,
     instance: Instance = None,
     preempt: Preempt = False,
     priority: Priority = None,
+    cron: Cron = None,
+    timezone: Zone = None,
+    count: Count = None,
+    skip_conflicts: SkipConflicts = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -119,17 +147,6 @@ def confirm(
     (print_json if as_json else views.show_scheduling)(scheduling)
 
 
-def cancel(scheduling_id: SchedulingId, url: Url = None, as_json: AsJson = False) -> None:
-    """Drop a hold, cancel a scheduling, or release a running one."""
-    with connected(url, as_json) as client:
-        client.cancel(scheduling_id)
-        scheduling = client.scheduling(scheduling_id)
-    if as_json:
-        print_json(scheduling)
-    else:
-        say(f"{scheduling_id} is {scheduling.state}.")
-
-
 def _answer(result: CheckResult, as_json: bool) -> None:
     (print_json if as_json else views.show_result)(result)
     raise typer.Exit(Exit.of_result(result))
@@ -143,55 +160,51 @@ def _ask(client: Client, flags: dict[str, Any], *, hold: bool) -> CheckResult:
 
 
 def _question(flags: dict[str, Any]) -> Question:
-    on, demand = flags["on"], _demand(flags)
+    on, demand = flags["on"], typed_amounts(flags, flags["demand"], "--demand", "demand")
     if (flags["workflow"] is None) == (on is None):
         raise BadParameter("Give either a workflow (its id or its file) or --on PEER/RES")
     if demand and on is None:
         raise BadParameter("Amounts go with --on: a workflow has its own")
-    if flags["end"] is not None and flags["length"] is not None:
-        raise BadParameter("Give --until or --for, not both")
+    recurring = _recurs(flags)
+    ends = [name for name in ("end", "until", "length") if flags[name] is not None]
+    if len(ends) > 1 and not recurring:
+        raise BadParameter("Give one end: --until (or --end) or --for, not both")
     if flags["start"] is not None and flags["asap"]:
         raise BadParameter("Give --at or --asap, not both")
     with blaming("--on"):
         on = None if on is None else convert(on, ResourceName)
-    with blaming("--for"):
-        duration = None if flags["length"] is None else read_length(flags["length"])
     start = typed_time(flags["start"], "--start")
+    until = typed_time(flags["until"], "--until", after=start)
     return Question(
         on=on,
         demand=demand,
         start=start,
-        end=typed_time(flags["end"], "--end", after=start),
-        duration=duration,
-        instance=_pairs(flags["instance"], "--instance", "PEER/RES=ID", default_name=on),
+        end=None if recurring else until or typed_time(flags["end"], "--end", after=start),
+        duration=typed_length(flags["length"], "--for"),
+        instance=typed_pairs(flags["instance"], "--instance", "PEER/RES=ID", default_name=on),
         asap=flags["asap"],
         when_possible=flags["soonest"],
         preemption=flags["preempt"],
         priority=flags["priority"],
         scheduling_id=flags.get("scheduling_id"),
+        cron=flags["cron"],
+        timezone=flags["timezone"],
+        count=flags["count"],
+        until=until if recurring else None,
+        skip_conflicts=flags["skip_conflicts"],
     )
 
 
-def _demand(flags: dict[str, Any]) -> Quantities:
-    named = [
-        f"{name}={flags[name]}" for name in ("cpu", "memory", "gpu", "storage") if flags[name] is not None
-    ]
-    with blaming("the demand"):
-        demand = convert(_pairs([*named, *(flags["demand"] or ())], "--demand", "NAME=AMOUNT"), Quantities)
-        to_amounts(demand, "demand")
-    return demand
-
-
-def _pairs(
-    texts: list[str] | None, option: str, form: str, default_name: str | None = None
-) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for text in texts or ():
-        given, _, value = text.rpartition("=")
-        name = given.strip() or default_name
-        if not name:
-            raise BadParameter(f"Write it as {form}: got {text!r}", param_hint=option)
-        if name in pairs:
-            raise BadParameter(f"{name!r} is given twice", param_hint=option)
-        pairs[name] = value.strip()
-    return pairs
+def _recurs(flags: dict[str, Any]) -> bool:
+    if flags["cron"] is None:
+        if flags["timezone"] is not None or flags["count"] or flags["skip_conflicts"]:
+            raise BadParameter("--timezone, --count and --skip-conflicts go with --cron")
+        return False
+    for name in ("asap", "soonest", "preempt"):
+        if flags[name]:
+            raise BadParameter(f"Give --cron or --{name}, not both")
+    if flags["end"] is not None or (flags["on"] and flags["length"] is None):
+        raise BadParameter("With --cron, give the length of each occurrence with --for")
+    if flags["count"] is None and flags["until"] is None:
+        raise BadParameter("--cron needs --count or --until")
+    return True

@@ -3,22 +3,21 @@
 import os
 import shlex
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from scheduler_svc.cli.documents import read_document
-from scheduler_svc.cli.options import typed_time
+from scheduler_svc.cli.apply import apply_site
 from scheduler_svc.cli.output import local_zone, say
+from scheduler_svc.cli.sample_week import SAMPLES, book_week
 from scheduler_svc.cli.site import read_site
 from scheduler_svc.client import Client
 from scheduler_svc.settings import Settings
 
 PEERS = ("lyon", "paris", "geneva")
-SAMPLES = Path(__file__).with_name("samples")
 
 _DEFAULT_PORT = Settings().port
 
@@ -53,23 +52,12 @@ async def _run(first_port: int) -> None:
 
 
 def _fill(urls: dict[str, str]) -> None:
-    for peer_id, url in urls.items():
-        site = read_site(SAMPLES / f"{peer_id}.yaml")
-        with Client(url, token="") as client:
-            for resource_id, resource in site.resources.items():
-                client.put_resource(resource_id, resource)
-            for workflow_id, workflow in site.workflows.items():
-                client.put_workflow(workflow_id, workflow)
-    for peer_id, bookings in read_document(SAMPLES / "bookings.yaml").items():
-        with Client(urls[peer_id], token="") as client:
-            for booking in bookings:
-                step = {"id": "main", "resource": booking.get("on"), "demand": booking.get("demand")}
-                client.book(
-                    booking.get("workflow") or {"name": booking["name"], "steps": [step]},
-                    start=typed_time(booking["at"], "at"),
-                    duration=booking.get("for"),
-                    priority=int(booking.get("priority", 0)),
-                )
+    hour = datetime.now(local_zone()).replace(minute=0, second=0, microsecond=0).astimezone(UTC)
+    with ExitStack() as stack:
+        clients = {peer_id: stack.enter_context(Client(url, token="")) for peer_id, url in urls.items()}
+        for peer_id, client in clients.items():
+            apply_site(client, read_site(SAMPLES / f"{peer_id}.yaml", hour))
+        book_week(clients, hour)
 
 
 def _welcome(urls: dict[str, str], first_port: int) -> None:

@@ -1,18 +1,21 @@
 """`list` and `show`."""
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from scheduler_svc.cli import views
-from scheduler_svc.cli.options import AsJson, Url, connected, typed_time
+from scheduler_svc.cli import catalogue, views
+from scheduler_svc.cli.options import AsJson, Url, connected, typed_period
 from scheduler_svc.cli.output import print_json, say
 from scheduler_svc.client import Client, NotFound
+from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.resource import ResourceView
-from scheduler_svc.model.scheduling import SchedulingView, State
+from scheduler_svc.model.scheduling import Phase, SchedulingView, State
+from scheduler_svc.model.time import to_time
 from scheduler_svc.model.workflow import WorkflowView
 
 
@@ -27,9 +30,9 @@ class Listed(StrEnum):
 _TABLES: dict[Listed, Callable[[Sequence[Any]], None]] = {
     Listed.SCHEDULINGS: views.list_schedulings,
     Listed.BOOKINGS: views.list_bookings,
-    Listed.RESOURCES: views.list_resources,
-    Listed.WORKFLOWS: views.list_workflows,
-    Listed.PEERS: views.list_peers,
+    Listed.RESOURCES: catalogue.list_resources,
+    Listed.WORKFLOWS: catalogue.list_workflows,
+    Listed.PEERS: catalogue.list_peers,
 }
 
 
@@ -42,16 +45,19 @@ def list_items(
     until: Annotated[
         str | None, Option("--to", metavar="TIME", help="Only those that start earlier.")
     ] = None,
+    history: Annotated[
+        bool | None, Option("--history/--live", help="Only those that are over, or only the others.")
+    ] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """List schedulings, bookings, resources, workflows or peers."""
     if state and what is not Listed.SCHEDULINGS:
         raise BadParameter("It applies to schedulings only", param_hint="--state")
-    if (since or until) and what not in (Listed.SCHEDULINGS, Listed.BOOKINGS):
-        raise BadParameter("--from and --to apply to schedulings and bookings only")
-    start = typed_time(since, "--from")
-    end = typed_time(until, "--to", after=start)
+    if (since or until or history is not None) and what not in (Listed.SCHEDULINGS, Listed.BOOKINGS):
+        raise BadParameter("--from, --to, --history and --live apply to schedulings and bookings only")
+    start, end = typed_period(since, until)
+    start = start or (to_time(1) if history else None)  # Only a period brings finished bookings.
     with connected(url, as_json) as client:
         # Each is lazy, so only the one that is read asks the service.
         lists = {
@@ -61,7 +67,7 @@ def list_items(
             Listed.WORKFLOWS: client.workflows(),
             Listed.PEERS: client.peers(),
         }
-        items = list(lists[what])
+        items = [item for item in lists[what] if history in (None, _is_over(item))]
     if as_json:
         print_json(Page(items))
     elif items:
@@ -84,9 +90,15 @@ def show(
         case SchedulingView():
             views.show_scheduling(found, whole=True)
         case WorkflowView():
-            views.show_workflow(found)
+            catalogue.show_workflow(found)
         case ResourceView():
-            views.list_resources([found])
+            catalogue.list_resources([found])
+
+
+def _is_over(item: object) -> bool:
+    if isinstance(item, SchedulingView):
+        return item.phase is Phase.ENDED
+    return isinstance(item, BookingView) and item.end is not None and item.end <= datetime.now(UTC)
 
 
 def _find(client: Client, name: str) -> SchedulingView | WorkflowView | ResourceView:

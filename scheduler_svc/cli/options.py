@@ -1,16 +1,18 @@
 """What all client commands share: their options, and the client that these lead to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from scheduler_svc.cli.outcome import reporting
 from scheduler_svc.cli.output import local_zone
 from scheduler_svc.client import Client, Invalid
-from scheduler_svc.client.typed import read_time
+from scheduler_svc.client.typed import is_ago, read_length, read_time
+from scheduler_svc.model.codec import convert
+from scheduler_svc.model.quantities import Quantities, to_amounts
 
 Url = Annotated[
     str | None,
@@ -19,6 +21,7 @@ Url = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with times in UTC.")]
+SchedulingId = Annotated[str, typer.Argument(metavar="ID", help="The scheduling's id.")]
 
 
 @contextmanager
@@ -39,3 +42,42 @@ def blaming(option: str) -> Iterator[None]:
 def typed_time(text: str | None, option: str, after: datetime | None = None) -> datetime | None:
     with blaming(option):
         return None if text is None else read_time(text, datetime.now(UTC), local_zone(), after)
+
+
+def typed_period(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
+    """An end follows its start, except that `--from -7d --to +7d` lies around now."""
+    start = typed_time(since, "--from")
+    return start, typed_time(until, "--to", after=None if is_ago(since or "") else start)
+
+
+def typed_length(text: str | None, option: str) -> int | None:
+    with blaming(option):
+        return None if text is None else read_length(text)
+
+
+def typed_amounts(
+    flags: Mapping[str, Any], others: Sequence[str] | None, option: str, field: str
+) -> Quantities:
+    """From the flags of the usual dimensions, and the NAME=AMOUNT pairs of `option`."""
+    named = [
+        f"{name}={flags[name]}" for name in ("cpu", "memory", "gpu", "storage") if flags[name] is not None
+    ]
+    with blaming("an amount"):
+        amounts = convert(typed_pairs([*named, *(others or ())], option, "NAME=AMOUNT"), Quantities)
+        to_amounts(amounts, field)
+    return amounts
+
+
+def typed_pairs(
+    texts: Sequence[str] | None, option: str, form: str, default_name: str | None = None
+) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        given, _, value = text.rpartition("=")
+        name = given.strip() or default_name
+        if not name:
+            raise typer.BadParameter(f"Write it as {form}: got {text!r}", param_hint=option)
+        if name in pairs:
+            raise typer.BadParameter(f"{name!r} is given twice", param_hint=option)
+        pairs[name] = value.strip()
+    return pairs

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
-from scheduler_svc.cli.output import print_json, printable
+from scheduler_svc.cli.output import local_zone, print_json, printable
+from scheduler_svc.client.wording import reword
 from scheduler_svc.model.check import CheckResult, Status
-from scheduler_svc.model.errors import Problem
+from scheduler_svc.model.errors import Problem, Refused
 
 
 class Exit(IntEnum):
@@ -34,7 +35,8 @@ _BY_CODE: dict[str, Exit] = {
 
 
 def complain(error: Exception) -> None:
-    for line in (f"Error: {error}", *getattr(error, "__notes__", ())):
+    detail = reword(error.detail, local_zone()) if isinstance(error, Refused) else error
+    for line in (f"Error: {detail}", *getattr(error, "__notes__", ())):
         print(printable(line), file=sys.stderr)
 
 

@@ -22,9 +22,20 @@ def say(text: str = "") -> None:
 
 
 def print_json(value: object) -> None:
-    sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.format(encode(_whole(msgspec.to_builtins(value))), indent=2) + b"\n")
-    sys.stdout.buffer.flush()
+    _write(msgspec.json.format(encode(value), indent=2) + b"\n")
+
+
+def print_json_line(value: object) -> None:
+    _write(encode(value) + b"\n")
+
+
+def print_file(text: str) -> None:
+    """In UTF-8, with its own line ends. Only a terminal gets its control characters spelled out."""
+    if not sys.stdout.isatty():
+        _write(text.encode())
+        return
+    for line in text.splitlines():
+        say(line)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -63,18 +74,12 @@ def zone_name() -> str:
     return getattr(zone, "name", None) or f"{datetime.now(UTC).astimezone(zone):%Z}"
 
 
+def _write(content: bytes) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(content)
+    sys.stdout.buffer.flush()
+
+
 def _encodable(text: str) -> str:
     encoding = sys.stdout.encoding or "utf-8"
     return printable(text).encode(encoding, "backslashreplace").decode(encoding)
-
-
-def _whole(value: object) -> object:
-    """The structs decode amounts as floats, but the service wrote 8, and a script may need an integer."""
-    match value:
-        case dict():
-            return {key: _whole(each) for key, each in value.items()}
-        case list():
-            return [_whole(each) for each in value]
-        case float() if value.is_integer():
-            return int(value)
-    return value

@@ -1,41 +1,56 @@
-"""Files of resources and workflows, validated in full before anything is sent."""
+"""Files of resources, workflows, quotas and maintenance, validated in full before anything is sent."""
 
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from scheduler_svc.cli.documents import naming, read_document
+from scheduler_svc.cli.output import local_zone
+from scheduler_svc.client.typed import read_time
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.maintenance import Maintenance
 from scheduler_svc.model.names import require_id
+from scheduler_svc.model.quantities import to_amounts
+from scheduler_svc.model.quota import Quota
 from scheduler_svc.model.resource import Resource, to_offer
 from scheduler_svc.model.workflow import Workflow
 from scheduler_svc.planning import graph
 
 T = TypeVar("T")
 
+_YES_NO = {"yes": True, "no": False}
+_SECTIONS = "`resources`, `workflows`, `quotas` or `maintenance`"
+
 
 class Site(Struct, frozen=True, kw_only=True):
     resources: dict[str, Resource]
     workflows: dict[str, Workflow]
+    quotas: dict[str, Quota]
+    maintenance: dict[str, Maintenance]
 
 
-def read_site(path: Path) -> Site:
+def read_site(path: Path, now: datetime) -> Site:
     """A file that is one workflow counts as a site with that workflow, under its `id` or the file's name."""
     with naming(path):
         document = read_document(path)
         if document.keys() & {"steps", "storage"}:
             document = {"workflows": [{"id": path.stem.strip("-") or None, **document}]}
         if unknown := [key for key in document if key not in Site.__struct_fields__]:
-            raise Invalid(f"Unknown key {unknown[0]!r}: the top level has `resources` and `workflows`")
+            raise Invalid(f"Unknown key {unknown[0]!r}: the top level may have {_SECTIONS}")
         site = Site(
             resources=_by_id(document.get("resources"), "resources", _to_resource),
             workflows=_by_id(document.get("workflows"), "workflows", _to_workflow),
+            quotas=_by_id(document.get("quotas"), "quotas", _to_quota),
+            maintenance=_by_id(
+                document.get("maintenance"), "maintenance", lambda each: _to_window(each, now)
+            ),
         )
-        if not site.resources and not site.workflows:
-            raise Invalid("It has no `resources` and no `workflows`")
+        if not (site.resources or site.workflows or site.quotas or site.maintenance):
+            raise Invalid(f"It has no {_SECTIONS}")
         return site
 
 
@@ -89,3 +104,24 @@ def _to_workflow(fields: dict[str, Any]) -> Workflow:
     workflow = convert(fields, Workflow, from_text=True)
     graph.read_workflow(workflow)
     return workflow
+
+
+def _to_quota(fields: dict[str, Any]) -> Quota:
+    quota = convert(fields, Quota, from_text=True)
+    amounts = to_amounts(quota.max_concurrent, "max_concurrent")
+    if not amounts and quota.max_duration_s is None and quota.max_priority is None:
+        raise Invalid("It needs `max_concurrent`, `max_duration_s` or `max_priority`")
+    return quota
+
+
+def _to_window(fields: dict[str, Any], now: datetime) -> Maintenance:
+    """Its times are read as on the command line."""
+    times: dict[str, datetime] = {}
+    for key in ("start", "end"):
+        if fields.get(key) is not None:
+            with naming(f"`{key}`"):
+                times[key] = read_time(str(fields[key]), now, local_zone(), after=times.get("start"))
+    if len(times) == 2 and times["end"] <= times["start"]:
+        raise Invalid("`end` is not after `start`")
+    force = {"force": _YES_NO.get(str(fields["force"]).lower(), fields["force"])} if "force" in fields else {}
+    return convert(fields | times | force, Maintenance, from_text=True)

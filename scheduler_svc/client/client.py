@@ -1,21 +1,37 @@
-"""One method for each route, and `hold` and `book` on top of them."""
+"""One method for each route, and `hold`, `book` and `wait` on top of them."""
 
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, Unpack
 
+from scheduler_svc.client import watching
 from scheduler_svc.client.connection import Connection
-from scheduler_svc.client.errors import DoesNotFit
-from scheduler_svc.client.question import Definition, Question, When, to_moment, to_request, to_workflow
+from scheduler_svc.client.errors import DoesNotFit, unexpected
+from scheduler_svc.client.question import (
+    Definition,
+    Length,
+    Question,
+    When,
+    to_length,
+    to_moment,
+    to_request,
+    to_workflow,
+)
+from scheduler_svc.client.refusal import refused_change
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult
-from scheduler_svc.model.errors import Unavailable
+from scheduler_svc.model.codec import convert
+from scheduler_svc.model.errors import Refused, Unavailable
+from scheduler_svc.model.events import Event
 from scheduler_svc.model.feed import PeerView, PlannerView
+from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.names import require_id
 from scheduler_svc.model.page import Page
+from scheduler_svc.model.quota import Quota, QuotaView
 from scheduler_svc.model.resource import Resource, ResourceView
-from scheduler_svc.model.scheduling import ConfirmRequest, SchedulingView, State
+from scheduler_svc.model.scheduling import ChangeRequest, ConfirmRequest, SchedulingView, State
+from scheduler_svc.model.usage import GroupBy, UsageRow
 from scheduler_svc.model.workflow import WorkflowView
 
 DEFAULT_URL = "http://127.0.0.1:8700"
@@ -83,9 +99,43 @@ class Client:
             problem.add_note(f"It is safe to confirm {held} again.")
             raise
 
-    def cancel(self, scheduling_id: str) -> None:
-        """Drop a hold, cancel a scheduling, or release a running one from now."""
-        self._connection.send("DELETE", _path("schedulings", scheduling_id))
+    def change(
+        self, scheduling_id: str, *, start: When | None = None, end: When | None = None
+    ) -> SchedulingView:
+        """Move, extend or shorten, or raise `DoesNotFit`. `start` alone keeps the length."""
+        since = to_moment(start)
+        request = ChangeRequest(start=since, end=to_moment(end, after=since))
+        try:
+            return self._connection.call(
+                "PATCH", _path("schedulings", scheduling_id), SchedulingView, request
+            )
+        except Refused as problem:
+            raise refused_change(problem, request, lambda: self.scheduling(scheduling_id)) from None
+
+    def cancel(self, scheduling_id: str, *, occurrence: int | None = None) -> None:
+        """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now."""
+        self._connection.send("DELETE", _path("schedulings", scheduling_id), query={"occurrence": occurrence})
+
+    def wait(
+        self,
+        scheduling_id: str,
+        *,
+        timeout: Length | None = None,
+        occurrence: int | None = None,
+        on_change: Callable[[SchedulingView], None] | None = None,
+    ) -> SchedulingView:
+        """Block until it runs, and return it with its `access`. A series is cut down to one occurrence.
+
+        Raises `TimedOut`, or `Refused` if it has ended. `on_change` hears of each new state or start.
+        """
+        path = _path("schedulings", scheduling_id)
+        return watching.wait(self._connection, path, to_length(timeout), occurrence, on_change)
+
+    def events(self, cursor: str | None = None, *, follow: bool = False) -> Iterator[Event]:
+        """The events after the one with this id, or after this call for "now". Following has no end."""
+        if cursor == watching.NOW:
+            cursor = watching.position(self._connection)
+        return watching.events(self._connection, cursor, follow)
 
     def scheduling(self, scheduling_id: str) -> SchedulingView:
         return self._connection.call("GET", _path("schedulings", scheduling_id), SchedulingView)
@@ -130,11 +180,75 @@ class Client:
     def delete_workflow(self, workflow_id: str) -> None:
         self._connection.send("DELETE", _path("workflows", workflow_id))
 
+    def put_quota(self, quota_id: str, quota: Quota | Mapping[str, Any]) -> QuotaView:
+        body = quota if isinstance(quota, Quota) else dict(quota)
+        return self._connection.call("PUT", _path("quotas", quota_id), QuotaView, body)
+
+    def quota(self, quota_id: str) -> QuotaView:
+        return self._connection.call("GET", _path("quotas", quota_id), QuotaView)
+
+    def quotas(self) -> Iterator[QuotaView]:
+        return self._connection.items("/v1/quotas", Page[QuotaView])
+
+    def delete_quota(self, quota_id: str) -> None:
+        self._connection.send("DELETE", _path("quotas", quota_id))
+
+    def put_maintenance(self, window_id: str, window: Maintenance | Mapping[str, Any]) -> MaintenanceView:
+        """Close instances for a time, or raise `InTheWay`. A dict's times may be typed text."""
+        if not isinstance(window, Maintenance):
+            start = to_moment(window.get("start"))
+            window = convert(
+                {**window, "start": start, "end": to_moment(window.get("end"), start)}, Maintenance
+            )
+        return self._connection.call("PUT", _path("maintenance", window_id), MaintenanceView, window)
+
+    def maintenance(self, window_id: str) -> MaintenanceView:
+        return self._connection.call("GET", _path("maintenance", window_id), MaintenanceView)
+
+    def maintenance_windows(self) -> Iterator[MaintenanceView]:
+        return self._connection.items("/v1/maintenance", Page[MaintenanceView])
+
+    def delete_maintenance(self, window_id: str) -> None:
+        self._connection.send("DELETE", _path("maintenance", window_id))
+
+    def calendar(self, scheduling_id: str | None = None) -> str:
+        """One scheduling, or all of the project's, as iCalendar."""
+        folder = "/v1" if scheduling_id is None else _path("schedulings", scheduling_id)
+        return self._text(f"{folder}/calendar.ics", "text/calendar")
+
+    def usage(
+        self,
+        *,
+        since: When | None = None,
+        until: When | None = None,
+        group_by: GroupBy | str = GroupBy.PROJECT,
+    ) -> list[UsageRow]:
+        """Booked and available amount-hours on this peer, by default over the last 30 days."""
+        query = {**_period(since, until), "group_by": str(group_by)}
+        return self._connection.call("GET", "/v1/reports/usage", Page[UsageRow], query=query).items
+
+    def usage_csv(
+        self,
+        *,
+        since: When | None = None,
+        until: When | None = None,
+        group_by: GroupBy | str = GroupBy.PROJECT,
+    ) -> str:
+        return self._text(
+            "/v1/reports/usage", "text/csv", **_period(since, until), group_by=str(group_by), format="csv"
+        )
+
     def peers(self) -> Iterator[PeerView]:
         return self._connection.items("/v1/peers", Page[PeerView])
 
     def planner(self, peer_id: str) -> PlannerView:
         return self._connection.call("GET", _path("planners", peer_id), PlannerView)
+
+    def _text(self, path: str, media_type: str, **query: str) -> str:
+        response = self._connection.send("GET", path, query=query)
+        if not response.headers.get("Content-Type", "").startswith(media_type):
+            raise unexpected(response, f"it is not {media_type}")
+        return response.text
 
 
 def _path(collection: str, item_id: str) -> str:

@@ -35,7 +35,7 @@ class Connection:
             raise Invalid("The token has characters that no token has: copy it again")
         self.url = str(base.copy_with(userinfo=b"")).rstrip("/")
         self._retries = retries
-        self._sleep = sleep
+        self.sleep = sleep
         self._http = httpx.Client(
             base_url=base,
             headers={"Authorization": f"Bearer {token}"} if token else {},
@@ -52,11 +52,7 @@ class Connection:
     def call(
         self, method: str, path: str, into: type[T], body: object = None, query: Mapping[str, Any] = {}
     ) -> T:
-        response = self.send(method, path, body, query)
-        try:
-            return msgspec.json.decode(response.content, type=into)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise unexpected(response, str(error)) from None
+        return read_reply(self.send(method, path, body, query), into)
 
     def items(self, path: str, into: type[Page[T]], query: Mapping[str, Any] = {}) -> Iterator[T]:
         query = {**query, "limit": limits.PAGE}
@@ -68,8 +64,14 @@ class Connection:
             query = {**query, "cursor": page.next}
 
     def send(
-        self, method: str, path: str, body: object = None, query: Mapping[str, Any] = {}
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: Mapping[str, Any] = {},
+        once_within_s: float | None = None,
     ) -> httpx.Response:
+        """`once_within_s` is for a caller that tries again by itself, and keeps its own time."""
         headers = {"Idempotency-Key": uuid4().hex} if method == "POST" else {}
         if body is not None:
             headers["Content-Type"] = "application/json"
@@ -79,13 +81,14 @@ class Connection:
             content=None if body is None else encode(body),
             params={name: value for name, value in query.items() if value is not None},
             headers=headers,
+            timeout=once_within_s or self._http.timeout,
         )
-        response = self._persist(request)
+        response = self._persist(request, 0 if once_within_s else self._retries)
         if not response.is_success:
             raise read_problem(response)
         return response
 
-    def _persist(self, request: httpx.Request) -> httpx.Response:
+    def _persist(self, request: httpx.Request, retries: int) -> httpx.Response:
         attempt = 0
         while True:
             pause_s = min(_FIRST_PAUSE_S * 2**attempt, _LONGEST_PAUSE_S) * random.uniform(0.5, 1)
@@ -98,18 +101,25 @@ class Connection:
                         f"Cannot reach {self.url} ({cause}). Start a peer with `scheduler-svc serve` "
                         "or `scheduler-svc demo`, or set SCHEDULER_URL to one that runs."
                     ) from None
-                if attempt >= self._retries:
+                if attempt >= retries:
                     raise Unreachable(
                         f"{self.url} stopped answering ({cause}). "
                         f"{request.method} {request.url.path} may or may not have taken effect."
                     ) from None
             else:
                 pause_s = max(pause_s, _retry_after_s(response))
-                spent = attempt >= self._retries or pause_s > _LONGEST_PAUSE_S
+                spent = attempt >= retries or pause_s > _LONGEST_PAUSE_S
                 if response.status_code not in _TRY_AGAIN or spent:
                     return response
-            self._sleep(pause_s)
+            self.sleep(pause_s)
             attempt += 1
+
+
+def read_reply(response: httpx.Response, into: type[T]) -> T:
+    try:
+        return msgspec.json.decode(response.content, type=into)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise unexpected(response, str(error)) from None
 
 
 def _read_url(text: str) -> httpx.URL:

@@ -1,4 +1,4 @@
-"""The service's problems as exceptions, and the two that only a client meets."""
+"""The service's problems as exceptions, and those that only a client meets."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import httpx
 import msgspec
 
 from scheduler_svc.client.wording import explain
+from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult
 from scheduler_svc.model.errors import Forbidden, Invalid, NotFound, Problem, Refused, TooLarge, Unavailable
 
@@ -22,12 +23,27 @@ class Unreachable(Unavailable):
     code = "unreachable"
 
 
-class DoesNotFit(Refused):
-    """Nothing was held. `result` says why, and when it would fit."""
+class TimedOut(Problem):
+    """`wait` gave up. The scheduling stands."""
 
-    def __init__(self, result: CheckResult) -> None:
-        super().__init__(explain(result), code=result.status.value)
+    status = 408
+    code = "timed_out"
+
+
+class DoesNotFit(Refused):
+    """Nothing was held or changed. `result` says why, and when it would fit."""
+
+    def __init__(self, result: CheckResult, detail: str | None = None) -> None:
+        super().__init__(detail or explain(result), code=result.status.value)
         self.result = result
+
+
+class InTheWay(Refused):
+    """Maintenance, or a change to a resource, has met bookings."""
+
+    @property
+    def bookings(self) -> list[BookingView]:
+        return msgspec.convert(self.facts["bookings"], list[BookingView])
 
 
 def read_problem(response: httpx.Response) -> Problem:
@@ -36,7 +52,8 @@ def read_problem(response: httpx.Response) -> Problem:
         code, detail = str(facts.pop("code")), str(facts.pop("detail"))
     except (msgspec.DecodeError, UnicodeDecodeError, KeyError):
         return unexpected(response, f"{response.status_code} {response.reason_phrase}")
-    problem = _BY_STATUS.get(response.status_code, Problem)(detail, code=code)
+    kind = _BY_STATUS.get(response.status_code, Problem)
+    problem = (InTheWay if kind is Refused and "bookings" in facts else kind)(detail, code=code)
     problem.status = response.status_code
     problem.facts = {name: fact for name, fact in facts.items() if name not in ("type", "title", "status")}
     return problem

@@ -14,6 +14,7 @@ from scheduler_svc.model.quantities import Quantity
 from scheduler_svc.model.workflow import Workflow
 
 When = datetime | str
+Length = timedelta | str | float
 Definition = Workflow | Mapping[str, Any]
 
 
@@ -24,13 +25,18 @@ class Question(TypedDict, total=False):
     demand: Mapping[str, Quantity] | None
     start: When | None
     end: When | None
-    duration: timedelta | str | float | None
+    duration: Length | None
     instance: str | int | Mapping[str, str | int] | None
     asap: bool
     when_possible: bool
     preemption: bool
     priority: int | None
     scheduling_id: str | None
+    cron: str | None
+    timezone: str | None
+    count: int | None
+    until: When | None
+    skip_conflicts: bool
 
 
 def to_request(workflow: str | Definition | None, question: Question, *, hold: bool) -> CheckRequest:
@@ -55,7 +61,12 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
         fields["selected_instances"] = {on: instance}
     fields["start"] = to_moment(fields.get("start"))
     fields["end"] = to_moment(fields.get("end"), after=fields["start"])
-    fields["duration_s"] = _to_seconds(fields.pop("duration", None))
+    fields["duration_s"] = to_length(fields.pop("duration", None))
+    if fields["duration_s"] == 0:  # The service would read it as "not given", and book with no end.
+        raise Invalid("`duration` must be above zero")
+    fields["until"] = to_moment(fields.get("until"), after=fields["start"])
+    if fields.get("cron") and fields.get("timezone") is None:
+        fields["timezone"] = _own_zone()
     return convert({**fields, "hold": hold}, CheckRequest)
 
 
@@ -75,10 +86,17 @@ def to_moment(when: When | None, after: datetime | None = None) -> datetime | No
     return datetime.fromtimestamp(when.timestamp(), UTC) if when.tzinfo else localise(when)
 
 
-def _to_seconds(duration: timedelta | str | float | None) -> float | None:
-    if isinstance(duration, str):
-        return read_length(duration)
-    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if seconds == 0:  # The service would read it as "not given", and book with no end.
-        raise Invalid("`duration` must be above zero")
-    return seconds
+def to_length(length: Length | None) -> float | None:
+    if isinstance(length, str):
+        return read_length(length)
+    return length.total_seconds() if isinstance(length, timedelta) else length
+
+
+def _own_zone() -> str:
+    """A rule is read as typed times are, in the machine's zone. The service would take UTC."""
+    from pendulum.tz.local_timezone import get_local_timezone
+
+    name: str | None = get_local_timezone().name
+    if not name:
+        raise Invalid("This machine's time zone has no name: give `timezone`, as in Europe/Paris")
+    return name

@@ -18,11 +18,12 @@ _UNITS = {
 }
 _PART = re.compile(r"(\d{1,20}(?:\.\d{1,20})?|\.\d{1,20})\s*([a-z]+)\s*", re.ASCII)
 _MOMENT = re.compile(
-    r"(?:(?P<day>today|tomorrow|\d{4}-\d\d?-\d\d?)(?:t|\s+|$))?"
+    r"(?:(?P<day>yesterday|today|tomorrow|\d{4}-\d\d?-\d\d?)(?:t|\s+|$))?"
     r"(?:(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?|(?=\s*[ap]m))"
     r"\s*(?P<half>[ap]m)?\s*(?P<offset>z|utc|[+-]\d\d(?::?\d\d)?)?)?",
     re.ASCII,
 )
+_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _JUST_NOW = timedelta(seconds=59)
 
 
@@ -41,13 +42,16 @@ def read_length(text: str) -> int:
 def read_time(
     text: str, now: datetime, zone: tzinfo | None = None, after: datetime | None = None
 ) -> datetime:
-    """`2027-01-04 09:00`, `tomorrow 9:00`, `09:00`, `+2h`, `now` or RFC 3339, in UTC.
+    """`2027-01-04 09:00`, `tomorrow 9:00`, `09:00`, `+2h`, `-7d`, `now` or RFC 3339, in UTC.
 
     `09:00` is the next one, and `+2h` counts, from `after` or else from now.
     """
     typed = " ".join(text.lower().split())
     if typed == "now":
         return now.astimezone(UTC)
+    if is_ago(typed):
+        length = timedelta(seconds=read_length(typed.removeprefix("-").removesuffix(" ago")))
+        return now.astimezone(UTC) - length
     if typed.startswith(("+", "in ")):
         length = timedelta(seconds=read_length(typed.removeprefix("+").removeprefix("in ")))
         return (after or now).astimezone(UTC) + length
@@ -66,6 +70,10 @@ def read_time(
     except ValueError as error:
         raise Invalid(f"{text!r} is not a time: {error}") from None
     return localise(datetime.combine(day, clock), zone)
+
+
+def is_ago(text: str) -> bool:
+    return text.strip().startswith("-") or text.strip().lower().endswith(" ago")
 
 
 def localise(wall: datetime, zone: tzinfo | None = None) -> datetime:
@@ -92,6 +100,6 @@ def _read_clock(match: re.Match[str]) -> time:
 
 
 def _read_day(text: str, today: date) -> date:
-    if text in ("today", "tomorrow"):
-        return today + timedelta(days=text == "tomorrow")
+    if text in _DAYS:
+        return today + timedelta(days=_DAYS[text])
     return date(*map(int, text.split("-")))

@@ -1,5 +1,6 @@
 """Times, lengths and refusals in words. A `zone` of None is the machine's own."""
 
+import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from scheduler_svc.model.check import Cause, CheckResult, Conflict
@@ -7,6 +8,8 @@ from scheduler_svc.model.quantities import spell_number
 
 _CONFLICTS_TOLD = 4
 _ABOUT_NOW = timedelta(minutes=5)
+_UTC_TIME = re.compile(r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ\b")
+_SECONDS = re.compile(r"(?<= )(\d+) s\b")
 _CAUSES = {Cause.BOOKING: "", Cause.HOLD: " (on hold)", Cause.MAINTENANCE: " (maintenance)"}
 
 
@@ -29,15 +32,39 @@ def spell_moment(moment: datetime, zone: tzinfo | None = None, beside: datetime 
     return clock if same_day else f"{local:%Y-%m-%d} {clock}"
 
 
+def reword(text: str, zone: tzinfo | None = None) -> str:
+    """A sentence of the service, with its times in the zone and its seconds as lengths."""
+    text = _UTC_TIME.sub(lambda time: spell_moment(datetime.fromisoformat(time[0]), zone), text)
+    return _SECONDS.sub(lambda seconds: spell_length(int(seconds[1])), text)
+
+
 def explain(result: CheckResult, zone: tzinfo | None = None, now: datetime | None = None) -> str:
     """What is short and when it would fit. Times on the day of the asked start have no date."""
-    if not result.conflicts:
-        return " ".join(warning.rstrip(".") + "." for warning in result.warnings) or f"It is {result.status}."
+    ways = _ways_out(result, zone, now or datetime.now(UTC))
+    if result.conflicts and not ways and not result.occurrences:
+        ways = ["no later start fits as the bookings stand"]
+    return _sentences(result, ways, zone)
+
+
+def explain_change(result: CheckResult, zone: tzinfo | None = None) -> str:
+    """Like `explain`, with the limit given as the latest end."""
+    ways = []
+    if result.longest_fit_s:
+        end = spell_moment(result.start + timedelta(seconds=result.longest_fit_s), zone, result.start)
+        ways.append(f"it can last until {end} ({spell_length(result.longest_fit_s)})")
+    if result.earliest_start:
+        ways.append(f"the whole length fits from {spell_moment(result.earliest_start, zone, result.start)}")
+    return _sentences(result, ways, zone)
+
+
+def _sentences(result: CheckResult, ways: list[str], zone: tzinfo | None) -> str:
     sentences = [_shortage(conflict, result, zone) for conflict in result.conflicts[:_CONFLICTS_TOLD]]
     if untold := len(result.conflicts[_CONFLICTS_TOLD:]):
         sentences.append(f"And {untold} more.")
-    ways_out = _ways_out(result, zone, now or datetime.now(UTC))
-    return " ".join([*sentences, f"{ways_out[0].upper()}{ways_out[1:]}."])
+    sentences = sentences or [reword(warning, zone).rstrip(".") + "." for warning in result.warnings]
+    if ways_out := "; ".join(ways):
+        sentences.append(f"{ways_out[0].upper()}{ways_out[1:]}.")
+    return " ".join(sentences) or f"It is {result.status}."
 
 
 def _shortage(conflict: Conflict, result: CheckResult, zone: tzinfo | None) -> str:
@@ -49,7 +76,7 @@ def _shortage(conflict: Conflict, result: CheckResult, zone: tzinfo | None) -> s
     return f"{place} is short of {amount} from {start} {end}{_CAUSES[conflict.cause]}."
 
 
-def _ways_out(result: CheckResult, zone: tzinfo | None, now: datetime) -> str:
+def _ways_out(result: CheckResult, zone: tzinfo | None, now: datetime) -> list[str]:
     ways = []
     if result.next_slot:
         ways.append(f"next slot {spell_moment(result.next_slot, zone, result.start)}")
@@ -59,4 +86,4 @@ def _ways_out(result: CheckResult, zone: tzinfo | None, now: datetime) -> str:
         asked = spell_moment(result.start, zone, result.start)
         when = "now" if result.start - now < _ABOUT_NOW else f"at {asked}"
         ways.append(f"{spell_length(result.longest_fit_s)} fits {when}")
-    return "; ".join(ways) or "no later start fits as the bookings stand"
+    return ways

@@ -4,11 +4,13 @@ import signal
 import socket
 import subprocess
 import sys
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from scheduler_svc.client import Client
 from tests.client.served import clean_environment, started
 from tests.servers import free_port
 from tests.waiting import until
@@ -47,12 +49,16 @@ def test_the_commands_that_the_demo_prints_work_as_pasted(installed, tmp_path):
         environment = clean_environment(**variables)
         return subprocess.run(line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
-    with started([program, "demo", "--port", str(three_free_ports())], tmp_path, **variables) as (
-        demo,
-        so_far,
-    ):
+    port = three_free_ports()
+    url = f"http://127.0.0.1:{port}"
+    with started([program, "demo", "--port", str(port)], tmp_path, **variables) as (demo, so_far):
         until(lambda: "Ctrl-C" in so_far(), 90)
         ran = [paste(line) for line in so_far().splitlines() if str(program) in line]
+        with Client(url, "") as lyon, Client(f"http://127.0.0.1:{port + 2}", "") as geneva:
+            planners = [lyon.planner(peer.peer_id) for peer in lyon.peers()]
+            series = [each.name for each in geneva.schedulings() if each.occurrences]
+            closed = [each.resource for each in lyon.maintenance_windows()]
+        readme = paste(f"'{program}' book train --at 'tomorrow 18:00' --url {url}")
         demo.send_signal(signal.SIGINT)
         assert demo.wait(30) == 0
         assert so_far().endswith("Ctrl-C stops the demo.\n")
@@ -64,6 +70,10 @@ def test_the_commands_that_the_demo_prints_work_as_pasted(installed, tmp_path):
     assert "13:37 to 15:37 Asia/Tokyo" in booked
     assert all(name in spanning for name in ("Confirmed", "lyon/cpu", "paris/gpu"))
     assert "Protein folding" in listed
+    assert "18:00 to 20:45" in readme.stdout
+    assert (series, closed) == (["Nightly calibration"], ["lyon/cpu"])
+    load = Counter((each.peer_id, booking.resource_id) for each in planners for booking in each.bookings)
+    assert (len(load), min(load.values()) >= 4, load.total() >= 80) == (7, True, True)
     assert paste(f"'{program}' --version").stdout.startswith("scheduler-svc 0.")
     assert (
         str(installed) in paste(f"'{sys.executable}' -c 'import scheduler_svc; print(scheduler_svc)'").stdout

@@ -40,9 +40,9 @@ def started(command, folder, **variables):
 
 
 @contextmanager
-def serving(folder, *flags, **variables):
-    port = free_port()
-    command = [*PROGRAM, "serve", "--port", str(port), "--store", "sqlite::memory:", *flags]
+def serving(folder, *flags, port=None, store="sqlite::memory:", **variables):
+    port = port or free_port()
+    command = [*PROGRAM, "serve", "--port", str(port), "--store", store, *flags]
     with (
         started(command, folder, **variables) as (_, so_far),
         Client(f"http://127.0.0.1:{port}", "") as client,
@@ -62,9 +62,13 @@ def serving(folder, *flags, **variables):
 def reset(client):
     """Leave one empty resource, `gpu`."""
     for scheduling in list(client.schedulings()):
-        if scheduling.state in ("held", "confirmed"):
+        if scheduling.state in ("held", "confirmed", "preempted"):
             client.cancel(scheduling.scheduling_id)
     until(lambda: not list(client.bookings()))
+    for quota in list(client.quotas()):
+        client.delete_quota(quota.id)
+    for window in list(client.maintenance_windows()):
+        client.delete_maintenance(window.id)
     for workflow in list(client.workflows()):
         client.delete_workflow(workflow.id)
     for resource in list(client.resources()):

@@ -17,3 +17,4 @@ paris:
 geneva:
   - {name: Detector simulation, on: geneva/cpu, demand: {cpu: 192}, at: now, for: 2d, priority: 60}
   - {name: Raw events, on: geneva/archive, demand: {storage: 520TB}, at: now, for: 7d, priority: 90}
+  - {name: Nightly calibration, on: geneva/cpu, demand: {cpu: 48}, cron: 0 1 * * *, count: 7, for: 3h, priority: 70}

@@ -13,3 +13,6 @@ resources:
       - id: ceph
         capacity: {storage: 800TB}
         access: {url: "s3://archive.geneva.example"}
+
+quotas:
+  guests: {subject: peers, max_concurrent: {storage: 200TB}, max_priority: 50}

@@ -47,3 +47,9 @@ workflows:
     storage:
       - {id: reads, resource: lyon/scratch, demand: {storage: 2TB}, used_by: [align-tumour, align-normal]}
       - {id: results, resource: geneva/archive, demand: {storage: 300GB}, used_by: [call]}
+
+quotas:
+  guests: {subject: peers, max_concurrent: {gpu: 8}, max_priority: 50}
+
+maintenance:
+  firmware: {resource: cpu, instance: node-2, start: +100h, end: +8h, reason: Firmware update}

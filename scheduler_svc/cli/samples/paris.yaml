@@ -14,3 +14,6 @@ workflows:
     name: Notebook with a GPU
     steps:
       - {id: session, resource: paris/gpu, demand: {cpu: 8, memory: 64Gi, gpu: 1}, duration_s: 14400}
+
+quotas:
+  guests: {subject: peers, max_duration_s: 604800, max_priority: 50}

@@ -1,0 +1,143 @@
+"""`extend`, `shorten`, `move`, `release` and `cancel`."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import typer
+from typer import BadParameter, Option
+
+from scheduler_svc.cli import views
+from scheduler_svc.cli.options import AsJson, SchedulingId, Url, connected, typed_length, typed_time
+from scheduler_svc.cli.outcome import Exit
+from scheduler_svc.cli.output import print_json, say
+from scheduler_svc.cli.spelling import moment, window
+from scheduler_svc.client import Client, DoesNotFit, Invalid, Refused
+from scheduler_svc.model.scheduling import Phase, SchedulingView, State
+
+By = Annotated[str | None, Option(metavar="LENGTH", help="As in 30m, 2h or 1d.")]
+
+
+def extend(
+    scheduling_id: SchedulingId,
+    by: By = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="17:00 and +2h follow the present end.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a scheduling end later, on all its peers or on none."""
+    length = _length(by, until)
+    with connected(url, as_json) as client:
+        old = _changeable(client, scheduling_id).end
+        if old is None:
+            raise Invalid(f"{scheduling_id} has no end, so it cannot be extended")
+        end = typed_time(until, "--until", after=old) or old + length
+        if end < old:
+            raise Invalid(f"{scheduling_id} already lasts until {moment(old)}: use `shorten`")
+        _change(client, scheduling_id, as_json, end=end)
+
+
+def shorten(
+    scheduling_id: SchedulingId,
+    by: By = None,
+    until: Annotated[
+        str | None, Option(metavar="TIME", help="17:00 and +2h follow the start, or now if it runs.")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a scheduling end earlier."""
+    length = _length(by, until)
+    with connected(url, as_json) as client:
+        old = _changeable(client, scheduling_id)
+        since = max(old.start, datetime.now(UTC).replace(microsecond=0))
+        end = typed_time(until, "--until", after=since) or (old.end and old.end - length)
+        if end is None:
+            raise Invalid(f"{scheduling_id} has no end to count from: use --until")
+        if old.end and end > old.end:
+            raise Invalid(f"{scheduling_id} lasts only until {moment(old.end)}: use `extend`")
+        if end < since or end == old.start:
+            way = "release" if old.phase is Phase.ACTIVE else "cancel"
+            raise Invalid(f"Nothing would be left of {scheduling_id} if it ended {moment(end)}: use `{way}`")
+        _change(client, scheduling_id, as_json, end=end)
+
+
+def move(
+    scheduling_id: SchedulingId,
+    to: Annotated[str, Option(metavar="TIME", help="The new start.")],
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give a scheduling another start. It keeps its length."""
+    start = typed_time(to, "--to")
+    with connected(url, as_json) as client:
+        _change(client, scheduling_id, as_json, start=start)
+
+
+def release(scheduling_id: SchedulingId, url: Url = None, as_json: AsJson = False) -> None:
+    """Give back what is running, from now. Later occurrences of a series stay."""
+    with connected(url, as_json) as client:
+        old, now = _changeable(client, scheduling_id), datetime.now(UTC)
+        running = [each for each in old.occurrences if each.state is State.CONFIRMED and each.start <= now]
+        if old.state is not State.CONFIRMED or not (
+            running if old.occurrences else old.phase is Phase.ACTIVE
+        ):
+            raise Refused(f"{scheduling_id} is not running. To give it up, use `cancel`", code="not_running")
+        client.cancel(scheduling_id, occurrence=running[0].occurrence if running else None)
+        scheduling = client.scheduling(scheduling_id)
+    if as_json:
+        print_json(scheduling)
+    elif running:
+        say(f"Released occurrence {running[0].occurrence} of {scheduling_id}.")
+    else:
+        say(f"Released {scheduling_id}. It ran {window(scheduling.start, min(now, scheduling.end or now))}.")
+
+
+def cancel(
+    scheduling_id: SchedulingId,
+    occurrence: Annotated[
+        int | None, Option(min=0, metavar="N", help="Only this one of a series, as `show` numbers them.")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Drop a hold, or cancel a scheduling or one occurrence."""
+    with connected(url, as_json) as client:
+        client.cancel(scheduling_id, occurrence=occurrence)
+        scheduling = client.scheduling(scheduling_id)
+    one = next((each for each in scheduling.occurrences if each.occurrence == occurrence), None)
+    if as_json:
+        print_json(scheduling)
+    elif one:
+        say(f"Occurrence {occurrence} of {scheduling_id}, {window(one.start, one.end)}, is {one.state}.")
+    else:
+        say(f"{scheduling_id} is {scheduling.state}.")
+
+
+def _length(by: str | None, until: str | None) -> timedelta:
+    if (by is None) == (until is None):
+        raise BadParameter("Give either --by or --until")
+    return timedelta(seconds=typed_length(by, "--by") or 0)
+
+
+def _changeable(client: Client, scheduling_id: str) -> SchedulingView:
+    scheduling = client.scheduling(scheduling_id)
+    if scheduling.phase is Phase.ENDED:
+        raise Refused(f"{scheduling_id} is {scheduling.state}, and cannot be changed", code="ended")
+    return scheduling
+
+
+def _change(
+    client: Client,
+    scheduling_id: str,
+    as_json: bool,
+    start: datetime | None = None,
+    end: datetime | None = None,
+) -> None:
+    try:
+        scheduling = client.change(scheduling_id, start=start, end=end)
+    except DoesNotFit as refusal:
+        if as_json:
+            raise
+        views.show_refused_change(refusal.result)
+        raise typer.Exit(Exit.of_error(refusal)) from None
+    (print_json if as_json else views.show_scheduling)(scheduling)

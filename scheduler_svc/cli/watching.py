@@ -1,0 +1,83 @@
+"""`wait` and `events`."""
+
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+from typer import Option
+
+from scheduler_svc.cli import views
+from scheduler_svc.cli.options import AsJson, SchedulingId, Url, connected, typed_length
+from scheduler_svc.cli.output import print_json, print_json_line, print_table, printable, say, zone_name
+from scheduler_svc.cli.spelling import moment, name_the_zone, span
+from scheduler_svc.model.events import Event
+from scheduler_svc.model.page import Page
+from scheduler_svc.model.scheduling import SchedulingView, State
+
+_HEADINGS = ("Id", "Time", "Event", "Scheduling", "Occurrence", "For", "Start", "End")
+
+
+def wait(
+    scheduling_id: SchedulingId,
+    timeout: Annotated[str | None, Option(metavar="LENGTH", help="Give up after this, as in 2h.")] = None,
+    occurrence: Annotated[
+        int | None, Option(min=0, metavar="N", help="Of a series. Default: the first that is not over.")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Wait until a scheduling starts, and print how to get in."""
+    in_seconds = timeout is not None and timeout.isascii() and timeout.replace(".", "", 1).isdecimal()
+    timeout_s = float(timeout or 0) if in_seconds else typed_length(timeout, "--timeout")
+    with connected(url, as_json) as client:
+        started = client.wait(scheduling_id, timeout=timeout_s, occurrence=occurrence, on_change=_tell)
+    (print_json if as_json else views.show_started)(started)
+
+
+def events(
+    follow: Annotated[bool, Option("--follow", "-f", help="Print new events as they come.")] = False,
+    cursor: Annotated[
+        str | None,
+        Option(metavar="ID", help="Only after this event. Default: all, or with --follow, from now."),
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """List what has happened to schedulings, or follow it."""
+    with connected(url, as_json) as client:
+        if follow:
+            coming = client.events(cursor or "now", follow=True)
+            print(f"Following {client.url}. Times are in {zone_name()}. Ctrl-C stops.", file=sys.stderr)
+            with suppress(KeyboardInterrupt):
+                for event in coming:
+                    (print_json_line if as_json else _print_line)(event)
+            return
+        found = list(client.events(cursor))
+    if as_json:
+        print_json(Page(found, found[-1].id if found else None))
+    elif found:
+        print_table(_HEADINGS, map(_cells, found))
+        name_the_zone()
+    else:
+        say("No events.")
+
+
+def _tell(scheduling: SchedulingView) -> None:
+    """On standard error, so that standard output has only the answer."""
+    until = {
+        State.CONFIRMED: f"until {moment(scheduling.start)} {zone_name()}",
+        State.PREEMPTED: "to be booked again, as it was preempted",
+    }.get(scheduling.state, "to be confirmed")
+    print(printable(f"{scheduling.scheduling_id} waits {until}."), file=sys.stderr, flush=True)
+
+
+def _cells(event: Event) -> tuple[object, ...]:
+    whose = event.project or f"peer:{event.coordinator}"
+    cells = event.id.lstrip("0"), moment(event.time), event.type, event.scheduling_id, event.occurrence, whose
+    return *cells, *span(event.start, event.end)
+
+
+def _print_line(event: Event) -> None:
+    number, time, kind, scheduling_id, occurrence, whose, start, end = _cells(event)
+    which = "" if occurrence is None else f" occurrence {occurrence}"
+    say(f"{number}  {time!s:<19}  {kind!s:<9}  {scheduling_id}{which}  {whose}  {start} to {end}")

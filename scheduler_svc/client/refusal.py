@@ -1,0 +1,28 @@
+"""A refused change, told as the result of a check."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from scheduler_svc.client.errors import DoesNotFit
+from scheduler_svc.client.wording import explain_change
+from scheduler_svc.model.check import CheckResult, Status
+from scheduler_svc.model.errors import Refused
+from scheduler_svc.model.scheduling import ChangeRequest, SchedulingView
+
+
+def refused_change(
+    problem: Refused, request: ChangeRequest, present: Callable[[], SchedulingView]
+) -> Refused:
+    """`DoesNotFit` if capacity or a quota is the cause. `present` gives what the request leaves as it is."""
+    if "conflicts" not in problem.facts and problem.code not in (Status.OVER_QUOTA, Status.NEVER_FITS):
+        return problem
+    old = present()
+    start = request.start or old.start
+    end = request.end or (old.end and start + (old.end - old.start))
+    window = {"start": start.replace(microsecond=0), "end": end and end.replace(microsecond=0)}
+    verdict = {"available": False, "status": problem.code, "warnings": [problem.detail]}
+    result = msgspec.convert(problem.facts | window | verdict, CheckResult)
+    refusal = DoesNotFit(result, explain_change(result))
+    refusal.facts = problem.facts
+    return refusal

@@ -1,0 +1,132 @@
+"""Following events by long poll, and waiting for a start. Both outlast a restart of the service."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+import httpx
+from msgspec import structs
+
+from scheduler_svc.client.connection import Connection, read_reply
+from scheduler_svc.client.errors import TimedOut
+from scheduler_svc.client.wording import spell_length
+from scheduler_svc.model import limits
+from scheduler_svc.model.errors import NotFound, Refused, Unavailable
+from scheduler_svc.model.events import Event
+from scheduler_svc.model.page import Page
+from scheduler_svc.model.scheduling import Phase, SchedulingView, State
+
+NOW = "now"
+
+_POLL_S = 25  # below the idle limit of common proxies
+_REPLY_S = 5
+_PAUSE_S = 1
+_MAY_START = (State.HELD, State.CONFIRMING, State.CONFIRMED)
+
+
+def position(connection: Connection) -> str:
+    return connection.call("GET", "/v1/events", Page[Event], query={"cursor": NOW}).next or ""
+
+
+def events(connection: Connection, cursor: str | None, follow: bool) -> Iterator[Event]:
+    while (page := _page(connection, cursor)).next:
+        yield from page.items
+        cursor = page.next
+    while follow:
+        try:
+            page = _page(connection, cursor, wait_s=_POLL_S)
+        except Unavailable:
+            connection.sleep(_PAUSE_S)
+        else:
+            yield from page.items
+            cursor = page.next or cursor
+
+
+def wait(
+    connection: Connection,
+    path: str,
+    timeout_s: float | None,
+    occurrence: int | None,
+    on_change: Callable[[SchedulingView], None] | None,
+) -> SchedulingView:
+    """Events only wake it. The scheduling and the service's clock decide, so a missed event does no harm."""
+    deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
+    cursor, told = position(connection), None
+    response = connection.send("GET", path)
+    while True:
+        now = _time_of(response)
+        awaited = _awaited(read_reply(response, SchedulingView), occurrence, now)
+        if awaited.state is State.CONFIRMED and awaited.phase is Phase.ACTIVE:
+            return awaited
+        if on_change and told != (told := (awaited.state, awaited.start)):
+            on_change(awaited)
+        if (left_s := deadline - time.monotonic()) <= 0:
+            raise TimedOut(
+                f"{awaited.scheduling_id} has not started within {spell_length(timeout_s or 0)}",
+                scheduling_id=awaited.scheduling_id,
+            )
+        due_s = (awaited.start - now).total_seconds() if awaited.state is State.CONFIRMED else math.inf
+        try:
+            cursor = _news(connection, cursor, awaited.scheduling_id, min(left_s, max(due_s, 0.2), _POLL_S))
+            response = connection.send("GET", path, once_within_s=_REPLY_S)
+        except Unavailable:
+            connection.sleep(max(0, min(_PAUSE_S, deadline - time.monotonic())))
+
+
+def _page(connection: Connection, cursor: str | None, wait_s: float | None = None) -> Page[Event]:
+    query = {"cursor": cursor, "limit": limits.PAGE, "wait_s": wait_s and round(wait_s, 3)}
+    response = connection.send("GET", "/v1/events", query=query, once_within_s=wait_s and wait_s + _REPLY_S)
+    return read_reply(response, Page[Event])
+
+
+def _news(connection: Connection, cursor: str, scheduling_id: str, within_s: float) -> str:
+    """The cursor after the scheduling's next event, or when the time is up."""
+    deadline = time.monotonic() + within_s
+    while (left_s := deadline - time.monotonic()) > 0:
+        page = _page(connection, cursor, wait_s=left_s)
+        cursor = page.next or cursor
+        if not page.items or any(event.scheduling_id == scheduling_id for event in page.items):
+            break
+    return cursor
+
+
+def _awaited(scheduling: SchedulingView, number: int | None, now: datetime) -> SchedulingView:
+    """The scheduling, or one occurrence of it, unless that will never start."""
+    name = scheduling.scheduling_id
+    if number is not None or (scheduling.occurrences and scheduling.state in _MAY_START):
+        scheduling = _occurrence(scheduling, number, now)
+        name = f"Occurrence {scheduling.occurrences[0].occurrence} of {name}"
+    booked_again = scheduling.state is State.PREEMPTED and scheduling.when_possible
+    if scheduling.state not in _MAY_START and not booked_again:
+        detail = f"{name} is {scheduling.state}, so there is no start to wait for"
+        raise Refused(detail, code="ended", state=scheduling.state)
+    return scheduling
+
+
+def _occurrence(series: SchedulingView, number: int | None, now: datetime) -> SchedulingView:
+    if number is None:
+        found = [each for each in series.occurrences if each.state in _MAY_START] or series.occurrences[-1:]
+    else:
+        found = [each for each in series.occurrences if each.occurrence == number]
+    if not found:
+        detail = f"The scheduling {series.scheduling_id} has no occurrence {number}"
+        raise NotFound(detail, code="no_occurrence")
+    first = found[0]
+    return structs.replace(
+        series,
+        state=first.state,
+        phase=Phase.ACTIVE if first.start <= now else Phase.UPCOMING,
+        start=first.start,
+        end=first.end,
+        occurrences=[first],
+        bookings=[each for each in series.bookings if each.occurrence == first.occurrence],
+    )
+
+
+def _time_of(response: httpx.Response) -> datetime:
+    with suppress(ValueError):
+        return parsedate_to_datetime(response.headers.get("Date", "")).replace(tzinfo=UTC)
+    return datetime.now(UTC)
