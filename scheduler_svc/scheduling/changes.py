@@ -132,12 +132,14 @@ def _attempt(record: Scheduling, question: Question, finding: Finding, now: int)
     """A start that the user has chosen no longer moves up."""
     old = record.attempt
     waits = question.when_possible or finding.start == old.start
+    # Ended just as its next step would start, it has nothing left to fit, and keeps what has run.
+    bookings = finding.bookings or [booking for booking in old.bookings if booking.end <= question.now]
     return Attempt(
         name=old.name,
         start=finding.start,
-        end=max(booking.end for booking in finding.bookings),
+        end=max(booking.end for booking in bookings),
         expires_at=old.expires_at if record.confirmed_at is None else now + ARRIVAL_S,
-        bookings=finding.bookings,
+        bookings=bookings,
         priority=old.priority,
         pinned=old.pinned,
         not_before=old.not_before if waits else None,

@@ -28,7 +28,7 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
         return _granted(tx, share) if repeated else Answer(outcome=Outcome.SUPERSEDED)
     if not tx.now < request.expires_at <= tx.now + limits.HOLD_TTL_S + SKEW_S:
         return Answer(outcome=Outcome.EXPIRED, detail="by its clock the hold's deadline is not ahead")
-    if _being_evicted(tx, share):
+    if _being_evicted(tx, share) or _would_undo_eviction(share, request):
         return _busy("the scheduling is being preempted")
 
     drafts: list[Booking] = []
@@ -128,6 +128,12 @@ def _being_evicted(tx: Transaction, share: Share) -> bool:
         for place, bookings in grouped(share.bookings, _place).items()
         for claimant in tx.planner.instance(*place).claimants(bookings)
     )
+
+
+def _would_undo_eviction(share: Share, request: Hold) -> bool:
+    """Whether it is a change to bookings that were evicted, of which the coordinator has yet to hear."""
+    changed = request.standing.keep if request.standing and request.prepared else None
+    return any(eviction.generation == changed for eviction in share.evictions)
 
 
 def _at_rest(tx: Transaction, victim_id: str) -> bool:

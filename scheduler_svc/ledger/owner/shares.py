@@ -69,10 +69,8 @@ def evict(tx: Transaction, victims: Sequence[Booking], free_from: int) -> None:
     for key, lost in grouped(victims, share_key).items():
         share = tx.shares[key]
         for generation, occurrence in grouped(lost, lambda booking: (booking.generation, booking.occurrence)):
-            bookings = share.generation(generation)
-            if bookings and bookings[0].state is BookingState.CONFIRMED:
-                bookings = [booking for booking in bookings if booking.occurrence == occurrence]
-            if bookings:
+            # The other occurrences stay even if undecided here: their coordinator may have confirmed them.
+            if bookings := [each for each in share.generation(generation) if each.occurrence == occurrence]:
                 eviction = Eviction(generation=generation, occurrence=occurrence, at=tx.now)
                 share = cut_short(tx, share, bookings, tx.now, EventType.PREEMPTED)
                 share = to_be_reported(tx, structs.replace(share, evictions=(*share.evictions, eviction)))

@@ -1,0 +1,75 @@
+"""Races and edges that the simulation and the stateful test reach only by chance."""
+
+import pytest
+
+from scheduler_svc.bus.interface import Unreachable
+from tests.sites import at, iso, step
+
+
+def lose(monkeypatch, site, verb):
+    """From now on, this site's calls with this verb get nowhere."""
+    request = site.bus.request
+
+    async def lossy(subject, data, timeout_s):
+        if subject.endswith(f".{verb}"):
+            raise Unreachable("lost")
+        return await request(subject, data, timeout_s)
+
+    monkeypatch.setattr(site.bus, "request", lossy)
+
+
+async def test_evicting_an_occurrence_that_is_still_prepared_spares_the_others(
+    federation, lyon, paris, monkeypatch
+):
+    await lyon.offer(gpu=1)
+    lose(monkeypatch, paris, "settle")
+    series = await paris.book(on="lyon/pool", gpu=1, during="10:00-10:30", cron="0 * * * *", count=3)
+    (second,) = [each for each in await lyon.bookings() if each["start"] == iso("11:00")]
+    assert second["state"] == "prepared"
+
+    await lyon.call("DELETE", f"/v1/bookings/{second['id']}", expect=204)
+    monkeypatch.undo()
+    await federation.at("08:01")
+
+    assert [each.state for each in (await paris.get(series)).occurrences] == [
+        "confirmed",
+        "preempted",
+        "confirmed",
+    ]
+    assert [(each["start"], each["state"]) for each in await lyon.bookings()] == [
+        (iso("10:00"), "confirmed"),
+        (iso("12:00"), "confirmed"),
+    ]
+
+
+async def test_a_change_cannot_undo_an_eviction_that_its_coordinator_has_yet_to_hear_of(
+    federation, lyon, paris, monkeypatch
+):
+    await lyon.offer(gpu=2)
+    booked = await paris.book(on="lyon/pool", gpu=1, during="10:00-11:00")
+    await federation.at("10:30")
+    lose(monkeypatch, lyon, "report")
+    await lyon.call("DELETE", f"/v1/bookings/{booked.bookings[0].id}", expect=204)
+
+    problem = await paris.change(booked, end="12:00", expect=409)
+
+    assert (problem["code"], (await paris.get(booked)).state) == ("ended", "preempted")
+    ran = await lyon.bookings(**{"from": iso("08:00")})
+    assert [(each["start"], each["end"]) for each in ran] == [(iso("10:00"), iso("10:30"))]
+
+
+@pytest.mark.parametrize("now", ["11:00", "11:10"])
+async def test_a_scheduling_can_be_ended_before_the_only_step_that_it_has_left(federation, lyon, paris, now):
+    await lyon.offer(gpu=1)
+    await paris.offer(gpu=1)
+    steps = [
+        step("lyon/pool", {"gpu": 1}, duration_s=3600),
+        step("paris/pool", {"gpu": 1}, duration_s=3600, after=["lyon/pool"]),
+    ]
+    booked = await lyon.book(steps=steps, start=iso("10:00"))
+    await federation.at(now)
+
+    ended = await lyon.change(booked, end=now)
+
+    assert ended.end == at(now)
+    assert await paris.bookings() == []
