@@ -1,0 +1,124 @@
+"""What must hold after every entry of every log, whatever is failing at the time."""
+
+from msgspec import Struct
+
+from scheduler_svc.model.booking import group_of
+from tests.simulation.arithmetic import above, by
+from tests.simulation.books import Books
+
+
+class Violation(Struct, frozen=True):
+    promise: str
+    detail: str
+
+
+class Auditor:
+    def __init__(self, peers, latest, note):
+        self.books = {peer: Books(peer) for peer in peers}
+        self.violations = []
+        self.watchers = []  # told of each change to a share
+        self.asked_starts = set()  # (scheduling id, start) of each change that a user has asked for
+        self.at_risk = set()  # (group, occurrence) that an operator has acted against
+        self._claims = {}  # by the victim's (group, occurrence): the (group, generation) of its claimants
+        self._decided = set()  # (group, generation) that its coordinator has logged as confirmed
+        self._revivals = set()  # (group, an evicted generation, one that the same owner held after that)
+        self._latest = latest
+        self._note = note
+
+    def fail(self, promise, detail):
+        self._note("VIOLATION", f"{promise}: {detail}")
+        self.violations.append(Violation(promise, detail))
+
+    def commit(self, peer, entry):
+        books = self.books[peer]
+        before = books.booked()
+        changes = books.enter(entry)
+        self._note(f"{peer} #{entry.seq}", changes)
+        for change in changes["maintenance"]:
+            self._mark_closed(change.new, before)
+        for change in changes["schedulings"]:
+            if change.new and change.new.current:
+                self._check_scheduling(group_of(peer, change.key), change.old, change.new)
+        for change in changes["shares"]:
+            if change.new:
+                self._check_share(peer, change.old, change.new, before)
+                for watcher in self.watchers:
+                    watcher(books, change.old, change.new)
+        if changes["resources"] or changes["maintenance"] or books.booked() != before:
+            self._check_capacity(books)
+            self._check_quotas(books)
+
+    def may_be_preempted(self, group, occurrence):
+        key = group, occurrence
+        return key in self.at_risk or not self._decided.isdisjoint(self._claims.get(key, ()))
+
+    def _mark_closed(self, window, bookings):
+        for booking in bookings if window else ():
+            if booking.resource_id == window.resource_id and window.instance in (None, booking.instance):
+                self.at_risk.add((booking.group, booking.occurrence))
+
+    def _check_scheduling(self, group, old, new):
+        if (
+            old
+            and old.state == "confirmed"
+            and (group, old.current.generation, new.current.generation) in self._revivals
+        ):
+            self.fail("all or nothing", f"{new.id} was evicted, and a change has brought it back")
+        if new.confirmed_at is not None:
+            self._decided.add((group, new.current.generation))
+        occurrences = {booking.occurrence for booking in new.current.bookings}
+        lost = [{number} for number, cut in new.cuts.items() if cut.state == "preempted"]
+        for suspects in [*lost, occurrences] if new.state == "preempted" else lost:
+            if not any(self.may_be_preempted(group, number) for number in suspects):
+                self.fail("nothing acknowledged is lost", f"{new.id} is preempted, and nobody evicted it")
+        if old and old.state == new.state == "confirmed" and old.current.start != new.current.start:
+            moved_up = old.current.not_before is not None and new.current.start < old.current.start
+            if moved_up and new.current.start >= old.current.not_before:
+                return
+            if (new.id, new.current.start) not in self.asked_starts:
+                self.fail("never later", f"{new.id} went from {old.current.start} to {new.current.start}")
+
+    def _check_share(self, peer, old, new, before):
+        had = {booking.generation for booking in old.bookings} if old else set()
+        for booking in new.bookings:
+            if booking.state == "confirmed" and (booking.group, booking.generation) not in self._decided:
+                self.fail("all or nothing", f"{peer} confirmed {booking.id} with no logged decision")
+            if old and booking.generation not in had and booking.generation <= old.turn:
+                self.fail("no capacity leaks", f"{peer} holds {booking.id} after its release")
+            if old and booking.generation not in had:
+                self._revivals |= {
+                    (booking.group, each.generation, booking.generation) for each in old.evictions
+                }
+            for victim in before if booking.replaces else ():
+                if victim.id in booking.replaces:
+                    claimants = self._claims.setdefault((victim.group, victim.occurrence), [])
+                    claimants.append((booking.group, booking.generation))
+                    if victim.priority >= booking.priority:
+                        self.fail(
+                            "nothing acknowledged is lost", f"{booking.id} claims its equal {victim.id}"
+                        )
+
+    def _check_capacity(self, books):
+        now = self._latest()
+        for (resource_id, instance), bookings in by(
+            lambda b: (b.resource_id, b.instance), books.booked()
+        ).items():
+            where, resource = f"{books.peer_id}/{resource_id}/{instance}", books.resources.get(resource_id)
+            capacity = resource.offer.capacities.get(instance, {}) if resource else {}
+            coming = [booking for booking in bookings if booking.end > now]
+            limit = {name: capacity.get(name, 0) for booking in coming for name in booking.demand}
+            buffer_s = resource.offer.buffer_s if resource else 0
+            # Buffers alone may exceed an instance that has shrunk, until something is booked on it.
+            since = max(now, min((booking.start for booking in coming), default=now))
+            if excess := above(limit, bookings, since, buffer_s):
+                self.fail("never overbooked", f"{where} could have {excess}")
+            for start, end in books.closed(resource_id, instance):
+                for booking in coming:
+                    if max(start, booking.start, now) < min(end, booking.end):
+                        self.fail("never overbooked", f"{where} has {booking.id} during maintenance")
+
+    def _check_quotas(self, books):
+        for name, quota in books.quotas.items():
+            bound = books.under(quota, exempt=books.older_than[name])
+            if excess := above(quota.max_concurrent, bound, self._latest()):
+                self.fail("quotas are kept", f"the quota {name} of {books.peer_id} could have {excess}")

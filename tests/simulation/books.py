@@ -1,0 +1,60 @@
+"""The auditor's own copy of a peer's records, read from the entries that reach its disk."""
+
+from scheduler_svc.ledger import entries
+from scheduler_svc.ledger.state import State, net
+
+
+class Books(State):
+    def __init__(self, peer_id):
+        super().__init__(peer_id)
+        self.seq = 0
+        self.all_events = []
+        self.all_schedulings = {}  # with those that have left for the history
+        self.older_than = {}  # by quota: the groups that were here before it, which it does not bind
+
+    def enter(self, entry):
+        """Returns the changes, by table."""
+        self.seq = entry.seq
+        changes = {name: [] for name in self.tables}
+        for change in net(entries.unpack(entry.data, self)):
+            changes[change.table].append(change)
+            if change.new is None:
+                self.tables[change.table].records.pop(change.key, None)
+            else:
+                self.tables[change.table].records[change.key] = change.new
+        self.all_events += [change.new.event for change in changes["events"] if change.new]
+        self.all_schedulings |= {change.key: change.new for change in changes["schedulings"] if change.new}
+        self.older_than |= {change.key: set(self.shares) for change in changes["quotas"]}
+        return changes
+
+    def copy(self):
+        """The records as they are now."""
+        copy = Books(self.peer_id)
+        for name, table in self.tables.items():
+            copy.tables[name].records.update(table.records)
+        return copy
+
+    def booked(self):
+        return [booking for share in self.shares.values() for booking in (*share.bookings, *share.ran)]
+
+    def closed(self, resource_id, instance):
+        """The maintenance windows of an instance."""
+        return [
+            (booking.start, booking.end)
+            for window in self.maintenance.values()
+            for booking in window.bookings
+            if (booking.resource_id, booking.instance) == (resource_id, instance)
+        ]
+
+    def under(self, quota, exempt=()):
+        """The bookings that count against a quota."""
+        return [
+            booking
+            for key, share in self.shares.items()
+            if key not in exempt and quota.subject in self.subjects(share.coordinator, share.project)
+            for booking in share.bookings
+            if quota.resource_id in (None, booking.resource_id)
+        ]
+
+    def subjects(self, coordinator, project):
+        return f"peer:{coordinator}", f"project:{project}" if coordinator == self.peer_id else "peers"

@@ -1,0 +1,43 @@
+"""Operations at the worst moments, which chance alone would seldom hit."""
+
+import asyncio
+
+CHANCE = 0.2
+MOST = 6
+
+
+class Meddler:
+    """Watches the logs for bookings that are prepared, claimed or evicted, and has someone act on them."""
+
+    def __init__(self, users, operators):
+        self._users = users
+        self._operators = operators
+        self._random = users.random
+        self._moments = asyncio.Queue()
+        users.world.auditor.watchers.append(self._watch)
+
+    async def meddle(self, for_s):
+        async with asyncio.TaskGroup() as acts:
+            try:
+                async with asyncio.timeout(for_s):
+                    for _ in range(MOST):
+                        act, *arguments = await self._moments.get()
+                        acts.create_task(act(*arguments))
+            except TimeoutError:
+                return
+
+    def _watch(self, books, old, new):
+        random, moments = self._random, []
+        if len(new.evictions) > len(old.evictions if old else ()):
+            moments.append((self._users.revisit, new.scheduling_id))
+        for booking in new.bookings:
+            if old and booking in old.bookings:
+                continue
+            if booking.state == "prepared" and random.random() < CHANCE:
+                act = random.choice([self._operators.evict, self._operators.close_over])
+                moments += [(act, books.peer_id, booking), (self._users.revisit, new.scheduling_id)]
+            for victim in booking.replaces:
+                if share := books.shares.get(victim.partition("-")[0]):
+                    moments.append((self._users.revisit, share.scheduling_id))
+        if moments and random.random() < 0.6:
+            self._moments.put_nowait(random.choice(moments))

@@ -1,0 +1,135 @@
+"""Protocol bugs to plant on purpose, which show that the auditor can catch them."""
+
+import asyncio
+from unittest.mock import patch
+
+from msgspec import structs
+
+from scheduler_svc.federation.cached import CachedPlanner
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.owner import holds
+from scheduler_svc.ledger.records.scheduling import Scheduling
+from scheduler_svc.ledger.records.share import Share
+from scheduler_svc.model.time import FOREVER
+from scheduler_svc.planning.instance import InstancePlanner
+from scheduler_svc.planning.profile import negated
+from scheduler_svc.scheduling.changes import Changes
+from scheduler_svc.scheduling.coordination import news
+from scheduler_svc.scheduling.events import Events
+from scheduler_svc.scheduling.keys import Key
+
+
+def _around(owner, name, bug):
+    """Calls of `owner.name` go to `bug`, with the real function first."""
+    real = getattr(owner, name)
+    return patch.object(owner, name, lambda *arguments, **named: bug(real, *arguments, **named))
+
+
+def victims_subtracted_at_hold():
+    def charge(real, instance, bookings, sparing=None):
+        claimed = [victim for booking in bookings for victim in booking.replaces]
+        freed = instance.footprint([instance.bookings[each] for each in claimed if each in instance.bookings])
+        load = real(instance, tuple(structs.replace(booking, replaces=()) for booking in bookings), sparing)
+        return {name: profile + negated(freed.get(name, ())) for name, profile in load.items()}
+
+    return _around(InstancePlanner, "_charge", charge)
+
+
+def no_fence_on_late_holds():
+    def share_of(real, *arguments):
+        share = real(*arguments)
+        return share if share.bookings else structs.replace(share, turn=0)
+
+    return _around(holds, "share_of", share_of)
+
+
+def reply_before_durable():
+    async def append(real, ledger, entry):
+        writing = asyncio.create_task(real(ledger, entry))
+        await asyncio.wait([writing], timeout=0.5)
+        return writing.result() if writing.done() else True
+
+    return _around(Ledger, "_append", append)
+
+
+def owner_expires_prepared():
+    def prepare(real, tx, coordinator, request):
+        before = holds.share_of(tx, coordinator, request.scheduling_id)
+        answer = real(tx, coordinator, request)
+        if after := tx.shares.get(before.group):
+            deadlines = {booking.id: booking.expires_at for booking in before.bookings}
+            bookings = tuple(structs.replace(b, expires_at=deadlines.get(b.id)) for b in after.bookings)
+            tx.shares.put(after.group, structs.replace(after, bookings=bookings))
+        return answer
+
+    return _around(holds, "prepare", prepare)
+
+
+def decision_not_repeated():
+    return patch.object(Scheduling, "next_call", lambda _: FOREVER)
+
+
+def eviction_not_reported():
+    return _around(Share, "next_call", lambda real, share: real(structs.replace(share, unreported=False)))
+
+
+def coordinator_ignores_evictions():
+    return patch.object(news, "_evicted", lambda _tx, record, *_: record)
+
+
+def key_forgotten():
+    def claim(_real, key, tx, scheduling_id):
+        tx.keys.delete(key.name)
+        return _real(key, tx, scheduling_id)
+
+    return _around(Key, "claim", claim)
+
+
+def quotas_unchecked_by_owner():
+    return patch.object(holds, "breach", lambda *_: None)
+
+
+def move_up_may_go_later():
+    def move(real, changes, record, question, latest=FOREVER):
+        later = structs.replace(question, start=question.start + 20) if question.when_possible else question
+        return real(changes, record, later)
+
+    return _around(Changes, "move", move)
+
+
+def cache_skips_gaps():
+    def receive(real, cached, update, delta, now):
+        if update.epoch == cached.epoch and delta:
+            cached.seq = max(cached.seq, update.seq - 1)
+        real(cached, update, delta, now)
+
+    return _around(CachedPlanner, "receive", receive)
+
+
+def events_dropped_before_flush():
+    async def publish(real, events):
+        newest = max(events._ledger.state.events, default="")
+        await real(events)
+        if events._lease.held:
+            events._published = max(events._published, newest)
+
+    return _around(Events, "_publish", publish)
+
+
+BUGS = {
+    bug.__name__: bug
+    for bug in (
+        victims_subtracted_at_hold,
+        no_fence_on_late_holds,
+        reply_before_durable,
+        owner_expires_prepared,
+        decision_not_repeated,
+        eviction_not_reported,
+        coordinator_ignores_evictions,
+        key_forgotten,
+        quotas_unchecked_by_owner,
+        move_up_may_go_later,
+        cache_skips_gaps,
+        events_dropped_before_flush,
+    )
+}

@@ -1,0 +1,124 @@
+"""One seed: a storm of operations and faults, then healing, then the audit."""
+
+import asyncio
+import traceback
+from collections import Counter
+from random import Random
+
+from msgspec import Struct
+
+from tests.simulation import at_rest
+from tests.simulation.meddling import Meddler
+from tests.simulation.operators import Operators
+from tests.simulation.sites import furnish
+from tests.simulation.users import Users
+from tests.simulation.weather import Weather
+from tests.simulation.world import PEERS, World
+
+STORM_S = 25
+VISITS = 10
+ACTS = 3  # of operators
+MISHAPS = 3
+CHORES_EVERY_S = 5  # less often than in service, which is cheaper, and no promise depends on it
+HEALING_ROUNDS = 12
+
+
+class Run(Struct, frozen=True):
+    violations: list
+    outcomes: Counter
+    trace: list
+
+
+def run(seed):
+    random = Random(seed)
+    weather, skew_s = Weather(random), random.choice([0, 1, 4, 15])
+    doubled = random.sample(PEERS, random.choice([1, 1, 2]))
+    skews = {peer: [random.uniform(-skew_s, skew_s) for _ in range(1 + (peer in doubled))] for peer in PEERS}
+    world = World(weather, skews)
+    users = Users(world, lead_s=random.choice([0, 0, 40, 400]))
+    with world.running():
+        try:
+            world.loop.run_until_complete(_live(world, users))
+        except Exception:
+            world.auditor.fail("no unexpected error", traceback.format_exc())
+    return Run(world.auditor.violations, users.outcomes, world.trace)
+
+
+async def _live(world, users):
+    await furnish(world, buffer_s=world.random.choice([0, 0, 10]))
+    await _storm(world, users)
+
+    await _settle(world, at_rest.disagreements, at_rest.stale_caches)
+    world.leap(3600)
+    await _settle(world, at_rest.disagreements, at_rest.leftovers, _unpublished)
+    for violation in await users.broken_promises() + await at_rest.lost_events(world):
+        world.auditor.fail(*violation)
+
+
+async def _storm(world, users):
+    random, operators = world.random, Operators(users)
+    if random.random() < 0.4:
+        await operators.set_quota(*random.choice(users.favourites).split("/"))
+    world.weather.worsen()
+
+    async def sometime(work, *arguments):
+        await asyncio.sleep(random.uniform(0, STORM_S))
+        await work(*arguments)
+
+    chores = [asyncio.create_task(_do_chores(replica)) for replica in world.replicas]
+    async with asyncio.TaskGroup() as storm:
+        storm.create_task(Meddler(users, operators).meddle(STORM_S + 5))
+        for number in range(VISITS):
+            storm.create_task(sometime(users.visit, f"visit-{number}"))
+        for _ in range(ACTS):
+            storm.create_task(sometime(operators.act))
+        for _ in range(random.randint(0, MISHAPS)):
+            storm.create_task(sometime(_mishap, world))
+        await asyncio.sleep(STORM_S + 5)
+        world.weather.clear()
+    for task in chores:
+        task.cancel()
+    while not all(replica.peer for replica in world.replicas):  # noqa: ASYNC110 (the wait is virtual)
+        await asyncio.sleep(1)
+
+
+async def _do_chores(replica):
+    random = replica.world.random
+    while True:
+        await asyncio.sleep(random.uniform(0.5, 1.5) * CHORES_EVERY_S)
+        replica.do_chores()
+
+
+async def _mishap(world):
+    random = world.random
+    replica, kind = random.choice(world.replicas), random.choice(["crash", "partition", "outage", "leap"])
+    if kind == "crash":
+        replica.crash()
+    elif kind == "leap":
+        world.leap(random.choice([10, 40, 70, 200]))
+    else:
+        struck = [each for each in world.replicas if each.peer_id == replica.peer_id]
+        struck, seconds = random.choice([struck, [replica]]), random.uniform(1, 15)
+        world.note(" and ".join(each.name for each in struck), f"{kind} for {seconds:.1f} s")
+        for each in struck:
+            each.bus.cut_off, each.store.down = kind == "partition", kind == "outage"
+        await asyncio.sleep(seconds)
+        for each in struck:
+            each.bus.cut_off = each.store.down = False
+
+
+async def _settle(world, *audits):
+    """Peers have a minute of chores to put things right."""
+    for _ in range(HEALING_ROUNDS):
+        await world.work()
+        if not (found := [violation for audit in audits for violation in audit(world)]):
+            return
+        await asyncio.sleep(CHORES_EVERY_S)
+    for violation in found:
+        world.auditor.fail(*violation)
+
+
+def _unpublished(world):
+    for peer, books in world.auditor.books.items():
+        if books.events:
+            yield "no event is lost", f"{peer} has yet to publish {len(books.events)}"
