@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format schemas bench constraints
+.PHONY: install demo test lint format schemas faults bench constraints
 
 install: .venv/.installed
 
@@ -33,6 +33,9 @@ format: .venv/.developed
 
 schemas: install
 	$(BIN)/python -m scheduler_svc.api.schemas schemas
+
+faults: .venv/.developed
+	$(BIN)/python -m tests.faults
 
 bench: .venv/.developed
 	$(BIN)/python -m tests.benchmarks

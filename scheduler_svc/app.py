@@ -2,10 +2,8 @@
 
 import asyncio
 import contextlib
-import logging
 import signal
 import socket
-import sys
 import time
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from datetime import UTC
@@ -16,13 +14,15 @@ import uvicorn
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from uvicorn.loops.auto import auto_loop_factory
 
-from scheduler_svc.api import gate
+from scheduler_svc import logs
 from scheduler_svc.api.http import create_app
 from scheduler_svc.api.nats import serve_calls
 from scheduler_svc.bus.interface import Bus
 from scheduler_svc.bus.local import LocalNetwork
 from scheduler_svc.bus.nats import NatsBus
+from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Misconfigured, Unavailable
+from scheduler_svc.model.names import is_loopback
 from scheduler_svc.model.time import Clock
 from scheduler_svc.peer import Peer
 from scheduler_svc.settings import Settings
@@ -31,6 +31,7 @@ from scheduler_svc.store import open_store
 T = TypeVar("T")
 
 DRAIN_S = 20
+BACKLOG = 2048
 
 log = structlog.get_logger()
 
@@ -42,15 +43,11 @@ def serve(settings: Settings) -> None:
         async with running(settings):
             await stopped()
 
-    run(main())
+    run(main(), settings.log_level, settings.log_format)
 
 
-def run(main: Coroutine[Any, Any, T], log_level: str = "info") -> T:
-    level = logging.getLevelNamesMapping()[log_level.upper()]
-    structlog.configure(
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-    )
+def run(main: Coroutine[Any, Any, T], log_level: str = "info", log_format: str = "text") -> T:
+    logs.configure(log_level, log_format)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         return runner.run(main)
 
@@ -67,10 +64,8 @@ async def running(
     settings: Settings, *, network: LocalNetwork | None = None, clock: Clock = time.time
 ) -> AsyncIterator[Peer]:
     """A peer that serves until the block ends. Without NATS, peers on one `network` form a federation."""
-    if not gate.is_loopback(settings.host):
-        raise Misconfigured(f"Listening on {settings.host} needs authentication. Use 127.0.0.1")
     async with contextlib.AsyncExitStack() as stack:
-        listener = stack.enter_context(_listen(settings.host, settings.port))
+        listener = stack.enter_context(_bind(settings.host, settings.port))
         store = await open_store(settings.store_url)
         stack.push_async_callback(store.close)
         bus = await _connect(settings, network or LocalNetwork())
@@ -84,24 +79,38 @@ async def running(
             raise Misconfigured(error.detail) from None
         stack.push_async_callback(peer.close)
         stack.push_async_callback(connection.aclose)  # first, so that nothing arrives for a closed peer
+        if not is_loopback(settings.host) and not peer.authenticator.required:
+            raise Misconfigured(
+                f"Listening on {settings.host} needs authentication. "
+                "Run `scheduler-svc token create` on this store first, or set up OIDC"
+            )
         await serve_calls(peer)
         stack.enter_context(_chores(peer))
-        await stack.enter_async_context(_http(peer, listener))
+        await stack.enter_async_context(http_server(peer, listener))
         log.info("serving", peer=settings.peer_id, url="http://{}:{}".format(*listener.getsockname()))
         yield peer
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _bind(host: str, port: int) -> socket.socket:
+    """The port is taken first, to fail early, but nothing is accepted until the peer may serve."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((host, port))
+        return listener
     except OSError as error:
+        listener.close()
         raise Misconfigured(f"Cannot listen on {host}:{port}: {error.strerror}") from None
 
 
 async def _connect(settings: Settings, network: LocalNetwork) -> Bus:
     if settings.nats:
-        return await NatsBus.connect([url.strip() for url in settings.nats.split(",")], name=settings.peer_id)
+        return await NatsBus.connect(
+            [url.strip() for url in settings.nats.split(",")],
+            name=settings.peer_id,
+            creds=settings.nats_creds,
+            ca=settings.nats_ca,
+        )
     return network.connect()
 
 
@@ -125,9 +134,10 @@ class _Server(uvicorn.Server):
 
 
 @contextlib.asynccontextmanager
-async def _http(peer: Peer, listener: socket.socket) -> AsyncIterator[None]:
+async def http_server(peer: Peer, listener: socket.socket) -> AsyncIterator[None]:
     # Accepted sockets inherit this. Without it, a reply's body waits for the header's acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener.listen(BACKLOG)
     config = uvicorn.Config(
         create_app(peer),
         lifespan="off",
@@ -135,6 +145,10 @@ async def _http(peer: Peer, listener: socket.socket) -> AsyncIterator[None]:
         access_log=False,
         server_header=False,
         proxy_headers=False,
+        backlog=BACKLOG,
+        ws="websockets-sansio",
+        ws_max_size=limits.BODY_BYTES,
+        ws_per_message_deflate=False,
         timeout_graceful_shutdown=DRAIN_S,
     )
     server = _Server(config)

@@ -3,6 +3,8 @@
 import time
 from random import Random, SystemRandom
 
+from scheduler_svc.access.authenticator import Authenticator
+from scheduler_svc.access.throttle import Throttle
 from scheduler_svc.background import Background, Chore
 from scheduler_svc.bus.interface import Bus
 from scheduler_svc.federation.cache import PlannerCache
@@ -12,6 +14,7 @@ from scheduler_svc.federation.publisher import Publisher
 from scheduler_svc.ledger.checkpoint import checkpoint
 from scheduler_svc.ledger.lease import RENEW_EVERY_S, Lease
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.metrics import Metrics
 from scheduler_svc.model.time import Clock
 from scheduler_svc.runtime.runtime import Runtime
 from scheduler_svc.scheduling.changes import Changes
@@ -25,6 +28,9 @@ from scheduler_svc.scheduling.policy import Quotas, Windows
 from scheduler_svc.scheduling.retirement import retire_finished
 from scheduler_svc.scheduling.schedulings import Schedulings, advance_due
 from scheduler_svc.scheduling.site import Site, expire_due
+from scheduler_svc.scheduling.streaming.stream import Streams
+from scheduler_svc.scheduling.streaming.watches import Watches
+from scheduler_svc.scheduling.timeline import Timeline
 from scheduler_svc.scheduling.waiting import Waiting
 from scheduler_svc.scheduling.workflows import Workflows
 from scheduler_svc.settings import Settings
@@ -38,6 +44,9 @@ class Peer:
         self.bus = bus
         self.background = Background()
         self.lease = Lease(ledger.store, replica, ledger.clock)
+        self.metrics = Metrics()
+        self.authenticator = Authenticator(ledger, settings)
+        self.throttle = Throttle(settings, self.authenticator, ledger.clock)
 
         link = Link(bus, settings)
         self.cache = PlannerCache(ledger, link, self.background, settings)
@@ -53,6 +62,8 @@ class Peer:
         self.schedulings = Schedulings(ledger, coordinator)
         self.checks = Checks(ledger, self.workflows, self.schedulings, lookout, holds, settings)
         self.changes = Changes(ledger, self.schedulings, coordinator, lookout, random)
+        self.streams = Streams(ledger, self.checks, self.schedulings, Watches(ledger, self.cache))
+        self.timeline = Timeline(ledger, self.cache)
         self.quotas = Quotas(ledger)
         self.maintenance = Windows(ledger, self._messenger)
         self.events = Events(ledger, bus, self.lease, self.background)
@@ -64,6 +75,7 @@ class Peer:
             Chore("sweep", 1, self._sweep),
             Chore("waiting", 1, waiting.wake),
             Chore("events", 1, self.events.deliver),
+            Chore("streams", 1, self.streams.watches.tick),
             Chore("retire", 5, self._retire),
             Chore("loads", settings.heartbeat_s, self.loads.repeat),
             *self.runtime.chores,

@@ -1,15 +1,19 @@
 """Everything that an operator can set. docs/settings.md describes each."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from scheduler_svc.model import limits
+from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Input
 from scheduler_svc.model.names import Id
 from scheduler_svc.model.time import Seconds
 
 Period = Annotated[float, Meta(gt=0, le=3600)]
+Limit = Annotated[int, Meta(ge=1, le=10**9)]
+Origin = Annotated[str, Meta(pattern=r"^https?://[A-Za-z0-9.:\[\]_-]+/?$")]
+Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 
 
 class Settings(Input, frozen=True, kw_only=True):
@@ -21,6 +25,25 @@ class Settings(Input, frozen=True, kw_only=True):
     nats_creds: str | None = None
     nats_ca: str | None = None
     allow_peer: list[Id] = []
+
+    cors_origin: list[Origin] = []
+    oidc_issuer: str | None = None
+    oidc_audience: str | None = None
+    oidc_jwks_url: str | None = None  # default: by the issuer's discovery document
+    oidc_algorithms: Annotated[list[Algorithm], Meta(min_length=1)] = field(
+        default_factory=lambda: ["RS256", "ES256"]
+    )
+    oidc_project_claim: str = "project"
+    oidc_role_claim: str = "role"
+    nats_role: Role = Role.USER
+
+    max_holds: Limit = 1_000
+    max_streams: Limit = 2_000
+    max_rate: Limit | None = None  # default: 2,000 with authentication, and none without
+    max_requests: Limit = 2_000
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "json", "text"] = "auto"
 
     hold_ttl: Annotated[int, Meta(ge=1, le=limits.HOLD_TTL_S)] = 300
     asap_buffer_s: Seconds = 120
@@ -46,3 +69,8 @@ class Settings(Input, frozen=True, kw_only=True):
     @property
     def store_url(self) -> str:
         return self.store or f"sqlite:scheduler-{self.peer_id}.db"
+
+    @property
+    def origins(self) -> list[str]:
+        """As browsers spell them."""
+        return [origin.lower().rstrip("/") for origin in self.cors_origin]

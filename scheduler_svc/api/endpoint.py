@@ -20,6 +20,7 @@ class Call(Struct, Generic[B], frozen=True):
     given: B  # the body, or for a route without one, the query
     key: str | None  # the idempotency key
     accept: str = ""  # the Accept header
+    gone: Callable[[], Awaitable[None]] | None = None  # returns when the caller has hung up
 
 
 class Put(Struct, frozen=True):
@@ -41,6 +42,7 @@ Handler = Callable[[Call[Any]], Awaitable[Any]]
 
 
 class Endpoint(Struct, frozen=True, kw_only=True):
+    route: str
     method: str
     path: str
     handler: Handler  # its docstring is the summary
@@ -51,6 +53,7 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     created: bool = False  # a POST that answers 201, by returning a `Put`
     admin: bool = False
     public: bool = False
+    token_in_url: bool = False  # for clients that cannot send a header
     errors: tuple[int, ...] = ()  # beyond those that any route may give
 
 
@@ -60,7 +63,7 @@ class Routes(list[Endpoint]):
 
         def register(handler: Handler) -> Handler:
             method, path = route.split()
-            self.append(Endpoint(method=method, path=path, handler=handler, **facts))
+            self.append(Endpoint(route=route, method=method, path=path, handler=handler, **facts))
             return handler
 
         return register

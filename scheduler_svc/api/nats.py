@@ -1,21 +1,20 @@
 """Check, confirm and cancel for other services, over NATS. The caller in the subject is the project."""
 
 from collections.abc import Awaitable, Callable
+from time import perf_counter
 from typing import Any
 
-import structlog
 from msgspec import Struct, structs
 
+from scheduler_svc.api.record import new_request_id, record
 from scheduler_svc.federation.link import PREFIX
-from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckRequest, CheckResult
 from scheduler_svc.model.codec import decode, encode
 from scheduler_svc.model.errors import NotFound, Problem, TooLarge
 from scheduler_svc.model.names import Id, Label, require_id
 from scheduler_svc.model.scheduling import CancelQuery, ConfirmRequest, SchedulingView
 from scheduler_svc.peer import Peer
-
-log = structlog.get_logger()
 
 
 class CheckCall(CheckRequest, frozen=True, kw_only=True):
@@ -72,22 +71,36 @@ VERBS = {
 
 async def serve_calls(peer: Peer) -> None:
     async def answer(subject: str, data: bytes) -> bytes:
+        began, (*_, project, name) = perf_counter(), subject.split(".")
+        caller, named, status = peer.authenticator.over_nats(project), "", 200
         try:
-            return await _answer(peer, subject, data)
+            if name not in VERBS:
+                raise NotFound(f"The verb {name[:100]!r} is not one of {', '.join(VERBS)}")
+            peer.throttle.count(require_id(project, "CALLER"))
+            call = decode(data, VERBS[name].request, ignore_unknown=True)
+            named = call.scheduling_id or ""
+            outcome = await VERBS[name].handler(peer, caller, call)
+            reply = _encoded(outcome, peer.bus.max_payload)
         except Problem as problem:
-            log.info("call refused", subject=subject, code=problem.code, cause=problem.detail)
-            return encode(problem.document())
+            outcome, status, reply = problem, problem.status, encode(problem.document())
+        route, seconds = f"NATS {name if name in VERBS else 'unknown'}", perf_counter() - began
+        record(
+            peer,
+            route,
+            status,
+            seconds,
+            request_id=new_request_id(),
+            caller=caller,
+            subject=named,
+            outcome=outcome,
+        )
+        return reply
 
     await peer.bus.serve(f"{PREFIX}.api.{peer.settings.peer_id}.*.*", answer)
 
 
-async def _answer(peer: Peer, subject: str, data: bytes) -> bytes:
-    *_, project, name = subject.split(".")
-    if name not in VERBS:
-        raise NotFound(f"The verb {name[:100]!r} is not one of {', '.join(VERBS)}")
-    caller, verb = Caller(require_id(project, "CALLER"), Role.ADMIN), VERBS[name]
-    reply = await verb.handler(peer, caller, decode(data, verb.request, ignore_unknown=True))
-    encoded, limit = encode(reply), peer.bus.max_payload
+def _encoded(reply: object, limit: int) -> bytes:
+    encoded = encode(reply)
     if len(encoded) > limit and isinstance(reply, CheckResult | SchedulingView):
         # The call has taken effect, so its answer must arrive. HTTP has the bookings.
         encoded = encode(structs.replace(reply, bookings=[]))

@@ -45,7 +45,9 @@ class NatsBus:
         self._outage: list[str] = []  # each distinct error since the connection last worked
 
     @classmethod
-    async def connect(cls, servers: list[str], *, name: str) -> Self:
+    async def connect(
+        cls, servers: list[str], *, name: str, creds: str | None = None, ca: str | None = None
+    ) -> Self:
         """Raises `Misconfigured` unless a server admits us soon. From then on it reconnects for ever."""
         servers = [server.strip() for server in servers]
         addresses = [match["address"] for server in servers if (match := SERVER_URL.fullmatch(server))]

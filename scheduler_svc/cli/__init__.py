@@ -16,6 +16,7 @@ from scheduler_svc.cli import (
     quotas,
     replay,
     serve,
+    tokens,
     watching,
     wfformat,
 )
@@ -53,6 +54,7 @@ program.command()(accounts.report)
 program.command()(replay.replay)
 program.add_typer(quotas.commands, name="quota", help="Limit what projects and other peers may book.")
 program.add_typer(maintenance.commands, name="maintenance", help="Close instances for a time.")
+program.add_typer(tokens.commands, name="token")
 program.add_typer(importers, name="import", help="Turn another tool's file into a workflow.")
 
 

@@ -1,5 +1,6 @@
 """A peer's state: tables of records, changed only by putting and deleting whole records."""
 
+import collections
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -79,6 +80,7 @@ class State:
         self.environments = Table(self, "environments", StoredEnvironment)
         self.runners = Table(self, "runners", StoredRunner)
         self.allowances: dict[str, Allowance] = {}  # by quota
+        self.holds: collections.Counter[str] = collections.Counter()  # open ones, by project
 
     def write(self, change: Change) -> None:
         raise TypeError("State is changed by commands, through their transaction")
@@ -89,6 +91,10 @@ class State:
                 self.tables[change.table].records.pop(change.key, None)
             else:
                 self.tables[change.table].records[change.key] = change.new
+            if change.table == "schedulings":
+                for record, sign in ((change.old, -1), (change.new, 1)):
+                    if isinstance(record, Scheduling) and record.is_hold:
+                        self.holds[record.project] += sign
         if self.allowances or self.quotas:
             self._recount_quotas(changes)
 

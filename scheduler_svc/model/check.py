@@ -9,9 +9,11 @@ from msgspec import Meta
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.codec import Input, Message
-from scheduler_svc.model.names import Id, Label, Priority, ResourceName
+from scheduler_svc.model.names import Id, Label, Priority, ResourceName, Text
 from scheduler_svc.model.time import Duration, Time
 from scheduler_svc.model.workflow import Workflow
+
+RequestId = Text | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 class CheckRequest(Input, frozen=True, kw_only=True):
@@ -94,3 +96,15 @@ class CheckResult(Message, frozen=True, kw_only=True):
     revision: int | None = None
     hold_expires_at: datetime | None = None
     held: Span | None = None
+
+
+class StreamRequest(CheckRequest, frozen=True, kw_only=True):
+    """A message on a check stream. It supersedes the last."""
+
+    hold: bool = False
+    request_id: RequestId | None = None
+    token: Annotated[str, Meta(max_length=16_384)] | None = None
+
+
+class StreamResult(CheckResult, frozen=True, kw_only=True):
+    request_id: RequestId | None = None

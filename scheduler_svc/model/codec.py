@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
+from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
 
 T = TypeVar("T")
@@ -38,7 +39,9 @@ def decode(body: bytes, into: type[T], *, ignore_unknown: bool = False) -> T:
             body = _NEARLY_A_SECOND.sub(rb"\1", body)
         try:
             return msgspec.json.decode(body, type=into)
-        except msgspec.ValidationError:
+        except msgspec.ValidationError as error:
+            if len(body) > limits.VALUES and sum(map(body.count, (b",", b"[", b"{"))) > limits.VALUES:
+                raise Invalid(_reword(str(error))) from None
             return convert(_decode_plain(body), into, ignore_unknown=ignore_unknown)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Invalid(f"The body is not valid JSON: {error}", code="malformed") from None
@@ -60,20 +63,25 @@ def _shape(into: Any) -> inspect.Type:
     return inspect.type_info(into)
 
 
-def _tidy(value: Any, shape: inspect.Type, ignore_unknown: bool) -> Any:
+def _tidy(value: Any, shape: inspect.Type, ignore_unknown: bool, path: str = "") -> Any:
     match shape, value:
         case inspect.Metadata(type=inner), _:
-            return _tidy(value, inner, ignore_unknown)
+            return _tidy(value, inner, ignore_unknown, path)
+        case inspect.UnionType(
+            types=(inspect.IntType(), inspect.FloatType(), *_)
+        ), bool() | list() | dict() | None:
+            # msgspec's own message would not name the dimension.
+            raise Invalid(f"`{path.lstrip('.')[:300]}` must be a number or a quantity")
         case inspect.UnionType(types=types), dict() | list():
-            return _tidy(value, types[0], ignore_unknown)
+            return _tidy(value, types[0], ignore_unknown, path)
         case inspect.ListType(item_type=item), list():
-            return [_tidy(each, item, ignore_unknown) for each in value]
+            return [_tidy(each, item, ignore_unknown, f"{path}[{index}]") for index, each in enumerate(value)]
         case inspect.DictType(value_type=item), dict():
-            return {key: _tidy(each, item, ignore_unknown) for key, each in value.items()}
+            return {key: _tidy(each, item, ignore_unknown, f"{path}.{key}") for key, each in value.items()}
         case inspect.StructType(fields=fields), dict():
             known = {field.encode_name: field.type for field in fields}
             return {
-                key: _tidy(each, known[key], ignore_unknown) if key in known else each
+                key: _tidy(each, known[key], ignore_unknown, f"{path}.{key}") if key in known else each
                 for key, each in value.items()
                 if (each is not None if key in known else not ignore_unknown)
             }
@@ -85,6 +93,8 @@ def _reword(message: str) -> str:
     cause, place = placed.groups() if placed else (message, "")
     if "timezone component" in cause:
         cause = "A time needs an offset, as in 2027-01-04T09:00:00Z or 2027-01-04T10:00:00+01:00"
+    elif "matching regex '^https" in cause:
+        cause = "An origin is a scheme, a host and perhaps a port, as in https://ui.example.org"
     elif "matching regex '^((project" in cause:
         cause = "A subject is `project:NAME`, `peer:NAME` or `peers`"
     elif "matching regex '^([A-Za-z0-9_-]" in cause:

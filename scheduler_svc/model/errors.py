@@ -27,6 +27,11 @@ class Invalid(Problem):
     code = "invalid"
 
 
+class Unauthorized(Problem):
+    status = 401
+    code = "unauthorized"
+
+
 class Forbidden(Problem):
     status = 403
     code = "forbidden"
@@ -47,6 +52,11 @@ class Refused(Problem):
 class TooLarge(Problem):
     status = 413
     code = "too_large"
+
+
+class TooMany(Problem):
+    status = 429
+    code = "too_many"
 
 
 class Unavailable(Problem):

@@ -13,3 +13,6 @@ AMOUNT = 2**63 - 1
 DURATION_S = 10 * 366 * 86_400
 HOLD_TTL_S = 86_400
 PAST_S = 60  # by which a start may lie behind
+VALUES = 1_000_000  # in a body that has a fault or a `null`, which takes far more memory to read
+WORKFLOWS = 1_000  # stored by one project
+BODIES_BYTES = 64 * 1024 * 1024  # of all the requests that are under way

@@ -1,5 +1,6 @@
 """Ids and names. An id is safe as a NATS subject token and in a URL."""
 
+import ipaddress
 import re
 from typing import Annotated
 
@@ -45,3 +46,10 @@ def own_resource(name: str, peer_id: str) -> str:
     if peer not in ("", peer_id):
         raise Invalid(f"`resource` is {name}, but this peer is {peer_id}, and decides only over its own")
     return resource_id
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

@@ -130,6 +130,16 @@ class Skyline:
             for block, first, last in self._spans(start, end)
         )
 
+    def lows(self, edges: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The lowest value between each of these rising times and the next."""
+        spans = list(self._spans(int(edges[0]), int(edges[-1])))
+        times = np.concatenate([_view(block.times)[first:last] for block, first, last in spans])
+        values = np.concatenate([_view(block.values)[first:last] for block, first, last in spans])
+        firsts = times.searchsorted(edges[:-1], "right") - 1
+        lasts = times.searchsorted(edges[1:], "left") - 1
+        lows: NDArray[np.int64] = np.minimum(np.minimum.reduceat(values, firsts), values[lasts])
+        return lows
+
     def first_below(self, amount: int, start: int, end: int) -> int:
         """The first time in the window at which less than `amount` is free, or else `end`."""
         for block, first, last in self._spans(start, end):

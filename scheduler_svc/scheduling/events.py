@@ -12,7 +12,7 @@ from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.codec import encode
-from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.errors import Invalid, Refused
 from scheduler_svc.model.events import CloudEvent, Event, EventQuery
 from scheduler_svc.model.page import Page
 from scheduler_svc.store.interface import Search
@@ -108,4 +108,7 @@ def _position(cursor: str, last: int) -> int:
         return last
     if cursor and not (cursor.isascii() and cursor.isdecimal() and len(cursor) <= len(event_id(0))):
         raise Invalid(f"`cursor` must be the id of an event, or `now`: got {cursor[:40]!r}")
+    if int(cursor or 0) > last:
+        detail = "`cursor` is past the last event, as after a restore of the store. Read again without one"
+        raise Refused(detail, code="cursor_ahead")
     return int(cursor or 0)

@@ -13,8 +13,8 @@ from scheduler_svc.ledger.records.scheduling import Attempt, Scheduling
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Caller
-from scheduler_svc.model.check import CheckResult, Span, Status
-from scheduler_svc.model.errors import Problem
+from scheduler_svc.model.check import CheckResult, Status
+from scheduler_svc.model.errors import NotFound, Problem, TooMany
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.time import to_time
 from scheduler_svc.planning.plan import Layouts
@@ -25,7 +25,8 @@ from scheduler_svc.scheduling.coordination import steps
 from scheduler_svc.scheduling.coordination.coordinator import Coordinator, Decision, require_decided
 from scheduler_svc.scheduling.coordination.pursuit import pursue
 from scheduler_svc.scheduling.keys import Key
-from scheduler_svc.scheduling.schedulings import require_held, visible
+from scheduler_svc.scheduling.schedulings import require_held
+from scheduler_svc.scheduling.views import held_span
 from scheduler_svc.settings import Settings
 
 SHORTEST_HOLD_S = 5  # even where the ASAP buffer is set to less
@@ -39,13 +40,17 @@ class _Answered(Problem):
         self.reply = reply
 
 
-class _Order(Struct, frozen=True, kw_only=True):
+class Order(Struct, frozen=True, kw_only=True):
     caller: Caller
     layouts: Layouts
-    scheduling_id: str
-    again: bool  # within a scheduling that is held already
-    key: Key | None
-    held: Span | None
+    within: Scheduling | None = None  # the scheduling whose hold this one replaces
+    revive: bool = False  # even if that hold has ended
+    key: Key | None = None
+    scheduling_id: str = ""
+
+    def require_open(self, record: Scheduling) -> None:
+        if not (self.revive and record.ended and record.confirmed_at is None):
+            require_held(record)
 
     def require_unanswered(self, tx: Transaction, record: Scheduling | None) -> None:
         if self.key and (reply := self.key.reply(tx, tx.now)):
@@ -65,31 +70,18 @@ class Holds:
         self._random = random
         self._queues: WeakValueDictionary[frozenset[str], asyncio.Lock] = WeakValueDictionary()
 
-    async def hold(
-        self,
-        caller: Caller,
-        layouts: Layouts,
-        question: Question,
-        within: str | None,
-        key: Key | None,
-        held: Span | None,
-    ) -> CheckResult:
-        scheduling_id = within or self.new_id()
-        if key:
+    async def hold(self, order: Order, question: Question) -> CheckResult:
+        if order.within:
+            order.require_open(order.within)
+        scheduling_id = order.within.id if order.within else self.new_id()
+        if key := order.key:
             scheduling_id = (
                 await self._ledger.execute(lambda tx: key.claim(tx, scheduling_id))
             ).scheduling_id
-        order = _Order(
-            caller=caller,
-            layouts=layouts,
-            scheduling_id=scheduling_id,
-            again=bool(within),
-            key=key,
-            held=held,
-        )
+        order = structs.replace(order, scheduling_id=scheduling_id)
         question = structs.replace(question, group=group_of(self._ledger.peer_id, scheduling_id))
         try:
-            async with self._turn(layouts, question):
+            async with self._turn(order.layouts, question):
                 return await self._pursue(order, question)
         except _Answered as answered:
             return answered.reply
@@ -104,7 +96,7 @@ class Holds:
             return contextlib.nullcontext()
         return self._queues.setdefault(frozenset(layouts.graph.largest), asyncio.Lock())
 
-    async def _pursue(self, order: _Order, question: Question) -> CheckResult:
+    async def _pursue(self, order: Order, question: Question) -> CheckResult:
         result: CheckResult
 
         async def take(finding: Finding) -> Decision:
@@ -121,7 +113,7 @@ class Holds:
             return await self._decline(order, outcome.result(question, available=False))
         return _held(result, outcome)
 
-    def _attempt(self, order: _Order, question: Question, finding: Finding) -> Attempt:
+    def _attempt(self, order: Order, question: Question, finding: Finding) -> Attempt:
         now, ttl = self._ledger.now(), self._settings.hold_ttl
         expires_at = now + ttl
         if finding.start != question.asked_start:
@@ -142,12 +134,21 @@ class Holds:
             recurring=bool(finding.occurrences),
         )
 
-    async def _try(self, order: _Order, attempt: Attempt, result: CheckResult) -> Decision:
+    async def _try(self, order: Order, attempt: Attempt, result: CheckResult) -> Decision:
         def begin(tx: Transaction, record: Scheduling | None) -> Scheduling:
             order.require_unanswered(tx, record)
-            if order.again:
-                require_held(visible(order.caller, order.scheduling_id, record))
-            record = record or Scheduling(id=order.scheduling_id, project=order.caller.project)
+            if order.within and not record and not order.revive:
+                raise NotFound(f"There is no scheduling {order.scheduling_id}")
+            record = (
+                record or order.within or Scheduling(id=order.scheduling_id, project=order.caller.project)
+            )
+            if order.within:
+                order.require_open(record)
+            if not record.is_hold and tx.holds[record.project] >= self._settings.max_holds:
+                detail = (
+                    f"A project may have {self._settings.max_holds} open holds. Confirm or drop one first"
+                )
+                raise TooMany(detail, code="too_many_holds")
             return steps.begin_hold(tx, record, attempt)
 
         def keep_reply(tx: Transaction, record: Scheduling) -> None:
@@ -156,8 +157,8 @@ class Holds:
 
         return await self._coordinator.agree(order.scheduling_id, begin, keep_reply)
 
-    async def _decline(self, order: _Order, result: CheckResult) -> CheckResult:
-        result = structs.replace(result, held=order.held)
+    async def _decline(self, order: Order, result: CheckResult) -> CheckResult:
+        result = structs.replace(result, held=held_span(order.within))
         if key := order.key:
 
             def keep_reply(tx: Transaction, record: Scheduling | None) -> None:

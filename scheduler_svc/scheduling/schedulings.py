@@ -1,5 +1,7 @@
 """Reading, confirming and cancelling schedulings."""
 
+import contextlib
+
 from msgspec import structs
 
 from scheduler_svc.ledger import history
@@ -106,6 +108,17 @@ class Schedulings:
             if missing.code != NotFound.code:
                 raise
             await self.record(caller, scheduling_id)
+
+    async def drop_hold(self, scheduling_id: str) -> None:
+        """Cancel it, unless it is confirmed or on its way to that."""
+
+        def begin(tx: Transaction, record: Scheduling | None) -> Decision:
+            if not record or not record.current or record.state is not State.HELD:
+                raise NotFound(f"There is no hold {scheduling_id}")
+            return Decision(steps.end(tx, record, State.CANCELLED), agreed=True)
+
+        with contextlib.suppress(NotFound, Unavailable):
+            await self._coordinator.agree(scheduling_id, begin)
 
 
 async def advance_due(ledger: Ledger) -> None:

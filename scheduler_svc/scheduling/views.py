@@ -3,6 +3,7 @@
 from scheduler_svc.ledger.records.milestones import spans
 from scheduler_svc.ledger.records.scheduling import Placed, Scheduling
 from scheduler_svc.model.booking import BookingState, BookingView, booking_id, group_of
+from scheduler_svc.model.check import Span
 from scheduler_svc.model.quantities import to_numbers
 from scheduler_svc.model.scheduling import OccurrenceView, Phase, SchedulingView, State
 from scheduler_svc.model.time import to_end, to_time
@@ -11,9 +12,15 @@ from scheduler_svc.model.time import to_end, to_time
 def span_of(record: Scheduling) -> tuple[int, int]:
     """Its start and end. One that was ended while it ran ends there."""
     attempt = record.attempt
-    if record.ended and record.confirmed_at is not None and attempt.start < record.ended.at:
+    if record.ended and record.confirmed_at is not None and attempt.start <= record.ended.at:
         return attempt.start, min(attempt.end, record.ended.at)
     return attempt.start, attempt.end
+
+
+def held_span(record: Scheduling | None) -> Span | None:
+    if record is None or record.state is not State.HELD:
+        return None
+    return Span(start=to_time(record.attempt.start), end=to_end(record.attempt.end))
 
 
 def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingView:
@@ -30,7 +37,9 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingVie
         start=to_time(start),
         end=to_end(end),
         priority=attempt.priority,
-        when_possible=attempt.not_before is not None,
+        when_possible=record.awaits_rebooking
+        if record.state is State.PREEMPTED
+        else attempt.not_before is not None,
         hold_expires_at=to_time(attempt.expires_at) if record.state is State.HELD else None,
         occurrences=_occurrences(record, now) if attempt.recurring else [],
         bookings=[

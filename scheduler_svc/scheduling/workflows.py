@@ -7,8 +7,9 @@ from msgspec import structs
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.site import StoredWorkflow
 from scheduler_svc.ledger.state import State, Transaction
+from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller, Role
-from scheduler_svc.model.errors import NotFound
+from scheduler_svc.model.errors import NotFound, TooMany
 from scheduler_svc.model.names import ANY_PEER, peer_of
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.workflow import Workflow, WorkflowView
@@ -30,6 +31,11 @@ class Workflows:
 
         def command(tx: Transaction) -> bool:
             created = key not in tx.workflows
+            if (
+                created
+                and sum(each.startswith(f"{caller.project}/") for each in tx.workflows) >= limits.WORKFLOWS
+            ):
+                raise TooMany(f"A project may store {limits.WORKFLOWS} workflows. Delete one first")
             tx.workflows.put(key, record)
             return created
 

@@ -184,3 +184,25 @@ async def test_the_plus_of_an_offset_need_not_be_escaped_in_a_query(lyon):
     await lyon.offer(gpu=1)
     await lyon.book(gpu=1, during="10:00-11:00")
     assert len((await lyon.call("GET", "/v1/bookings?from=2027-01-04T11:30:00+01:00"))["items"]) == 1
+
+
+@pytest.mark.parametrize("hold", [False, True])
+@pytest.mark.parametrize("on", ["lyon/pool", "paris/pool"])
+async def test_a_window_that_ends_past_the_last_year_is_refused(lyon, paris, on, hold):
+    await lyon.offer(gpu=1)
+    await paris.offer(gpu=1)
+    body = lyon.request(on=on, gpu=1, start=iso("2999-12-31 00:00"), duration_s=864_000, hold=hold)
+    problem = await lyon.call("POST", "/v1/check", body, expect=400)
+    assert "`start`" in problem["detail"] or "`duration_s`" in problem["detail"]
+
+
+async def test_a_query_on_a_route_that_takes_none_is_refused(lyon):
+    await lyon.offer(gpu=1)
+    problem = await lyon.call("POST", "/v1/check?hold=false", lyon.request(gpu=1), expect=400)
+    assert "`hold`" in problem["detail"]
+    assert await lyon.bookings() == []
+
+
+async def test_an_amount_of_the_wrong_type_names_its_dimension(lyon):
+    problem = await lyon.call("POST", "/v1/check", lyon.request(cpu=1, gpu=True), expect=400)
+    assert "demand.gpu" in problem["detail"]

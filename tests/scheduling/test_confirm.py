@@ -138,3 +138,11 @@ async def test_the_phase_follows_the_clock(federation, nice, held):
         federation.clock.set(now)
         scheduling = await nice.get(held)
         assert (scheduling.state, scheduling.phase) == (state, phase)
+
+
+async def test_a_stale_revision_is_refused_also_after_another_was_confirmed(lyon):
+    await lyon.offer(gpu=1)
+    seen = await lyon.hold(gpu=1, during="10:00-11:00")
+    await lyon.confirm(await lyon.hold(gpu=1, during="15:00-16:00", scheduling_id=seen.scheduling_id))
+    problem = await lyon.call("POST", f"{path_of(seen)}/confirm", {"revision": 1}, expect=409)
+    assert problem["code"] == "hold_changed"

@@ -65,6 +65,7 @@ async def test_a_cursor_goes_on_from_the_history_to_the_newest(federation, lyon)
 
     assert [each["scheduling_id"] for each in seen] == [each.scheduling_id for each in booked]
     assert "`cursor`" in (await lyon.call("GET", "/v1/events?cursor=x", expect=400))["detail"]
+    assert (await lyon.call("GET", "/v1/events?cursor=5", expect=409))["code"] == "cursor_ahead"
 
 
 async def test_a_reader_can_wait_for_the_next_event(lyon):

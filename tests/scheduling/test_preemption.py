@@ -154,3 +154,16 @@ async def test_an_admin_preempts_a_booking_and_with_it_the_scheduling(lyon, pari
     await lyon.call("DELETE", path, expect=204)
     assert (await nice.get(victim)).state == "preempted"
     assert await holders(lyon) == await holders(paris) == set()
+
+
+async def test_a_refusal_says_so_when_another_preemption_has_the_victim(lyon):
+    await lyon.offer("one", gpu=1)
+    wanted = {"on": "lyon/one", "gpu": 1, "during": "10:00-11:00"}
+    await lyon.book(**wanted)
+    rival = await lyon.hold(**wanted, preemption=True, priority=1)
+
+    refused = await lyon.hold(**wanted, preemption=True, priority=100)
+    await lyon.confirm(rival)
+
+    assert "part of another preemption" in refused.warnings[-1]
+    assert (await lyon.hold(**wanted, preemption=True, priority=100)).available

@@ -94,3 +94,10 @@ async def test_another_replica_goes_on_moving_them_up(federation, lyon):
 
     assert (await replica.get(waiting)).start == at("10:00")
     await lyon.stop()
+
+
+async def test_a_preempted_hold_does_not_claim_to_be_waiting(lyon):
+    await lyon.offer(gpu=1)
+    held = await lyon.hold(gpu=1, duration_s=600, **SOON)
+    await lyon.put("/v1/maintenance/dead", resource="pool", force=True)
+    assert not (await lyon.get(held)).when_possible

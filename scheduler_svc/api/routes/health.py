@@ -1,8 +1,10 @@
-"""Probes, and the description of the API."""
+"""Probes, metrics, and what the service says of itself."""
 
 from functools import cache
 
 from scheduler_svc.api.endpoint import Call, Document, Routes
+from scheduler_svc.api.readings import readings
+from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Message, encode
 from scheduler_svc.model.errors import Unavailable
 
@@ -28,6 +30,34 @@ async def ready(call: Call[None]) -> Health:
     if not call.peer.bus.connected:
         raise Unavailable("NATS is not connected")
     return Health("ready", call.peer.settings.peer_id)
+
+
+@routes.add("GET /metrics", media_types=("text/plain",))
+async def get_metrics(call: Call[None]) -> Document:
+    """This replica's metrics, for Prometheus."""
+    return Document(call.peer.metrics.text(readings(call.peer)), "text/plain; version=0.0.4; charset=utf-8")
+
+
+class Identity(Message, frozen=True, kw_only=True):
+    """`authenticated` is false on a peer without authentication, where every caller is an admin."""
+
+    peer_id: str
+    project: str
+    role: Role
+    authenticated: bool
+    nomad: bool
+
+
+@routes.add("GET /v1/me", reply=Identity)
+async def get_identity(call: Call[None]) -> Identity:
+    """Who the caller is to this peer."""
+    return Identity(
+        peer_id=call.peer.settings.peer_id,
+        project=call.caller.project,
+        role=call.caller.role,
+        authenticated=call.peer.authenticator.required,
+        nomad=bool(call.peer.settings.nomad),
+    )
 
 
 @routes.add("GET /openapi.json", media_types=("application/json",), public=True)

@@ -44,7 +44,7 @@ async def cancel(call: Call[CancelQuery]) -> None:
     await call.peer.schedulings.cancel(call.caller, call.id, call.given.occurrence)
 
 
-@routes.add("GET /v1/events", query=EventQuery, reply=Page[Event])
+@routes.add("GET /v1/events", query=EventQuery, reply=Page[Event], errors=(409,))
 async def list_events(call: Call[EventQuery]) -> Page[Event]:
     """The project's events after a cursor, oldest first. An admin gets all, other peers' bookings too."""
     return await call.peer.events.read(call.caller, call.given)

@@ -10,6 +10,7 @@ from scheduler_svc.model.load import Load, LoadUpdate
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.resource import Resource, ResourceView
 from scheduler_svc.model.scheduling import Period
+from scheduler_svc.model.timeline import Lane, TimelineQuery
 
 routes = Routes()
 
@@ -60,6 +61,12 @@ async def list_peers(call: Call[Paging]) -> Page[PeerView]:
 async def get_planner(call: Call[None]) -> PlannerView:
     """A peer's cached planner."""
     return await call.peer.site.planner(call.id)
+
+
+@routes.add("GET /v1/timeline", query=TimelineQuery, reply=Page[Lane])
+async def get_timeline(call: Call[TimelineQuery]) -> Page[Lane]:
+    """Use against capacity on every instance of every peer, as peaks in equal buckets of time."""
+    return call.peer.timeline.lanes(call.caller, call.given)
 
 
 @routes.add("GET /v1/bookings", query=Period, reply=Page[BookingView])

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from inspect import getdoc
 
 from scheduler_svc.api.endpoint import Endpoint
-from scheduler_svc.api.http import JSON, PROBLEM
+from scheduler_svc.api.replies import JSON, PROBLEM
 from scheduler_svc.api.routes import ENDPOINTS
 from scheduler_svc.api.schemas.components import Components, Json, without_null
 from scheduler_svc.api.schemas.problem import Problem
@@ -98,6 +98,11 @@ def _parameters(endpoint: Endpoint, components: Components) -> list[Json]:
         {"name": name, "in": "path", "required": True, "schema": components.schema(Id)}
         for name in re.findall(r"\{(\w+)\}", endpoint.path)
     ]
+    if endpoint.token_in_url:
+        about = "A calendar link's token, in place of the Authorization header."
+        parameters.append(
+            {"name": "token", "in": "query", "description": about, "schema": {"type": "string"}}
+        )
     if endpoint.query:
         query = components.definition(endpoint.query)
         required = query.get("required", ())
@@ -128,7 +133,7 @@ def _refusals(endpoint: Endpoint) -> list[int]:
     has_id = "{" in endpoint.path
     creates = endpoint.method == "PUT" and endpoint.path.endswith("}")
     applies = {
-        400: has_id or endpoint.body or endpoint.query,
+        400: not endpoint.public,
         404: has_id and not creates,
         409: endpoint.method == "POST",
         413: endpoint.body,

@@ -81,6 +81,10 @@ class Scheduling(Record, frozen=True, kw_only=True):
         return self.current
 
     @property
+    def is_hold(self) -> bool:
+        return self.state in (State.HELD, State.CONFIRMING) and bool(self.current or self.pending)
+
+    @property
     def awaits_rebooking(self) -> bool:
         waits = self.current is not None and self.current.not_before is not None
         return waits and self.state is State.PREEMPTED and self.confirmed_at is not None

@@ -14,3 +14,7 @@ class StoredToken(Record, frozen=True, kw_only=True):
     created_at: int
     expires_at: int = FOREVER
     revoked: bool = False
+    calendar: bool = False  # good only for reading calendars, whose clients need it in the URL
+
+    def is_valid(self, now: int) -> bool:
+        return not self.revoked and now < self.expires_at

@@ -2,8 +2,9 @@
 
 import math
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Caller, Role
@@ -61,12 +62,21 @@ def resolve(request: CheckRequest, graph: Graph, caller: Caller, now: int, setti
         asked_start=asked,
         length=_length(request, start),
         selected=request.selected_instances,
-        group=group_of(settings.peer_id, request.scheduling_id) if request.scheduling_id else None,
         priority=default_priority if request.priority is None else request.priority,
         preemption=request.preemption and not request.when_possible,
         when_possible=request.when_possible,
         series=_series(request, start),
         skip_conflicts=request.skip_conflicts,
+    )
+
+
+def within(question: Question, peer_id: str, record: Scheduling | None) -> Question:
+    """Asked for a scheduling: its bookings are not in its way, and their instances are preferred."""
+    if record is None:
+        return question
+    preferred = {booking.resource: booking.instance for booking in record.standing()}
+    return structs.replace(
+        question, project=record.project, group=group_of(peer_id, record.id), preferred=preferred
     )
 
 

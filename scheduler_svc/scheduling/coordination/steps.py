@@ -91,7 +91,8 @@ def decide(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
     attempt = record.pending or record.attempt
     for owner, answer in answers.items():
         attempt = seated(attempt, owner, answer.report, tx.now)
-    if record.state is State.HELD:
+    if record.pending and record.confirmed_at is None:
+        record = structs.replace(record, state=State.HELD, ended=None)
         # Owners have the drafts already. Only those of the former generation have anything to learn.
         former = record.current.owners() if record.current else []
         return conclude(tx, record, former, current=attempt, revision=record.revision + 1)

@@ -1,0 +1,144 @@
+"""Tokens of an OpenID Connect provider, checked against its published keys."""
+
+import asyncio
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+import jwt
+import structlog
+
+from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.errors import Forbidden, Misconfigured, Unauthorized, Unavailable
+from scheduler_svc.model.names import is_id, is_loopback
+from scheduler_svc.model.time import Clock
+from scheduler_svc.settings import Settings
+
+LEEWAY_S = 30
+KEYS_LAST_S = 300
+REFETCH_AFTER_S = 10  # so that tokens with made-up key ids cannot flood the provider
+REMEMBERED = 10_000
+
+log = structlog.get_logger()
+
+
+class Provider:
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        if not (settings.oidc_issuer and settings.oidc_audience):
+            raise Misconfigured("OIDC needs both `oidc_issuer` and `oidc_audience`")
+        if not _is_private(settings.oidc_jwks_url or settings.oidc_issuer):
+            raise Misconfigured(
+                "`oidc_issuer` or `oidc_jwks_url` must be an https URL, or one on this machine"
+            )
+        self._settings = settings
+        self._clock = clock
+        self._keys: list[dict[str, Any]] | None = None
+        self._fetched_at = -float("inf")
+        self._fetching = asyncio.Lock()
+        self._verified: dict[str, tuple[Caller, float]] = {}
+
+    async def identify(self, token: str) -> Caller:
+        if self._clock() >= self._fetched_at + KEYS_LAST_S:
+            await self._fetch()
+        if token not in self._verified:
+            verified = self._read(await self._verify(token))
+            if len(self._verified) >= REMEMBERED:
+                self._verified.clear()
+            self._verified[token] = verified
+        caller, expires_at = self._verified[token]
+        if self._clock() >= expires_at + LEEWAY_S:
+            raise Unauthorized("The token has expired")
+        return caller
+
+    async def _verify(self, token: str) -> dict[str, Any]:
+        settings = self._settings
+        try:
+            header = jwt.get_unverified_header(token)
+            if header.get("alg") not in settings.oidc_algorithms:
+                raise Unauthorized(
+                    f"The token's algorithm is not one of {', '.join(settings.oidc_algorithms)}"
+                )
+            claims: dict[str, Any] = jwt.decode(
+                token,
+                jwt.PyJWK(await self._key(header.get("kid")), header["alg"]),
+                algorithms=list(settings.oidc_algorithms),
+                audience=settings.oidc_audience,
+                issuer=settings.oidc_issuer,
+                # Times are checked below, by the injected clock.
+                options={"require": ["exp"], "verify_exp": False, "verify_nbf": False, "verify_iat": False},
+            )
+        except (jwt.PyJWTError, RecursionError, ValueError) as error:
+            raise Unauthorized(f"The token is not valid: {str(error)[:100]}") from None
+        return claims
+
+    def _read(self, claims: dict[str, Any]) -> tuple[Caller, float]:
+        expires_at, not_before = claims["exp"], claims.get("nbf", 0)
+        if not all(isinstance(time, int | float) for time in (expires_at, not_before)):
+            raise Unauthorized("The token's `exp` and `nbf` must be numbers")
+        if not_before > self._clock() + LEEWAY_S:
+            raise Unauthorized("The token is not valid yet")
+        project = _claim(claims, self._settings.oidc_project_claim)
+        if not isinstance(project, str) or not is_id(project):
+            raise Forbidden(
+                f"The token's claim `{self._settings.oidc_project_claim}` does not name a project"
+            )
+        granted = _claim(claims, self._settings.oidc_role_claim)
+        roles = granted if isinstance(granted, list) else [granted]
+        role = next((role for role in (Role.ADMIN, Role.PREEMPT) if role in roles), Role.USER)
+        return Caller(project, role), expires_at
+
+    async def _key(self, key_id: object) -> dict[str, Any]:
+        for _ in range(2):
+            if found := [key for key in self._keys or () if key_id in (None, key.get("kid"))]:
+                return found[0]
+            await self._fetch()
+        if self._keys is None:
+            raise Unavailable("The identity provider does not answer")
+        raise Unauthorized("The token is not signed with a key of the identity provider")
+
+    async def _fetch(self) -> None:
+        """While the provider is down, the last keys stay in use."""
+        async with self._fetching:
+            if self._clock() < self._fetched_at + REFETCH_AFTER_S:
+                return
+            self._fetched_at = self._clock()
+            try:
+                keys = await self._download()
+            except (
+                httpx.HTTPError,
+                httpx.InvalidURL,
+                ValueError,
+                KeyError,
+                TypeError,
+                AttributeError,
+            ) as error:
+                log.warning("no keys from the identity provider", cause=type(error).__name__)
+                return
+            if keys != self._keys:
+                self._keys, self._verified = keys, {}
+
+    async def _download(self) -> list[dict[str, Any]]:
+        async with httpx.AsyncClient(timeout=3) as client:
+            if not (url := self._settings.oidc_jwks_url):
+                discovery = (
+                    f"{(self._settings.oidc_issuer or '').rstrip('/')}/.well-known/openid-configuration"
+                )
+                url = (await client.get(discovery)).raise_for_status().json()["jwks_uri"]
+            if not _is_private(url):
+                raise httpx.InvalidURL("keys must come over https")
+            keys = (await client.get(url)).raise_for_status().json()["keys"]
+        return [key for key in keys if key.get("use", "sig") == "sig"]
+
+
+def _claim(claims: dict[str, Any], name: str) -> Any:
+    """By its whole name, or else as a path such as `realm_access.roles`."""
+    first, _, rest = name.partition(".")
+    if name in claims or not isinstance(claims.get(first), dict):
+        return claims.get(name)
+    return _claim(claims[first], rest)
+
+
+def _is_private(url: str) -> bool:
+    """Whether nobody on the way can alter what it serves."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))

@@ -1,0 +1,62 @@
+"""Refusing at once what would otherwise queue. Each replica counts for itself."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from scheduler_svc.access.authenticator import Authenticator
+from scheduler_svc.model import limits
+from scheduler_svc.model.errors import TooMany, Unavailable
+from scheduler_svc.model.time import Clock
+from scheduler_svc.settings import Settings
+
+DEFAULT_RATE = 2_000
+BURST_S = 10  # a project may use this many seconds' worth of its rate at once
+PROJECTS = 10_000  # whose rates are remembered
+
+
+class Throttle:
+    def __init__(self, settings: Settings, authenticator: Authenticator, clock: Clock) -> None:
+        self.requests = 0
+        self.streams: Counter[str] = Counter()
+        self._settings = settings
+        self._authenticator = authenticator
+        self._clock = clock
+        self._bytes = 0
+        self._paid_until: dict[str, float] = {}
+
+    def count(self, project: str) -> None:
+        """Take one request from the project's rate."""
+        if not (rate := self._settings.max_rate or (DEFAULT_RATE if self._authenticator.required else 0)):
+            return
+        now = self._clock()
+        paid_until = max(self._paid_until.get(project, now), now) + 1 / rate
+        if paid_until > now + BURST_S:
+            raise TooMany(f"A project may send {rate} requests a second", code="rate_limited")
+        if len(self._paid_until) >= PROJECTS:
+            self._paid_until.clear()
+        self._paid_until[project] = paid_until
+
+    def enter(self, size: int) -> None:
+        """Admit a request with a body of this size. `leave` must follow."""
+        if self.requests >= self._settings.max_requests or self._bytes + size > limits.BODIES_BYTES:
+            raise Unavailable("Too many requests are under way", code="overloaded")
+        self.requests += 1
+        self._bytes += size
+
+    def leave(self, size: int) -> None:
+        self.requests -= 1
+        self._bytes -= size
+
+    @contextmanager
+    def stream(self, project: str) -> Iterator[None]:
+        if self.streams[project] >= self._settings.max_streams:
+            detail = f"A project may have {self._settings.max_streams} streams and waiting requests open"
+            raise TooMany(detail, code="too_many_streams")
+        self.streams[project] += 1
+        try:
+            yield
+        finally:
+            self.streams[project] -= 1
+            if not self.streams[project]:
+                del self.streams[project]

@@ -1,0 +1,128 @@
+"""The check stream over a WebSocket."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from litestar import WebSocket, websocket
+from litestar.exceptions import WebSocketDisconnect
+from litestar.handlers import WebsocketRouteHandler
+from msgspec import structs
+
+from scheduler_svc.api import gate
+from scheduler_svc.model.check import CheckResult, RequestId, StreamRequest, StreamResult
+from scheduler_svc.model.codec import Message, decode, encode
+from scheduler_svc.model.errors import Problem, Unauthorized
+from scheduler_svc.model.names import require_id
+from scheduler_svc.peer import Peer
+from scheduler_svc.scheduling.streaming.stream import Stream
+
+TOKEN_WITHIN_S = 10
+POLICY_VIOLATION, TRY_AGAIN_LATER = 1008, 1013
+
+Socket = WebSocket[Any, Any, Any]
+
+
+class _Envelope(Message, frozen=True):
+    """What can be read of a message whatever else is wrong with it."""
+
+    request_id: RequestId | None = None
+    token: str | None = None
+
+
+def stream_routes(peer: Peer) -> list[WebsocketRouteHandler]:
+    async def handle(socket: Socket) -> None:
+        with contextlib.suppress(WebSocketDisconnect):
+            await _Connection(peer, socket).serve()
+
+    return [websocket(path)(handle) for path in ("/v1/check/stream", "/v1/workflows/{id:str}/check/stream")]
+
+
+class _Connection:
+    def __init__(self, peer: Peer, socket: Socket) -> None:
+        self._peer = peer
+        self._socket = socket
+        self._headers = dict(socket.scope["headers"])
+        self._token = gate.bearer(self._headers)
+
+    async def serve(self) -> None:
+        peer, socket, first = self._peer, self._socket, None
+        try:
+            gate.require_origin(peer, self._headers)
+        except Problem:
+            return await socket.close(POLICY_VIOLATION)  # before the handshake, which makes it a 403
+        await socket.accept()
+        try:
+            if not self._token and peer.authenticator.required:
+                first = await self._first_message()
+            caller = await peer.authenticator.identify(self._token)
+            workflow_id = socket.scope["path_params"].get("id")
+            with peer.throttle.stream(caller.project):
+                stream = peer.streams.open(caller, workflow_id and require_id(workflow_id, "id"))
+                listening = asyncio.create_task(self._listen(stream, caller.project, first))
+                try:
+                    await self._speak(stream)
+                finally:
+                    listening.cancel()
+        except Problem as problem:
+            await self._send(_envelope(first or b"{}").request_id, problem)
+            await socket.close(TRY_AGAIN_LATER if problem.status in (429, 503) else POLICY_VIOLATION)
+
+    async def _first_message(self) -> bytes:
+        self._peer.throttle.enter(0)
+        try:
+            async with asyncio.timeout(TOKEN_WITHIN_S):
+                first = await self._receive()
+        except TimeoutError:
+            raise Unauthorized(f"A stream needs a `token` within {TOKEN_WITHIN_S} s") from None
+        finally:
+            self._peer.throttle.leave(0)
+        self._token = _envelope(first).token or ""
+        return first
+
+    async def _speak(self, stream: Stream) -> None:
+        async with contextlib.aclosing(stream.replies()) as replies:
+            async for request_id, reply in replies:
+                await self._peer.authenticator.identify(self._token)  # it may have ended meanwhile
+                await self._send(request_id, reply)
+
+    async def _listen(self, stream: Stream, project: str, message: bytes | None) -> None:
+        try:
+            while True:
+                message = await self._receive() if message is None else message
+                try:
+                    self._peer.throttle.count(project)
+                    request = decode(message, StreamRequest)
+                    await self._peer.authenticator.identify(self._token)
+                    stream.ask(request)
+                except Problem as problem:
+                    await self._send(_envelope(message).request_id, problem)
+                message = None
+        except WebSocketDisconnect:
+            pass
+        finally:
+            stream.close()
+
+    async def _receive(self) -> bytes:
+        event = await self._socket.receive()
+        if event["type"] != "websocket.receive":
+            raise WebSocketDisconnect(detail="closed")
+        return event.get("bytes") or (event.get("text") or "").encode()
+
+    async def _send(self, request_id: RequestId | None, reply: CheckResult | Problem) -> None:
+        body: object
+        if isinstance(reply, Problem):
+            body = reply.document() | ({} if request_id is None else {"request_id": request_id})
+        else:
+            body = StreamResult(**structs.asdict(reply), request_id=request_id)
+        try:
+            await self._socket.send_text(encode(body).decode())
+        except (OSError, RuntimeError):
+            raise WebSocketDisconnect(detail="closed") from None
+
+
+def _envelope(message: bytes) -> _Envelope:
+    try:
+        return decode(message, _Envelope)
+    except Problem:
+        return _Envelope()

@@ -1,0 +1,34 @@
+"""A command's visit to a peer's ledger, whether or not the peer is running."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from random import SystemRandom
+
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.model.errors import Misconfigured
+from scheduler_svc.settings import Settings
+from scheduler_svc.store import open_store
+
+REPLICAS_READ_WITHIN_S = 1.2
+
+
+@asynccontextmanager
+async def visiting(settings: Settings, *, may_create: bool = False) -> AsyncIterator[Ledger]:
+    """The store says whose it is, unless a peer is named. What was written is in force on leaving."""
+    store = await open_store(settings.store_url)
+    try:
+        identity = await store.identity()
+        if not identity and not may_create:
+            raise Misconfigured("This store is empty. Name the peer's own with --store or --peer-id")
+        unnamed = settings.peer_id == Settings().peer_id
+        peer_id = identity.peer_id if identity and unnamed else settings.peer_id
+        ledger = await Ledger.open(store, peer_id, time.time, SystemRandom())
+        written: list[bool] = []
+        ledger.listeners.append(lambda commit: written.append(commit.own))
+        yield ledger
+        if any(written) and not await store.lease("visitor", time.time(), 0):
+            await asyncio.sleep(REPLICAS_READ_WITHIN_S)
+    finally:
+        await store.close()

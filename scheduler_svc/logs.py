@@ -1,0 +1,33 @@
+"""Logs: one line for each event on standard error, as JSON unless that is a terminal."""
+
+import logging
+import sys
+
+import structlog
+from structlog import processors
+from structlog.typing import Processor
+
+
+def configure(level: str, style: str = "auto") -> None:
+    """Tracebacks are plain, since those that show local variables would show secrets."""
+    as_text = style == "text" or (style == "auto" and sys.stderr.isatty())
+    render: Processor = processors.JSONRenderer()
+    if as_text:
+        render = structlog.dev.ConsoleRenderer(
+            colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
+        )
+    enrich: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        processors.add_log_level,
+        processors.TimeStamper("iso", utc=True),
+        processors.format_exc_info,
+    ]
+    structlog.configure(
+        processors=[*enrich, render],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    # Libraries speak only from warnings up. Below that they log URLs, which may hold a secret.
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=enrich))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

@@ -1,0 +1,50 @@
+"""Use against capacity over time, summarised to the resolution of a screen."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta
+
+from scheduler_svc.model.check import Span
+from scheduler_svc.model.codec import Message
+from scheduler_svc.model.names import Id
+from scheduler_svc.model.quantities import Dimension, Numbers
+from scheduler_svc.model.resource import Kind
+from scheduler_svc.model.scheduling import Period
+
+
+class TimelineQuery(Period, frozen=True, kw_only=True):
+    """By default, a day from now. An instance that lacks `dimension` is shown in its main one."""
+
+    buckets: Annotated[int, Meta(ge=1, le=4096)] = 500
+    dimension: Dimension | None = None
+    peer: Id | None = None
+
+
+class Level(Message, frozen=True, array_like=True, omit_defaults=False, gc=False):
+    """The peaks in this bucket and the following, up to the next level.
+
+    `taken` has all that a check would count, maintenance too. `firm` leaves out holds. `own` is the
+    caller's project's part, and `own_firm` the confirmed part of that.
+    """
+
+    bucket: int
+    taken: int | float
+    firm: int | float
+    own: int | float
+    own_firm: int | float
+
+
+class Lane(Message, frozen=True, kw_only=True):
+    """One instance. Bucket n begins at `start` + n * `bucket_s`. Finished bookings are not in it."""
+
+    resource: str
+    instance: str
+    kind: Kind
+    fresh: bool
+    capacity: Numbers
+    dimension: str
+    start: datetime
+    bucket_s: int
+    levels: list[Level]
+    maintenance: list[Span]

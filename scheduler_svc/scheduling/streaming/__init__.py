@@ -1,0 +1,1 @@
+"""Checks that stay open, and are answered again whenever the answer changes."""

@@ -1,0 +1,167 @@
+"""One client's check stream.
+
+Nothing is queued. A change only marks the stream as stirred, and the answer is worked out when the client
+is ready for it. So bursts coalesce, and a slow client costs nothing.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+
+from msgspec import Struct, structs
+
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.model import limits
+from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.check import CheckResult, RequestId, Span, StreamRequest
+from scheduler_svc.model.errors import Invalid, Problem, Unavailable
+from scheduler_svc.model.names import peer_of
+from scheduler_svc.model.time import FOREVER
+from scheduler_svc.planning.plan import Layouts
+from scheduler_svc.scheduling.checking.question import Question
+from scheduler_svc.scheduling.checks import Checks
+from scheduler_svc.scheduling.holds import Order
+from scheduler_svc.scheduling.schedulings import Schedulings
+from scheduler_svc.scheduling.streaming.watches import Topic, Watches
+
+PUSH_GAP_S = 0.1
+
+Reply = tuple[RequestId | None, CheckResult | Problem]
+
+
+class Streams(Struct, frozen=True):
+    ledger: Ledger
+    checks: Checks
+    schedulings: Schedulings
+    watches: Watches
+
+    def open(self, caller: Caller, workflow_id: str | None) -> "Stream":
+        return Stream(self, caller, workflow_id)
+
+
+class _Watched(Struct, frozen=True):
+    request: StreamRequest
+    layouts: Layouts
+    question: Question
+
+    @property
+    def good_until(self) -> int:
+        """A start that the service chose stays as it is for a while, or no two answers would be the same."""
+        question = self.question
+        if question.start == question.asked_start:
+            return question.start + limits.PAST_S + 1
+        return max(question.start, question.now + limits.PAST_S)
+
+
+class Stream:
+    def __init__(self, parts: Streams, caller: Caller, workflow_id: str | None) -> None:
+        self._parts = parts
+        self._caller = caller
+        self._workflow_id = workflow_id
+        self._asked: StreamRequest | None = None
+        self._watched: _Watched | None = None
+        self._answer: object = None  # as the client last had it
+        self._scheduling_id: str | None = None
+        self._has_held = False
+        self._closed = False
+        self._spoken_to = asyncio.Event()
+        self._stirred = asyncio.Event()
+
+    def ask(self, request: StreamRequest) -> None:
+        self._asked = request
+        self._spoken_to.set()
+        self._stirred.set()
+
+    def close(self) -> None:
+        """`replies` then ends, after any hold that is under way, and drops the stream's hold."""
+        self._closed = True
+        self._spoken_to.set()
+        self._stirred.set()
+
+    async def replies(self) -> AsyncGenerator[Reply, None]:
+        try:
+            while await self._stirred.wait() and not self._closed:
+                self._stirred.clear()
+                self._spoken_to.clear()
+                request, self._asked = self._asked, None
+                if reply := await (self._answer_to(request) if request else self._news()):
+                    yield reply
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(PUSH_GAP_S):
+                        await self._spoken_to.wait()
+        finally:
+            self._parts.watches.forget(self._stirred.set)
+            if self._has_held and self._scheduling_id:
+                await self._parts.schedulings.drop_hold(self._scheduling_id)
+
+    async def _answer_to(self, request: StreamRequest) -> Reply:
+        """A request that is refused leaves the former one watched."""
+        parts, former = self._parts, self._watched
+        try:
+            if self._scheduling_id and request.scheduling_id not in (None, self._scheduling_id):
+                raise Invalid(f"`scheduling_id` must be this stream's own, {self._scheduling_id}")
+            scheduling_id = self._scheduling_id or request.scheduling_id
+            record = await parts.schedulings.record(self._caller, scheduling_id) if scheduling_id else None
+            watched = await self._resolve(request)
+            self._scheduling_id = scheduling_id
+            self._watch(watched)
+            if not request.hold:
+                self._answer = result = await parts.checks.look(watched.layouts, watched.question, record)
+                return request.request_id, result
+            order = Order(caller=self._caller, layouts=watched.layouts, within=record, revive=True)
+            self._answer = result = await parts.checks.hold(order, watched.question)
+        except Problem as problem:
+            self._watch(former)
+            self._stirred.set()
+            return request.request_id, problem
+        if result.scheduling_id:
+            self._scheduling_id, self._has_held = result.scheduling_id, True
+            self._watch(watched)
+            held = Span(start=result.start, end=result.end)
+            self._answer = structs.replace(
+                result, scheduling_id=None, revision=None, hold_expires_at=None, held=held
+            )
+        return request.request_id, result
+
+    async def _news(self) -> Reply | None:
+        if not (watched := self._watched):
+            return None
+        ledger, checks = self._parts.ledger, self._parts.checks
+        reply: CheckResult | Problem
+        try:
+            replaced = self._workflow_id and watched.layouts is not await checks.layouts(
+                self._caller, watched.request, self._workflow_id
+            )
+            if replaced or ledger.now() >= watched.good_until:
+                watched = await self._resolve(watched.request)
+            self._watch(watched)
+            record = ledger.state.schedulings.get(self._scheduling_id or "")
+            reply = await checks.look(
+                watched.layouts, watched.question, record if record and record.current else None
+            )
+        except Problem as problem:
+            reply = problem
+            self._watch(watched, alarm=0 if isinstance(problem, Unavailable) else FOREVER)
+        answer = reply.code if isinstance(reply, Problem) else reply
+        if answer == self._answer:
+            return None
+        self._answer = answer
+        return watched.request.request_id, reply
+
+    async def _resolve(self, request: StreamRequest) -> _Watched:
+        layouts = await self._parts.checks.layouts(self._caller, request, self._workflow_id)
+        return _Watched(request, layouts, await self._parts.checks.question(self._caller, request, layouts))
+
+    def _watch(self, watched: _Watched | None, alarm: int | None = None) -> None:
+        self._watched = watched
+        if watched is None:
+            return self._parts.watches.forget(self._stirred.set)
+        topics: list[Topic] = [peer_of(resource) for resource in watched.layouts.graph.largest]
+        topics += [
+            ("quotas", None),
+            ("workflows", self._workflow_id or ""),
+            ("schedulings", self._scheduling_id or ""),
+        ]
+        return self._parts.watches.watch(
+            self._stirred.set, topics, watched.good_until if alarm is None else alarm
+        )

@@ -1,0 +1,50 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scheduler_svc.planning.skyline import Skyline
+from tests.sites import iso, window
+
+VIEW = {"from": iso("09:00"), "to": iso("15:00"), "buckets": 6}
+
+
+async def test_a_lane_tells_apart_bookings_holds_maintenance_and_ones_own(lyon, paris):
+    await paris.offer(gpu=8, cpu=64)
+    await paris.book(gpu=2, cpu=0.5, during="10:00-12:00")
+    await lyon.items("/v1/timeline")
+    booked = await lyon.book(on="paris/pool", gpu=1, during="10:59-11:00")
+    await lyon.hold(on="paris/pool", gpu=3, during="11:00-12:00")
+    await paris.put("/v1/maintenance/m", resource="pool", **window("13:00-14:00"))
+    await paris.call("GET", "/v1/peers")
+
+    [lane] = await lyon.items("/v1/timeline", **VIEW)
+
+    assert (lane["dimension"], lane["bucket_s"], lane["maintenance"]) == (
+        "gpu",
+        3600,
+        [window("13:00-14:00")],
+    )
+    assert lane["levels"] == [
+        [0, 0, 0, 0, 0],
+        [1, 3, 3, 1, 1],
+        [2, 5, 2, 3, 0],
+        [3, 0, 0, 0, 0],
+        [4, 8, 8, 0, 0],
+        [5, 0, 0, 0, 0],
+    ]
+    await lyon.cancel(booked)
+    assert (await lyon.items("/v1/timeline", **VIEW))[0]["levels"][1] == [1, 2, 2, 0, 0]
+    assert (await lyon.items("/v1/timeline", **VIEW, dimension="cpu"))[0]["levels"][1][1] == 0.5
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 3000), st.integers(1, 50), st.integers(-5, 5)), max_size=1200),
+    st.integers(-10, 3000),
+    st.integers(1, 400),
+)
+def test_the_summary_has_the_lowest_value_of_each_bucket(pieces, start, bucket_s):
+    skyline = Skyline.flat(9).plus([(begin, begin + length, amount) for begin, length, amount in pieces])
+    edges = start + bucket_s * np.arange(12)
+    assert skyline.lows(edges).tolist() == [
+        skyline.least(edge, edge + bucket_s) for edge in edges[:-1].tolist()
+    ]
