@@ -75,8 +75,12 @@ def stale_caches(world):
 
 def leftovers(world):
     """Long after the last booking, a ledger holds only what has no end or has yet to be booked again."""
-    for peer, books in world.auditor.books.items():
+    all_books = world.auditor.books
+    for peer, books in all_books.items():
         for key, share in books.shares.items():
+            record = all_books[share.coordinator].schedulings.get(share.scheduling_id)
+            if record and record.awaits_rebooking and not share.bookings:
+                continue  # each try that a quota refuses leaves a fence
             if not any(booking.end > world.now() - 300 for booking in share.booked()):
                 yield "no capacity leaks", f"{peer} still keeps the share {key}"
         for record in books.schedulings.values():

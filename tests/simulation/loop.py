@@ -46,9 +46,12 @@ class Process:
         asyncio.get_running_loop().call_later(delay_s, call, context=self._context)
 
     def kill(self):
+        """A cancellation can be lost to an exception that comes with it, so it is repeated."""
         self.alive = False
         for task in list(self.tasks):
             task.cancel()
+        if self.tasks:
+            asyncio.get_running_loop().call_soon(self.kill)
 
 
 def _new_task(loop, coroutine, **options):

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from tests.simulation.world import HOLD_TTL_S
+
 CHANCE = 0.2
 MOST = 6
 
@@ -26,6 +28,9 @@ class Meddler:
             except TimeoutError:
                 return
 
+    async def _suspend(self):
+        self._users.world.leap(HOLD_TTL_S)
+
     def _watch(self, books, old, new):
         random, moments = self._random, []
         if len(new.evictions) > len(old.evictions if old else ()):
@@ -36,6 +41,7 @@ class Meddler:
             if booking.state == "prepared" and random.random() < CHANCE:
                 act = random.choice([self._operators.evict, self._operators.close_over])
                 moments += [(act, books.peer_id, booking), (self._users.revisit, new.scheduling_id)]
+                moments += [(self._suspend,)] if random.random() < CHANCE else []
             for victim in booking.replaces:
                 if share := books.shares.get(victim.partition("-")[0]):
                     moments.append((self._users.revisit, share.scheduling_id))

@@ -91,8 +91,9 @@ def quotas_unchecked_by_owner():
 
 def move_up_may_go_later():
     def move(real, changes, record, question, latest=FOREVER):
-        later = structs.replace(question, start=question.start + 20) if question.when_possible else question
-        return real(changes, record, later)
+        if question.when_possible and record.revision == 1:
+            return real(changes, record, structs.replace(question, start=question.start + 60))
+        return real(changes, record, question, latest)
 
     return _around(Changes, "move", move)
 

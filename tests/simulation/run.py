@@ -21,6 +21,7 @@ ACTS = 3  # of operators
 MISHAPS = 3
 CHORES_EVERY_S = 5  # less often than in service, which is cheaper, and no promise depends on it
 HEALING_ROUNDS = 12
+STUCK_AFTER_S = 1000
 
 
 class Run(Struct, frozen=True):
@@ -38,7 +39,7 @@ def run(seed):
     users = Users(world, lead_s=random.choice([0, 0, 40, 400]))
     with world.running():
         try:
-            world.loop.run_until_complete(_live(world, users))
+            world.loop.run_until_complete(asyncio.wait_for(_live(world, users), STUCK_AFTER_S))
         except Exception:
             world.auditor.fail("no unexpected error", traceback.format_exc())
     return Run(world.auditor.violations, users.outcomes, world.trace)

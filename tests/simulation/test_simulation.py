@@ -1,0 +1,68 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.simulation import story
+from tests.simulation.planted import BUGS
+from tests.simulation.run import run
+
+QUICK_BATCH = 60
+SEARCH = 400
+
+# For each bug: the promise that it breaks, and a seed from which a search soon finds that.
+BREAKS = {
+    "victims_subtracted_at_hold": ("never overbooked", 4),
+    "no_fence_on_late_holds": ("no capacity leaks", 24),
+    "reply_before_durable": ("nothing acknowledged is lost", 3),
+    "owner_expires_prepared": ("nothing acknowledged is lost", 60),
+    "decision_not_repeated": ("no capacity leaks", 0),
+    "eviction_not_reported": ("all or nothing", 11),
+    "coordinator_ignores_evictions": ("all or nothing", 0),
+    "key_forgotten": ("never booked twice", 8),
+    "quotas_unchecked_by_owner": ("quotas are kept", 12),
+    "move_up_may_go_later": ("never later", 2),
+    "cache_skips_gaps": ("caches follow", 3),
+    "events_dropped_before_flush": ("no event is lost", 11),
+}
+
+
+def test_the_promises_hold_under_faults_with_every_operation_in_the_mix():
+    outcomes = Counter()
+    for seed in range(QUICK_BATCH):
+        result = run(seed)
+        assert result.violations == [], f"python -m tests.simulation --first {seed} --seeds 1 --trace"
+        outcomes += result.outcomes
+
+    done = ["confirm", "cancel", "change", "evict", "maintenance", "quota", "resize"]
+    others = ["hold available", "hold busy", "hold unknown", "hold unavailable", "check again available"]
+    assert {*(f"{operation} done" for operation in done), *others} <= set(outcomes)
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_the_auditor_catches_a_planted_bug(bug):
+    promise, first = BREAKS[bug]
+    with BUGS[bug]():
+        found = (each for seed in range(first, first + SEARCH) for each in run(seed).violations)
+        assert any(violation.promise == promise for violation in found)
+
+
+@pytest.mark.parametrize("hash_seed", ["1", "2"])
+def test_a_seed_gives_the_same_run_in_another_process(hash_seed):
+    here = [line for seed in (7, 8) for line in story.lines(run(seed).trace)]
+
+    there = subprocess.run(
+        [sys.executable, "-m", "tests.simulation", "--first", "7", "--seeds", "2", "--trace"],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONHASHSEED": hash_seed},
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout.splitlines()
+
+    assert len(here) > 200
+    assert there[:-2] == here
+    assert there[-1] == "2 seeds, 0 failed"
