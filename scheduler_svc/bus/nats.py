@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import structlog
 from nats import errors
@@ -14,12 +14,15 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
+from scheduler_svc.bus import credentials
 from scheduler_svc.bus.delivery import SUBJECT, Service, check_message, finish, notify
+from scheduler_svc.bus.inbox import PREFIX, Inbox
 from scheduler_svc.bus.interface import Handler, Listener, Unreachable
 from scheduler_svc.model.errors import Misconfigured
 
 CONNECT_TIMEOUT_S = 5.0
 FLUSH_TIMEOUT_S = 3
+NO_RESPONDERS = "503"
 PING_INTERVAL_S = 5
 RECONNECT_WAIT_S = 0.25
 SERVER_URL = re.compile(r"((nats|tls)://)?([^/?#\s]*@)?(?P<address>([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?)/?")
@@ -32,9 +35,11 @@ log = structlog.get_logger()
 class NatsBus:
     _client: Client
 
-    def __init__(self, servers: list[str], name: str) -> None:
+    def __init__(self, servers: list[str], name: str, security: dict[str, Any]) -> None:
         self._servers = servers
         self._name = name
+        self._security = security
+        self._inbox = Inbox(name)
         self._subscriptions: list[tuple[str, str, Callback]] = []
         self._active: list[Subscription] = []
         self._services: list[Service] = []
@@ -55,7 +60,10 @@ class NatsBus:
             raise Misconfigured("a NATS URL must be nats://[USER:PASSWORD@]HOST[:PORT], or tls://...")
         if not SUBJECT.fullmatch(name):
             raise Misconfigured(f"{name!r} cannot be part of a NATS subject")
-        bus = cls(servers, name)
+        if creds and any("@" in server for server in servers):
+            raise Misconfigured("give the NATS credentials in the URL or in a file, not in both")
+        security = credentials.login(creds) if creds else {}
+        bus = cls(servers, name, security | ({"tls": credentials.trusting(ca)} if ca else {}))
         if not await bus._dial():
             cause = "; ".join(bus._outage) or "no answer"
             raise Misconfigured(f"cannot connect to NATS at {', '.join(addresses)}: {cause}")
@@ -93,13 +101,17 @@ class NatsBus:
         await self._send_outbox()
         self._require_connection()
         try:
-            return (await self._client.request(subject, data, timeout_s)).data
-        except errors.NoRespondersError:
-            raise Unreachable(f"nobody serves {subject}") from None
+            with self._inbox.expecting() as (reply_to, coming):
+                async with asyncio.timeout(timeout_s):
+                    await self._client.publish(subject, data, reply_to)
+                    reply = await coming
         except TimeoutError:
             raise Unreachable(f"no reply from {subject} within {timeout_s:g} s") from None
         except (errors.Error, OSError) as error:
             raise Unreachable(f"no reply from {subject}: {error}") from error
+        if reply.headers and reply.headers.get("Status") == NO_RESPONDERS:
+            raise Unreachable(f"nobody serves {subject}")
+        return reply.data
 
     async def listen(self, subject: str, listener: Listener) -> None:
         async def receive(message: Msg) -> None:
@@ -140,7 +152,6 @@ class NatsBus:
                 await client.connect(
                     self._servers,
                     name=self._name,
-                    inbox_prefix=f"_INBOX.{self._name}",
                     max_reconnect_attempts=-1,
                     reconnect_time_wait=RECONNECT_WAIT_S,  # type: ignore[arg-type]
                     ping_interval=PING_INTERVAL_S,
@@ -148,7 +159,9 @@ class NatsBus:
                     error_cb=self._on_error,
                     reconnected_cb=self._on_reconnected,
                     closed_cb=self._on_closed,
+                    **self._security,
                 )
+            await client.subscribe(self._inbox.subjects, cb=self._inbox.receive)
             self._active = [await client.subscribe(*wanted) for wanted in self._subscriptions]
             self._client = client
         except (errors.Error, OSError, ValueError) as error:
@@ -183,7 +196,7 @@ class NatsBus:
 
     async def _reply(self, inbox: str, data: bytes) -> None:
         # The requester names the inbox, and must not get us to publish under our own authority.
-        if not inbox.startswith("_INBOX."):
+        if not inbox.startswith(f"{PREFIX}."):
             log.warning("reply dropped: its subject is outside _INBOX", subject=inbox)
             return
         self.publish(inbox, data)
