@@ -13,9 +13,11 @@ from scheduler_svc.cli import (
     demo,
     listing,
     maintenance,
+    permissions,
     quotas,
     replay,
     serve,
+    storage,
     tokens,
     watching,
     wfformat,
@@ -52,6 +54,9 @@ program.command()(watching.events)
 program.command()(accounts.calendar)
 program.command()(accounts.report)
 program.command()(replay.replay)
+program.command()(storage.backup)
+program.command()(storage.restore)
+program.command()(permissions.nats_config)
 program.add_typer(quotas.commands, name="quota", help="Limit what projects and other peers may book.")
 program.add_typer(maintenance.commands, name="maintenance", help="Close instances for a time.")
 program.add_typer(tokens.commands, name="token")

@@ -1,18 +1,16 @@
 """`token`: these commands work on the store itself, so they need no token and no running peer."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 from typer import Argument, Option
 
-from scheduler_svc.cli.configuration import read_settings
 from scheduler_svc.cli.options import AsJson, blaming
 from scheduler_svc.cli.output import local_zone, print_json, print_table, say
+from scheduler_svc.cli.storage import Config, PeerId, Store, settings_of
 from scheduler_svc.client.typed import read_length
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.names import require_id
@@ -23,12 +21,6 @@ if TYPE_CHECKING:
     from scheduler_svc.ledger.state import State
 
 T = TypeVar("T")
-
-Store = Annotated[str | None, Option(metavar="URL", help="The peer's store, as for `serve`.")]
-PeerId = Annotated[str | None, Option(metavar="ID", help="Needed only for a store that is new.")]
-Config = Annotated[
-    Path | None, Option(metavar="FILE.toml", envvar="SCHEDULER_CONFIG", help="The peer's file of settings.")
-]
 
 commands = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Create, list and revoke API tokens."
@@ -111,9 +103,7 @@ def _cell(value: object) -> object:
 def _on_ledger(context: typer.Context, work: Callable[["Ledger"], Awaitable[T]]) -> T:
     from scheduler_svc.ledger.visit import visiting
 
-    settings = read_settings(
-        context.params["config"] and Path(context.params["config"]), os.environ, context.params
-    )
+    settings = settings_of(context)
 
     async def run() -> T:
         async with visiting(settings, may_create=context.command.name == "create") as ledger:

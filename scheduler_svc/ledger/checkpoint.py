@@ -1,6 +1,7 @@
 """Snapshots, which keep start-up proportional to what is live and not to all that has happened."""
 
 import asyncio
+from collections.abc import Iterable
 
 from scheduler_svc.ledger import entries
 from scheduler_svc.ledger.log import Ledger
@@ -26,14 +27,18 @@ async def checkpoint(ledger: Ledger, after_changes: int) -> None:
 async def snapshot(ledger: Ledger) -> Snapshot:
     """Records never change, so copies of the tables stay as they are while the ledger goes on."""
     seq, tables = ledger.seq, {name: table.records.copy() for name, table in ledger.state.tables.items()}
+    rows = (entries.row(name, key, each) for name, records in tables.items() for key, each in records.items())
+    return Snapshot(seq, await in_parts(rows))
+
+
+async def in_parts(rows: Iterable[bytes]) -> list[bytes]:
     parts: list[bytes] = []
-    rows, size = [], 0
-    for name, records in tables.items():
-        for key, record in records.items():
-            rows.append(entries.row(name, key, record))
-            size += len(rows[-1])
-            if size >= PART_BYTES:
-                parts.append(entries.pack(rows))
-                rows, size = [], 0
-                await asyncio.sleep(0)
-    return Snapshot(seq, [*parts, entries.pack(rows)])
+    part, size = [], 0
+    for row in rows:
+        part.append(row)
+        size += len(row)
+        if size >= PART_BYTES:
+            parts.append(entries.pack(part))
+            part, size = [], 0
+            await asyncio.sleep(0)
+    return [*parts, entries.pack(part)]
