@@ -19,14 +19,11 @@ class Missing(Exception):
 
 
 def mongod():
-    prefix = HOME / "mongodb"
-    complete = prefix / ".complete"
-    with _alone("mongodb"):
-        if not complete.exists():
-            # In a process of its own, since the caller may be inside an event loop.
-            _run([sys.executable, "-P", __file__, prefix], CHECKOUT, "Cannot fetch MongoDB from conda-forge.")
-            complete.touch()
-    return prefix / "bin" / "mongod"
+    return _from_conda_forge("mongodb", ">=8,<9") / "mongod"
+
+
+def nomad():
+    return _from_conda_forge("nomad", ">=1.11,<2") / "nomad"
 
 
 def nats_server():
@@ -55,11 +52,24 @@ def _unpack_debian_nats(scratch):
     return next(scratch.glob("root/usr/*bin/nats-server"))
 
 
-async def _install_mongodb(prefix):
+def _from_conda_forge(package, versions):
+    """The folder that holds the package's programs."""
+    prefix = HOME / package
+    complete = prefix / ".complete"
+    with _alone(package):
+        if not complete.exists():
+            # In a process of its own, since the caller may be inside an event loop.
+            command = [sys.executable, "-P", __file__, package + versions, prefix]
+            _run(command, CHECKOUT, f"Cannot fetch {package} from conda-forge.")
+            complete.touch()
+    return prefix / "bin"
+
+
+async def _install(requirement, prefix):
     import rattler
 
     platform = rattler.VirtualPackage.detect()
-    packages = await rattler.solve(["conda-forge"], ["mongodb>=8,<9"], virtual_packages=platform)
+    packages = await rattler.solve(["conda-forge"], [requirement], virtual_packages=platform)
     await rattler.install(packages, prefix, show_progress=False)
 
 
@@ -78,4 +88,4 @@ def _alone(name):
 
 
 if __name__ == "__main__":
-    asyncio.run(_install_mongodb(sys.argv[1]))
+    asyncio.run(_install(*sys.argv[1:]))

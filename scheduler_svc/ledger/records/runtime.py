@@ -1,15 +1,66 @@
-"""What a peer keeps of its work on Nomad."""
+"""What a peer keeps of its work on Nomad. A job of ours that no record accounts for is stopped."""
 
 from scheduler_svc.ledger.records.record import Record
+from scheduler_svc.model.codec import Message
+from scheduler_svc.model.runtime import Config
+from scheduler_svc.model.time import FOREVER
+
+
+class Task(Message, frozen=True, kw_only=True):
+    """All that a job is made from. When it changes, jobs are replaced."""
+
+    driver: str
+    config: Config
+    cpu: int  # millicores
+    memory: int
+    orchestrator_url: str | None = None
+    image: str | None = None
+    network_access: bool | None = None
+    ports: tuple[int, ...] = ()
+
+
+class Census(Message, frozen=True, kw_only=True):
+    """A provisioner's jobs as the leader last saw them, so that every replica can tell."""
+
+    cpu: int = 0
+    active: int = 0
+    running: int = 0
 
 
 class StoredProvisioner(Record, frozen=True, kw_only=True):
-    pass
+    task: Task
+    resource_id: str | None = None
+    max_cpu: int
+    max_jobs: int
+    lead_s: int = 0
+    target_cpu: int | None = None  # without one, it follows the bookings
+    stop_on_exit: bool = False
+    census: Census = Census()
+    last_failure: str | None = None
 
 
 class StoredEnvironment(Record, frozen=True, kw_only=True):
-    pass
+    task: Task
+    pool_size: int = 0
+    last_failure: str | None = None
 
 
 class StoredRunner(Record, frozen=True, kw_only=True):
-    pass
+    """It is stored before its job is submitted. Once taken, it is never free again."""
+
+    environment: str
+    created_at: int
+    allocation: str | None = None  # once it runs
+    ports: dict[str, str] = {}
+    project: str | None = None  # once taken; empty if that is none of this peer's
+    booking: tuple[str, int] | None = None  # the key of a share, and a booking's number
+    inactivity_timeout_s: int | None = None
+    expires_at: int | None = None
+
+    @property
+    def taken(self) -> bool:
+        return self.project is not None
+
+    def due(self) -> int:
+        # Times are rounded down, so a second more keeps a timeout from coming early.
+        return FOREVER if self.expires_at is None else self.expires_at + 1

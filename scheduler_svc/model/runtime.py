@@ -1,0 +1,126 @@
+"""Provisioners, environments and runners, as callers see them."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.codec import Input, Message
+from scheduler_svc.model.names import Id, Label, OwnResource
+from scheduler_svc.model.quantities import Quantity
+from scheduler_svc.model.time import Seconds
+
+MOST_JOBS = 5_000  # of one provisioner or pool
+INACTIVITY_S = 600
+
+Config = dict[str, Any]
+Port = Annotated[int, Meta(ge=1, le=65535)]
+
+
+class NomadState(StrEnum):
+    """How the answering replica's last exchange with Nomad went."""
+
+    UNKNOWN = "unknown"
+    OK = "ok"
+    UNREACHABLE = "unreachable"
+    NO_LEADER = "no_leader"
+    FORBIDDEN = "forbidden"
+
+
+class Provisioner(Input, frozen=True, kw_only=True):
+    """Without `target_cores`, it follows the confirmed bookings on `resource`, `lead_s` ahead."""
+
+    resource: OwnResource | None = None
+    driver: Id
+    config: Config
+    cores_per_job: Quantity
+    memory_per_job: Quantity
+    max_cores: Quantity
+    max_jobs: Annotated[int, Meta(ge=0, le=MOST_JOBS)]
+    lead_s: Seconds = 0
+    target_cores: Quantity | None = None
+    orchestrator_url: Label | None = None
+    stop_on_exit: bool = False
+
+
+class ProvisionerStats(Message, frozen=True, kw_only=True):
+    """Active jobs are pending or running, and `estimated_cores` is their sum."""
+
+    target_cores: float
+    estimated_cores: float
+    active_jobs: int
+    running_jobs: int
+    nomad: NomadState
+    last_failure: str | None = None
+
+
+class ProvisionerView(Message, frozen=True, kw_only=True):
+    """Only admins get `driver`, `config`, `orchestrator_url` and `stats.last_failure`."""
+
+    id: str
+    resource: str | None = None
+    driver: str | None = None
+    config: Config | None = None
+    cores_per_job: float
+    memory_per_job: int
+    max_cores: float
+    max_jobs: int
+    lead_s: int
+    target_cores: float | None = None
+    orchestrator_url: str | None = None
+    stop_on_exit: bool
+    stats: ProvisionerStats
+
+
+class Environment(Input, frozen=True, kw_only=True):
+    """`cpu` and `memory` are for each runner. A container has no network unless it asks, or exposes ports."""
+
+    driver: Id
+    config: Config = {}
+    image: Label | None = None
+    cpu: Quantity
+    memory: Quantity
+    network_access: bool | None = None
+    exposed_ports: Annotated[list[Port], Meta(max_length=32)] = []
+    prewarming_pool_size: Annotated[int, Meta(ge=0, le=MOST_JOBS)] = 0
+
+
+class EnvironmentView(Message, frozen=True, kw_only=True):
+    """Only admins get `driver`, `config` and `last_failure`."""
+
+    id: str
+    driver: str | None = None
+    config: Config | None = None
+    image: str | None = None
+    cpu: float
+    memory: int
+    network_access: bool
+    exposed_ports: list[int]
+    prewarming_pool_size: int
+    idle_runners: int
+    starting_runners: int
+    used_runners: int
+    nomad: NomadState
+    last_failure: str | None = None
+    warnings: list[str] = []
+
+
+class Claim(Input, frozen=True, kw_only=True):
+    """The runner is destroyed once `inactivity_timeout_s` passes with no keep-alive."""
+
+    environment: Id
+    inactivity_timeout_s: Annotated[int, Meta(ge=1, le=limits.DURATION_S)] = INACTIVITY_S
+
+
+class RunnerView(Message, frozen=True, kw_only=True):
+    """`ports` has an address for each exposed port. A booking's runner has no timeout."""
+
+    id: str
+    environment: str
+    ports: dict[str, str]
+    project: str | None = None
+    scheduling_id: str | None = None
+    inactivity_timeout_s: int | None = None
+    expires_at: datetime | None = None

@@ -1,0 +1,22 @@
+"""What one round decides."""
+
+from msgspec import Struct
+
+from scheduler_svc.runtime.jobs import Job
+from scheduler_svc.runtime.nomad import Json
+from scheduler_svc.runtime.specs import Spec
+
+
+class Submit(Struct, frozen=True):
+    spec: Spec
+    job: Json
+    replacing: bool = False
+
+
+class Orders(Struct):
+    """Every job of ours that is neither kept nor spared is stopped."""
+
+    specs: list[Spec] = []
+    keep: list[Job] = []
+    spare: list[Job] = []  # kept too, but their end is no failure
+    submit: list[Submit] = []

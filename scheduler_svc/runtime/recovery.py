@@ -1,0 +1,58 @@
+"""Taking environments and runners back from Nomad when the store is new or restored.
+
+It is done once in each epoch. From then on the ledger knows every job, so an unknown one is a leftover.
+"""
+
+import msgspec
+
+from scheduler_svc.ledger.records.runtime import StoredEnvironment, StoredRunner
+from scheduler_svc.ledger.records.site import Counter
+from scheduler_svc.ledger.state import State, Transaction
+from scheduler_svc.model.names import is_id
+from scheduler_svc.model.runtime import MOST_JOBS
+from scheduler_svc.runtime.jobs import Job, Kind, Listing
+
+GRACE_S = 3600  # for which a runner lives on if it may have a user
+
+
+def recovered(state: State, epoch: str) -> bool:
+    return _mark(epoch) in state.counters
+
+
+def recover(tx: Transaction, epoch: str, listing: Listing) -> None:
+    if recovered(tx, epoch):
+        return
+    for job in listing.of(Kind.TEMPLATE):
+        if job.name not in tx.environments and not isinstance(environment := read_template(job), str):
+            tx.environments.put(job.name, environment)
+    # The lost log may have handed out any runner that runs, so none of them is free.
+    for key in [key for key, runner in tx.runners.items() if not runner.taken]:
+        tx.runners.delete(key)
+    for job in listing.of(Kind.RUNNER):
+        if job.allocation and job.owner in tx.environments and job.name not in tx.runners and is_id(job.name):
+            runner = StoredRunner(
+                environment=job.owner,
+                created_at=tx.now,
+                allocation=job.allocation,
+                ports=job.ports,
+                project="",
+                inactivity_timeout_s=GRACE_S,
+                expires_at=tx.now + GRACE_S,
+            )
+            tx.runners.put(job.name, runner)
+    tx.counters.put(_mark(epoch), Counter(value=1))
+
+
+def read_template(job: Job) -> StoredEnvironment | str:
+    """Its environment, or what is wrong with it."""
+    if not job.active:
+        return "stopped"
+    try:
+        environment = msgspec.json.decode(job.definition, type=StoredEnvironment)
+    except (msgspec.DecodeError, RecursionError):
+        return "malformed"
+    return environment if is_id(job.name) and 0 <= environment.pool_size <= MOST_JOBS else "malformed"
+
+
+def _mark(epoch: str) -> str:
+    return f"nomad-recovered-{epoch}"

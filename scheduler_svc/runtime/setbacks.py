@@ -1,0 +1,103 @@
+"""Noticing that jobs fail, and waiting longer each time before replacing them.
+
+Only the leader knows this, in memory. A new leader starts afresh.
+"""
+
+from collections.abc import Iterable
+from random import Random
+
+import structlog
+from msgspec import Struct
+
+from scheduler_svc.model.time import FOREVER, Clock, spell_time
+from scheduler_svc.runtime.jobs import Job, Kind, Listing, Phase, why_pending
+from scheduler_svc.runtime.nomad import Nomad, for_each
+from scheduler_svc.runtime.specs import Spec
+
+FIRST_WAIT_S = 1
+LONGEST_WAIT_S = 60
+FORGIVEN_AFTER_S = 120  # beyond the time that a job may stay pending
+
+Owner = tuple[Kind, str, str]  # with its id and version, so that a new definition is tried at once
+
+log = structlog.get_logger()
+
+
+class Setback(Struct, frozen=True):
+    wait_s: float
+    retry_at: float
+    cause: str
+
+
+def owner_of(each: Job | Spec) -> Owner:
+    return each.kind, each.owner, each.version
+
+
+class Setbacks:
+    def __init__(self, nomad: Nomad, pending_s: int, clock: Clock, random: Random) -> None:
+        self._nomad = nomad
+        self._pending_s = pending_s
+        self._clock = clock
+        self._random = random
+        self._expected: dict[str, Owner] = {}  # by job
+        self._pending_since: dict[tuple[str, int], float] = {}
+        self._setbacks: dict[Owner, Setback] = {}
+
+    async def review(self, listing: Listing) -> dict[str, Job]:
+        """The jobs that are worth keeping. Expected ones that are not among them count as failures."""
+        now = self._clock()
+        self._pending_since = {
+            (job.id, job.age_rank): self._pending_since.get((job.id, job.age_rank), now)
+            for job in listing.jobs.values()
+            if job.phase is Phase.PENDING and job.kind is not Kind.TEMPLATE
+        }
+        late = {job_id for (job_id, _), since in self._pending_since.items() if now - since > self._pending_s}
+        sound = {job.id: job for job in listing.jobs.values() if job.active and job.id not in late}
+        failed = {owner: job_id for job_id, owner in self._expected.items() if job_id not in sound}
+        self._expected = {job_id: owner for job_id, owner in self._expected.items() if job_id in sound}
+
+        async def record(owner: Owner) -> None:
+            job = listing.jobs.get(failed[owner])
+            if job and job.id in late:
+                why = await why_pending(self._nomad, job)
+                self.fail(owner, job.id, f"was pending for over {self._pending_s} s", why)
+            elif job:
+                self.fail(owner, job.id, "ended", job.cause)
+            else:
+                self.fail(owner, failed[owner], "vanished", "Nomad no longer lists it")
+
+        await for_each(failed, record)
+        return sound
+
+    def expect(self, jobs: Iterable[Job], specs: Iterable[Spec]) -> None:
+        """Watch these jobs from now on, and forget the setbacks of all but these specs."""
+        self._expected = {job.id: owner_of(job) for job in jobs}
+        current = set(map(owner_of, specs))
+        self._setbacks = {owner: each for owner, each in self._setbacks.items() if owner in current}
+
+    def submitted(self, job_id: str, spec: Spec) -> None:
+        self._expected[job_id] = owner_of(spec)
+
+    def fail(self, owner: Owner, job_id: str, what: str, why: str, *, for_good: bool = False) -> None:
+        """Failures during a wait do not lengthen it: they are of jobs that were submitted together."""
+        now, last = self._clock(), self._setbacks.get(owner)
+        if last and now < last.retry_at:
+            wait_s, retry_at = last.wait_s, last.retry_at
+        else:
+            again = last and now < last.retry_at + self._pending_s + FORGIVEN_AFTER_S
+            wait_s = min(2 * last.wait_s, LONGEST_WAIT_S) if last and again else FIRST_WAIT_S
+            retry_at = now + wait_s * self._random.uniform(0.9, 1)
+        cause = f"{spell_time(int(now))}: {job_id} {what}: {why}"
+        self._setbacks[owner] = Setback(wait_s, FOREVER if for_good else retry_at, cause)
+        log.warning(f"a Nomad job {what}", job=job_id)
+
+    def waiting(self, spec: Spec) -> bool:
+        setback = self._setbacks.get(owner_of(spec))
+        return bool(setback and self._clock() < setback.retry_at)
+
+    def cause(self, spec: Spec) -> str | None:
+        setback = self._setbacks.get(owner_of(spec))
+        return setback.cause if setback else None
+
+    def next_retry(self, after: float) -> float:
+        return min((s.retry_at for s in self._setbacks.values() if s.retry_at > after), default=FOREVER)
