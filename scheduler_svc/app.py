@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import structlog
 import uvicorn
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
+from litestar import Litestar
 from uvicorn.loops.auto import auto_loop_factory
 
 from scheduler_svc import logs
@@ -126,6 +127,22 @@ def _chores(peer: Peer) -> Iterator[None]:
         scheduler.shutdown(wait=False)
 
 
+def server_config(application: Litestar) -> uvicorn.Config:
+    return uvicorn.Config(
+        application,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        backlog=BACKLOG,
+        ws="websockets-sansio",
+        ws_max_size=limits.BODY_BYTES,
+        ws_per_message_deflate=False,
+        timeout_graceful_shutdown=DRAIN_S,
+    )
+
+
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -138,20 +155,7 @@ async def http_server(peer: Peer, listener: socket.socket) -> AsyncIterator[None
     # Accepted sockets inherit this. Without it, a reply's body waits for the header's acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     listener.listen(BACKLOG)
-    config = uvicorn.Config(
-        create_app(peer),
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        backlog=BACKLOG,
-        ws="websockets-sansio",
-        ws_max_size=limits.BODY_BYTES,
-        ws_per_message_deflate=False,
-        timeout_graceful_shutdown=DRAIN_S,
-    )
-    server = _Server(config)
+    server = _Server(server_config(create_app(peer)))
     serving = asyncio.create_task(server.serve([listener]))
     try:
         yield

@@ -19,6 +19,7 @@ from scheduler_svc.model.time import Clock
 from scheduler_svc.runtime.runtime import Runtime
 from scheduler_svc.scheduling.changes import Changes
 from scheduler_svc.scheduling.checking.lookout import Lookout
+from scheduler_svc.scheduling.checking.pool import Pool
 from scheduler_svc.scheduling.checks import Checks
 from scheduler_svc.scheduling.coordination.coordinator import Coordinator
 from scheduler_svc.scheduling.coordination.messenger import Messenger
@@ -54,13 +55,14 @@ class Peer:
         self._publisher = Publisher(ledger, link, random)
         self._messenger = Messenger(ledger, link, self.cache, self.background)
         coordinator = Coordinator(ledger, self._messenger)
-        lookout = Lookout(ledger, self.cache, self.loads, settings)
+        self.pool = Pool(settings.pool_workers, settings.pool_queue, settings.pool_heavy_from)
+        lookout = Lookout(ledger, self.cache, self.loads, self.pool, settings)
         holds = Holds(ledger, coordinator, lookout, settings, random)
 
         self.site = Site(ledger, self.cache, self._messenger)
-        self.workflows = Workflows(ledger)
+        self.workflows = Workflows(ledger, self.pool)
         self.schedulings = Schedulings(ledger, coordinator)
-        self.checks = Checks(ledger, self.workflows, self.schedulings, lookout, holds, settings)
+        self.checks = Checks(ledger, self.workflows, self.schedulings, lookout, holds, self.pool, settings)
         self.changes = Changes(ledger, self.schedulings, coordinator, lookout, random)
         self.streams = Streams(ledger, self.checks, self.schedulings, Watches(ledger, self.cache))
         self.timeline = Timeline(ledger, self.cache)
@@ -114,6 +116,7 @@ class Peer:
 
     async def close(self) -> None:
         await self.background.close()
+        await self.pool.close()
         await self.runtime.close()
         await self.ledger.close()
         await self.lease.release()

@@ -12,6 +12,7 @@ from scheduler_svc.model.time import Seconds
 
 Period = Annotated[float, Meta(gt=0, le=3600)]
 Limit = Annotated[int, Meta(ge=1, le=10**9)]
+Workers = Annotated[int, Meta(ge=1, le=64)]
 Origin = Annotated[str, Meta(pattern=r"^https?://[A-Za-z0-9.:\[\]_-]+/?$")]
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 
@@ -41,6 +42,10 @@ class Settings(Input, frozen=True, kw_only=True):
     max_streams: Limit = 2_000
     max_rate: Limit | None = None  # default: 2,000 with authentication, and none without
     max_requests: Limit = 2_000
+
+    pool_workers: Workers = 1
+    pool_queue: Annotated[int, Meta(ge=0, le=10_000)] = 32
+    pool_heavy_from: Limit = 200
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"

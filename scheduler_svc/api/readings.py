@@ -26,6 +26,7 @@ def readings(peer: Peer) -> Iterator[Metric]:
         ),
         "events_undelivered": ("Events that have not yet reached NATS and the history.", len(state.events)),
         "requests_under_way": ("Requests that are being answered.", peer.throttle.requests),
+        "heavy_checks": ("Heavy checks that run or wait.", peer.pool.checks),
         "streams": ("Open streams and waiting requests.", peer.throttle.streams.total()),
         **{
             name.removeprefix("scheduler_"): ("Nomad.", value)

@@ -42,6 +42,7 @@ class Plan:
         self.takes = takes or self.length  # how long the steps need, which a given window may not allow
         self._whole = {name for name, parts in self.parts.items() if not all(part.demand for part in parts)}
         self._needs: dict[object, Need] = {}
+        self._at_peak: Plan | None = None
 
     def need(self, resource: str, capacity: Amounts, buffer_s: int = 0) -> Need:
         key = resource, buffer_s, tuple(capacity.items()) if resource in self._whole else None
@@ -56,7 +57,10 @@ class Plan:
 
     def at_peak(self, length: int) -> "Plan":
         """Every resource for the whole of a window, at this plan's peak demand on it."""
-        return Plan([self._peak(resource, length) for resource in self.parts], self.serialised, self.length)
+        if not (plan := self._at_peak) or plan.length != length:
+            parts = [self._peak(resource, length) for resource in self.parts]
+            plan = self._at_peak = Plan(parts, self.serialised, self.length)
+        return plan
 
     def _peak(self, resource: str, length: int) -> Part:
         parts = self.parts[resource]
@@ -68,20 +72,25 @@ class Plan:
 
 
 class Layouts:
-    """The plans of one workflow. There are several where its steps must queue on the smaller instances."""
+    """The plans of one workflow. There are several where its steps must queue on the smaller instances.
+
+    Threads share it. At worst, two of them work out the same plan.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.anywhere = [name[2:] for name in graph.largest if peer_of(name) == ANY_PEER]  # resource ids
+        self.peers = sorted({peer_of(name) for name in graph.largest} - {ANY_PEER})
+        self.size = len(graph.steps) + len(graph.storage)
         self._plans: dict[object, Plan] = {}
         self._on_peer: dict[str, Layouts] = {}
 
     def on_peer(self, peer: str) -> "Layouts":
-        if peer not in self._on_peer:
+        if not (layouts := self._on_peer.get(peer)):
             if len(self._on_peer) * len(self.graph.steps) >= 10 * limits.STEPS:
                 self._on_peer.clear()
-            self._on_peer[peer] = Layouts(on_peer(self.graph, peer))
-        return self._on_peer[peer]
+            layouts = self._on_peer[peer] = Layouts(on_peer(self.graph, peer))
+        return layouts
 
     def unlimited(self) -> Plan:
         return self._plan({})
@@ -111,11 +120,11 @@ class Layouts:
 
     def _plan(self, capacities: dict[str, Amounts]) -> Plan:
         key = tuple((resource, *capacity.values()) for resource, capacity in capacities.items())
-        if key not in self._plans:
+        if not (plan := self._plans.get(key)):
             if len(self._plans) >= REMEMBERED:
                 self._plans.clear()
-            self._plans[key] = _plan(self.graph, *lay_out(self.graph, capacities))
-        return self._plans[key]
+            plan = self._plans[key] = _plan(self.graph, *lay_out(self.graph, capacities))
+        return plan
 
 
 def _plan(graph: Graph, starts: list[int], serialised: list[str]) -> Plan:

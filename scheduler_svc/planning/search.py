@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.fit import Need, Room, earliest, fits
+from scheduler_svc.planning.fit import Need, Room, earliest
 from scheduler_svc.planning.plan import Plan
 
 
@@ -33,12 +33,12 @@ def prospect(plan: Plan, rooms: dict[str, list[Room]]) -> Prospect:
     )
 
 
-def fitting(prospect: Prospect, start: int) -> dict[str, list[Option]]:
-    """For each resource, the instances that have room at `start`."""
-    return {
-        resource: [option for option in options if fits(option.room, option.need, start)]
-        for resource, options in prospect.options.items()
+def rest_of(whole: Prospect, offset: int) -> Prospect:
+    """Without what lies before `offset`, which has run."""
+    options = {
+        name: [Option(o.room, o.need.since(offset)) for o in each] for name, each in whole.options.items()
     }
+    return Prospect(whole.plan, options)
 
 
 def earliest_start(prospects: list[Prospect], start: int, latest: int = FOREVER - 1) -> int:

@@ -16,14 +16,20 @@ class Miss(Struct, frozen=True):
     earliest_start: int
 
 
-def best_options(prospect: Prospect, starts: list[int]) -> tuple[dict[str, list[Option]], int]:
+def free_starts(starts: list[int], option: Option) -> set[int]:
+    return {start for start in starts if fits(option.room, option.need, start)}
+
+
+def best_options(
+    free: dict[str, list[tuple[Option, set[int]]]], starts: list[int]
+) -> tuple[dict[str, list[Option]], int]:
     """For each resource in turn, the instances that suit most of the starts left. And how many remain."""
-    best = {}
-    for resource, options in prospect.options.items():
-        suited = [[start for start in starts if fits(each.room, each.need, start)] for each in options]
-        starts = max(suited, key=len)
-        best[resource] = [option for option, own in zip(options, suited, strict=True) if own == starts]
-    return best, len(starts)
+    best, left = {}, set(starts)
+    for resource, answers in free.items():
+        suited = [(option, left & own) for option, own in answers]
+        left = max((own for _, own in suited), key=len)
+        best[resource] = [option for option, own in suited if own == left]
+    return best, len(left)
 
 
 def misses(plan: Plan, options: dict[str, Option], starts: list[int]) -> dict[int, Miss]:

@@ -20,7 +20,8 @@ from scheduler_svc.model.time import to_time
 from scheduler_svc.planning.plan import Layouts
 from scheduler_svc.scheduling.checking.finding import Finding
 from scheduler_svc.scheduling.checking.lookout import Lookout
-from scheduler_svc.scheduling.checking.question import Question
+from scheduler_svc.scheduling.checking.pool import Evaluation
+from scheduler_svc.scheduling.checking.question import Question, within
 from scheduler_svc.scheduling.coordination import steps
 from scheduler_svc.scheduling.coordination.coordinator import Coordinator, Decision, require_decided
 from scheduler_svc.scheduling.coordination.pursuit import pursue
@@ -42,6 +43,7 @@ class _Answered(Problem):
 
 class Order(Struct, frozen=True, kw_only=True):
     caller: Caller
+    evaluation: Evaluation
     layouts: Layouts
     within: Scheduling | None = None  # the scheduling whose hold this one replaces
     revive: bool = False  # even if that hold has ended
@@ -79,6 +81,7 @@ class Holds:
                 await self._ledger.execute(lambda tx: key.claim(tx, scheduling_id))
             ).scheduling_id
         order = structs.replace(order, scheduling_id=scheduling_id)
+        question = within(question, self._ledger.peer_id, order.within)
         question = structs.replace(question, group=group_of(self._ledger.peer_id, scheduling_id))
         try:
             async with self._turn(order.layouts, question):
@@ -101,10 +104,10 @@ class Holds:
 
         async def take(finding: Finding) -> Decision:
             nonlocal result
-            result = finding.result(question, available=True)
+            result = await order.evaluation.run(finding.result, question, True)
             return await self._try(order, self._attempt(order, question, finding), result)
 
-        look = partial(self._lookout.look, order.layouts)
+        look = partial(self._lookout.look, order.evaluation, order.layouts)
         outcome = await pursue(self._ledger, self._random, question, look, take)
         if isinstance(outcome, Finding) and outcome.status is Status.UNKNOWN and order.layouts.anywhere:
             # The cache now doubts the peer that kept silent, so another may be chosen.

@@ -9,24 +9,29 @@ from scheduler_svc.ledger.records.site import StoredWorkflow
 from scheduler_svc.ledger.state import State, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import NotFound, TooMany
 from scheduler_svc.model.names import ANY_PEER, peer_of
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.workflow import Workflow, WorkflowView
 from scheduler_svc.planning.graph import read_workflow
 from scheduler_svc.planning.plan import Layouts
+from scheduler_svc.scheduling.checking.pool import Evaluation, Pool
 
-LAID_OUT = 128  # workflows whose plans are kept
+RECENT_BYTES = 2 * 1024 * 1024  # of JSON, of the workflows whose plans are kept
 
 
 class Workflows:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, pool: Pool) -> None:
         self._ledger = ledger
-        self._layouts: OrderedDict[str, tuple[StoredWorkflow, Layouts]] = OrderedDict()
+        self._pool = pool
+        self._recent: OrderedDict[bytes, Layouts] = OrderedDict()
+        self._recent_bytes = 0
 
     async def put(self, caller: Caller, workflow_id: str, workflow: Workflow) -> tuple[WorkflowView, bool]:
         """Returns it, and whether it is new."""
-        Layouts(read_workflow(workflow)).unlimited()
+        with self._pool.evaluation() as evaluation:
+            await evaluation.run((await self.layouts(evaluation, workflow)).unlimited)
         key, record = f"{caller.project}/{workflow_id}", StoredWorkflow(workflow=workflow)
 
         def command(tx: Transaction) -> bool:
@@ -55,23 +60,33 @@ class Workflows:
         await self._ledger.execute(lambda tx: tx.workflows.delete(_key(tx, caller, workflow_id)))
 
     async def peers(self, caller: Caller, workflow_id: str, paging: Paging) -> Page[str]:
-        await self._ledger.latest()
-        resources = (await self.layouts(caller, workflow_id)).graph.largest
-        return paging.page(((peer, peer) for peer in {peer_of(name) for name in resources} - {ANY_PEER}), str)
+        workflow = await self.get(caller, workflow_id)
+        peers = {peer_of(each.resource) for each in workflow.steps} | {
+            peer_of(each.resource) for each in workflow.storage
+        }
+        return paging.page(((peer, peer) for peer in peers - {ANY_PEER}), str)
 
-    async def layouts(self, caller: Caller, workflow_id: str) -> Layouts:
+    async def stored(self, caller: Caller, workflow_id: str) -> Workflow:
         """From memory. The store is read only for a workflow that another replica may have just put."""
         try:
             key = _key(self._ledger.state, caller, workflow_id)
         except NotFound:
             key = _key(await self._ledger.latest(), caller, workflow_id)
-        record, kept = self._ledger.state.workflows[key], self._layouts.pop(key, None)
-        if kept is None or kept[0] is not record:
-            kept = record, Layouts(read_workflow(record.workflow))
-        self._layouts[key] = kept
-        if len(self._layouts) > LAID_OUT:
-            self._layouts.popitem(last=False)
-        return kept[1]
+        return self._ledger.state.workflows[key].workflow
+
+    async def layouts(self, evaluation: Evaluation, workflow: Workflow) -> Layouts:
+        """Those of recent workflows are kept, as a slider asks about the same one again and again."""
+        evaluation.weigh(len(workflow.steps) + len(workflow.storage))
+        key = encode(workflow)
+        if layouts := self._recent.get(key):
+            self._recent.move_to_end(key)
+            return layouts
+        layouts = Layouts(await evaluation.run(read_workflow, workflow))
+        self._recent_bytes += 0 if key in self._recent else len(key)
+        self._recent[key] = layouts
+        while len(self._recent) > 1 and self._recent_bytes > RECENT_BYTES:
+            self._recent_bytes -= len(self._recent.popitem(last=False)[0])
+        return layouts
 
 
 def _key(state: State, caller: Caller, workflow_id: str) -> str:

@@ -6,9 +6,12 @@ import sys
 from rich.console import Console
 from rich.table import Table
 
-from tests.benchmarks import earliest_fit
+from tests.benchmarks import booking, checks, earliest_fit, federation, heavy, restart, streams, updates
 
-BENCHMARKS = {"earliest_fit": earliest_fit.run}
+BENCHMARKS = {
+    module.__name__.rpartition(".")[2]: module.run
+    for module in (checks, earliest_fit, booking, heavy, updates, federation, streams, restart)
+}
 
 
 def report(figures):
@@ -16,7 +19,8 @@ def report(figures):
     table.columns[1].justify = "right"
     for figure in figures:
         result = figure.target and ("missed" if figure.missed else "met")
-        value = f"{figure.value:,.{0 if figure.value >= 100 else 1}f} {figure.unit}"
+        digits = 0 if figure.value >= 100 or not figure.unit else 1 if figure.value >= 10 else 2
+        value = f"{figure.value:,.{digits}f} {figure.unit}"
         table.add_row(figure.work, value, figure.target, result)
     Console(markup=False, width=None if sys.stdout.isatty() else 140).print(table)
     return int(any(figure.missed for figure in figures))

@@ -14,10 +14,15 @@ CORES = 100
 TRACE = "data/swf/KTH-SP2-1996.swf.gz"
 
 
+def data_file(name):
+    """Its path, or None if it is absent."""
+    path = Path(__file__).resolve().parents[2] / os.environ.get("SCHEDULER_TEST_DATA", "../shared") / name
+    return path if path.is_file() else None
+
+
 def jobs():
     """The name of the load, and the cores and seconds that each of its jobs asks for."""
-    path = Path(__file__).resolve().parents[2] / os.environ.get("SCHEDULER_TEST_DATA", "../shared") / TRACE
-    if not path.is_file():
+    if not (path := data_file(TRACE)):
         rng = random.Random(0)
         return "generated", [(2 ** rng.randrange(7), int(60 * 3600 ** rng.random())) for _ in range(30_000)]
     with gzip.open(path, "rt") as lines:

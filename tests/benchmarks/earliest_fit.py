@@ -12,6 +12,7 @@ from scheduler_svc.planning.fit import Need, earliest
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import footprint
 from tests.benchmarks.backlog import CORES, jobs, pack, ragged
+from tests.benchmarks.calendar import BEGINS, CAPACITY, GIB, Calendar
 from tests.benchmarks.figure import Figure
 
 STEP_S = 900
@@ -36,6 +37,39 @@ def run(sizes=(1_000, 10_000, 100_000), queries=15, sampled_steps=20):
         yield Figure(f"{work}: next 5 h only, first query", fmean(near) * 1e6, "µs")
         yield Figure(f"{work}: next 5 h only, plain scan", fmean(near_scan) * 1e3, "ms")
         yield Figure(f"{work}: next 5 h only, scan / first query", sum(near_scan) / sum(near), "x")
+    yield from _four_dimensions(Calendar(max(sizes)), wishes, sampled_steps)
+
+
+def _four_dimensions(calendar, wishes, sampled_steps):
+    """First queries on the calendar that the checks over HTTP use. The scan reads one dimension only."""
+    planner = InstancePlanner("sp2")
+    planner.reshape(CAPACITY, 0)
+    planner.update([], calendar.bookings)
+    spans = [(booking.start, booking.end, booking.demand["cpu"] // 1000) for booking in calendar.bookings]
+    step = median(_timed(_scan, spans, 1, 3600, BEGINS + STEP_S * n)[0] for n in range(sampled_steps))
+    times, scans = [], []
+    for cores, length in wishes:
+        cores += 4  # which are always free
+        demand = {
+            "cpu": cores * 1000,
+            "memory": cores * 3 * GIB,
+            "gpu": cores // 4,
+            "storage": cores * 8 * GIB,
+        }
+        took, found = _timed(
+            earliest, _forgetful(planner.room), Need(footprint([(0, length, demand)])), BEGINS
+        )
+        assert found == calendar.earliest(demand, BEGINS, length), (demand, length)
+        times.append(took)
+        scans.append(step * ((found - BEGINS) // STEP_S + 1))
+    work = f"Earliest fit, {len(spans):,} bookings, four dimensions"
+    yield Figure(f"{work}: first query", fmean(times) * 1e6, "µs")
+    yield Figure(
+        f"{work}: plain scan (extrapolated) / first query",
+        sum(scans) / sum(times),
+        "x",
+        TARGETS.get(len(spans)),
+    )
 
 
 def _measure(bookings, wishes, sampled_steps):
@@ -69,7 +103,7 @@ def _measure(bookings, wishes, sampled_steps):
 
 def _forgetful(room):
     """The same room in new blocks, which remember no amounts: a change of nothing over all time."""
-    return room.plus({"cpu": [(0, FOREVER, 0)] * 9})
+    return room.plus(dict.fromkeys(room.free, [(0, FOREVER, 0)] * 9))
 
 
 def _timed(function, *arguments):

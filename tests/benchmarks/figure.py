@@ -9,6 +9,7 @@ class Figure(Struct, frozen=True):
     unit: str
     at_least: float | None = None
     at_most: float | None = None
+    curve: tuple[str, int] | None = None  # its line in the plot, and its number of bookings
 
     @property
     def target(self):

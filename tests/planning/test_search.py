@@ -2,8 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler_svc.model.time import FOREVER
+from scheduler_svc.planning.fit import fits
 from scheduler_svc.planning.plan import Part, Plan
-from scheduler_svc.planning.search import earliest_start, fitting, next_slot, prospect
+from scheduler_svc.planning.search import earliest_start, next_slot, prospect
 from tests.planning import brute
 from tests.planning.builders import (
     SETTLED,
@@ -56,9 +57,11 @@ def test_the_search_agrees_with_trying_every_second(situation, start, step_s, ho
     if found != start:
         grid = range(start + step_s, start + horizon_s, step_s)
         assert next_slot(prospects, start, found, step_s, horizon_s) == brute.first(grid, works)
-    for name, options in fitting(prospects[0], start).items():
+    for name, options in prospects[0].options.items():
         expected = [str(index) for index, node in enumerate(models[0][name]) if brute.fits(*node, start)]
-        assert [option.room.instance for option in options] == expected
+        assert [
+            option.room.instance for option in options if fits(option.room, option.need, start)
+        ] == expected
 
 
 def busy(*windows):

@@ -5,8 +5,9 @@ from functools import cache
 from scheduler_svc.api.endpoint import Call, Document, Routes
 from scheduler_svc.api.readings import readings
 from scheduler_svc.model.caller import Role
-from scheduler_svc.model.codec import Message, encode
+from scheduler_svc.model.codec import Input, Message, encode
 from scheduler_svc.model.errors import Unavailable
+from scheduler_svc.settings import Workers
 
 routes = Routes()
 
@@ -58,6 +59,32 @@ async def get_identity(call: Call[None]) -> Identity:
         authenticated=call.peer.authenticator.required,
         nomad=bool(call.peer.settings.nomad),
     )
+
+
+class PoolSize(Input, frozen=True):
+    workers: Workers
+
+
+class PoolView(Message, frozen=True):
+    """`checks` are the heavy ones that run or wait. Past `workers` + `queue` of them, the next gets 503."""
+
+    workers: int
+    queue: int
+    checks: int
+
+
+@routes.add("GET /v1/pool", reply=PoolView, admin=True)
+async def get_pool(call: Call[object]) -> PoolView:
+    """This replica's threads for heavy checks."""
+    pool = call.peer.pool
+    return PoolView(pool.workers, pool.queue, pool.checks)
+
+
+@routes.add("PUT /v1/pool", body=PoolSize, reply=PoolView, admin=True)
+async def resize_pool(call: Call[PoolSize]) -> object:
+    """Change their number, until this replica restarts."""
+    call.peer.pool.resize(call.given.workers)
+    return await get_pool(call)
 
 
 @routes.add("GET /openapi.json", media_types=("application/json",), public=True)

@@ -41,10 +41,10 @@ async def list_workflow_peers(call: Call[Paging]) -> Page[str]:
 @routes.add("POST /v1/workflows/{id}/check", body=CheckRequest, reply=CheckResult, errors=(409,))
 async def check_stored(call: Call[CheckRequest]) -> CheckResult:
     """Check whether a stored workflow fits, and unless `hold` is false, hold it."""
-    return await call.peer.checks.check(call.caller, call.given, call.id, call.key)
+    return await call.peer.checks.check(call.caller, call.given, call.id, call.key, call.gone)
 
 
 @routes.add("POST /v1/check", body=CheckRequest, reply=CheckResult, errors=(404, 409))
 async def check(call: Call[CheckRequest]) -> CheckResult:
     """Check whether the `workflow` in the body fits, and unless `hold` is false, hold it."""
-    return await call.peer.checks.check(call.caller, call.given, None, call.key)
+    return await call.peer.checks.check(call.caller, call.given, None, call.key, call.gone)

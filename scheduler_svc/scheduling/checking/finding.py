@@ -9,15 +9,14 @@ from scheduler_svc.model.booking import Booking, BookingView
 from scheduler_svc.model.check import CheckResult, Conflict, Occurrence, Status
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import peer_of
-from scheduler_svc.model.quantities import spell_amount, to_number, to_numbers
-from scheduler_svc.model.time import FOREVER, LAST_YEAR, LATEST, later, spell_span, to_end, to_time
-from scheduler_svc.planning.fit import Room, Shortage, lacking
+from scheduler_svc.model.quantities import to_number, to_numbers
+from scheduler_svc.model.time import FOREVER, LAST_YEAR, LATEST, later, to_end, to_time
+from scheduler_svc.planning.assessment import Shortages
+from scheduler_svc.planning.fit import Room, Shortage
 from scheduler_svc.planning.plan import Plan
 from scheduler_svc.scheduling.checking.question import Question
 
 MOST_CONFLICTS = 1_000
-
-Shortages = dict[str, dict[str, list[Shortage]]]
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -38,7 +37,7 @@ class Finding(Struct, frozen=True, kw_only=True):
         if LATEST < self.end < FOREVER:
             raise Invalid(f"With this `start` and `duration_s`, it would end after the year {LAST_YEAR}")
 
-    def result(self, question: Question, *, available: bool) -> CheckResult:
+    def result(self, question: Question, available: bool) -> CheckResult:
         return CheckResult(
             available=available,
             status=self.status,
@@ -124,48 +123,3 @@ def _victim(resource: str, booking: Booking) -> BookingView:
         demand=to_numbers(booking.demand),
         priority=booking.priority,
     )
-
-
-def short_warnings(shortages: Shortages) -> list[str]:
-    """A line for each resource, about the instance that lasts longest."""
-    lines = []
-    for resource, by_instance in shortages.items():
-        firsts = {name: min(each, key=lambda shortage: shortage.start) for name, each in by_instance.items()}
-        instance, first = max(firsts.items(), key=lambda pair: (pair[1].start, pair[1].free))
-        others = f", and no other of its {len(firsts)} instances fits" if len(firsts) > 1 else ""
-        lines.append(
-            f"{resource} is short of {spell_amount(first.dimension, first.needed - first.free)} "
-            f"{spell_span(first.start, first.end)} on {instance} ({first.cause}){others}"
-        )
-    return lines
-
-
-def too_small_warnings(plan: Plan, rooms: dict[str, list[Room]]) -> list[str]:
-    """A line for each resource of which even an empty instance is too small."""
-    lines = []
-    for resource, each in rooms.items():
-        peaks = [(room, plan.need(resource, room.capacity).peak) for room in each]
-        room, peak = min(peaks, key=lambda pair: _shortfall(*pair))
-        if dimensions := lacking(room.capacity, peak):
-            needed = " and ".join(spell_amount(name, peak[name]) for name in dimensions)
-            total = " and ".join(spell_amount(name, room.capacity.get(name, 0)) for name in dimensions)
-            closest = ", which comes closest," if len(each) > 1 else ""
-            lines.append(f"{resource} can never give {needed}: {room.instance}{closest} has {total} in all")
-    return lines
-
-
-def _shortfall(room: Room, peak: dict[str, int]) -> float:
-    return sum(1 - room.capacity.get(name, 0) / peak[name] for name in lacking(room.capacity, peak))
-
-
-def unknown_warnings(resources: list[str]) -> list[str]:
-    return [f"{name} is unknown: there is no fresh planner of the peer {peer_of(name)}" for name in resources]
-
-
-def remarks(plan: Plan) -> list[str]:
-    lines = [
-        f"Steps on {name} are serialised, as together they exceed an instance" for name in plan.serialised
-    ]
-    if plan.length < plan.takes < FOREVER:
-        lines.append(f"The plan takes {plan.takes} s, which is longer than the window of {plan.length} s")
-    return lines

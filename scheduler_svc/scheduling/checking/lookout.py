@@ -1,5 +1,7 @@
 """Answers a question from the cache, after asking briefly for the planners that it lacks."""
 
+from functools import partial
+
 from msgspec import structs
 
 from scheduler_svc.federation.cache import PlannerCache
@@ -7,15 +9,15 @@ from scheduler_svc.federation.loads import Loads
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Attempt
 from scheduler_svc.model.check import Status
-from scheduler_svc.model.names import ANY_PEER, peer_of, with_peer
+from scheduler_svc.model.names import with_peer
 from scheduler_svc.model.time import later
 from scheduler_svc.planning.assessment import Grid
 from scheduler_svc.planning.plan import Layouts
-from scheduler_svc.scheduling.checking.finder import find
+from scheduler_svc.scheduling.checking.finder import Finder
 from scheduler_svc.scheduling.checking.finding import Finding
+from scheduler_svc.scheduling.checking.pool import Evaluation, Pool
 from scheduler_svc.scheduling.checking.question import Question
 from scheduler_svc.scheduling.checking.quotas import within_quotas
-from scheduler_svc.scheduling.checking.refit import refit
 from scheduler_svc.scheduling.checking.survey import Surveyor
 from scheduler_svc.settings import Settings
 
@@ -23,27 +25,28 @@ _RANKS = {Status.AVAILABLE: 0, Status.BUSY: 1, Status.OVER_QUOTA: 1, Status.UNKN
 
 
 class Lookout:
-    def __init__(self, ledger: Ledger, cache: PlannerCache, loads: Loads, settings: Settings) -> None:
+    def __init__(
+        self, ledger: Ledger, cache: PlannerCache, loads: Loads, pool: Pool, settings: Settings
+    ) -> None:
         self._ledger = ledger
         self._cache = cache
+        self._pool = pool
         self._surveyor = Surveyor(cache, loads)
         self._grid = Grid(settings.slot_step_s, settings.slot_horizon_s)
 
-    async def look(self, layouts: Layouts, question: Question) -> Finding:
-        await self._cache.fetch(self.peers(layouts))
-        return self._find_anywhere(layouts, question) if layouts.anywhere else self._find(layouts, question)
+    async def look(self, evaluation: Evaluation, layouts: Layouts, question: Question) -> Finding:
+        finder = Finder(self._surveyor, self._grid, evaluation)
+        if layouts.anywhere:
+            return await self._look_anywhere(finder, layouts, question)
+        await self._cache.fetch(layouts.peers)
+        return await within_quotas(self._ledger.state, partial(finder.find, layouts), question)
 
     async def look_again(self, attempt: Attempt, question: Question) -> Finding:
         """For the bookings that a scheduling has, in another window."""
         await self._cache.fetch(attempt.owners())
-        return within_quotas(
-            self._ledger.state, lambda asked: refit(self._surveyor, attempt, asked, self._grid), question
-        )
-
-    def peers(self, layouts: Layouts) -> list[str]:
-        """Those on whose planners the answer depends."""
-        named = [peer for peer in map(peer_of, layouts.graph.largest) if peer != ANY_PEER]
-        return named + self._candidates(layouts) if layouts.anywhere else named
+        with self._pool.evaluation() as evaluation:
+            finder = Finder(self._surveyor, self._grid, evaluation)
+            return await within_quotas(self._ledger.state, partial(finder.refit, attempt), question)
 
     def has_a_choice(self, layouts: Layouts, question: Question) -> bool:
         """Whether the answer includes when or where, and so depends on what others have just been given."""
@@ -54,17 +57,17 @@ class Lookout:
                 return True
         return question.when_possible
 
-    def _find(self, layouts: Layouts, question: Question) -> Finding:
-        return within_quotas(
-            self._ledger.state, lambda asked: find(self._surveyor, layouts, asked, self._grid), question
-        )
-
-    def _find_anywhere(self, layouts: Layouts, question: Question) -> Finding:
+    async def _look_anywhere(self, finder: Finder, layouts: Layouts, question: Question) -> Finding:
         """The finding on the peer where it starts soonest. Ties go to this peer, then by id."""
-        findings = []
-        for peer in self._candidates(layouts):
+        candidates, findings = self._candidates(layouts), []
+        await self._cache.fetch([*layouts.peers, *candidates])
+        finder.evaluation.weigh(layouts.size * len(candidates))
+        for peer in candidates:
             selected = {with_peer(resource, peer): each for resource, each in question.selected.items()}
-            findings.append(self._find(layouts.on_peer(peer), structs.replace(question, selected=selected)))
+            find = partial(finder.find, await finder.evaluation.run(layouts.on_peer, peer))
+            findings.append(
+                await within_quotas(self._ledger.state, find, structs.replace(question, selected=selected))
+            )
         if not findings:
             end = later(question.length or layouts.unlimited().length, question.start)
             warning = f"No known peer offers {' and '.join(f'*/{name}' for name in layouts.anywhere)}"

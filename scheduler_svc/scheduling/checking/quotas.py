@@ -1,6 +1,6 @@
 """Quotas in a check. This peer's own are known here, and another's once it has refused a hold."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from msgspec import structs
 
@@ -17,9 +17,11 @@ from scheduler_svc.scheduling.checking.question import Question
 ROUNDS = 200  # of looking for a start that both capacity and quotas allow
 
 
-def within_quotas(state: State, find: Callable[[Question], Finding], question: Question) -> Finding:
+async def within_quotas(
+    state: State, find: Callable[[Question], Awaitable[Finding]], question: Question
+) -> Finding:
     """What `find` finds, unless a quota forbids it. Then the first start that it allows is sought."""
-    finding = find(question)
+    finding = await find(question)
     bound = state.quotas or question.bars or any(booking.environments for booking in finding.bookings)
     if not bound or not (first := _breach(state, question, finding)):
         return finding
@@ -28,7 +30,7 @@ def within_quotas(state: State, find: Callable[[Question], Finding], question: Q
     for _ in range(0 if question.series or question.running else ROUNDS):
         if over.delay_s is None or later.start + over.delay_s > LATEST:
             break
-        later = find(
+        later = await find(
             structs.replace(question, start=later.start + over.delay_s, when_possible=True, preemption=False)
         )
         if not later.bookings:

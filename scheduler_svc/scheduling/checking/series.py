@@ -1,67 +1,77 @@
 """Answering a recurring check: every occurrence is fitted, and all are booked or none."""
 
+from functools import partial
+
 from scheduler_svc.model import limits
 from scheduler_svc.model.check import Occurrence, Status
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.time import FOREVER, to_end, to_time
+from scheduler_svc.planning.assessment import Shortages
 from scheduler_svc.planning.plan import Plan
-from scheduler_svc.planning.search import Prospect
-from scheduler_svc.planning.series import best_options, misses
+from scheduler_svc.planning.search import Option, Prospect
+from scheduler_svc.planning.series import Miss, best_options, free_starts, misses
 from scheduler_svc.scheduling.checking.choice import choose
-from scheduler_svc.scheduling.checking.finding import (
-    Finding,
-    Shortages,
-    placed,
-    remarks,
-    short_warnings,
-    unknown_warnings,
-)
+from scheduler_svc.scheduling.checking.finding import Finding, placed
+from scheduler_svc.scheduling.checking.polling import poll
+from scheduler_svc.scheduling.checking.pool import Evaluation
 from scheduler_svc.scheduling.checking.question import Question
 from scheduler_svc.scheduling.checking.survey import Survey
+from scheduler_svc.scheduling.checking.warnings import remarks, short_warnings
 
 
-def fit_series(seen: Survey, prospects: list[Prospect], question: Question) -> Finding:
+async def fit_series(
+    evaluation: Evaluation, seen: Survey, prospects: list[Prospect], question: Question
+) -> Finding:
     starts = question.series
     _require_bounded(prospects[0].plan, len(starts))
-    plan, (suited, _) = max(
-        ((each.plan, best_options(each, starts)) for each in prospects), key=lambda way: way[1][1]
-    )
-    options, placement_warnings = choose(seen, suited, plan, starts[0], question)
-    rooms = {name: option.room for name, option in options.items()}
+    ways = []
+    for prospect in prospects:
+        free = await poll(evaluation, prospect.options, partial(free_starts, starts))
+        ways.append((prospect.plan, *await evaluation.run(best_options, free, starts)))
+    plan, suited, _ = max(ways, key=lambda way: way[2])
+    options, warnings = choose(seen, suited, plan, starts[0], question)
+    return await evaluation.run(_finding, seen, plan, options, question, warnings)
+
+
+def _finding(
+    seen: Survey, plan: Plan, options: dict[str, Option], question: Question, warnings: list[str]
+) -> Finding:
+    starts, rooms = question.series, {name: option.room for name, option in options.items()}
     missed = misses(plan, options, starts)
     free = {number: start for number, start in enumerate(starts) if number not in missed}
-    fits = bool(free) and (not missed or question.skip_conflicts)
+    booked = free if question.skip_conflicts or not missed else {}
 
     shortages: Shortages = {}
     for miss in missed.values():
         for name, each in miss.shortages.items():
             shortages.setdefault(name, {rooms[name].instance: []})[rooms[name].instance] += each
-    warnings = short_warnings(shortages) + unknown_warnings(seen.unknown) + placement_warnings + remarks(plan)
+    warnings = short_warnings(shortages) + seen.unknown + seen.failed + warnings + remarks(plan)
     if missed:
-        outcome = (
-            "are skipped" if fits else "`skip_conflicts` would book the others" if free else "none is left"
+        fate = (
+            "are skipped" if booked else "`skip_conflicts` would book the others" if free else "none is left"
         )
-        warnings.append(f"{len(missed)} of {len(starts)} occurrences do not fit, and {outcome}")
-    span = list(free.values()) if fits else starts
+        warnings.append(f"{len(missed)} of {len(starts)} occurrences do not fit, and {fate}")
+    span = list(booked.values()) or starts
     return Finding(
-        status=(Status.UNKNOWN if seen.unknown else Status.AVAILABLE) if fits else Status.BUSY,
+        status=(Status.UNKNOWN if seen.unknown else Status.AVAILABLE) if booked else Status.BUSY,
         start=span[0],
         end=span[-1] + plan.length,
-        bookings=[b for number, start in free.items() for b in placed(plan, rooms, start, number)]
-        if fits
-        else [],
+        bookings=[each for number, start in booked.items() for each in placed(plan, rooms, start, number)],
         pinned=list(question.selected),
         shortages=shortages,
         warnings=warnings,
         occurrences=[
-            Occurrence(
-                start=to_time(start),
-                end=to_time(start + plan.length),
-                available=number not in missed,
-                earliest_start=to_end(missed[number].earliest_start) if number in missed else None,
-            )
-            for number, start in enumerate(starts)
+            _occurrence(start, plan.length, missed.get(number)) for number, start in enumerate(starts)
         ],
+    )
+
+
+def _occurrence(start: int, length: int, miss: Miss | None) -> Occurrence:
+    return Occurrence(
+        start=to_time(start),
+        end=to_time(start + length),
+        available=miss is None,
+        earliest_start=to_end(miss.earliest_start) if miss else None,
     )
 
 

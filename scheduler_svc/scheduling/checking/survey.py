@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.loads import Loads, Reading
@@ -18,8 +18,28 @@ class Survey(Struct, frozen=True, kw_only=True):
     instances: dict[str, dict[str, InstancePlanner]] = {}
     placements: dict[str, Placement] = {}
     readings: dict[str, dict[str, Reading]] = {}  # where placement is dynamic
-    unknown: list[str] = []  # resources on peers with no fresh planner
+    unknown: list[str] = []  # a sentence for each resource of which nothing is known
+    failed: list[str] = []  # one for each instance that could not be evaluated
     missing: list[str] = []  # a sentence for each resource or instance that its peer does not have
+
+    @property
+    def widest(self) -> int:
+        """The most instances of one resource."""
+        return max(map(len, self.rooms.values()), default=1)
+
+    def without(self, places: list[tuple[str, str]]) -> "Survey":
+        lost = set(places)
+        rooms = {
+            name: [r for r in each if (name, r.instance) not in lost] for name, each in self.rooms.items()
+        }
+        return structs.replace(
+            self,
+            rooms={name: each for name, each in rooms.items() if each},
+            unknown=self.unknown
+            + [f"{name} is unknown: no instance answered" for name in rooms if not rooms[name]],
+            failed=self.failed
+            + [f"{name} could not be evaluated on {instance}" for name, instance in places],
+        )
 
 
 class Surveyor(Struct, frozen=True):
@@ -34,7 +54,7 @@ class Surveyor(Struct, frozen=True):
             peer, _, resource_id = resource.partition("/")
             planner = self.cache.fresh(peer)
             if planner is None:
-                found.unknown.append(resource)
+                found.unknown.append(f"{resource} is unknown: there is no fresh planner of the peer {peer}")
             elif not (offer := planner.offers.get(resource_id)):
                 offered = _some(planner.offers) or "none"
                 found.missing.append(f"{resource} does not exist: the resources of {peer} are {offered}")

@@ -17,7 +17,9 @@ from scheduler_svc.model.check import CheckResult, RequestId, Span, StreamReques
 from scheduler_svc.model.errors import Invalid, Problem, Unavailable
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.time import FOREVER
+from scheduler_svc.model.workflow import Workflow
 from scheduler_svc.planning.plan import Layouts
+from scheduler_svc.scheduling.checking.pool import Evaluation
 from scheduler_svc.scheduling.checking.question import Question
 from scheduler_svc.scheduling.checks import Checks
 from scheduler_svc.scheduling.holds import Order
@@ -41,6 +43,7 @@ class Streams(Struct, frozen=True):
 
 class _Watched(Struct, frozen=True):
     request: StreamRequest
+    workflow: Workflow
     layouts: Layouts
     question: Question
 
@@ -63,7 +66,7 @@ class Stream:
         self._answer: object = None  # as the client last had it
         self._scheduling_id: str | None = None
         self._has_held = False
-        self._closed = False
+        self._closed = asyncio.Event()
         self._spoken_to = asyncio.Event()
         self._stirred = asyncio.Event()
 
@@ -74,17 +77,21 @@ class Stream:
 
     def close(self) -> None:
         """`replies` then ends, after any hold that is under way, and drops the stream's hold."""
-        self._closed = True
+        self._closed.set()
         self._spoken_to.set()
         self._stirred.set()
 
     async def replies(self) -> AsyncGenerator[Reply, None]:
         try:
-            while await self._stirred.wait() and not self._closed:
+            while await self._stirred.wait() and not self._closed.is_set():
                 self._stirred.clear()
                 self._spoken_to.clear()
                 request, self._asked = self._asked, None
-                if reply := await (self._answer_to(request) if request else self._news()):
+                with self._parts.checks.pool.evaluation(self._closed.wait) as evaluation:
+                    reply = await (
+                        self._answer_to(evaluation, request) if request else self._news(evaluation)
+                    )
+                if reply:
                     yield reply
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(PUSH_GAP_S):
@@ -94,7 +101,7 @@ class Stream:
             if self._has_held and self._scheduling_id:
                 await self._parts.schedulings.drop_hold(self._scheduling_id)
 
-    async def _answer_to(self, request: StreamRequest) -> Reply:
+    async def _answer_to(self, evaluation: Evaluation, request: StreamRequest) -> Reply:
         """A request that is refused leaves the former one watched."""
         parts, former = self._parts, self._watched
         try:
@@ -102,14 +109,22 @@ class Stream:
                 raise Invalid(f"`scheduling_id` must be this stream's own, {self._scheduling_id}")
             scheduling_id = self._scheduling_id or request.scheduling_id
             record = await parts.schedulings.record(self._caller, scheduling_id) if scheduling_id else None
-            watched = await self._resolve(request)
+            watched = await self._resolve(evaluation, request)
             self._scheduling_id = scheduling_id
             self._watch(watched)
             if not request.hold:
-                self._answer = result = await parts.checks.look(watched.layouts, watched.question, record)
+                self._answer = result = await parts.checks.look(
+                    evaluation, watched.layouts, watched.question, record
+                )
                 return request.request_id, result
-            order = Order(caller=self._caller, layouts=watched.layouts, within=record, revive=True)
-            self._answer = result = await parts.checks.hold(order, watched.question)
+            order = Order(
+                caller=self._caller,
+                evaluation=evaluation,
+                layouts=watched.layouts,
+                within=record,
+                revive=True,
+            )
+            self._answer = result = await parts.checks.holds.hold(order, watched.question)
         except Problem as problem:
             self._watch(former)
             self._stirred.set()
@@ -123,21 +138,19 @@ class Stream:
             )
         return request.request_id, result
 
-    async def _news(self) -> Reply | None:
+    async def _news(self, evaluation: Evaluation) -> Reply | None:
         if not (watched := self._watched):
             return None
         ledger, checks = self._parts.ledger, self._parts.checks
         reply: CheckResult | Problem
         try:
-            replaced = self._workflow_id and watched.layouts is not await checks.layouts(
-                self._caller, watched.request, self._workflow_id
-            )
-            if replaced or ledger.now() >= watched.good_until:
-                watched = await self._resolve(watched.request)
+            workflow = await checks.workflow(self._caller, watched.request, self._workflow_id)
+            if workflow is not watched.workflow or ledger.now() >= watched.good_until:
+                watched = await self._resolve(evaluation, watched.request)
             self._watch(watched)
             record = ledger.state.schedulings.get(self._scheduling_id or "")
             reply = await checks.look(
-                watched.layouts, watched.question, record if record and record.current else None
+                evaluation, watched.layouts, watched.question, record if record and record.current else None
             )
         except Problem as problem:
             reply = problem
@@ -148,9 +161,13 @@ class Stream:
         self._answer = answer
         return watched.request.request_id, reply
 
-    async def _resolve(self, request: StreamRequest) -> _Watched:
-        layouts = await self._parts.checks.layouts(self._caller, request, self._workflow_id)
-        return _Watched(request, layouts, await self._parts.checks.question(self._caller, request, layouts))
+    async def _resolve(self, evaluation: Evaluation, request: StreamRequest) -> _Watched:
+        checks = self._parts.checks
+        workflow = await checks.workflow(self._caller, request, self._workflow_id)
+        layouts = await checks.workflows.layouts(evaluation, workflow)
+        return _Watched(
+            request, workflow, layouts, await checks.question(evaluation, self._caller, request, layouts)
+        )
 
     def _watch(self, watched: _Watched | None, alarm: int | None = None) -> None:
         self._watched = watched
