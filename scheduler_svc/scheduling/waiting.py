@@ -37,6 +37,7 @@ class Waiting:
         self._buffer_s = settings.asap_buffer_s
         self._records = {key: each for key, each in ledger.state.schedulings.items() if _waits(each)}
         self._untried: set[str] = set()
+        self._refused: set[str] = set()  # by an owner, since the last review
         self._seen: dict[str, tuple[Planner, int]] = {}  # each owner's planner, and its `freed`, last round
         self._reviewed_at = 0
         ledger.listeners.append(self._on_commit)
@@ -71,8 +72,13 @@ class Waiting:
     async def _round(self) -> None:
         soonest = self._ledger.now() + self._buffer_s
         for turn in turns([self._waiter(record) for record in self._hopeful(soonest)], soonest):
+            before = self._records.get(turn.key)
             with contextlib.suppress(Unavailable):
                 await self._offer(turn)
+            after = self._records.get(turn.key)
+            if before and after and after.turn > before.turn and after.revision == before.revision:
+                # Releasing what the other owners granted frees capacity, which would set off the same try.
+                self._refused.add(turn.key)
             await asyncio.sleep(0)
 
     def _hopeful(self, soonest: int) -> list[Scheduling]:
@@ -80,6 +86,7 @@ class Waiting:
         now, untried, self._untried = self._ledger.now(), self._untried, set()
         if review := now >= self._reviewed_at + REVIEW_EVERY_S:
             self._reviewed_at = now
+            self._refused.clear()
         owners = {
             key: record.attempt.owners()
             for key, record in self._records.items()
@@ -93,7 +100,7 @@ class Waiting:
             self._records[key]
             for key, each in owners.items()
             if all(peer in planners for peer in each)
-            and (review or key in untried or freed.intersection(each))
+            and (review or key in untried or (freed.intersection(each) and key not in self._refused))
         ]
 
     async def _offer(self, turn: Turn) -> None:

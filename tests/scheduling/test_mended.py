@@ -1,5 +1,7 @@
 """Races and edges that the simulation and the stateful test reach only by chance."""
 
+import asyncio
+
 import pytest
 
 from scheduler_svc.bus.interface import Unreachable
@@ -73,3 +75,22 @@ async def test_a_scheduling_can_be_ended_before_the_only_step_that_it_has_left(f
 
     assert ended.end == at(now)
     assert await paris.bookings() == []
+
+
+async def test_a_move_up_that_an_owner_refuses_is_not_set_off_again_by_its_own_release(
+    federation, lyon, paris
+):
+    await lyon.offer(gpu=2)
+    await paris.offer(gpu=2)
+    ahead = await lyon.book(gpu=2, during="10:00-11:00")
+    waiting = await lyon.book(on=["lyon/pool", "paris/pool"], gpu=2, during="10:00-11:00", when_possible=True)
+    await paris.put("/v1/quotas/q", subject="peers", max_concurrent={"gpu": 1})
+
+    await lyon.cancel(ahead)
+    await asyncio.wait_for(federation.work(), 10)
+    assert (await lyon.get(waiting)).start == at("11:00")
+
+    await paris.call("DELETE", "/v1/quotas/q", expect=204)
+    await federation.at("08:00:30")
+    await federation.work()
+    assert (await lyon.get(waiting)).start == at("10:00")
