@@ -34,8 +34,8 @@ class Auditor:
         before = books.booked()
         changes = books.enter(entry)
         self._note(f"{peer} #{entry.seq}", changes)
-        for change in changes["maintenance"]:
-            self._mark_closed(change.new, before)
+        for change in changes["shares"] if changes["maintenance"] else ():
+            self._mark_forced_out(change.old, change.new)
         for change in changes["schedulings"]:
             if change.new and change.new.current:
                 self._check_scheduling(group_of(peer, change.key), change.old, change.new)
@@ -52,10 +52,9 @@ class Auditor:
         key = group, occurrence
         return key in self.at_risk or not self._decided.isdisjoint(self._claims.get(key, ()))
 
-    def _mark_closed(self, window, bookings):
-        for booking in bookings if window else ():
-            if booking.resource_id == window.resource_id and window.instance in (None, booking.instance):
-                self.at_risk.add((booking.group, booking.occurrence))
+    def _mark_forced_out(self, old, new):
+        for eviction in new.evictions[len(old.evictions) if old else 0 :] if new else ():
+            self.at_risk.add((new.group, eviction.occurrence))
 
     def _check_scheduling(self, group, old, new):
         if (

@@ -55,8 +55,11 @@ class Process:
 
 
 def _new_task(loop, coroutine, **options):
+    process = _PROCESS.get()
+    if (context := options.get("context")) is not None:
+        context.run(_PROCESS.set, process)  # a task with a context of its own is still of this process
     task = asyncio.Task(coroutine, loop=loop, **options)
-    if process := _PROCESS.get():
+    if process:
         process.tasks[task] = None
         task.add_done_callback(process.tasks.pop)
         if not process.alive:

@@ -25,7 +25,7 @@ BREAKS = {
     "key_forgotten": ("never booked twice", 8),
     "quotas_unchecked_by_owner": ("quotas are kept", 12),
     "move_up_may_go_later": ("never later", 2),
-    "cache_skips_gaps": ("caches follow", 3),
+    "cache_skips_gaps": ("caches follow", 5),
     "events_dropped_before_flush": ("no event is lost", 11),
 }
 
