@@ -30,7 +30,10 @@ class Throttle:
         if not (rate := self._settings.max_rate or (DEFAULT_RATE if self._authenticator.required else 0)):
             return
         now = self._clock()
-        paid_until = max(self._paid_until.get(project, now), now) + 1 / rate
+        paid_until = self._paid_until.get(project, now)
+        if not now <= paid_until <= now + BURST_S:  # beyond that only if the clock was set back
+            paid_until = now
+        paid_until += 1 / rate
         if paid_until > now + BURST_S:
             raise TooMany(f"A project may send {rate} requests a second", code="rate_limited")
         if len(self._paid_until) >= PROJECTS:

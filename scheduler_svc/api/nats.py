@@ -77,9 +77,13 @@ async def serve_calls(peer: Peer) -> None:
             if name not in VERBS:
                 raise NotFound(f"The verb {name[:100]!r} is not one of {', '.join(VERBS)}")
             peer.throttle.count(require_id(project, "CALLER"))
-            call = decode(data, VERBS[name].request, ignore_unknown=True)
-            named = call.scheduling_id or ""
-            outcome = await VERBS[name].handler(peer, caller, call)
+            peer.throttle.enter(len(data))
+            try:
+                call = decode(data, VERBS[name].request, ignore_unknown=True)
+                named = call.scheduling_id or ""
+                outcome = await VERBS[name].handler(peer, caller, call)
+            finally:
+                peer.throttle.leave(len(data))
             reply = _encoded(outcome, peer.bus.max_payload)
         except Problem as problem:
             outcome, status, reply = problem, problem.status, encode(problem.document())

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 import sys
 import tomllib
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from scheduler_svc.model.errors import Invalid
 STDIN = "-"
 
 _BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Format(StrEnum):
@@ -43,6 +45,8 @@ def read_document(path: Path, form: Format | None = None, *, may_be_empty: bool 
     form = form or (Format.JSON if text.lstrip().startswith("{") else Format.YAML)
     try:
         document = _parse(text, form) if text.strip() else None
+        if "\\u" in text.lower():
+            document = _whole_characters(document)
     except ValueError as error:
         raise Invalid(f"It is not valid {form}: {error}", code="malformed") from None
     except RecursionError:
@@ -76,6 +80,21 @@ def _parse(text: str, form: Format) -> object:
     from scheduler_svc.cli.plain_yaml import parse_yaml
 
     return parse_yaml(text)
+
+
+def _whole_characters(value: object) -> object:
+    """An escape can spell half a character, which cannot be sent or shown. YAML leaves even pairs apart."""
+    match value:
+        case str() if _SURROGATE.search(value):
+            try:
+                return value.encode("utf-16", "surrogatepass").decode("utf-16")
+            except UnicodeDecodeError:
+                raise ValueError(f"the text {value[:100]!r} has half of a surrogate pair") from None
+        case list():
+            return [_whole_characters(item) for item in value]
+        case dict():
+            return {_whole_characters(key): _whole_characters(item) for key, item in value.items()}
+    return value
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,8 +1,11 @@
 """YAML without its guesses: `no`, `on`, `010` and `12:30` stay the text that was written."""
 
+from itertools import chain
 from typing import Any
 
 import yaml
+
+from scheduler_svc.model import limits
 
 _KEPT = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
@@ -12,6 +15,10 @@ class _Loader(yaml.SafeLoader):
         first: [resolver for resolver in resolvers if resolver[0] in _KEPT]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        _size(node, {})
+        return super().construct_document(node)
 
     # Keys are compared as written, before `<<` merges in any that they may override.
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
@@ -27,6 +34,20 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
+def _size(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
+    """How many values it has once aliases are written out. A few lines of them can stand for billions."""
+    if isinstance(node, yaml.ScalarNode):
+        return 1
+    if node not in sizes:
+        sizes[node] = limits.VALUES  # which is what an alias of it from within counts as
+        parts = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+        sizes[node] = 1 + sum(_size(part, sizes) for part in parts)
+        if sizes[node] > limits.VALUES:
+            cause = f"with its aliases written out, it has over {limits.VALUES} values"
+            raise yaml.MarkedYAMLError(None, None, cause, node.start_mark)
+    return sizes[node]
+
+
 def parse_yaml(text: str) -> object:
     try:
         documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
@@ -34,7 +55,8 @@ def parse_yaml(text: str) -> object:
         line = f" (line {error.problem_mark.line + 1})" if error.problem_mark else ""
         advice = ": use spaces, not tabs" if "'\\t'" in str(error.problem) else ""
         raise ValueError(f"{error.problem}{line}{advice}") from None
-    except (yaml.YAMLError, KeyError, AttributeError) as error:  # The last two: a value that belies its tag.
+    # Besides its own errors, PyYAML raises these for a value that belies its tag, or an escape out of range.
+    except (yaml.YAMLError, LookupError, AttributeError, TypeError, OverflowError) as error:
         raise ValueError(" ".join(str(error).split())) from None
     if len(documents) > 1:
         raise ValueError(f"it has {len(documents)} documents between `---` lines: merge them into one")

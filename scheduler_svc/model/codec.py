@@ -40,8 +40,11 @@ def decode(body: bytes, into: type[T], *, ignore_unknown: bool = False) -> T:
         try:
             return msgspec.json.decode(body, type=into)
         except msgspec.ValidationError as error:
-            if len(body) > limits.VALUES and sum(map(body.count, (b",", b"[", b"{"))) > limits.VALUES:
+            if " of length <= " in str(error):  # which a second, slower reading would only find again
                 raise Invalid(_reword(str(error))) from None
+            if len(body) > limits.VALUES and sum(map(body.count, (b",", b"[", b"{"))) > limits.VALUES:
+                advice = f". A body of over {limits.VALUES} values may have no `null` and no unknown field"
+                raise Invalid(_reword(str(error)) + advice) from None
             return convert(_decode_plain(body), into, ignore_unknown=ignore_unknown)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Invalid(f"The body is not valid JSON: {error}", code="malformed") from None
@@ -56,6 +59,8 @@ def convert(value: Any, into: type[T], *, ignore_unknown: bool = False, from_tex
         return msgspec.convert(_tidy(value, shape, ignore_unknown), into, strict=not from_text, str_keys=True)
     except msgspec.ValidationError as error:
         raise Invalid(_reword(str(error))) from None
+    except UnicodeEncodeError as error:
+        raise Invalid(f"{error.object[:100]!r} is not valid Unicode text") from None
 
 
 @cache
@@ -64,7 +69,16 @@ def _shape(into: Any) -> inspect.Type:
 
 
 def _tidy(value: Any, shape: inspect.Type, ignore_unknown: bool, path: str = "") -> Any:
+    if type(value) in (str, int, float):
+        return value
     match shape, value:
+        case (inspect.ListType(max_length=int(most)), list()) | (
+            inspect.DictType(max_length=int(most)),
+            dict(),
+        ) if len(value) > most:
+            return value  # msgspec refuses it by its length, so there is no need to go through it
+        case inspect.ListType(item_type=inspect.StrType()), _:
+            return value
         case inspect.Metadata(type=inner), _:
             return _tidy(value, inner, ignore_unknown, path)
         case inspect.UnionType(
