@@ -361,6 +361,7 @@ async def test_a_new_store_recovers_environments_and_never_hands_out_an_old_runn
         nomad.call("DELETE", f"/v1/job/{TEMPLATE}", purge=purge)
         await federation.work()
         assert nomad.jobs()[TEMPLATE]["Status"] == "running"
+    await runners_reach(anew, idle=1, used=3)
     await anew.call("DELETE", PYTHON, expect=204)
     await working_until(anew, lambda: nomad.jobs().keys() == skipped)
 
