@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import gc
 import signal
 import socket
+import sys
 import time
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from datetime import UTC
@@ -49,6 +51,10 @@ def serve(settings: Settings) -> None:
 
 def run(main: Coroutine[Any, Any, T], log_level: str = "info", log_format: str = "text") -> T:
     logs.configure(log_level, log_format)
+    # Records make no cycles, and a full collection pauses for as long as it takes to walk them all.
+    gc.set_threshold(20_000, 10, 200)
+    # A thread at a heavy check must soon let the event loop have the interpreter.
+    sys.setswitchinterval(0.0002)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         return runner.run(main)
 

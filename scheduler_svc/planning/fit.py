@@ -37,11 +37,12 @@ class Room(Struct, frozen=True, kw_only=True):
 class Need:
     """A load to be fitted, with its times counted from its start."""
 
-    __slots__ = ("boxes", "load", "peak")
+    __slots__ = ("_within", "boxes", "load", "peak")
 
     def __init__(self, load: Load) -> None:
         self.load = load
         self.peak = peak(load)
+        self._within: Amounts | None = None
         self.boxes = [
             (dimension, start, FOREVER if end == FOREVER else end - start, amount)
             for dimension, profile in load.items()
@@ -49,6 +50,13 @@ class Need:
         ]
         if len(self.boxes) > len(load):
             self.boxes.sort(key=lambda box: box[2] * box[3] / self.peak[box[0]], reverse=True)
+
+    def is_within(self, capacity: Amounts) -> bool:
+        """Whether it would fit an empty instance. It is asked of the same one again and again."""
+        if capacity is not self._within and lacking(capacity, self.peak):
+            return False
+        self._within = capacity
+        return True
 
     def since(self, offset: int) -> "Need":
         """Without the part before `offset`, which has already run."""
@@ -91,7 +99,7 @@ def earliest(room: Room, need: Need, start: int, latest: int = FOREVER - 1) -> i
     Each box moves the start up to where it fits, until all agree. A box that moved it is asked first
     from then on, as it is likely to do so again.
     """
-    if start > latest or lacking(room.capacity, need.peak):
+    if start > latest or not need.is_within(room.capacity):
         return FOREVER
     boxes, index = need.boxes.copy(), 0
     while index < len(boxes):
@@ -123,18 +131,19 @@ def shortages(room: Room, need: Need, start: int) -> list[Shortage]:
 
 
 def _shortages(room: Room, need: Need, start: int, dimension: str) -> Iterator[Shortage]:
-    free, profile = room.free[dimension], need.load[dimension]
+    free, firm, profile = room.free[dimension], room.free_of_holds[dimension], need.load[dimension]
     for begins, ends, amount in profile:
-        since, end = start + begins, later(ends, start)
-        while since < end and (since := free.first_below(amount, since, end)) < end:
-            until = min(free.earliest(amount, since, 1, end - 1), end)
-            if any(closes < until and since < opens for closes, opens in room.maintenance):
+        end = later(ends, start)
+        for since, lasts_until, lowest in free.dips(amount, start + begins, end):
+            until = min(lasts_until, end)
+            if room.maintenance and any(
+                closes < until and since < opens for closes, opens in room.maintenance
+            ):
                 cause = Cause.MAINTENANCE
-            elif room.free_of_holds[dimension].first_below(amount, since, until) == until:
+            elif firm is not free and firm.first_below(amount, since, until) == until:
                 cause = Cause.HOLD
             else:
                 cause = Cause.BOOKING
             # A shortage that outlasts the need is shown for as long as it stays as it is.
-            shown_until = free.next_change(until - 1) if ends == profile[-1][1] else until
-            yield Shortage(dimension, amount, max(free.least(since, until), 0), since, shown_until, cause)
-            since = until
+            shown_until = lasts_until if ends == profile[-1][1] else until
+            yield Shortage(dimension, amount, max(lowest, 0), since, shown_until, cause)

@@ -15,7 +15,7 @@ from scheduler_svc.model.workflow import Step, Storage, Workflow
 UNTIMED = limits.STEPS * limits.DURATION_S + 1
 
 
-class Task(Struct, frozen=True):
+class Task(Struct, frozen=True, gc=False):
     """A step or a storage item. `links` are the steps that it comes after, or that use it."""
 
     name: str

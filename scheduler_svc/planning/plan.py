@@ -53,7 +53,7 @@ class Plan:
 
     def suits(self, resource: str, room: Room) -> bool:
         """Whether the instance is large enough, were it empty."""
-        return not lacking(room.capacity, self.need(resource, room.capacity, room.buffer_s).peak)
+        return self.need(resource, room.capacity, room.buffer_s).is_within(room.capacity)
 
     def at_peak(self, length: int) -> "Plan":
         """Every resource for the whole of a window, at this plan's peak demand on it."""
@@ -93,11 +93,13 @@ class Layouts:
         return layouts
 
     def unlimited(self) -> Plan:
-        return self._plan({})
+        return self._plans.get(()) or self._plan({})
 
     def plans(self, rooms: dict[str, list[Room]]) -> list[Plan]:
         """The different plans for these instances, shortest first."""
         unlimited = self.unlimited()
+        if self.size == 1:
+            return [unlimited]
         suited = [[unlimited.suits(resource, room) for room in each] for resource, each in rooms.items()]
         if all(map(all, suited)):
             return [unlimited]

@@ -19,18 +19,17 @@ class Prospect(Struct, frozen=True):
     options: dict[str, list[Option]]
 
 
-def prospect(plan: Plan, rooms: dict[str, list[Room]]) -> Prospect:
-    return Prospect(
-        plan,
-        {
-            resource: [
-                Option(room, plan.need(resource, room.capacity, room.buffer_s))
-                for room in each
-                if plan.suits(resource, room)
-            ]
-            for resource, each in rooms.items()
-        },
-    )
+def prospect(plan: Plan, rooms: dict[str, list[Room]], length: int | None = None) -> Prospect:
+    """With `length`, of the plan at its peak for that long."""
+    booked = plan if length is None else plan.at_peak(length)
+    options: dict[str, list[Option]] = {}
+    for resource, each in rooms.items():
+        options[resource] = [
+            Option(room, booked.need(resource, room.capacity, room.buffer_s))
+            for room in each
+            if plan.suits(resource, room)
+        ]
+    return Prospect(booked, options)
 
 
 def rest_of(whole: Prospect, offset: int) -> Prospect:

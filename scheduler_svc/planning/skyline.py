@@ -18,7 +18,8 @@ from scheduler_svc.planning.profile import Piece
 
 BLOCK = 512  # steps in a new block, which may then shrink to an eighth or grow to double
 FEW = 48  # up to this many steps, a Python loop beats the fixed cost of numpy
-REMEMBERED = 32  # amounts for which a block remembers its shortages
+REMEMBERED = 128  # amounts for which a block remembers its shortages, and a skyline its runs
+NEAR = 2  # blocks that a search goes through before it leaps
 
 
 class _Block:
@@ -35,7 +36,7 @@ class _Block:
         """Advance `start` past this block's shortages. True once it begins a run that is long enough."""
         times, values = self.times, self.values
         if start <= times[0] and len(values) > FEW:
-            first, last_end, longest = self._shortages.get(amount) or self._survey(amount)
+            first, last_end, longest = self.survey(amount)
             if first - start >= length:
                 return start, True
             if first == times[-1]:
@@ -57,8 +58,10 @@ class _Block:
         run = enough.argmax()
         return (int(starts[run]), True) if enough[run] else (int(starts[-1]), False)
 
-    def _survey(self, amount: int) -> tuple[int, int, int]:
+    def survey(self, amount: int) -> tuple[int, int, int]:
         """Where the first shortage starts, where the last one ends, and the longest run without one."""
+        if known := self._shortages.get(amount):
+            return known
         starts, ends = self._runs(amount, self.times[0], 0)
         if len(self._shortages) >= REMEMBERED:
             self._shortages.clear()
@@ -100,11 +103,12 @@ class _Block:
 
 
 class Skyline:
-    __slots__ = ("_blocks", "_starts")
+    __slots__ = ("_blocks", "_reaches", "_starts")
 
     def __init__(self, blocks: list[_Block], starts: list[int]) -> None:
         self._blocks = blocks
         self._starts = starts
+        self._reaches: dict[int, NDArray[np.int64]] = {}
 
     @classmethod
     def flat(cls, amount: int) -> "Skyline":
@@ -112,14 +116,44 @@ class Skyline:
 
     def earliest(self, amount: int, start: int, length: int, latest: int = FOREVER - 1) -> int:
         """The first time in [start, latest] from which `amount` is free for `length`, or else FOREVER."""
-        blocks = self._blocks
-        for index in range(bisect_right(self._starts, start) - 1, len(blocks)):
+        blocks, starts = self._blocks, self._starts
+        index = first = bisect_right(starts, start) - 1
+        while True:
             start, found = blocks[index].search(amount, start, length, latest)
+            index += 1
             if start > latest:
                 return FOREVER
-            if found:
-                break
-        return start
+            if found or index == len(blocks):
+                return start
+            if index - first >= NEAR and start >= starts[index - 1]:
+                promising = self._reach(amount)[index - 1 :] >= length
+                if not promising[0]:
+                    if not (leap := int(promising.argmax())):
+                        return FOREVER
+                    index += leap - 1
+                    start = starts[index]
+
+    def dips(self, amount: int, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """Each stretch of the window with less than `amount` free, and its lowest value.
+
+        The last may end after the window, where its step does.
+        """
+        since = until = lowest = FOREVER
+        for block, first, last in self._spans(start, end):
+            times, values = block.times[first : last + 1], block.values[first:last]
+            if len(values) > FEW and not (low := int(_view(values).min())) < amount <= _view(values).max():
+                times, values = array("q", (times[0], times[-1])), array("q", (low,))  # all on one side
+            for begins, ends, value in zip(times, times[1:], values, strict=False):
+                if value >= amount:
+                    continue
+                if begins == until:
+                    until, lowest = ends, min(value, lowest)
+                    continue
+                if since < FOREVER:
+                    yield since, until, lowest
+                since, until, lowest = max(begins, start), ends, value
+        if since < FOREVER:
+            yield since, until, lowest
 
     def least(self, start: int, end: int) -> int:
         """The lowest value over a window that is not empty."""
@@ -151,10 +185,6 @@ class Skyline:
                     return max(start, block.times[index])
         return end
 
-    def next_change(self, after: int) -> int:
-        times = self._blocks[bisect_right(self._starts, after) - 1].times
-        return times[bisect_right(times, after)]
-
     def plus(self, pieces: Sequence[Piece]) -> "Skyline":
         """Raises OverflowError where a sum leaves int64."""
         if len(pieces) > 8:
@@ -163,6 +193,20 @@ class Skyline:
         for piece in pieces:
             skyline = skyline._plus_one(piece)
         return skyline
+
+    def _reach(self, amount: int) -> NDArray[np.int64]:
+        """For each block, the longest run with `amount` free that it has a part in, counted from there on."""
+        if (known := self._reaches.get(amount)) is not None:
+            return known
+        reach, next_shortage = [], 3 * FOREVER
+        for block in reversed(self._blocks):
+            first, last_end, longest = block.survey(amount)
+            reach.append(max(longest, next_shortage - last_end) if last_end < FOREVER else longest)
+            next_shortage = first if first < block.times[-1] else next_shortage
+        if len(self._reaches) >= REMEMBERED:
+            self._reaches.clear()
+        found = self._reaches[amount] = np.array(reach[::-1], np.int64)
+        return found
 
     def _spans(self, start: int, end: int) -> Iterator[tuple[_Block, int, int]]:
         for index in range(bisect_right(self._starts, start) - 1, bisect_left(self._starts, end)):

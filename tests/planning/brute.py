@@ -34,7 +34,7 @@ def levels_of(skyline):
     levels, start = np.zeros(SPAN, int), 0
     while start < SPAN:
         levels[start:] = skyline.least(start, start + 1)
-        start = skyline.next_change(start)
+        start = next_change(skyline, start)
     return levels
 
 
@@ -78,3 +78,8 @@ def fits(free, wanted, start):
 
 def first(starts, works):
     return next((start for start in starts if works(start)), FOREVER)
+
+
+def next_change(skyline, after):
+    """Where the skyline's next step begins, whether or not its value differs."""
+    return next(time for block in skyline._blocks for time in block.times if time > after)

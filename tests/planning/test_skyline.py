@@ -1,4 +1,5 @@
 import random
+from itertools import groupby
 
 import pytest
 from hypothesis import given, settings
@@ -19,7 +20,7 @@ batches = st.lists(pieces(st.integers(-3, 3), max_size=11), max_size=5)
 def changes(skyline):
     times = [-FOREVER]
     while times[-1] < FOREVER:
-        times.append(skyline.next_change(times[-1]))
+        times.append(brute.next_change(skyline, times[-1]))
     return times[1:-1]
 
 
@@ -70,6 +71,12 @@ def assert_query(skyline, levels, rng):
     assert skyline.least(start, end) == min(levels[start:end])
     below = brute.first(range(start, min(end, brute.SPAN)), lambda time: levels[time] < amount)
     assert skyline.first_below(amount, start, end) == min(below, end)
+    end = min(end, len(levels))
+    runs = [
+        list(run) for short, run in groupby(range(start, end), lambda time: levels[time] < amount) if short
+    ]
+    dips = [(since, min(until, end), lowest) for since, until, lowest in skyline.dips(amount, start, end)]
+    assert dips == [(run[0], run[-1] + 1, min(levels[time] for time in run)) for run in runs]
 
 
 @pytest.mark.parametrize("count", [1, 20])

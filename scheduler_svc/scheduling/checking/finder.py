@@ -80,13 +80,10 @@ async def _despite_failures(seen: Survey, find: Callable[[Survey], Awaitable[Fin
 
 def _prospects(layouts: Layouts, seen: Survey, length: int | None) -> tuple[list[Plan], list[Prospect]]:
     """The plans, and of those that find a large enough instance of each resource, their prospects."""
-    plans, prospects = layouts.plans(seen.rooms), []
-    for plan in plans:
-        found = prospect(plan, seen.rooms)
-        if all(found.options.values()):
-            suited = {resource: [option.room for option in each] for resource, each in found.options.items()}
-            prospects.append(found if length is None else prospect(plan.at_peak(length), suited))
-    return plans, prospects
+    plans = layouts.plans(seen.rooms)
+    return plans, [
+        each for plan in plans if all((each := prospect(plan, seen.rooms, length)).options.values())
+    ]
 
 
 def _never_fits(seen: Survey, plan: Plan | None, start: int, length: int) -> Finding:
