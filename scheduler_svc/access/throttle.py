@@ -23,6 +23,7 @@ class Throttle:
         self._authenticator = authenticator
         self._clock = clock
         self._bytes = 0
+        self._stream_bytes = 0
         self._paid_until: dict[str, float] = {}
 
     def count(self, project: str) -> None:
@@ -50,6 +51,16 @@ class Throttle:
     def leave(self, size: int) -> None:
         self.requests -= 1
         self._bytes -= size
+
+    def keep(self, size: int) -> None:
+        """Let a stream keep this many more bytes in memory. `release` must follow."""
+        if self._stream_bytes + size > limits.STREAMS_BYTES:
+            detail = f"The messages of all open streams may have {limits.STREAMS_BYTES} bytes together"
+            raise Unavailable(detail, code="overloaded")
+        self._stream_bytes += size
+
+    def release(self, size: int) -> None:
+        self._stream_bytes -= size
 
     @contextmanager
     def stream(self, project: str) -> Iterator[None]:

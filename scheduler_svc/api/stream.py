@@ -65,8 +65,11 @@ class _Connection:
                 finally:
                     listening.cancel()
         except Problem as problem:
-            await self._send(_envelope(first or b"{}").request_id, problem)
-            await socket.close(TRY_AGAIN_LATER if problem.status in (429, 503) else POLICY_VIOLATION)
+            await self._refuse(first, problem)
+
+    async def _refuse(self, message: bytes | None, problem: Problem) -> None:
+        await self._send(_envelope(message or b"{}").request_id, problem)
+        await self._socket.close(TRY_AGAIN_LATER if problem.status in (429, 503) else POLICY_VIOLATION)
 
     async def _first_message(self) -> bytes:
         self._peer.throttle.enter(0)
@@ -87,9 +90,13 @@ class _Connection:
                 await self._send(request_id, reply)
 
     async def _listen(self, stream: Stream, project: str, message: bytes | None) -> None:
+        kept = 0  # the socket's parser holds on to the last message, and the stream to the last valid one
         try:
             while True:
                 message = await self._receive() if message is None else message
+                if len(message) > kept:
+                    self._peer.throttle.keep(len(message) - kept)
+                    kept = len(message)
                 try:
                     self._peer.throttle.count(project)
                     request = decode(message, StreamRequest)
@@ -100,7 +107,11 @@ class _Connection:
                 message = None
         except WebSocketDisconnect:
             pass
+        except Problem as problem:
+            with contextlib.suppress(WebSocketDisconnect):
+                await self._refuse(message, problem)
         finally:
+            self._peer.throttle.release(kept)
             stream.close()
 
     async def _receive(self) -> bytes:

@@ -128,6 +128,28 @@ async def test_a_message_larger_than_a_body_closes_its_stream(lyon):
         assert stream.close_code in (1009, 1006)  # the reset of the unread rest may overtake the reason
 
 
+async def test_streams_together_keep_only_so_many_bytes(lyon):
+    message = json.dumps(lyon.request(request_id=7, **WISH)).ljust(limits.BODY_BYTES)
+    fitting = limits.STREAMS_BYTES // limits.BODY_BYTES
+
+    async def reply_on(stream):
+        await stream.send(message)
+        return json.loads(await stream.recv())
+
+    async with stream_opener(lyon) as open_stream:
+        first, *others, extra = [await open_stream() for _ in range(fitting + 1)]
+        for stream in (first, *others, first):
+            assert "available" in await reply_on(stream)
+
+        problem = await reply_on(extra)
+        await extra.wait_closed()
+        assert (problem["code"], problem["request_id"], extra.close_code) == ("overloaded", 7, 1013)
+
+        await first.close()
+        await eventually(lambda: lyon.peer.throttle.streams.total() == len(others))
+        assert "available" in await reply_on(await open_stream())
+
+
 async def test_a_project_has_one_rate_over_http_streams_and_nats(federation):
     lyon = await federation.site("lyon", max_rate=2)
     own, other = await bearer(lyon, "own"), await bearer(lyon, "other")
