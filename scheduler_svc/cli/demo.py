@@ -72,11 +72,13 @@ def _welcome(urls: dict[str, str], first_port: int) -> None:
     }
     by_default = first_port == _DEFAULT_PORT and "SCHEDULER_URL" not in os.environ
     where = "" if by_default else f" --url {urls[PEERS[0]]}"
-    say("Three peers are running, in memory:")
+    say(f"Open {urls[PEERS[0]]} in a browser, for the timeline and for booking.")
+    say()
+    say("Three peers are running, in memory. Each serves its own pages:")
     for peer_id, url in urls.items():
         say(f"  {peer_id:<7} {url}")
     say()
-    say("Try these in another terminal:")
+    say("Or try these in another terminal:")
     for purpose, command in suggestions.items():
         say(f"  # {purpose}")
         say(f"  {_program()} {command}{where}")

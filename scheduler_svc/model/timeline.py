@@ -14,11 +14,15 @@ from scheduler_svc.model.scheduling import Period
 
 
 class TimelineQuery(Period, frozen=True, kw_only=True):
-    """By default, a day from now. An instance that lacks `dimension` is shown in its main one."""
+    """By default, a day from now. An instance that lacks `dimension` is shown in its main one.
+
+    `resources` keeps only those that it names, as in `lyon/cpu,*/gpu`.
+    """
 
     buckets: Annotated[int, Meta(ge=1, le=4096)] = 500
     dimension: Dimension | None = None
     peer: Id | None = None
+    resources: Annotated[str, Meta(max_length=32_768)] = ""
 
 
 class Level(Message, frozen=True, array_like=True, omit_defaults=False, gc=False):

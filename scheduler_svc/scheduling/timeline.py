@@ -12,7 +12,9 @@ from scheduler_svc.ledger.records.record import Record
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import Span
+from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.names import ANY_PEER, ResourceName
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.quantities import to_number, to_numbers
 from scheduler_svc.model.time import FOREVER, to_end, to_time
@@ -59,11 +61,13 @@ class Timeline:
 
     def lanes(self, caller: Caller, query: TimelineQuery) -> Page[Lane]:
         edges, own = self._edges(query), self._own_use(caller.project)
+        named = {convert(name.strip(), ResourceName) for name in query.resources.split(",") if name}
         places = (
             (f"{peer}/{resource_id}/{index:04}", (peer, resource_id, instance))
             for peer, cached in self._cache.peers.items()
             if query.peer in (None, peer)
             for resource_id, offer in cached.planner.offers.items()
+            if not named or named & {f"{peer}/{resource_id}", f"{ANY_PEER}/{resource_id}"}
             for index, instance in enumerate(offer.capacities)
         )
         return query.page(places, lambda place: self._lane(*place, query.dimension, edges, own))

@@ -1,0 +1,47 @@
+// The address holds what a view shows, so that it can be shared.
+
+import { withQuery } from "./api.js";
+
+const SETTLE_MS = 150; // browsers limit how often the address may change
+let pending = {};
+let timer;
+let navigated = () => {};
+
+export const viewName = () => location.pathname.split("/").pop();
+
+export const parameters = () => Object.fromEntries(new URLSearchParams(location.search));
+
+export const link = (view, query) => withQuery(`./${view}`, query);
+
+function flush() {
+  clearTimeout(timer);
+  history.replaceState(null, "", link(viewName(), { ...parameters(), ...pending }) + location.hash);
+  pending = {};
+}
+
+/** Change some parameters, without a step in the history. A null removes one. */
+export function remember(changes) {
+  Object.assign(pending, changes);
+  clearTimeout(timer);
+  timer = setTimeout(flush, SETTLE_MS);
+}
+
+export function navigate(href) {
+  flush();
+  history.pushState(null, "", href);
+  navigated();
+}
+
+export function onNavigate(listener) {
+  navigated = listener;
+  addEventListener("popstate", () => {
+    pending = {};
+    listener();
+  });
+  document.addEventListener("click", (event) => {
+    const href = event.target.closest("a")?.getAttribute("href");
+    if (!href?.startsWith("./") || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    navigate(href);
+  });
+}

@@ -1,0 +1,84 @@
+// Calls to the service. Addresses are relative, so the pages also work behind a proxy's path prefix.
+
+import { setClock } from "./time.js";
+
+const TIMEOUT_MS = 15_000;
+const GATEWAY_FAULTS = [502, 504];
+const KEY = "scheduler-token";
+
+/** Tells of `online`, `offline`, a `token` that has come or gone, and one that was `refused`. */
+export const service = new EventTarget();
+let online = true;
+
+/** The service's problem document. `status` is 0 when no answer came. */
+export class Problem extends Error {
+  constructor(facts) {
+    super(facts.detail);
+    Object.assign(this, facts);
+  }
+}
+
+export const token = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
+
+export function setToken(value, { lasting = false } = {}) {
+  for (const storage of [sessionStorage, localStorage]) storage.removeItem(KEY);
+  if (value) (lasting ? localStorage : sessionStorage).setItem(KEY, value);
+  service.dispatchEvent(new Event("token"));
+}
+
+export function setOnline(value) {
+  if (online !== value) service.dispatchEvent(new Event((online = value) ? "online" : "offline"));
+}
+
+export function withQuery(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  const text = String(new URLSearchParams(given)).replaceAll("%3A", ":").replaceAll("%2F", "/");
+  return text ? `${path}?${text}` : path;
+}
+
+export const openSocket = (path) => new WebSocket(new URL(path, location.href).href.replace(/^http/, "ws"));
+
+async function exchange(method, path, body) {
+  const headers = { ...(token() && { authorization: `Bearer ${token()}` }) };
+  if (body) headers["content-type"] = "application/json";
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  let response, text;
+  try {
+    response = await fetch(path, { method, headers, signal, cache: "no-store", body: body && JSON.stringify(body) });
+    text = await response.text();
+  } catch {
+    response = null;
+  }
+  setOnline(Boolean(response) && !GATEWAY_FAULTS.includes(response.status));
+  if (!online) throw new Problem({ status: 0, detail: "The service cannot be reached" });
+  setClock(response.headers.get("date"));
+  if (response.ok) return text;
+  if (response.status === 401) service.dispatchEvent(new Event("refused"));
+  const explained = response.headers.get("content-type")?.includes("problem+json");
+  throw new Problem(explained ? JSON.parse(text) : { status: response.status, detail: `HTTP ${response.status}` });
+}
+
+export const call = async (method, path, body) => JSON.parse((await exchange(method, path, body)) || "null");
+
+export const get = (path, query) => call("GET", withQuery(path, query));
+
+/** The items of a list, up to about `most`, and whether there are more. */
+export async function some(path, query, most) {
+  const items = [];
+  let cursor;
+  do {
+    const page = await get(path, { ...query, cursor, limit: Math.min(1000, most - items.length) });
+    items.push(...page.items);
+    cursor = page.next;
+  } while (cursor && items.length < most);
+  return { items, more: Boolean(cursor) };
+}
+
+export const all = async (path, query) => (await some(path, query, Infinity)).items;
+
+/** A plain link could not carry the token. */
+export async function download(path, filename) {
+  const href = URL.createObjectURL(new Blob([await exchange("GET", path)]));
+  Object.assign(document.createElement("a"), { href, download: filename }).click();
+  URL.revokeObjectURL(href);
+}

@@ -1,0 +1,42 @@
+// Bookings and shortages as tables, wherever the service lists them.
+
+import { amount, amounts } from "./amounts.js";
+import { table } from "./controls.js";
+import { h } from "./dom.js";
+import { periodOf } from "./time.js";
+
+const MOST_ROWS = 50;
+const CAUSES = { booking: "Bookings", hold: "A hold, which may lapse", maintenance: "Maintenance" };
+
+export const where = ({ resource, instance }) => [h("b", resource), instance && h("span.muted", ` ${instance}`)];
+
+const capped = (columns, items, cells) => [
+  table(columns, items.slice(0, MOST_ROWS).map(cells)),
+  items.length > MOST_ROWS && h("p.muted.rest", `and ${items.length - MOST_ROWS} more`),
+];
+
+export const shortageTable = (conflicts) =>
+  capped(["Resource", "When", "Needed", "Free", "Taken by"], conflicts, (each) => [
+    where(each),
+    periodOf(each),
+    amount(each.dimension, each.needed),
+    amount(each.dimension, each.free),
+    CAUSES[each.cause],
+  ]);
+
+export const victimTable = (victims) =>
+  capped(["Resource", "When", "Amount", "Priority", "Booking"], victims, (each) => [
+    where(each),
+    periodOf(each),
+    amounts(each.demand),
+    each.priority ?? 0,
+    [each.project && `${each.project} `, h("code", { title: each.id }, each.id?.slice(0, 8))],
+  ]);
+
+export const stepTable = (bookings) =>
+  capped(["Step", "Resource", "When", "Amount"], bookings.toSorted((a, b) => a.start.localeCompare(b.start)), (each) => [
+    each.step ?? "All steps",
+    where(each),
+    periodOf(each),
+    amounts(each.demand),
+  ]);

@@ -1,0 +1,59 @@
+// The check stream. One message is under way at a time, so a fast drag asks only for its latest place.
+
+import { get, openSocket, token } from "../base/api.js";
+
+const RETRY_MS = 1000;
+
+export class CheckStream {
+  #socket;
+  #request;
+  #sent = 0;
+  #waiting = false;
+  #superseded = false;
+
+  /** `onReply` gets each result or problem, and whether it answers the latest request. */
+  constructor(path, { onReply, onLost, onBack }) {
+    Object.assign(this, { path, onReply, onLost, onBack });
+    this.#open();
+  }
+
+  ask(request) {
+    this.#request = request;
+    this.#superseded = true;
+    this.#send();
+  }
+
+  /** The service then drops the stream's hold. */
+  close() {
+    clearTimeout(this.retry);
+    const socket = Object.assign(this.#socket, { onmessage: null, onclose: null });
+    if (socket.readyState === WebSocket.CONNECTING) socket.onopen = () => socket.close();
+    else socket.close();
+  }
+
+  #send() {
+    if (this.#waiting || !this.#superseded || this.#socket.readyState !== WebSocket.OPEN) return;
+    [this.#waiting, this.#superseded] = [true, false];
+    this.#socket.send(JSON.stringify({ ...this.#request, request_id: ++this.#sent, token: token() }));
+  }
+
+  #open(again = false) {
+    const socket = (this.#socket = openSocket(this.path));
+    socket.onopen = () => (again ? this.onBack() : this.#send());
+    socket.onmessage = ({ data }) => {
+      const reply = JSON.parse(data);
+      if ((reply.request_id ?? this.#sent) !== this.#sent) return;
+      const latest = !this.#superseded;
+      this.#waiting = false;
+      this.#send();
+      this.onReply(reply, latest);
+    };
+    socket.onclose = () => {
+      // A hold is never asked for again on the user's behalf.
+      [this.#waiting, this.#superseded] = [false, false];
+      this.onLost();
+      get("v1/me").catch(() => {}); // tells the page whether the service or the token has gone
+      this.retry = setTimeout(() => this.#open(true), RETRY_MS);
+    };
+  }
+}

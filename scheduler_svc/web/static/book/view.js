@@ -1,0 +1,116 @@
+// The Book view: a form, the live answer, and the request laid over the timeline.
+
+import { all } from "../base/api.js";
+import { heading, notice, panel } from "../base/controls.js";
+import { fill, h, loading, refill, state } from "../base/dom.js";
+import { poll } from "../base/poll.js";
+import { shortageTable, stepTable, victimTable } from "../base/tables.js";
+import { DAY, length, now, seconds } from "../base/time.js";
+import { Chart } from "../chart/chart.js";
+import { dimensionSelect, dimensionsOf } from "../chart/filters.js";
+import { legend, toolbar } from "../chart/toolbar.js";
+import { Viewport } from "../chart/viewport.js";
+import { accessList } from "../schedulings/access.js";
+import { Attempt } from "./attempt.js";
+import { wishForm } from "./form.js";
+import { addHandle, startAt } from "./handle.js";
+import { drawMarks } from "./marks.js";
+import { nextSteps, verdictOf, verdictText } from "./verdict.js";
+import { questionOf, readWish, rememberWish, workflowOf } from "./wish.js";
+
+const RESOURCE = /^([\w-]+|\*)\/[\w-]+$/;
+
+export function bookView({ me, signal }) {
+  const content = h("div", loading("resources and workflows"));
+  const loaded = new AbortController();
+  const onProblem = (problem) => fill(content, state("The resources cannot be listed", `${problem.message}. This page keeps trying.`));
+  poll({ signal: AbortSignal.any([signal, loaded.signal]), everyMs: 2000, onProblem }, async () => {
+    const [resources, workflows] = await Promise.all([all("v1/resources"), all("v1/workflows")]);
+    if (signal.aborted) return;
+    if (!resources.length) return fill(content, h(".card", state("Nothing to book yet", "An admin adds resources in the Site view.")));
+    loaded.abort();
+    fill(content, desk({ me, signal, resources, workflows }));
+  });
+  return [heading("Book", "Say what you need, find a time that fits, hold it, and confirm."), content];
+}
+
+function desk({ me, signal, resources, workflows }) {
+  const wish = readWish();
+  wish.on ||= (resources.find((each) => each.peer_id === me.peer_id && each.kind === "compute") ?? resources[0]).resource;
+  wish.workflow ||= workflows[0]?.id ?? "";
+  wish.preempt &&= me.role !== "user";
+
+  const viewport = new Viewport(DAY);
+  const attempt = new Attempt(show);
+  const form = wishForm(wish, { me, resources, workflows }, change);
+  const dimension = dimensionSelect(() => change({}));
+  const [text, actions, remarks, details] = [h(".text", { role: "status" }), h(".actions", { tabindex: -1 }), h(".stack"), h(".stack")];
+  const verdict = h("section.card.verdict", { "aria-label": "Answer" }, text, actions);
+  const empty = () => state("No lanes to show", "The instances that the request could use appear here.");
+  const moveTo = (start, how) => attempt.phase === "looking" && start !== wish.start && change({ start }, how);
+  const chart = new Chart({ me, signal, viewport, empty, onDraw, onPick: (_, time) => moveTo(startAt(time, viewport)) });
+  const showWindow = addHandle(chart, moveTo);
+  let following = !viewport.given; // whether the next answer may pan the view
+  let phase;
+
+  function change(changes, { dragged } = {}) {
+    Object.assign(wish, changes);
+    if (Object.keys(changes).length) following = !dragged;
+    if (following && wish.start) viewport.reveal(wish.start);
+    const workflow = workflowOf(wish, workflows);
+    const names = [workflow?.steps, workflow?.storage].flat().map((each) => each?.resource).filter((name) => RESOURCE.test(name));
+    const filter = names.length ? { resources: [...new Set(names)].slice(0, 100).join(), dimension: dimension.value } : null;
+    if (JSON.stringify(filter) !== JSON.stringify(chart.filter)) Object.assign(chart, { filter }).refresh();
+    form.sync();
+    rememberWish(wish);
+    if (attempt.phase === "looking") attempt.ask(questionOf(wish, workflow));
+  }
+
+  function show() {
+    const { result, scheduling, remark, current } = attempt;
+    const said = verdictOf(attempt);
+    if (phase !== (phase = attempt.phase)) chart.refresh();
+    if (following && current && result) viewport.reveal(seconds(result.start));
+    following &&= !current;
+    form.disabled = phase !== "looking";
+    verdict.dataset.tone = said.tone;
+    refill(text, said, verdictText);
+    const stage = { holding: "looking", confirming: "held" }[phase] ?? phase;
+    const offers = result && [result.available, result.next_slot, result.earliest_start, result.start.slice(0, 13), result.revision];
+    refill(actions, [stage, attempt.connected, offers], () => nextSteps(attempt, moveTo));
+    refill(remarks, [remark], () => remark && notice("warn", remark));
+    refill(details, [phase === "confirmed", result], () => (phase === "confirmed" ? booked(scheduling) : result && findings(result)));
+    chart.draw();
+  }
+
+  function onDraw({ width }) {
+    const { result, layout, current } = attempt;
+    const start = (current || !wish.start) && result ? seconds(result.start) : (wish.start ?? now());
+    const end = start + (result ? seconds(result.end) - seconds(result.start) : 0);
+    viewport.focus = start;
+    showWindow(result || wish.start ? { start, end, tone: verdict.dataset.tone, locked: phase !== "looking" } : null);
+    drawMarks(chart, width, { start, layout: result && layout, result: phase === "confirmed" ? null : result });
+  }
+
+  signal.addEventListener("abort", () => attempt.end());
+  dimension.offer(dimensionsOf(resources));
+  change({});
+  const key = legend("Drag the window, or click a lane", { request: "This request", short: "Shortage" });
+  return h(".desk", form, h(".stack", verdict, remarks, h(".card.chart", toolbar(viewport, dimension), chart.element, key), details));
+}
+
+function findings({ conflicts, victims, bookings, warnings = [], longest_fit_s: fit, status, available }) {
+  // The tables say what the shortage warnings say, in the viewer's zone.
+  const others = warnings.slice(available || ["busy", "unknown"].includes(status) ? 0 : 1).filter((line) => !/ is short of /.test(line));
+  return [
+    others.map((line) => notice("warn", line)),
+    victims && panel("Who would be evicted", h("span.muted", "Nobody is evicted until you confirm"), victimTable(victims)),
+    conflicts && panel("Shortages", fit > 0 && h("span.muted", `From this start it could run for ${length(fit)}`), shortageTable(conflicts)),
+    bookings && panel("What will be booked", null, stepTable(bookings)),
+  ];
+}
+
+const booked = (scheduling) => [
+  panel("How to get in", null, h(".padded", accessList(scheduling))),
+  panel("What is booked", null, stepTable(scheduling.bookings)),
+];

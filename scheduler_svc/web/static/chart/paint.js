@@ -1,0 +1,95 @@
+// Drawing one lane. Its full height is the instance's capacity.
+
+import { palette } from "./palette.js";
+import { within } from "./summary.js";
+
+const HEADROOM_PX = 5;
+const LEAST_PX = 2; // so that a small booking on a large instance still shows
+const TEXT_PX = 12;
+
+export function paint(canvas, { width, height }, lane, named, viewport, ticks) {
+  const ratio = devicePixelRatio;
+  Object.assign(canvas, { width: Math.round(width * ratio), height: Math.round(height * ratio) });
+  const pen = canvas.getContext("2d");
+  pen.scale(ratio, ratio);
+  const ink = palette();
+  const x = (time) => Math.round(Math.min(width + 2, Math.max(-2, viewport.place(time) * width)));
+  const y = (amount) =>
+    height - (amount > 0 ? Math.max(LEAST_PX, Math.round((amount / lane.total) * (height - HEADROOM_PX))) : 0);
+  const sheet = { pen, ink, x, y, width, height };
+  const visible = (spans) => within(spans, viewport.from, viewport.to);
+  Object.assign(pen, { font: ink.font, textBaseline: "middle" });
+
+  paintGrid(sheet, ticks);
+  paintUse(sheet, visible(lane.runs));
+  for (const booking of visible(named)) paintName(sheet, booking.name, visible(booking.blocks));
+  for (const span of visible(lane.closed)) paintMaintenance(sheet, span);
+}
+
+function paintGrid({ pen, ink, x, height }, { major, minor }) {
+  pen.fillStyle = ink.grid;
+  for (const time of minor) pen.fillRect(x(time), 0, 1, height);
+  pen.fillStyle = ink.line;
+  for (const time of major) pen.fillRect(x(time), 0, 1, height);
+}
+
+function paintUse({ pen, ink, x, y, height }, runs) {
+  if (!runs.length) return;
+  const outline = (level) => {
+    const path = new Path2D();
+    path.moveTo(x(runs[0].start), height + 1);
+    for (const run of runs) {
+      const top = run[level] ? y(run[level]) : height + 1;
+      path.lineTo(x(run.start), top);
+      path.lineTo(x(run.end), top);
+    }
+    path.lineTo(x(runs.at(-1).end), height + 1);
+    return path;
+  };
+  const layers = { taken: ink.othersHold, others: ink.others, own: ink.ownHold, ownFirm: ink.own };
+  for (const [level, style] of Object.entries(layers)) {
+    pen.fillStyle = style;
+    pen.fill(outline(level));
+  }
+  for (const run of runs.filter((each) => each.taken > each.ownFirm)) {
+    pen.fillStyle = run.taken > run.others ? ink.hold : run.others > run.own ? ink["others-edge"] : ink.own;
+    pen.fillRect(x(run.start), y(run.taken), x(run.end) - x(run.start), 1.5);
+  }
+}
+
+function paintName({ pen, ink, x, y }, name, blocks) {
+  const boxes = blocks.map(({ start, end, base, top }) => [x(start), y(top), x(end) - x(start), y(base) - y(top)]);
+  if (!boxes.length) return;
+  pen.fillStyle = ink.surface;
+  pen.globalAlpha = 0.6;
+  for (const [left, top, width] of boxes) pen.fillRect(left, top - 1, width, 1);
+  pen.fillRect(boxes[0][0], boxes[0][1], 1, boxes[0][3]);
+  pen.globalAlpha = 1;
+  const [left, top, width, height] = boxes.reduce((widest, box) => (box[2] > widest[2] ? box : widest));
+  pen.fillStyle = ink["on-own"];
+  if (height >= TEXT_PX) pen.fillText(shortened(pen, name ?? "", width - 11), left + 7, top + height / 2 + 0.5);
+}
+
+function paintMaintenance({ pen, ink, x, height }, { start, end }) {
+  const [left, width] = [x(start), Math.max(LEAST_PX, x(end) - x(start))];
+  pen.fillStyle = ink.maintenance;
+  pen.fillRect(left, HEADROOM_PX, width, height);
+  pen.strokeStyle = ink["others-edge"];
+  pen.strokeRect(left + 0.5, HEADROOM_PX + 0.5, width - 1, height);
+  const text = "Maintenance";
+  const needed = pen.measureText(text).width + 8;
+  if (width < needed + 6) return;
+  const middle = (height + HEADROOM_PX) / 2;
+  pen.fillStyle = ink.surface;
+  pen.fillRect(left + (width - needed) / 2, middle - 8, needed, 16);
+  pen.fillStyle = ink.text;
+  pen.fillText(text, left + (width - needed) / 2 + 4, middle);
+}
+
+/** Nothing, where fewer than five letters would fit. */
+function shortened(pen, text, room) {
+  if (pen.measureText(text).width <= room) return text;
+  const letters = [...text].slice(0, Math.max(0, Math.floor(room / 4)));
+  while (letters.length >= 5 && pen.measureText(`${letters.join("")}…`).width > room) letters.pop();
+  return letters.length >= 5 ? `${letters.join("").trimEnd()}…` : "";
+}

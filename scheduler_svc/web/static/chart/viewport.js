@@ -1,0 +1,64 @@
+// The stretch of time in view.
+
+import { parameters, remember } from "../base/address.js";
+import { DAY, HOUR, iso, now, readTime } from "../base/time.js";
+
+const SHORTEST = HOUR;
+const LONGEST = 31 * DAY;
+const LEAD = 0.04; // the share of the view that lies before now, at first
+
+const bounded = (span) => Math.round(Math.min(LONGEST, Math.max(SHORTEST, span)));
+
+export class Viewport extends EventTarget {
+  /** The address outranks the given span. */
+  constructor(span) {
+    super();
+    const [from, to] = [parameters().from, parameters().to].map(readTime);
+    this.given = Boolean(from && to > from);
+    this.span = bounded(this.given ? to - from : span);
+    this.from = this.given ? from : now() - this.span * LEAD;
+  }
+
+  get to() {
+    return this.from + this.span;
+  }
+
+  /** Where a time lies, from 0 at the left edge to 1 at the right. */
+  place(time) {
+    return (time - this.from) / this.span;
+  }
+
+  timeAt(place) {
+    return this.from + place * this.span;
+  }
+
+  show(from, span = this.span) {
+    this.from = from;
+    this.span = bounded(span);
+    remember({ from: iso(this.from), to: iso(this.to) });
+    this.dispatchEvent(new Event("change"));
+  }
+
+  pan(share) {
+    this.show(this.timeAt(share));
+  }
+
+  /** The time at `pivot` stays in its place. */
+  zoom(span, pivot = this.pivot()) {
+    this.show(this.timeAt(pivot) - pivot * bounded(span), span);
+  }
+
+  /** What matters most in view: the view's own `focus`, else now, else the middle. */
+  pivot() {
+    return [this.place(this.focus), this.place(now())].find((place) => place >= 0 && place <= 1) ?? 0.5;
+  }
+
+  showNow() {
+    this.show(now() - this.span * LEAD);
+  }
+
+  reveal(time) {
+    const place = this.place(time);
+    if (place < 0 || place > 0.9) this.show(time - this.span / 3);
+  }
+}

@@ -1,0 +1,114 @@
+// The My schedulings view: a list, and the chosen one beside it.
+
+import { link, parameters, remember } from "../base/address.js";
+import { amounts, count } from "../base/amounts.js";
+import { get, some } from "../base/api.js";
+import { button, checkbox, heading, input, segments } from "../base/controls.js";
+import { h, loading, refill, state } from "../base/dom.js";
+import { icon } from "../base/icons.js";
+import { poll } from "../base/poll.js";
+import { DAY, format, iso, now, periodOf, seconds } from "../base/time.js";
+import { nameOf, subscribe } from "./actions.js";
+import { detail, stateBadge } from "./detail.js";
+
+const PAGE = 500;
+const PAST_DAYS = 30;
+const TABS = [["", "Current"], ["ended", "Ended"]];
+
+const month = format({ month: "short" });
+const date = format({ day: "numeric" });
+
+export function schedulingsView({ me, signal }) {
+  const shown = { show: "", id: "", q: "", everyone: "", ...parameters() };
+  const list = h(".entries", loading("schedulings"));
+  const chosen = h("article.card.detail", { tabindex: -1, "aria-label": "Chosen scheduling" });
+  let [most, found, apart] = [PAGE, null, null];
+
+  const onProblem = (problem) => problem.status && refill(list, problem.message, (text) => state("They cannot be listed", text));
+  const refresh = poll({ signal, everyMs: 3000, onProblem }, async () => {
+    found = await some("v1/schedulings", { from: iso(now() - (shown.show ? PAST_DAYS * DAY : 0)) }, most);
+    const { id } = shown;
+    const listed = !id || found.items.some((each) => each.scheduling_id === id);
+    if (listed) apart = null;
+    else if (apart?.missing !== id) apart = await get(`v1/schedulings/${encodeURIComponent(id)}`).catch(missing(id));
+    render();
+  });
+
+  function set(changes) {
+    Object.assign(shown, changes);
+    remember(changes);
+    if (found) render();
+  }
+
+  function render() {
+    const words = shown.q.toLowerCase().split(/\s+/);
+    const matches = (each) => words.every((word) => `${each.name} ${each.scheduling_id} ${resourcesOf(each)}`.toLowerCase().includes(word));
+    const items = found.items
+      .filter((each) => (each.phase === "ended") === Boolean(shown.show) && (shown.everyone || each.project === me.project) && matches(each))
+      .sort((a, b) => a.start.localeCompare(b.start) * (shown.show ? -1 : 1));
+    const one = shown.id ? [...found.items, apart].find((each) => each?.scheduling_id === shown.id) : items[0];
+    const more = () => ((most += PAGE), refresh());
+    split.classList.toggle("opened", Boolean(shown.id));
+    chosen.hidden = !one && !shown.id;
+    refill(list, [items, one?.scheduling_id, found.more, shown.q, shown.show], () => [
+      items.length ? items.map((each) => entry(each, each === one)) : nothing(shown),
+      found.more && h(".more", button("Load newer ones", more)),
+    ]);
+    refill(chosen, [one], () => [
+      button("All schedulings", () => set({ id: "" }), { kind: "back", symbol: "left" }),
+      one ? detail(one, () => (set({ id: one.scheduling_id }), refresh())) : state("No such scheduling", "It may be another project’s. Choose one from the list."),
+    ]);
+  }
+
+  function entry(scheduling, isChosen) {
+    const id = scheduling.scheduling_id;
+    const start = seconds(scheduling.start);
+    function onclick(event) {
+      if (event.ctrlKey || event.metaKey) return;
+      event.preventDefault();
+      set({ id });
+      chosen.focus();
+    }
+    return h(
+      "a.entry",
+      { href: link("schedulings", { id }), "data-key": id, "aria-current": isChosen || null, onclick },
+      h(".date", { "aria-hidden": true }, h("small", month(start)), h("b", date(start))),
+      h(".about", h(".titled", h("strong", nameOf(scheduling)), stateBadge(scheduling)), h("p", periodOf(scheduling)), h("p.muted", summary(scheduling))),
+    );
+  }
+
+  const filters = h(
+    ".toolbar",
+    segments("Show", TABS, shown.show, (show) => (set({ show, id: "" }), refresh())),
+    input({ type: "search", placeholder: "Filter", "aria-label": "Filter", value: shown.q, oninput: ({ target }) => set({ q: target.value }) }),
+    me.role === "admin" && me.authenticated &&
+      checkbox("All projects", { checked: Boolean(shown.everyone), onchange: ({ target }) => set({ everyone: target.checked ? "1" : "" }) }),
+  );
+  const split = h(".split", h("section.card.listing", { "aria-label": "Schedulings" }, filters, list), chosen);
+  chosen.hidden = true;
+  return [
+    heading(
+      "My schedulings",
+      `What the project ${me.project} has booked through ${me.peer_id}.`,
+      button("Subscribe to the calendar", () => subscribe(me), { symbol: "calendar" }),
+      h("a.button.primary", { href: link("book") }, icon("plus"), "New booking"),
+    ),
+    split,
+  ];
+}
+
+const missing = (id) => (problem) => ([400, 404].includes(problem.status) ? { missing: id } : Promise.reject(problem));
+
+const resourcesOf = ({ bookings }) => [...new Set(bookings.map((each) => each.resource))].join(", ");
+
+function summary(scheduling) {
+  const { bookings, occurrences } = scheduling;
+  const what = occurrences ? count(occurrences.length, "occurrence") : bookings.length === 1 ? amounts(bookings[0].demand) : count(bookings.length, "booking");
+  return bookings.length ? `${resourcesOf(scheduling)} · ${what}` : "Nothing ran";
+}
+
+function nothing({ q, show }) {
+  if (q) return state("Nothing matches", "Try other words, or clear the filter.");
+  if (show) return state("Nothing has ended", `Schedulings of the last ${PAST_DAYS} days appear here when they end.`);
+  return state("Nothing is booked", "Find a time that fits, and it appears here.", h("a.button", { href: link("book") }, "Book something"));
+}

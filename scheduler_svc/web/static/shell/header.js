@@ -1,0 +1,46 @@
+// The bar at the top: the views, the zone, the theme and the account.
+
+import { link, viewName } from "../base/address.js";
+import { setToken } from "../base/api.js";
+import { button, iconButton } from "../base/controls.js";
+import { fill, h } from "../base/dom.js";
+import { icon } from "../base/icons.js";
+import { ZONE } from "../base/time.js";
+
+const THEME = "scheduler-theme";
+const root = document.documentElement;
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+
+function applyTheme() {
+  root.dataset.theme = localStorage.getItem(THEME) ?? (prefersDark.matches ? "dark" : "light");
+  dispatchEvent(new Event("theme"));
+}
+
+/** Back at the system's own theme, the page follows the system again. */
+function switchTheme() {
+  const dark = root.dataset.theme !== "dark";
+  if (dark === prefersDark.matches) localStorage.removeItem(THEME);
+  else localStorage.setItem(THEME, dark ? "dark" : "light");
+  applyTheme();
+}
+
+prefersDark.addEventListener("change", applyTheme);
+applyTheme();
+
+export function showHeader(views, me) {
+  const tabs = Object.entries(views)
+    .filter(([, view]) => !view.admin || me?.role === "admin")
+    .map(([name, view]) =>
+      h("a", { href: link(name), "aria-current": name === viewName() ? "page" : null }, icon(view.icon), view.title),
+    );
+  fill(
+    document.getElementById("top"),
+    button("Skip to the content", () => document.getElementById("view").focus(), { kind: "skip" }),
+    h(".brand", h("img", { src: "static/icon.svg", alt: "" }), h("strong", "Scheduler"), me && h("span", me.peer_id)),
+    h("nav", { "aria-label": "Views" }, tabs),
+    h("span.zone", { title: "All times are in this zone" }, icon("globe"), ZONE.replaceAll("_", " ")),
+    me && h("span.account", h("strong", me.project), ` ${me.role}`),
+    me?.authenticated && button("Sign out", () => setToken(null)),
+    iconButton("theme", "Switch between light and dark", switchTheme),
+  );
+}
