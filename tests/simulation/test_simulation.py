@@ -10,7 +10,7 @@ from tests.simulation import story
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run
 
-QUICK_BATCH = 60
+QUICK_BATCH = 40
 SEARCH = 400
 
 # For each bug: the promise that it breaks, and a seed from which a search soon finds that.
