@@ -94,3 +94,39 @@ async def test_a_move_up_that_an_owner_refuses_is_not_set_off_again_by_its_own_r
     await federation.at("08:00:30")
     await federation.work()
     assert (await lyon.get(waiting)).start == at("10:00")
+
+
+async def test_a_shorter_scheduling_cannot_slide_a_step_over_the_quota_of_its_resource(lyon):
+    await lyon.offer("x", gpu=4)
+    await lyon.offer("y", gpu=4)
+    await lyon.put("/v1/quotas/q", subject="project:default", resource="x", max_concurrent={"gpu": 1})
+    steps = [
+        step("lyon/x", {"gpu": 1}, duration_s=3600),
+        step("lyon/y", {"gpu": 1}, duration_s=3600, after=["lyon/x"]),
+    ]
+    booked = await lyon.book(steps=steps, start=iso("10:00"))
+    await lyon.book(on="lyon/x", gpu=1, during="11:00-12:00")
+
+    assert (await lyon.change(booked, start="10:30", end="12:00", expect=409))["code"] == "over_quota"
+
+
+async def test_a_victim_cannot_keep_the_quota_that_its_claimant_counts_on(lyon):
+    await lyon.offer(gpu=1, instances=("a", "b"))
+    await lyon.put("/v1/quotas/q", subject="project:default", max_concurrent={"gpu": 1})
+    victim = await lyon.book(gpu=1, during="10:00-12:00")
+    await lyon.hold(gpu=1, during="10:00-12:00", preemption=True, selected_instances={"lyon/pool": "a"})
+
+    assert (await lyon.change(victim, end="11:00", expect=409))["code"] == "over_quota"
+
+
+async def test_a_claimant_cannot_count_on_the_quota_of_a_victim_that_is_moving(lyon, paris, monkeypatch):
+    await lyon.offer(gpu=1, instances=("a", "b"))
+    await lyon.put("/v1/quotas/q", subject="peers", max_concurrent={"gpu": 1}, max_priority=100)
+    on_a = {"on": "lyon/pool", "gpu": 1, "selected_instances": {"lyon/pool": "a"}}
+    victim = await paris.book(on="lyon/pool", gpu=1, during="10:00-11:00")
+    await lyon.book(during="11:00-12:00", **on_a)
+    lose(monkeypatch, paris, "settle")
+    assert (await paris.change(victim, end="12:00")).bookings[0].instance == "b"
+    await paris.federation.work()
+
+    assert (await paris.hold(during="10:00-11:00", preemption=True, **on_a)).status == "over_quota"

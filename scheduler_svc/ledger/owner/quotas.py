@@ -50,7 +50,7 @@ def put_quota(tx: Transaction, quota_id: str, quota: Quota) -> bool:
 
 def breach(state: State, share: Share, wanted: list[Booking], since: int) -> Breach | None:
     """Why a new generation of a share may not be granted. One that only gives back always may."""
-    if _only_gives_back(share, wanted):
+    if _only_gives_back(state, share, wanted):
         return None
     if missing := sorted(
         {name for b in wanted for name in b.environments} - state.environments.records.keys()
@@ -68,11 +68,19 @@ def breach(state: State, share: Share, wanted: list[Booking], since: int) -> Bre
     return max(found, key=lambda each: each.delay_s or FOREVER, default=None)
 
 
-def _only_gives_back(share: Share, wanted: list[Booking]) -> bool:
-    if not (had := share.having(BookingState.CONFIRMED)):
+def _only_gives_back(state: State, share: Share, wanted: list[Booking]) -> bool:
+    """Whether it takes no more of any resource at any time. What a claimant counts on is not its to keep."""
+    had = share.having(BookingState.CONFIRMED)
+    if not had or any(allowance.claimants(had) for allowance in state.allowances.values()):
         return False
-    before, after = (footprint((b.start, b.end, b.demand) for b in each) for each in (had, wanted))
-    return not any(excess(after, before).values())
+    for resource_id in {booking.resource_id for booking in wanted}:
+        before, after = (
+            footprint((b.start, b.end, b.demand) for b in each if b.resource_id == resource_id)
+            for each in (had, wanted)
+        )
+        if any(excess(after, before).values()):
+            return False
+    return True
 
 
 def _priority_breaches(state: State, share: Share, wanted: list[Booking]) -> Iterator[Breach]:
@@ -106,7 +114,7 @@ def _amount_breaches(
     limit = allowance.capacity
     claimed = dict.fromkeys(victim for booking in covered for victim in booking.replaces)
     victims = [allowance.bookings[victim] for victim in claimed if victim in allowance.bookings]
-    room = allowance.room_without(covered[0].group).plus(allowance.footprint(victims))
+    room = allowance.room_without(covered[0].group).plus(allowance.yielded(victims))
     need = Need({name: each for name, each in allowance.footprint(covered).items() if name in limit}).since(
         since
     )

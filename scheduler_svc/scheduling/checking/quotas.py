@@ -51,7 +51,7 @@ async def within_quotas(
 
 
 def _breach(state: State, question: Question, finding: Finding) -> Breach | None:
-    for peer in {peer_of(booking.resource) for booking in finding.bookings} & question.bars.keys():
+    for peer in sorted({peer_of(booking.resource) for booking in finding.bookings} & question.bars.keys()):
         if finding.start < (bar := question.bars[peer]).until:
             return Breach(bar.detail, bar.until - finding.start if bar.until < FOREVER else None, bar.outcome)
 
