@@ -158,8 +158,11 @@ def _connect(path: str) -> sqlite3.Connection:
     try:
         file = Path(path).expanduser()
         file.parent.mkdir(parents=True, exist_ok=True)
+        existed = file.exists()
         db = sqlite3.connect(file, timeout=BUSY_TIMEOUT_S, isolation_level=None)
         try:
+            if not existed and file.exists():
+                file.chmod(0o600)  # it will hold the `access` of instances
             _prepare(db, path)
         except BaseException:
             db.close()

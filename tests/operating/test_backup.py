@@ -194,3 +194,20 @@ async def test_a_hold_that_a_restored_owner_has_lost_is_not_confirmed(
 
     await paris.call("POST", f"{path_of(held)}/confirm", expect=409)
     assert "confirmed" not in [each["state"] for each in await paris.bookings()]
+
+
+@pytest.mark.parametrize("coordinator", ["lyon", "paris"])
+async def test_a_scheduling_that_changed_after_the_backup_can_be_cancelled_everywhere(
+    federation, lyon, paris, file, new_store, coordinator
+):
+    await paris.offer(gpu=4)
+    sites = {"lyon": lyon, "paris": paris}
+    booked = await sites[coordinator].book(on=BOTH, gpu=4, during="16:00-17:00")
+    await run("backup", file, "--store", lyon.settings.store)
+    await sites[coordinator].change(booked, end="18:00")
+    sites["lyon"] = await restored(lyon, file, new_store())
+    await federation.at("11:20")
+
+    await sites[coordinator].cancel(booked)
+    await federation.work()
+    assert (await paris.check(on=BOTH, gpu=4, during="16:00-18:00")).available

@@ -59,3 +59,8 @@ async def test_a_locked_file_is_unavailable_until_it_is_released(connect, tmp_pa
         with pytest.raises(Unavailable):
             await store.append(Entry(1, "a", b"x"))
     assert await store.append(Entry(1, "a", b"x"))
+
+
+async def test_only_its_owner_can_read_a_new_store(connect, tmp_path):
+    await (await connect(f"sqlite:{tmp_path}/new.db")).lease("a", 0, 1)
+    assert {file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == {0o600}
