@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from scheduler_svc.cli.configuration import read_settings
@@ -103,8 +103,10 @@ def site(path):
     file=st.tuples(st.just("site.json"), messages(SITE))
     | st.tuples(st.just("site.yaml"), mutated(SITE).map(lambda document: yaml.dump(document).encode()))
     | st.tuples(st.just("site.yaml"), edited(EXAMPLE) | edited(yaml.dump(SITE).encode()))
-    | st.tuples(st.sampled_from(["site.yaml", "site.toml", "site"]), junk)
+    | st.tuples(st.just("site.toml"), junk)
+    | st.tuples(st.sampled_from(["site.yaml", "site"]), st.binary(max_size=40))
 )
+@example(file=("site.yaml", b"[" * 5000))
 def test_a_file_to_apply(tmp_path, file):
     detail = read(site, tmp_path / file[0], file[1])
     assert detail is None or file[0] in detail

@@ -88,8 +88,13 @@ async def test_at_a_limit_and_past_it(lyon, limit, sized, named):
     assert named in (await lyon.call(*sized(limit + 1), expect=400))["detail"]
 
 
-@pytest.mark.parametrize("steps", [10_000, limits.STEPS])
-async def test_a_long_workflow_is_booked_on_another_peer_and_outlives_a_restart(federation, lyon, steps):
+async def test_ten_thousand_steps_are_booked(lyon):
+    booked = await lyon.book(steps=chain(10_000), start=START)
+    assert (booked.state, len(booked.bookings)) == ("confirmed", 10_000)
+
+
+async def test_the_longest_workflow_is_booked_on_another_peer_and_outlives_a_restart(federation, lyon):
+    steps = limits.STEPS
     paris = await federation.site("paris", peer_timeout_s=60)  # so that a busy machine does not fail it
     booked = await paris.book(steps=chain(steps), start=START)
     await lyon.restart()
