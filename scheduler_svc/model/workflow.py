@@ -11,7 +11,7 @@ from scheduler_svc.model.quantities import Quantities
 from scheduler_svc.model.time import Duration
 
 
-class Step(Input, frozen=True, kw_only=True):
+class Step(Input, frozen=True, kw_only=True, gc=False):
     """No `demand` means the whole instance. No `duration_s` means to the end of the window.
 
     With an `environment` of its resource's peer, it gets a runner for as long as it is booked.

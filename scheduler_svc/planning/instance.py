@@ -157,10 +157,10 @@ class InstancePlanner:
             claimed = dict.fromkeys(victim for booking in generation for victim in booking.replaces)
             victims = [self.bookings[victim] for victim in claimed if victim in self.bookings]
             victims = [victim for victim in victims if victim.group not in (sparing, bookings[0].group)]
-            loads.append(excess(self.footprint(generation), self._yielded(victims)))
+            loads.append(excess(self.footprint(generation), self.yielded(victims)))
         return merge(loads, envelope)
 
-    def _yielded(self, victims: list[Booking]) -> Load:
+    def yielded(self, victims: list[Booking]) -> Load:
         """What evicting these is sure to free, whichever of their generations stand by then."""
         loads = []
         for (group, generation), own in grouped(victims, lambda b: (b.group, b.generation)).items():
