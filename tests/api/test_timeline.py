@@ -37,6 +37,18 @@ async def test_a_lane_tells_apart_bookings_holds_maintenance_and_ones_own(lyon, 
     assert (await lyon.items("/v1/timeline", **VIEW, dimension="cpu"))[0]["levels"][1][1] == 0.5
 
 
+async def test_lanes_can_be_limited_to_some_resources(lyon, paris):
+    for site in (lyon, paris):
+        for name in ("cpu", "gpu"):
+            await site.put(f"/v1/resources/{name}", instances=[{"id": "a", "capacity": {name: 8}}])
+    await lyon.call("GET", "/v1/peers")
+
+    lanes = await lyon.items("/v1/timeline", resources="lyon/cpu, */gpu")
+
+    assert [lane["resource"] for lane in lanes] == ["lyon/cpu", "lyon/gpu", "paris/gpu"]
+    assert "PEER/RESOURCE" in (await lyon.http.get("/v1/timeline?resources=gpu")).json()["detail"]
+
+
 @given(
     st.lists(st.tuples(st.integers(0, 3000), st.integers(1, 50), st.integers(-5, 5)), max_size=1200),
     st.integers(-10, 3000),

@@ -8,14 +8,17 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+import httpx
 import pytest
 
 from scheduler_svc.client import Client
+from scheduler_svc.web.pages import STATIC
 from tests.client.served import clean_environment, started
 from tests.servers import free_port
 from tests.waiting import until
 
 CHECKOUT = Path(__file__).parents[2]
+PAGE_FILES = ("index.html", "icon.svg", "css/theme.css", "chart/chart.js")
 
 
 @pytest.fixture
@@ -58,9 +61,11 @@ def test_the_commands_that_the_demo_prints_work_as_pasted(installed, tmp_path):
             planners = [lyon.planner(peer.peer_id) for peer in lyon.peers()]
             series = [each.name for each in geneva.schedulings() if each.occurrences]
             closed = [each.resource for each in lyon.maintenance_windows()]
+        served = {name: httpx.get(f"{url}/static/{name}", trust_env=False).content for name in PAGE_FILES}
         readme = paste(f"'{program}' book train --at 'tomorrow 18:00' --url {url}")
         demo.send_signal(signal.SIGINT)
         assert demo.wait(30) == 0
+        assert so_far().startswith(f"Open {url} in a browser")
         assert so_far().endswith("Ctrl-C stops the demo.\n")
 
     assert [(each.returncode, each.stderr) for each in ran] == [(0, ""), (3, ""), (0, ""), (0, ""), (0, "")]
@@ -71,6 +76,7 @@ def test_the_commands_that_the_demo_prints_work_as_pasted(installed, tmp_path):
     assert all(name in spanning for name in ("Confirmed", "lyon/cpu", "paris/gpu"))
     assert "Protein folding" in listed
     assert "18:00 to 20:45" in readme.stdout
+    assert served == {name: (STATIC / name).read_bytes() for name in PAGE_FILES}
     assert (series, closed) == (["Nightly calibration"], ["lyon/cpu"])
     load = Counter((each.peer_id, booking.resource_id) for each in planners for booking in each.bookings)
     assert (len(load), min(load.values()) >= 4, load.total() >= 80) == (7, True, True)

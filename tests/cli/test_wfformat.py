@@ -92,6 +92,16 @@ def test_tasks_become_steps_and_files_become_storage(imported, recorded):
     assert imported(recorded, "--no-memory").json["steps"][1]["demand"] == {"cpu": 4}
 
 
+async def test_the_route_gives_what_the_command_prints(imported, recorded, lyon):
+    request = {"run": recorded, "compute": "lyon/cpu", "storage": "lyon/scratch"}
+
+    served = await lyon.http.post("/v1/import/wfformat", json=request)
+    refused = await lyon.http.post("/v1/import/wfformat", json=request | {"run": {"steps": []}})
+
+    assert served.json() == imported(recorded, "--storage lyon/scratch").json
+    assert (refused.status_code, "not WfFormat 1.5" in refused.json()["detail"]) == (400, True)
+
+
 @pytest.mark.parametrize(
     ("part", "change", "cause"),
     [

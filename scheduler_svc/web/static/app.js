@@ -31,11 +31,16 @@ function show() {
   showing = new AbortController();
   const view = VIEWS[viewName()] ?? VIEWS[""];
   const context = { me, signal: showing.signal };
-  document.title = [me || view.open ? view.title : "Sign in", me?.peer_id, "Scheduler"].filter(Boolean).join(" · ");
+  document.title = [me || view.open ? view.title : "Sign in", me?.peer_id, "Scheduler"]
+    .filter(Boolean)
+    .join(" · ");
   showHeader(VIEWS, me);
   if (!me && !view.open) fill(main, signInView());
   else if (view.admin && me.role !== "admin")
-    fill(main, state("This view is for admins", "Sign out, and sign in with a token that has the admin role."));
+    fill(
+      main,
+      state("This view is for admins", "Sign out, and sign in with a token that has the admin role."),
+    );
   else fill(main, view.show(context));
   main.querySelector("[autofocus]")?.focus();
 }

@@ -40,7 +40,8 @@ export function onNavigate(listener) {
   });
   document.addEventListener("click", (event) => {
     const href = event.target.closest("a")?.getAttribute("href");
-    if (!href?.startsWith("./") || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    if (!href?.startsWith("./") || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey)
+      return;
     event.preventDefault();
     navigate(href);
   });

@@ -11,14 +11,18 @@ const own = (table, name) => (Object.hasOwn(table, name) ? table[name] : undefin
 
 export const dimensionName = (dimension) => own(NAMES, dimension) ?? dimension;
 
-export const inOrder = (dimensions) => [...new Set(dimensions)].sort((a, b) => rank(a) - rank(b) || a.localeCompare(b));
+export const inOrder = (dimensions) =>
+  [...new Set(dimensions)].sort((a, b) => rank(a) - rank(b) || a.localeCompare(b));
 
 export const isBytes = (dimension) => Object.hasOwn(BASES, dimension);
 
 function unitOf(dimension, size) {
   if (!isBytes(dimension)) return [1, dimensionName(dimension)];
   const base = BASES[dimension];
-  const power = Math.max(0, PREFIXES.findLastIndex((_, each) => size >= base ** each));
+  const power = Math.max(
+    0,
+    PREFIXES.findLastIndex((_, each) => size >= base ** each),
+  );
   return [base ** power, `${PREFIXES[power]}${power && base === 1024 ? "i" : ""}B`];
 }
 
@@ -35,7 +39,9 @@ export const share = (dimension, part, whole) =>
 /** "4 GPU · 32 GiB". A quantity that is text stays as it was written. */
 export const amounts = (numbers = {}) =>
   inOrder(Object.keys(numbers))
-    .map((name) => (typeof numbers[name] === "string" ? `${numbers[name]} ${name}` : amount(name, numbers[name])))
+    .map((name) =>
+      typeof numbers[name] === "string" ? `${numbers[name]} ${name}` : amount(name, numbers[name]),
+    )
     .join(" · ");
 
 /** A quantity that the service reads back as exactly this number. */

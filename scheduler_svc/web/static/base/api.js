@@ -44,7 +44,13 @@ async function exchange(method, path, body) {
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   let response, text;
   try {
-    response = await fetch(path, { method, headers, signal, cache: "no-store", body: body && JSON.stringify(body) });
+    response = await fetch(path, {
+      method,
+      headers,
+      signal,
+      cache: "no-store",
+      body: body && JSON.stringify(body),
+    });
     text = await response.text();
   } catch {
     response = null;
@@ -55,7 +61,9 @@ async function exchange(method, path, body) {
   if (response.ok) return text;
   if (response.status === 401) service.dispatchEvent(new Event("refused"));
   const explained = response.headers.get("content-type")?.includes("problem+json");
-  throw new Problem(explained ? JSON.parse(text) : { status: response.status, detail: `HTTP ${response.status}` });
+  throw new Problem(
+    explained ? JSON.parse(text) : { status: response.status, detail: `HTTP ${response.status}` },
+  );
 }
 
 export const call = async (method, path, body) => JSON.parse((await exchange(method, path, body)) || "null");

@@ -24,7 +24,12 @@ export function button(label, action, { kind = "", symbol, ...attributes } = {})
     }
     self.ariaBusy = null;
   }
-  return h(`button.button.${kind}`, { type: "button", onclick, ...attributes }, symbol && icon(symbol), label);
+  return h(
+    `button.button.${kind}`,
+    { type: "button", onclick, ...attributes },
+    symbol && icon(symbol),
+    label,
+  );
 }
 
 export const iconButton = (symbol, label, action) =>
@@ -33,13 +38,23 @@ export const iconButton = (symbol, label, action) =>
 export function field(label, control, hint) {
   control.id = `field-${++ids}`;
   if (hint) control.setAttribute("aria-describedby", `hint-${ids}`);
-  return h(".field", h("label", { for: control.id }, label), control, hint && h("small", { id: `hint-${ids}` }, hint));
+  return h(
+    ".field",
+    h("label", { for: control.id }, label),
+    control,
+    hint && h("small", { id: `hint-${ids}` }, hint),
+  );
 }
 
-export const input = (attributes) => h("input", { type: "text", autocomplete: "off", spellcheck: "false", ...attributes });
+export const input = (attributes) =>
+  h("input", { type: "text", autocomplete: "off", spellcheck: "false", ...attributes });
 
 export const checkbox = (label, attributes, hint) =>
-  h("label.check", h("input", { type: "checkbox", ...attributes }), h("span", label, hint && h("small", hint)));
+  h(
+    "label.check",
+    h("input", { type: "checkbox", ...attributes }),
+    h("span", label, hint && h("small", hint)),
+  );
 
 /** `choices` are pairs of a value and its label. */
 export const options = (choices) => choices.map(([value, label]) => h("option", { value }, label));
@@ -51,12 +66,14 @@ export function segments(label, choices, chosen, onChoose) {
   const buttons = choices.map(([value, text]) =>
     h("button", { type: "button", onclick: () => (choose(value), onChoose(value)) }, text),
   );
-  const choose = (value) => buttons.forEach((each, index) => (each.ariaPressed = choices[index][0] === value));
+  const choose = (value) =>
+    buttons.forEach((each, index) => (each.ariaPressed = choices[index][0] === value));
   choose(chosen);
   return Object.assign(h(".segments", { role: "group", "aria-label": label }, buttons), { choose });
 }
 
-export const badge = (text, tone = "", symbol = null) => h(`span.badge.${tone}`, symbol && icon(symbol), text);
+export const badge = (text, tone = "", symbol = null) =>
+  h(`span.badge.${tone}`, symbol && icon(symbol), text);
 
 export const notice = (tone, ...content) =>
   h(`.notice.${tone}`, icon(tone === "good" ? "yes" : "warning"), h("div", content));
@@ -68,14 +85,33 @@ export const heading = (title, lead, ...actions) =>
   h(".heading", h("div", h("h1", title), h("p", lead)), h(".actions", actions));
 
 export const panel = (title, actions, ...content) =>
-  h("section.card.panel", { "aria-label": title }, h("header", h("h2", title), h(".actions", actions)), content);
+  h(
+    "section.card.panel",
+    { "aria-label": title },
+    h("header", h("h2", title), h(".actions", actions)),
+    content,
+  );
 
 /** On a narrow window each row becomes a block, whose cells carry their column's name. */
 export const table = (columns, rows) =>
   h(
     "table",
-    h("thead", h("tr", columns.map((name) => h(name ? "th" : "td", name)))),
-    h("tbody", rows.map((cells) => h("tr", cells.map((cell, at) => h("td", { "data-column": columns[at] }, h("div", cell)))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map((name) => h(name ? "th" : "td", name)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((cells) =>
+        h(
+          "tr",
+          cells.map((cell, at) => h("td", { "data-column": columns[at] }, h("div", cell))),
+        ),
+      ),
+    ),
   );
 
 export function copyable(text, label) {

@@ -25,7 +25,11 @@ export function dialog({ title, verb, danger, submit, explain }, ...content) {
     go.ariaBusy = null;
   }
 
-  const footer = h("footer", button(verb ? "Back" : "Close", () => element.close()), go);
+  const footer = h(
+    "footer",
+    button(verb ? "Back" : "Close", () => element.close()),
+    go,
+  );
   const form = h("form", { onsubmit }, h("h2", title), h(".stack", content, outcome), footer);
   const element = h("dialog", { "aria-label": title, onclose: () => element.remove() }, form);
   document.getElementById("view").append(element);

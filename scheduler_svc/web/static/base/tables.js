@@ -8,7 +8,10 @@ import { periodOf } from "./time.js";
 const MOST_ROWS = 50;
 const CAUSES = { booking: "Bookings", hold: "A hold, which may lapse", maintenance: "Maintenance" };
 
-export const where = ({ resource, instance }) => [h("b", resource), instance && h("span.muted", ` ${instance}`)];
+export const where = ({ resource, instance }) => [
+  h("b", resource),
+  instance && h("span.muted", ` ${instance}`),
+];
 
 const capped = (columns, items, cells) => [
   table(columns, items.slice(0, MOST_ROWS).map(cells)),
@@ -30,13 +33,12 @@ export const victimTable = (victims) =>
     periodOf(each),
     amounts(each.demand),
     each.priority ?? 0,
-    [each.project && `${each.project} `, h("code", { title: each.id }, each.id?.slice(0, 8))],
+    [h("p", each.owner ?? each.project ?? each.coordinator), h("small", h("code", each.id))],
   ]);
 
 export const stepTable = (bookings) =>
-  capped(["Step", "Resource", "When", "Amount"], bookings.toSorted((a, b) => a.start.localeCompare(b.start)), (each) => [
-    each.step ?? "All steps",
-    where(each),
-    periodOf(each),
-    amounts(each.demand),
-  ]);
+  capped(
+    ["Step", "Resource", "When", "Amount"],
+    bookings.toSorted((a, b) => a.start.localeCompare(b.start)),
+    (each) => [each.step ?? "All steps", where(each), periodOf(each), amounts(each.demand)],
+  );

@@ -7,7 +7,8 @@ export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 const SKEW_NOTICED_S = 5;
 const UNITS = { w: 7 * DAY, d: DAY, h: HOUR, m: MINUTE, s: 1 };
-const LENGTH_PART = /(\d+(?:[.,]\d+)?)\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)/g;
+const LENGTH_PART =
+  /(\d+(?:[.,]\d+)?)\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)/g;
 let skew = 0;
 
 /** Countdowns and the line for now follow the service's clock, if the viewer's is wrong. */
@@ -74,7 +75,12 @@ export function length(total, units = 2) {
     return count && `${count} ${unit}`;
   });
   const first = counts.findIndex(Boolean);
-  return first < 0 ? "0 s" : counts.slice(first, first + units).filter(Boolean).join(" ");
+  return first < 0
+    ? "0 s"
+    : counts
+        .slice(first, first + units)
+        .filter(Boolean)
+        .join(" ");
 }
 
 /** Seconds from "90 min" or "1d 12h", or null. */

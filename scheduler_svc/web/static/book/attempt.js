@@ -1,13 +1,14 @@
 // One attempt to book: looking, holding, and confirming.
 
 import { call, get } from "../base/api.js";
-import { seconds } from "../base/time.js";
+import { now, seconds } from "../base/time.js";
 import { CheckStream } from "./stream.js";
 
 const LAPSED = "The hold has ended, and the capacity is free for others. Hold it again if you still want it.";
 const TAKEN = "It could not be held, as the answer has just changed.";
 
-const pathOf = ({ workflowId }) => (workflowId ? `v1/workflows/${encodeURIComponent(workflowId)}/check` : "v1/check");
+const pathOf = ({ workflowId }) =>
+  workflowId ? `v1/workflows/${encodeURIComponent(workflowId)}/check` : "v1/check";
 
 export class Attempt {
   /** "looking", "holding", "held", "confirming" or "confirmed". */
@@ -101,7 +102,23 @@ export class Attempt {
     if (reply.bookings && latest) this.layout = layoutOf(reply);
     else if (reply.status === "busy" && latest && !this.layout) this.#learnLayout();
     if (this.phase === "holding" && !reply.scheduling_id) this.remark = TAKEN;
-    this.#set({ phase: reply.scheduling_id ? "held" : "looking", result: reply, problem: null, current: latest });
+    this.#set({
+      phase: reply.scheduling_id ? "held" : "looking",
+      result: reply,
+      problem: null,
+      current: latest,
+    });
+    if (reply.scheduling_id) this.#awaitLapse(reply);
+  }
+
+  /** The stream tells of a lapse only while it can still answer, which it cannot for a start that has passed. */
+  #awaitLapse(held) {
+    const waitS = Math.max(1, seconds(held.hold_expires_at) - now());
+    setTimeout(async () => {
+      if (this.result !== held || !this.#stream) return;
+      if (this.phase === "held") await this.#verify();
+      this.#awaitLapse(held);
+    }, waitS * 1000);
   }
 
   /** The hold seems to be over: it has lapsed, or was confirmed or dropped elsewhere. */
@@ -140,5 +157,9 @@ export class Attempt {
 
 function layoutOf({ start, bookings }) {
   const zero = seconds(start);
-  return bookings.map((each) => ({ ...each, start: seconds(each.start) - zero, end: seconds(each.end) - zero }));
+  return bookings.map((each) => ({
+    ...each,
+    start: seconds(each.start) - zero,
+    end: seconds(each.end) - zero,
+  }));
 }

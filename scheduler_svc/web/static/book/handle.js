@@ -18,7 +18,12 @@ export function addHandle(chart, onMove) {
   const { viewport } = chart;
   const text = h("span");
   const band = h(".window", { hidden: true });
-  const grip = h(".grip", { hidden: true, role: "slider", tabindex: 0, "aria-label": "Start on the timeline" }, icon("grip"), text);
+  const grip = h(
+    ".grip",
+    { hidden: true, role: "slider", tabindex: 0, "aria-label": "Start on the timeline" },
+    icon("grip"),
+    text,
+  );
   let shown, grabbedAt;
 
   for (const element of [band, grip]) {
@@ -51,7 +56,9 @@ export function addHandle(chart, onMove) {
     shown = window;
     band.hidden = grip.hidden = !window;
     if (!window) return;
-    const [left, right] = [window.start, window.end].map((time) => Math.min(1.1, Math.max(-0.1, viewport.place(time))));
+    const [left, right] = [window.start, window.end].map((time) =>
+      Math.min(1.1, Math.max(-0.1, viewport.place(time))),
+    );
     band.dataset.tone = grip.dataset.tone = window.tone;
     band.style.left = percent(left);
     band.style.width = percent(right - left);

@@ -14,11 +14,21 @@ const timed = (each) => ({ ...each, start: seconds(each.start), end: seconds(eac
 export function drawMarks(chart, width, { start, layout, result }) {
   const { viewport } = chart;
   const steps = (layout ?? []).map((each) => ({ ...each, start: start + each.start, end: start + each.end }));
-  const [stepsOf, shortOf, victimsOf] = [steps, result?.conflicts?.map(timed), result?.victims?.map(timed)].map((each) =>
-    Map.groupBy(within(each ?? [], viewport.from, viewport.to).sort((a, b) => a.start - b.start), laneKey),
+  const [stepsOf, shortOf, victimsOf] = [
+    steps,
+    result?.conflicts?.map(timed),
+    result?.victims?.map(timed),
+  ].map((each) =>
+    Map.groupBy(
+      within(each ?? [], viewport.from, viewport.to).sort((a, b) => a.start - b.start),
+      laneKey,
+    ),
   );
   const place = (time) => Math.min(1, Math.max(0, viewport.place(time)));
-  const box = ({ start, end }) => ({ left: percent(place(start)), width: percent(place(end) - place(start)) });
+  const box = ({ start, end }) => ({
+    left: percent(place(start)),
+    width: percent(place(end) - place(start)),
+  });
   const side = ({ start }) => ((1 - place(start)) * width < LABEL_PX ? "flipped" : "");
 
   for (const { key, marks } of chart.rows.values()) {
@@ -55,7 +65,8 @@ function inRows(steps) {
   return numbered(rows);
 }
 
-const numbered = (rows) => rows.flatMap((bars, row) => bars.map((bar) => ({ ...bar, row, last: bar === bars.at(-1) })));
+const numbered = (rows) =>
+  rows.flatMap((bars, row) => bars.map((bar) => ({ ...bar, row, last: bar === bars.at(-1) })));
 
 function merged(steps) {
   const bars = [];

@@ -24,11 +24,17 @@ async function readDocument(file) {
 
 /** `onWorkflow` gets the file's workflow, or null while there is none. */
 export function uploadFields(resources, onWorkflow) {
-  const named = (kind) => resources.filter((each) => each.kind === kind).map(({ resource }) => [resource, resource]);
+  const named = (kind) =>
+    resources.filter((each) => each.kind === kind).map(({ resource }) => [resource, resource]);
   const file = input({ type: "file", accept: ".json,application/json", onchange: read });
   const compute = select(named("compute"), { onchange: read });
   const storage = select([["", "Book no storage"], ...named("storage")], { onchange: read });
-  const places = h(".stack", { hidden: true }, field("Run its tasks on", compute), field("Keep its files on", storage));
+  const places = h(
+    ".stack",
+    { hidden: true },
+    field("Run its tasks on", compute),
+    field("Keep its files on", storage),
+  );
   const outcome = h("div", { role: "status" });
   let readings = 0;
 
@@ -36,7 +42,11 @@ export function uploadFields(resources, onWorkflow) {
     const { id, ...content } = await readDocument(chosen); // a stored workflow comes with its id
     places.hidden = !("schemaVersion" in content || content.workflow?.specification);
     if (places.hidden) return content;
-    return call("POST", "v1/import/wfformat", { run: content, compute: compute.value, storage: storage.value || null });
+    return call("POST", "v1/import/wfformat", {
+      run: content,
+      compute: compute.value,
+      storage: storage.value || null,
+    });
   }
 
   async function read() {
@@ -46,7 +56,12 @@ export function uploadFields(resources, onWorkflow) {
     if (reading !== readings) return;
     const failed = workflow instanceof Error;
     if (failed) fill(outcome, notice("bad", `${chosen.name}: ${workflow.message}`));
-    else fill(outcome, workflow && notice("good", `${workflow.name || chosen.name}: ${count(workflow.steps?.length ?? 0, "step")}`));
+    else
+      fill(
+        outcome,
+        workflow &&
+          notice("good", `${workflow.name || chosen.name}: ${count(workflow.steps?.length ?? 0, "step")}`),
+      );
     onWorkflow(failed ? null : workflow);
   }
 

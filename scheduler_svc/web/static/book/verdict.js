@@ -18,33 +18,60 @@ function windowOf(result) {
 export function verdictOf({ phase, connected, question, problem, result, scheduling }) {
   const say = (tone, symbol, title, detail) => ({ tone, symbol, title, detail });
   if (phase === "confirmed") return say("good", "yes", "Confirmed", windowOf(scheduling));
-  if (phase === "held" || phase === "confirming") return say("held", "clock", "Held for you", windowOf(result));
+  if (phase === "held" || phase === "confirming")
+    return say("held", "clock", "Held for you", windowOf(result));
   if (question.mistake) return say("plain", "left", "Say what you need", question.mistake);
   if (!connected) return say("plain", "warning", "No live answer", "Reconnecting to the service…");
-  if (problem?.code === "start_in_past") return say("bad", "no", "That start has passed", "Choose a later one.");
+  if (problem?.code === "start_in_past")
+    return say("bad", "no", "That start has passed", "Choose a later one.");
   if (problem) return say("bad", "no", "This cannot be checked", problem.detail);
   if (!result) return say("plain", "clock", "Checking…", "Asking the peers’ planners.");
-  if (result.status === "unknown") return say("warn", "warning", REFUSALS.unknown, "A peer is silent, so only a hold can tell.");
-  if (result.victims) return say("warn", "warning", `Available by evicting ${count(result.victims.length, "booking")}`, windowOf(result));
+  if (result.status === "unknown")
+    return say("warn", "warning", REFUSALS.unknown, "A peer is silent, so only a hold can tell.");
+  if (result.victims)
+    return say(
+      "warn",
+      "warning",
+      `Available by evicting ${count(result.victims.length, "booking")}`,
+      windowOf(result),
+    );
   if (result.available) return say("good", "yes", "Available", windowOf(result));
-  return say("bad", "no", REFUSALS[result.status], result.status === "busy" ? windowOf(result) : result.warnings?.[0]);
+  return say(
+    "bad",
+    "no",
+    REFUSALS[result.status],
+    result.status === "busy" ? windowOf(result) : result.warnings?.[0],
+  );
 }
 
-export const verdictText = ({ symbol, title, detail }) => [h(".symbol", icon(symbol)), h("div", h("h2", title), h("p", detail))];
+export const verdictText = ({ symbol, title, detail }) => [
+  h(".symbol", icon(symbol)),
+  h("div", h("h2", title), h("p", detail)),
+];
 
 export function nextSteps(attempt, moveTo) {
-  const { phase, result, connected } = attempt;
+  const { phase, result, problem, connected } = attempt;
   if (phase === "confirmed")
     return [
       button("Book another", () => attempt.restart()),
-      h("a.button.primary", { href: link("schedulings", { id: attempt.scheduling.scheduling_id }) }, "Open the scheduling"),
+      h(
+        "a.button.primary",
+        { href: link("schedulings", { id: attempt.scheduling.scheduling_id }) },
+        "Open the scheduling",
+      ),
     ];
   if (phase === "held" || phase === "confirming")
     return [
       countdown(seconds(result.hold_expires_at)),
       button("Release", () => attempt.phase === "held" && attempt.release()),
-      button(result.victims ? "Evict and confirm" : "Confirm", () => attempt.confirm(), { kind: "primary", symbol: "yes" }),
+      button(result.victims ? "Evict and confirm" : "Confirm", () => attempt.confirm(), {
+        kind: "primary",
+        symbol: "yes",
+      }),
     ];
+  if (problem?.code === "start_in_past")
+    return button("Start right away", () => moveTo(null), { kind: "primary" });
+  if (problem && problem.status !== 400) return button("Check again", () => attempt.restart());
   if (!result || !connected) return [];
   const offer = (label, text, kind) => {
     const time = seconds(text);
@@ -53,9 +80,12 @@ export function nextSteps(attempt, moveTo) {
   };
   const lead = result.available ? "" : "primary";
   return [
-    result.earliest_start && result.earliest_start !== result.next_slot && offer("Earliest start", result.earliest_start, result.next_slot ? "" : lead),
+    result.earliest_start &&
+      result.earliest_start !== result.next_slot &&
+      offer("Earliest start", result.earliest_start, result.next_slot ? "" : lead),
     result.next_slot && offer("Next slot", result.next_slot, lead),
-    result.available && button("Hold this slot", () => attempt.phase === "looking" && attempt.hold(), { kind: "primary" }),
+    result.available &&
+      button("Hold this slot", () => attempt.phase === "looking" && attempt.hold(), { kind: "primary" }),
   ];
 }
 

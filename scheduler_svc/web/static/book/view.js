@@ -23,11 +23,16 @@ const RESOURCE = /^([\w-]+|\*)\/[\w-]+$/;
 export function bookView({ me, signal }) {
   const content = h("div", loading("resources and workflows"));
   const loaded = new AbortController();
-  const onProblem = (problem) => fill(content, state("The resources cannot be listed", `${problem.message}. This page keeps trying.`));
+  const onProblem = (problem) =>
+    fill(content, state("The resources cannot be listed", `${problem.message}. This page keeps trying.`));
   poll({ signal: AbortSignal.any([signal, loaded.signal]), everyMs: 2000, onProblem }, async () => {
     const [resources, workflows] = await Promise.all([all("v1/resources"), all("v1/workflows")]);
     if (signal.aborted) return;
-    if (!resources.length) return fill(content, h(".card", state("Nothing to book yet", "An admin adds resources in the Site view.")));
+    if (!resources.length)
+      return fill(
+        content,
+        h(".card", state("Nothing to book yet", "An admin adds resources in the Site view.")),
+      );
     loaded.abort();
     fill(content, desk({ me, signal, resources, workflows }));
   });
@@ -36,19 +41,34 @@ export function bookView({ me, signal }) {
 
 function desk({ me, signal, resources, workflows }) {
   const wish = readWish();
-  wish.on ||= (resources.find((each) => each.peer_id === me.peer_id && each.kind === "compute") ?? resources[0]).resource;
+  wish.on ||= (
+    resources.find((each) => each.peer_id === me.peer_id && each.kind === "compute") ?? resources[0]
+  ).resource;
   wish.workflow ||= workflows[0]?.id ?? "";
   wish.preempt &&= me.role !== "user";
 
-  const viewport = new Viewport(DAY);
+  const viewport = Viewport.addressed(DAY);
   const attempt = new Attempt(show);
   const form = wishForm(wish, { me, resources, workflows }, change);
   const dimension = dimensionSelect(() => change({}));
-  const [text, actions, remarks, details] = [h(".text", { role: "status" }), h(".actions", { tabindex: -1 }), h(".stack"), h(".stack")];
+  const [text, actions, remarks, details] = [
+    h(".text", { role: "status" }),
+    h(".actions", { tabindex: -1 }),
+    h(".stack"),
+    h(".stack"),
+  ];
   const verdict = h("section.card.verdict", { "aria-label": "Answer" }, text, actions);
   const empty = () => state("No lanes to show", "The instances that the request could use appear here.");
-  const moveTo = (start, how) => attempt.phase === "looking" && start !== wish.start && change({ start }, how);
-  const chart = new Chart({ me, signal, viewport, empty, onDraw, onPick: (_, time) => moveTo(startAt(time, viewport)) });
+  const moveTo = (start, how) =>
+    attempt.phase === "looking" && start !== wish.start && change({ start }, how);
+  const chart = new Chart({
+    me,
+    signal,
+    viewport,
+    empty,
+    onDraw,
+    onPick: (_, time) => moveTo(startAt(time, viewport)),
+  });
   const showWindow = addHandle(chart, moveTo);
   let following = !viewport.given; // whether the next answer may pan the view
   let phase;
@@ -58,8 +78,13 @@ function desk({ me, signal, resources, workflows }) {
     if (Object.keys(changes).length) following = !dragged;
     if (following && wish.start) viewport.reveal(wish.start);
     const workflow = workflowOf(wish, workflows);
-    const names = [workflow?.steps, workflow?.storage].flat().map((each) => each?.resource).filter((name) => RESOURCE.test(name));
-    const filter = names.length ? { resources: [...new Set(names)].slice(0, 100).join(), dimension: dimension.value } : null;
+    const names = [workflow?.steps, workflow?.storage]
+      .flat()
+      .map((each) => each?.resource)
+      .filter((name) => RESOURCE.test(name));
+    const filter = names.length
+      ? { resources: [...new Set(names)].slice(0, 100).join(), dimension: dimension.value }
+      : null;
     if (JSON.stringify(filter) !== JSON.stringify(chart.filter)) Object.assign(chart, { filter }).refresh();
     form.sync();
     rememberWish(wish);
@@ -67,7 +92,7 @@ function desk({ me, signal, resources, workflows }) {
   }
 
   function show() {
-    const { result, scheduling, remark, current } = attempt;
+    const { result, problem, remark, current } = attempt;
     const said = verdictOf(attempt);
     if (phase !== (phase = attempt.phase)) chart.refresh();
     if (following && current && result) viewport.reveal(seconds(result.start));
@@ -76,10 +101,15 @@ function desk({ me, signal, resources, workflows }) {
     verdict.dataset.tone = said.tone;
     refill(text, said, verdictText);
     const stage = { holding: "looking", confirming: "held" }[phase] ?? phase;
-    const offers = result && [result.available, result.next_slot, result.earliest_start, result.start.slice(0, 13), result.revision];
-    refill(actions, [stage, attempt.connected, offers], () => nextSteps(attempt, moveTo));
+    const offers = result && [
+      result.available,
+      result.next_slot,
+      result.earliest_start,
+      result.start.slice(0, 13),
+      result.revision,
+    ];
+    refill(actions, [stage, attempt.connected, offers, problem?.code], () => nextSteps(attempt, moveTo));
     refill(remarks, [remark], () => remark && notice("warn", remark));
-    refill(details, [phase === "confirmed", result], () => (phase === "confirmed" ? booked(scheduling) : result && findings(result)));
     chart.draw();
   }
 
@@ -88,24 +118,65 @@ function desk({ me, signal, resources, workflows }) {
     const start = (current || !wish.start) && result ? seconds(result.start) : (wish.start ?? now());
     const end = start + (result ? seconds(result.end) - seconds(result.start) : 0);
     viewport.focus = start;
-    showWindow(result || wish.start ? { start, end, tone: verdict.dataset.tone, locked: phase !== "looking" } : null);
-    drawMarks(chart, width, { start, layout: result && layout, result: phase === "confirmed" ? null : result });
+    showWindow(
+      result || wish.start ? { start, end, tone: verdict.dataset.tone, locked: phase !== "looking" } : null,
+    );
+    drawMarks(chart, width, {
+      start,
+      layout: result && layout,
+      result: phase === "confirmed" ? null : result,
+    });
+    const victims = result?.victims?.map((each) => ({ ...each, owner: ownerOf(each) }));
+    if (phase === "confirmed") refill(details, attempt.scheduling, booked);
+    else refill(details, result ? { ...result, victims } : null, (found) => found && findings(found));
   }
 
+  /** Planners carry no names, so only one's own bookings have one. */
+  function ownerOf(victim) {
+    const name = chart.nameOf(victim);
+    return name ? `Yours: ${name}` : `At ${victim.resource.split("/")[0]}`;
+  }
+
+  // Each step's button appears where the last one was, so a double click must not take two steps.
+  actions.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), {
+    capture: true,
+  });
   signal.addEventListener("abort", () => attempt.end());
   dimension.offer(dimensionsOf(resources));
   change({});
   const key = legend("Drag the window, or click a lane", { request: "This request", short: "Shortage" });
-  return h(".desk", form, h(".stack", verdict, remarks, h(".card.chart", toolbar(viewport, dimension), chart.element, key), details));
+  return h(
+    ".desk",
+    form,
+    h(
+      ".stack",
+      verdict,
+      remarks,
+      h(".card.chart", toolbar(viewport, dimension), chart.element, key),
+      details,
+    ),
+  );
 }
 
 function findings({ conflicts, victims, bookings, warnings = [], longest_fit_s: fit, status, available }) {
   // The tables say what the shortage warnings say, in the viewer's zone.
-  const others = warnings.slice(available || ["busy", "unknown"].includes(status) ? 0 : 1).filter((line) => !/ is short of /.test(line));
+  const others = warnings
+    .slice(available || ["busy", "unknown"].includes(status) ? 0 : 1)
+    .filter((line) => !/ is short of /.test(line));
   return [
     others.map((line) => notice("warn", line)),
-    victims && panel("Who would be evicted", h("span.muted", "Nobody is evicted until you confirm"), victimTable(victims)),
-    conflicts && panel("Shortages", fit > 0 && h("span.muted", `From this start it could run for ${length(fit)}`), shortageTable(conflicts)),
+    victims &&
+      panel(
+        "Who would be evicted",
+        h("span.muted", "Nobody is evicted until you confirm"),
+        victimTable(victims),
+      ),
+    conflicts &&
+      panel(
+        "Shortages",
+        fit > 0 && h("span.muted", `From this start it could run for ${length(fit)}`),
+        shortageTable(conflicts),
+      ),
     bookings && panel("What will be booked", null, stepTable(bookings)),
   ];
 }

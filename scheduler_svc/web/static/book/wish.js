@@ -34,7 +34,9 @@ export function rememberWish(wish) {
     on: only("amount", wish.on),
     instance: only("amount", wish.instance),
     ...Object.fromEntries(former.map((name) => [name, null])),
-    ...Object.fromEntries(Object.entries(wish.demand).map(([name, value]) => [DEMAND + name, only("amount", value)])),
+    ...Object.fromEntries(
+      Object.entries(wish.demand).map(([name, value]) => [DEMAND + name, only("amount", value)]),
+    ),
     name: only("amount", wish.name),
     for: only("amount", wish.length),
     window: only("workflow", wish.window),
@@ -49,7 +51,9 @@ export function workflowOf(wish, workflows) {
   if (wish.source === "workflow") return workflows.find(({ id }) => id === wish.workflow);
   if (wish.source === "upload") return wish.upload;
   const given = Object.entries(wish.demand).filter(([, text]) => text.trim());
-  const demand = Object.fromEntries(given.map(([name, text]) => [name, Number.isFinite(+text) ? +text : text.trim()]));
+  const demand = Object.fromEntries(
+    given.map(([name, text]) => [name, Number.isFinite(+text) ? +text : text.trim()]),
+  );
   const name = wish.name.trim() || `${amounts(demand) || "A whole instance"} on ${wish.on}`;
   return wish.on ? { name, steps: [{ id: "main", resource: wish.on, demand }] } : null;
 }
@@ -70,7 +74,9 @@ export function questionOf(wish, workflow) {
     ...(wish.preempt && { preemption: true, priority: Number(wish.priority) }),
     ...(plain && wish.instance && { selected_instances: { [wish.on]: wish.instance } }),
   };
-  return wish.source === "workflow" ? { workflowId: workflow.id, request } : { request: { ...request, workflow } };
+  return wish.source === "workflow"
+    ? { workflowId: workflow.id, request }
+    : { request: { ...request, workflow } };
 }
 
 /** The service would read a bare 32 as 32 bytes, which nobody means. */

@@ -1,7 +1,7 @@
 // The time axis: days over hours, or months over days. Ticks follow the viewer's clock through its changes.
 
 import { h, percent } from "../base/dom.js";
-import { DAY, clock, day, format, midnight, toDate } from "../base/time.js";
+import { DAY, clock, day, format, midnight, now, toDate } from "../base/time.js";
 
 const STEPS_MIN = [5, 10, 15, 30, 60, 120, 180, 360, 720];
 const LABEL_PX = 56;
@@ -25,19 +25,27 @@ export function ticksOf(viewport, width) {
   const date = (time) => toDate(time).getDate();
   return {
     major: days.filter((time, index) => !index || date(time) === 1),
-    minor: days.filter((time) => time >= viewport.from && (dayPx >= DAY_LABEL_PX || toDate(time).getDay() === 1)),
+    minor: days.filter(
+      (time) => time >= viewport.from && (dayPx >= DAY_LABEL_PX || toDate(time).getDay() === 1),
+    ),
     nameMajor: month,
     nameMinor: dayPx >= LABEL_PX || dayPx < DAY_LABEL_PX ? weekday : date,
   };
 }
 
-export function axisLabels(viewport, { major, minor, nameMajor, nameMinor }) {
+export function axisLabels(viewport, width, { major, minor, nameMajor, nameMinor }) {
+  const isUnderNow = (time) => Math.abs(((now() - time) / viewport.span) * width - 20) < 42;
   const place = (time) => Math.min(1, Math.max(0, viewport.place(time)));
   return [
     major.map((time, index) => {
-      const style = { left: percent(place(time)), width: percent(place(major[index + 1] ?? Infinity) - place(time)) };
+      const style = {
+        left: percent(place(time)),
+        width: percent(place(major[index + 1] ?? Infinity) - place(time)),
+      };
       return h("span.major", { style }, h("b", nameMajor(time)));
     }),
-    minor.map((time) => h("span.minor", { style: { left: percent(place(time)) } }, nameMinor(time))),
+    minor.map((time) =>
+      h("span.minor", { style: { left: percent(place(time)) } }, !isUnderNow(time) && nameMinor(time)),
+    ),
   ];
 }

@@ -17,7 +17,9 @@ const SETTLE_MS = 120;
 const LANES = 100; // at first, and with each "Show more"
 
 export const freshness = ({ fresh, age_s }) =>
-  fresh ? badge("Live", "good", "yes") : badge(`Stale: last heard ${length(age_s, 1)} ago`, "warn", "warning");
+  fresh
+    ? badge("Live", "good", "yes")
+    : badge(`Stale: last heard ${length(age_s, 1)} ago`, "warn", "warning");
 
 export class Chart {
   rows = new Map();
@@ -39,9 +41,17 @@ export class Chart {
     this.axis.append(this.nowLabel);
     const label = "Timeline. Arrow keys pan, plus and minus zoom, and Home goes to now";
     const corner = h(".label", h("small", `Times in ${ZONE.replaceAll("_", " ")}`));
-    this.element = h(".plot", { tabindex: 0, role: "group", "aria-label": label }, h(".axis", corner, this.axis), this.body, this.veil, this.tip);
+    this.element = h(
+      ".plot",
+      { tabindex: 0, role: "group", "aria-label": label },
+      h(".axis", corner, this.axis),
+      this.body,
+      this.veil,
+      this.tip,
+    );
 
-    const onProblem = (problem) => problem.status && this.#showInstead(state("The timeline cannot be shown", problem.message));
+    const onProblem = (problem) =>
+      problem.status && this.#showInstead(state("The timeline cannot be shown", problem.message));
     this.refresh = poll({ signal, everyMs: EVERY_MS, onProblem }, () => this.#fetch());
     this.#observe(signal);
     this.#listen(onPick);
@@ -60,7 +70,7 @@ export class Chart {
       const size = { width: this.axis.clientWidth, height: rows[0]?.track.clientHeight };
       const ticks = ticksOf(viewport, size.width);
       const present = viewport.place(now());
-      fill(this.scale, axisLabels(viewport, ticks));
+      fill(this.scale, axisLabels(viewport, size.width, ticks));
       this.past.style.width = percent(Math.min(1.01, Math.max(0, present)));
       this.past.hidden = present < 0;
       this.nowLabel.style.left = percent(present);
@@ -78,7 +88,9 @@ export class Chart {
     };
     const note = ({ target, isIntersecting }) => this.#onScreen[isIntersecting ? "add" : "delete"](target);
     const resized = new ResizeObserver(moved);
-    this.sight = new IntersectionObserver((entries) => (entries.forEach(note), this.draw()), { rootMargin: "300px" });
+    this.sight = new IntersectionObserver((entries) => (entries.forEach(note), this.draw()), {
+      rootMargin: "100%",
+    });
     resized.observe(this.axis);
     this.viewport.addEventListener("change", moved);
     addEventListener("theme", this.draw, { signal });
@@ -94,8 +106,14 @@ export class Chart {
       tip.hidden = !row;
       if (row) position(fill(tip, describe(row, timeOf(event))), event);
     };
-    for (const type of ["pointermove", "pointerleave", "pointerdown", "keydown"]) element.addEventListener(type, point);
-    addGestures(element, viewport, this.placeOf, (event) => rowOf(event) && onPick(rowOf(event), timeOf(event)));
+    for (const type of ["pointermove", "pointerleave", "pointerdown", "keydown"])
+      element.addEventListener(type, point);
+    addGestures(
+      element,
+      viewport,
+      this.placeOf,
+      (event) => rowOf(event) && onPick?.(rowOf(event), timeOf(event)),
+    );
   }
 
   async #fetch() {
@@ -117,14 +135,23 @@ export class Chart {
     if (await this.#rename(lanes)) this.#update(lanes);
   }
 
+  /** The name of a booking, if it is one's own. */
+  nameOf(booking) {
+    return this.#names.byLane?.get(laneKey(booking))?.find(({ id }) => id === booking.id)?.name;
+  }
+
   #update(lanes) {
-    for (const lane of lanes) this.rows.get(laneKey(lane)).update(lane, this.#names.byLane?.get(laneKey(lane)));
+    for (const lane of lanes)
+      this.rows.get(laneKey(lane)).update(lane, this.#names.byLane?.get(laneKey(lane)));
+    for (const row of this.rows.values()) row.describe(this.viewport);
     this.draw();
   }
 
   /** Names are fetched again only when one's own use has changed, and no more once they are too many. */
   async #rename(lanes) {
-    const own = JSON.stringify(lanes.map(({ runs }) => runs.filter((run) => run.ownFirm).map((run) => [run.start, run.ownFirm])));
+    const own = JSON.stringify(
+      lanes.map(({ runs }) => runs.filter((run) => run.ownFirm).map((run) => [run.start, run.ownFirm])),
+    );
     if (!this.#names.byLane || own === this.#names.own) return false;
     const { runs } = lanes[0];
     this.#names = { own, byLane: await fetchNames(this.me.project, runs[0].start, runs.at(-1).end) };
@@ -135,7 +162,9 @@ export class Chart {
     const showMore = () => ((this.#most += LANES), this.refresh());
     refill(this.body, [lanes.map(laneKey), more], () => {
       const isHome = ([peer]) => peer === this.me.peer_id;
-      const byPeer = [...Map.groupBy(lanes, (lane) => lane.resource.split("/")[0])].sort((a, b) => isHome(b) - isHome(a));
+      const byPeer = [...Map.groupBy(lanes, (lane) => lane.resource.split("/")[0])].sort(
+        (a, b) => isHome(b) - isHome(a),
+      );
       this.sight.disconnect();
       this.#onScreen.clear();
       this.rows = new Map(lanes.map((lane) => [laneKey(lane), new Row(lane, this.linked)]));
@@ -144,7 +173,12 @@ export class Chart {
       this.element.style.setProperty("--lanes", lanes.length);
       return [
         byPeer.map(([peer, each]) =>
-          h("section", { "aria-label": peer }, this.#headings.get(peer), each.map((lane) => this.rows.get(laneKey(lane)).element)),
+          h(
+            "section",
+            { "aria-label": peer },
+            this.#headings.get(peer),
+            each.map((lane) => this.rows.get(laneKey(lane)).element),
+          ),
         ),
         more && h(".more", button("Show more instances", showMore)),
       ];

@@ -23,7 +23,8 @@ export function addGestures(plot, viewport, placeOf, onClick) {
     plot.classList.add("panning");
     const other = [...pointers].find(([id]) => id !== event.pointerId)?.[1];
     if (other === undefined) viewport.pan(before - place);
-    else if (place !== other) viewport.zoom(viewport.span * Math.abs((before - other) / (place - other)), other);
+    else if (place !== other)
+      viewport.zoom(viewport.span * Math.abs((before - other) / (place - other)), other);
     pointers.set(event.pointerId, place);
   });
 
@@ -36,7 +37,10 @@ export function addGestures(plot, viewport, placeOf, onClick) {
   function onWheel(event) {
     const sideways = event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
     if (event.ctrlKey || event.metaKey)
-      viewport.zoom(viewport.span * Math.exp(Math.max(-40, Math.min(40, event.deltaY)) / 120), placeOf(event));
+      viewport.zoom(
+        viewport.span * Math.exp(Math.max(-40, Math.min(40, event.deltaY)) / 120),
+        placeOf(event),
+      );
     else if (sideways) viewport.pan((event.deltaX || event.deltaY) / plot.clientWidth);
     else return;
     event.preventDefault();

@@ -14,8 +14,8 @@ export async function fetchNames(project, from, to) {
   if (next) return null;
   const bookings = items
     .filter((each) => each.project === project)
-    .flatMap(({ name, scheduling_id: id, bookings }) =>
-      bookings.map((each) => ({ ...each, id, name, start: seconds(each.start), end: seconds(each.end) })),
+    .flatMap(({ name, bookings }) =>
+      bookings.map((each) => ({ ...each, name, start: seconds(each.start), end: seconds(each.end) })),
     )
     .sort((a, b) => a.start - b.start);
   return new Map([...Map.groupBy(bookings, laneKey)].filter(([, each]) => each.length <= MOST_IN_A_LANE));

@@ -15,14 +15,15 @@ export function paint(canvas, { width, height }, lane, named, viewport, ticks) {
   const ink = palette();
   const x = (time) => Math.round(Math.min(width + 2, Math.max(-2, viewport.place(time) * width)));
   const y = (amount) =>
-    height - (amount > 0 ? Math.max(LEAST_PX, Math.round((amount / lane.total) * (height - HEADROOM_PX))) : 0);
+    height -
+    (amount > 0 ? Math.max(LEAST_PX, Math.round((amount / lane.total) * (height - HEADROOM_PX))) : 0);
   const sheet = { pen, ink, x, y, width, height };
   const visible = (spans) => within(spans, viewport.from, viewport.to);
   Object.assign(pen, { font: ink.font, textBaseline: "middle" });
 
   paintGrid(sheet, ticks);
-  paintUse(sheet, visible(lane.runs));
-  for (const booking of visible(named)) paintName(sheet, booking.name, visible(booking.blocks));
+  paintUse(sheet, visible(lane.runs), named.length > 0);
+  for (const booking of visible(named)) paintBooking(sheet, booking.name, visible(booking.blocks));
   for (const span of visible(lane.closed)) paintMaintenance(sheet, span);
 }
 
@@ -33,7 +34,8 @@ function paintGrid({ pen, ink, x, height }, { major, minor }) {
   for (const time of major) pen.fillRect(x(time), 0, 1, height);
 }
 
-function paintUse({ pen, ink, x, y, height }, runs) {
+/** Where one's own bookings have names, their blocks cover a paler summary. */
+function paintUse({ pen, ink, x, y, height }, runs, named) {
   if (!runs.length) return;
   const outline = (level) => {
     const path = new Path2D();
@@ -46,7 +48,12 @@ function paintUse({ pen, ink, x, y, height }, runs) {
     path.lineTo(x(runs.at(-1).end), height + 1);
     return path;
   };
-  const layers = { taken: ink.othersHold, others: ink.others, own: ink.ownHold, ownFirm: ink.own };
+  const layers = {
+    taken: ink.othersHold,
+    others: ink.others,
+    own: ink.ownHold,
+    ownFirm: named ? ink["own-soft"] : ink.own,
+  };
   for (const [level, style] of Object.entries(layers)) {
     pen.fillStyle = style;
     pen.fill(outline(level));
@@ -57,17 +64,26 @@ function paintUse({ pen, ink, x, y, height }, runs) {
   }
 }
 
-function paintName({ pen, ink, x, y }, name, blocks) {
-  const boxes = blocks.map(({ start, end, base, top }) => [x(start), y(top), x(end) - x(start), y(base) - y(top)]);
+function paintBooking({ pen, ink, x, y }, name, blocks) {
+  const boxes = blocks.map(({ start, end, base, top }) => [
+    x(start),
+    y(top),
+    x(end) - x(start),
+    y(base) - y(top),
+  ]);
   if (!boxes.length) return;
-  pen.fillStyle = ink.surface;
-  pen.globalAlpha = 0.6;
-  for (const [left, top, width] of boxes) pen.fillRect(left, top - 1, width, 1);
-  pen.fillRect(boxes[0][0], boxes[0][1], 1, boxes[0][3]);
-  pen.globalAlpha = 1;
+  pen.fillStyle = ink.own;
+  pen.beginPath();
+  boxes.forEach(([left, top, width, height], index) => {
+    const [first, last] = [index === 0, index === boxes.length - 1];
+    const gap = height > 3 ? 1 : 0;
+    const corners = [first, last, false, false].map((outer) => (outer ? 3 : 0));
+    pen.roundRect(left, top, Math.max(LEAST_PX, width - (last ? 1 : 0)), Math.max(1, height - gap), corners);
+  });
+  pen.fill();
   const [left, top, width, height] = boxes.reduce((widest, box) => (box[2] > widest[2] ? box : widest));
   pen.fillStyle = ink["on-own"];
-  if (height >= TEXT_PX) pen.fillText(shortened(pen, name ?? "", width - 11), left + 7, top + height / 2 + 0.5);
+  if (height >= TEXT_PX) pen.fillText(shortened(pen, name ?? "", width - 11), left + 7, top + height / 2);
 }
 
 function paintMaintenance({ pen, ink, x, height }, { start, end }) {

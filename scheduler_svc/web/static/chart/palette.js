@@ -2,7 +2,20 @@
 
 import { h } from "../base/dom.js";
 
-const COLOURS = ["own", "on-own", "others", "others-edge", "hold", "hold-soft", "surface", "line", "grid", "muted", "text"];
+const COLOURS = [
+  "own",
+  "on-own",
+  "own-soft",
+  "others",
+  "others-edge",
+  "hold",
+  "hold-soft",
+  "surface",
+  "line",
+  "grid",
+  "muted",
+  "text",
+];
 const TILE = 8;
 let cached;
 
@@ -29,7 +42,9 @@ function stripes(ground, ink, width, crossed) {
 function read() {
   const probes = COLOURS.map((name) => h("i", { style: { color: `var(--${name})` } }));
   const holder = document.body.appendChild(h("div", { hidden: true }, probes));
-  const colours = Object.fromEntries(COLOURS.map((name, index) => [name, getComputedStyle(probes[index]).color]));
+  const colours = Object.fromEntries(
+    COLOURS.map((name, index) => [name, getComputedStyle(probes[index]).color]),
+  );
   holder.remove();
   return {
     ...colours,

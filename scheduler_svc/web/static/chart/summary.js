@@ -15,7 +15,11 @@ export async function fetchLanes(viewport, width, filter, most) {
   const size = Math.ceil((viewport.span * (1 + 2 * MARGIN)) / buckets);
   const from = Math.floor(viewport.timeAt(-MARGIN) / size) * size;
   const to = from + size * buckets;
-  const { items, more } = await some("v1/timeline", { ...filter, from: iso(from), to: iso(to), buckets }, most);
+  const { items, more } = await some(
+    "v1/timeline",
+    { ...filter, from: iso(from), to: iso(to), buckets },
+    most,
+  );
   return { lanes: items.map((lane) => toLane(lane, from, to)), more };
 }
 

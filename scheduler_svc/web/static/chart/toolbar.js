@@ -12,7 +12,13 @@ const SPANS = [
   [7 * DAY, "Week"],
   [30 * DAY, "Month"],
 ];
-const KINDS = { own: "Yours", "own-hold": "Your holds", others: "Others", "others-hold": "Others’ holds", closed: "Maintenance" };
+const KINDS = {
+  own: "Yours",
+  "own-hold": "Your holds",
+  others: "Others",
+  "others-hold": "Others’ holds",
+  closed: "Maintenance",
+};
 
 export function toolbar(viewport, ...filters) {
   const zoom = segments("Zoom", SPANS, viewport.span, (span) => viewport.zoom(span));

@@ -22,7 +22,9 @@ export function describe({ key, lane, named }, time) {
   const line = (swatch, name, value) => h("p.reading", h(`i.swatch.${swatch}`), name, h("b", value));
   return [
     head,
-    parts.filter(([, , value]) => value > 0).map(([swatch, name, value]) => line(swatch, name, amount(lane.dimension, value))),
+    parts
+      .filter(([, , value]) => value > 0)
+      .map(([swatch, name, value]) => line(swatch, name, amount(lane.dimension, value))),
     line("free", "Free", share(lane.dimension, lane.total - run.taken, lane.total)),
     at(named, time)
       .slice(0, MOST_NAMES)

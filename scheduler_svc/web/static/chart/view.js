@@ -13,7 +13,7 @@ import { legend, toolbar } from "./toolbar.js";
 import { Viewport } from "./viewport.js";
 
 export function timelineView({ me, signal }) {
-  const viewport = new Viewport(innerWidth < 720 ? DAY : 3 * DAY);
+  const viewport = Viewport.addressed(innerWidth < 720 ? DAY : 3 * DAY);
   const filter = () => ({ dimension: dimension.value, peer: peer.value });
   const refilter = () => Object.assign(chart, { filter: filter() }).refresh();
   const dimension = dimensionSelect(refilter);
@@ -28,7 +28,9 @@ export function timelineView({ me, signal }) {
 
   function onPick({ lane }, time) {
     const start = snap(time, 15 * MINUTE);
-    navigate(link("book", { on: lane.resource, instance: lane.instance, start: start > now() ? iso(start) : null }));
+    navigate(
+      link("book", { on: lane.resource, instance: lane.instance, start: start > now() ? iso(start) : null }),
+    );
   }
 
   const chart = new Chart({ me, signal, viewport, filter: filter(), linked: true, empty, onPick });

@@ -5,18 +5,24 @@ import { DAY, HOUR, iso, now, readTime } from "../base/time.js";
 
 const SHORTEST = HOUR;
 const LONGEST = 31 * DAY;
-const LEAD = 0.04; // the share of the view that lies before now, at first
+const LEAD = 0.06; // the share of the view that lies before now, at first
 
 const bounded = (span) => Math.round(Math.min(LONGEST, Math.max(SHORTEST, span)));
 
 export class Viewport extends EventTarget {
-  /** The address outranks the given span. */
-  constructor(span) {
+  constructor(span, from = null) {
     super();
+    this.span = bounded(span);
+    this.from = from ?? now() - this.span * LEAD;
+  }
+
+  /** One that lives in the address. It is `given` if the address had it already. */
+  static addressed(span) {
     const [from, to] = [parameters().from, parameters().to].map(readTime);
-    this.given = Boolean(from && to > from);
-    this.span = bounded(this.given ? to - from : span);
-    this.from = this.given ? from : now() - this.span * LEAD;
+    const given = Boolean(from && to > from);
+    const viewport = given ? new Viewport(to - from, from) : new Viewport(span);
+    viewport.addEventListener("change", () => remember({ from: iso(viewport.from), to: iso(viewport.to) }));
+    return Object.assign(viewport, { given });
   }
 
   get to() {
@@ -35,7 +41,6 @@ export class Viewport extends EventTarget {
   show(from, span = this.span) {
     this.from = from;
     this.span = bounded(span);
-    remember({ from: iso(this.from), to: iso(this.to) });
     this.dispatchEvent(new Event("change"));
   }
 

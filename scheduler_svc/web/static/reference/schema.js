@@ -2,14 +2,28 @@
 
 import { h } from "../base/dom.js";
 
-const BOUNDS = { minimum: "at least", maximum: "at most", maxLength: "longest", maxItems: "most items", default: "default" };
+const BOUNDS = {
+  minimum: "at least",
+  maximum: "at most",
+  maxLength: "longest",
+  maxItems: "most items",
+  default: "default",
+};
 
 /** Text with `code` in backticks. */
-export const prose = (text = "") => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+export const prose = (text = "") =>
+  text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
-export const follow = (spec, node) => (node.$ref ? node.$ref.split("/").slice(1).reduce((at, key) => at[key], spec) : node);
+export const follow = (spec, node) =>
+  node.$ref
+    ? node.$ref
+        .split("/")
+        .slice(1)
+        .reduce((at, key) => at[key], spec)
+    : node;
 
-const variants = (schema) => (schema.anyOf ?? schema.oneOf ?? [schema]).filter((each) => each.type !== "null");
+const variants = (schema) =>
+  (schema.anyOf ?? schema.oneOf ?? [schema]).filter((each) => each.type !== "null");
 
 function typeName(schema) {
   if (schema.$ref) return schema.$ref.split("/").pop();
@@ -17,7 +31,13 @@ function typeName(schema) {
   if (schema.items) return `list of ${typeName(schema.items)}`;
   if (schema.prefixItems) return `[${schema.prefixItems.map(typeName).join(", ")}]`;
   if (schema.additionalProperties) return `map of ${typeName(schema.additionalProperties)}`;
-  return schema.format ?? [schema.type ?? "any"].flat().filter((type) => type !== "null").join(" or ");
+  return (
+    schema.format ??
+    [schema.type ?? "any"]
+      .flat()
+      .filter((type) => type !== "null")
+      .join(" or ")
+  );
 }
 
 /** The object or enumeration inside any lists, maps and references. */
@@ -31,7 +51,9 @@ function core(spec, schema) {
 export function fieldRow(spec, name, schema, { required, place, description } = {}) {
   const inner = core(spec, schema);
   const stated = { ...variants(schema)[0], ...schema };
-  const bounds = Object.entries(BOUNDS).filter(([key]) => stated[key] != null && typeof stated[key] !== "object" && stated[key] !== "");
+  const bounds = Object.entries(BOUNDS).filter(
+    ([key]) => stated[key] != null && typeof stated[key] !== "object" && stated[key] !== "",
+  );
   const notes = [
     description ?? stated.description,
     inner.enum && `One of ${inner.enum.map((value) => `\`${value}\``).join(", ")}`,
@@ -41,7 +63,15 @@ export function fieldRow(spec, name, schema, { required, place, description } = 
     h("code.name", name),
     h("span.type", typeName(schema), place && ` in the ${place}`),
     required && h("span.required", "required"),
-    h("span.muted", prose(notes.filter(Boolean).join(" · "))),
+    h(
+      "span.muted",
+      prose(
+        notes
+          .filter(Boolean)
+          .map((note) => note.replace(/\.$/, ""))
+          .join(" · "),
+      ),
+    ),
   ];
   if (!inner.properties) return h(".member", head);
   // Filled when opened, since a schema may contain itself.
@@ -53,5 +83,9 @@ export function fields(spec, schema) {
   const found = follow(spec, schema);
   if (!found.properties) return h(".members", h(".member", h("span.type", typeName(schema))));
   const row = ([name, each]) => fieldRow(spec, name, each, { required: found.required?.includes(name) });
-  return h(".members", found.description && h("p.member.muted", h("span", prose(found.description))), Object.entries(found.properties).map(row));
+  return h(
+    ".members",
+    found.description && h("p.member.muted", h("span", prose(found.description))),
+    Object.entries(found.properties).map(row),
+  );
 }

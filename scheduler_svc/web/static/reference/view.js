@@ -18,10 +18,17 @@ export function referenceView() {
       fill(content, reference(spec));
       content.querySelector("details[open]")?.scrollIntoView({ block: "start" });
     },
-    (problem) => fill(content, state("The description cannot be loaded", `${problem.message}. Reload the page to try again.`)),
+    (problem) =>
+      fill(
+        content,
+        state("The description cannot be loaded", `${problem.message}. Reload the page to try again.`),
+      ),
   );
   const raw = h("a.button", { href: "openapi.json" }, icon("download"), "openapi.json");
-  return [heading("API", "Every route of this peer. Send a token as a bearer in the Authorization header.", raw), content];
+  return [
+    heading("API", "Every route of this peer. Send a token as a bearer in the Authorization header.", raw),
+    content,
+  ];
 }
 
 /** OpenAPI has no words for WebSockets, so these are described by the check that they repeat. */
@@ -33,28 +40,53 @@ function streams(spec) {
     operationId: `stream_${index ? "stored" : "check"}`,
     tags: ["workflows"],
     summary: "Send a check request, and get a result now and whenever it changes.",
-    description: "Here `hold` is false unless given. A message may also have a `request_id`, which replies echo, and the first a `token`. Closing the socket drops its hold.",
+    description:
+      "Here `hold` is false unless given. A message may also have a `request_id`, which replies echo, and the first a `token`. Closing the socket drops its hold.",
     requestBody,
     responses: { Each: { ...responses[200], description: "A result, or a problem." } },
   }));
 }
 
 function reference(spec) {
-  const routes = Object.entries(spec.paths).flatMap(([path, methods]) => Object.entries(methods).map(([method, each]) => ({ ...each, method, path })));
+  const routes = Object.entries(spec.paths).flatMap(([path, methods]) =>
+    Object.entries(methods).map(([method, each]) => ({ ...each, method, path })),
+  );
   const [sections, contents] = [h(".stack"), h("nav", { "aria-label": "Groups of routes" })];
 
   function show(text) {
     const words = text.toLowerCase().split(/\s+/);
-    const matches = ({ method, path, summary }) => words.every((word) => `${method} ${path} ${summary}`.toLowerCase().includes(word));
+    const matches = ({ method, path, summary }) =>
+      words.every((word) => `${method} ${path} ${summary}`.toLowerCase().includes(word));
     const groups = [...Map.groupBy([...routes, ...streams(spec)].filter(matches), (each) => each.tags[0])];
-    const cards = groups.map(([tag, each]) => h("section.card.panel", { tabindex: -1 }, h("header", h("h2", titled(tag))), each.map((one) => operation(spec, one))));
+    const cards = groups.map(([tag, each]) =>
+      h(
+        "section.card.panel",
+        { tabindex: -1 },
+        h("header", h("h2", titled(tag))),
+        each.map((one) => operation(spec, one)),
+      ),
+    );
     const jump = (card) => () => (card.scrollIntoView(), card.focus({ preventScroll: true }));
-    fill(sections, cards.length ? cards : h(".card", state("No route matches", "Try other words, or clear the filter.")));
-    fill(contents, groups.map(([tag, each], index) => h("button", { onclick: jump(cards[index]) }, titled(tag), h("small", each.length))));
+    fill(
+      sections,
+      cards.length ? cards : h(".card", state("No route matches", "Try other words, or clear the filter.")),
+    );
+    fill(
+      contents,
+      groups.map(([tag, each], index) =>
+        h("button", { onclick: jump(cards[index]) }, titled(tag), h("small", each.length)),
+      ),
+    );
   }
 
   const oninput = ({ target }) => (remember({ q: target.value }), show(target.value));
-  const filter = input({ type: "search", placeholder: "Filter routes", "aria-label": "Filter routes", value: parameters().q, oninput });
+  const filter = input({
+    type: "search",
+    placeholder: "Filter routes",
+    "aria-label": "Filter routes",
+    value: parameters().q,
+    oninput,
+  });
   show(filter.value);
   return h(".reference", h("aside.stack", filter, contents), sections);
 }
@@ -68,17 +100,33 @@ function operation(spec, route) {
   return h(
     "details.operation",
     { ontoggle, open: parameters().route === operationId },
-    h("summary", h(`span.method.${method}`, method.toUpperCase()), h("code", path), h("span.muted", prose(summary))),
+    h(
+      "summary",
+      h(`span.method.${method}`, method.toUpperCase()),
+      h("code", path),
+      h("span.muted", prose(summary)),
+    ),
   );
 }
 
-function explanation(spec, { method, path, description, parameters: given = [], requestBody, responses, security }) {
+function explanation(
+  spec,
+  { method, path, description, parameters: given = [], requestBody, responses, security },
+) {
   const body = requestBody?.content["application/json"].schema;
   const parameter = (each) => fieldRow(spec, each.name, each.schema, { ...each, place: each.in });
   const replies = Object.entries(responses).map(([status, reply]) => ({ status, ...follow(spec, reply) }));
   const refusals = replies.filter(({ status }) => status >= 400);
   const reply = ({ status, description, content = {} }) => [
-    h("h3", `${status} `, h("span.muted", description, Object.keys(content).map((type) => ` · ${type}`))),
+    h(
+      "h3",
+      `${status} `,
+      h(
+        "span.muted",
+        description.replace(/\.$/, ""),
+        Object.keys(content).map((type) => ` · ${type}`),
+      ),
+    ),
     content["application/json"]?.schema && fields(spec, content["application/json"].schema),
   ];
   const command = [
@@ -95,7 +143,10 @@ function explanation(spec, { method, path, description, parameters: given = [], 
     replies.filter((each) => !refusals.includes(each)).map(reply),
     refusals.length > 0 && [
       h("h3", "Errors"),
-      h(".members", refusals.map((each) => fieldRow(spec, each.status, Object.values(each.content)[0].schema, each))),
+      h(
+        ".members",
+        refusals.map((each) => fieldRow(spec, each.status, Object.values(each.content)[0].schema, each)),
+      ),
     ],
   );
 }

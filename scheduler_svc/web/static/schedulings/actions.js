@@ -5,7 +5,19 @@ import { button, copyable, field, input, notice, toast } from "../base/controls.
 import { dialog } from "../base/dialog.js";
 import { h } from "../base/dom.js";
 import { shortageTable } from "../base/tables.js";
-import { DAY, HOUR, ZONE, iso, length, moment, now, periodOf, readTime, seconds, toInput } from "../base/time.js";
+import {
+  DAY,
+  HOUR,
+  ZONE,
+  iso,
+  length,
+  moment,
+  now,
+  periodOf,
+  readTime,
+  seconds,
+  toInput,
+} from "../base/time.js";
 
 export const pathOf = (scheduling) => `v1/schedulings/${scheduling.scheduling_id}`;
 
@@ -15,7 +27,11 @@ export const nameOf = (scheduling) => scheduling.name || "Unnamed";
 function changeEdge(scheduling, done, { edge, verb, steps, hint, otherwise }) {
   const present = scheduling[edge] ? seconds(scheduling[edge]) : Math.max(now(), seconds(scheduling.start));
   let chosen; // to the second, which the input cannot show
-  const time = input({ type: "datetime-local", required: true, oninput: () => (chosen = readTime(time.value)) });
+  const time = input({
+    type: "datetime-local",
+    required: true,
+    oninput: () => (chosen = readTime(time.value)),
+  });
   const choose = (value) => (time.value = toInput((chosen = value)));
   choose(present + HOUR);
 
@@ -37,7 +53,9 @@ function changeEdge(scheduling, done, { edge, verb, steps, hint, otherwise }) {
     );
   }
 
-  const quick = steps.map((step) => button(`${step < 0 ? "−" : "+"} ${length(Math.abs(step))}`, () => choose((chosen ?? present) + step)));
+  const quick = steps.map((step) =>
+    button(`${step < 0 ? "−" : "+"} ${length(Math.abs(step))}`, () => choose((chosen ?? present) + step)),
+  );
   const form = dialog(
     { title: `${verb} ${nameOf(scheduling)}`, verb, submit, explain },
     h("p.muted", `Now ${periodOf(scheduling)}`),
@@ -89,7 +107,10 @@ export async function subscribe(me) {
   const address = new URL(`.${calendarPath[1]}`, location.href).href;
   dialog(
     { title: "Subscribe to the calendar" },
-    h("p", "Add this address to your calendar program. It follows every change of the project’s schedulings."),
+    h(
+      "p",
+      "Add this address to your calendar program. It follows every change of the project’s schedulings.",
+    ),
     copyable(address, "the address"),
     me.authenticated && h("p.muted", "Whoever has it can read this calendar, and do nothing else."),
     h("a.button", { href: address.replace(/^https?/, "webcal") }, "Open in the calendar program"),

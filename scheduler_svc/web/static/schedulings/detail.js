@@ -1,14 +1,13 @@
 // One scheduling in full.
 
-import { link } from "../base/address.js";
 import { call, download } from "../base/api.js";
 import { badge, button, notice, table } from "../base/controls.js";
 import { h } from "../base/dom.js";
-import { icon } from "../base/icons.js";
 import { stepTable } from "../base/tables.js";
-import { HOUR, clock, iso, length, periodOf, seconds } from "../base/time.js";
+import { clock, length, periodOf, seconds } from "../base/time.js";
 import { accessList } from "./access.js";
 import { cancel, extend, move, nameOf, pathOf } from "./actions.js";
+import { surroundings } from "./surroundings.js";
 
 const STATES = {
   running: ["Running", "good", "play"],
@@ -21,49 +20,71 @@ const STATES = {
   preempted: ["Preempted", "bad", "warning"],
 };
 
-export const stateBadge = ({ state, phase }) => badge(...STATES[state === "confirmed" && phase === "active" ? "running" : state]);
+export const stateBadge = ({ state, phase }) =>
+  badge(...STATES[state === "confirmed" && phase === "active" ? "running" : state]);
 
 const section = (title, ...content) => h("section", h("h3", title), content);
 
 function actionsFor(scheduling, done) {
   const { state, phase, revision, occurrences } = scheduling;
-  const [start, end] = [seconds(scheduling.start), seconds(scheduling.end)];
-  const margin = end < Infinity ? Math.max(HOUR, (end - start) / 2) : HOUR;
-  const around = { from: iso(start - margin), to: iso(end < Infinity ? end + margin : start + 72 * HOUR) };
   const confirm = () => call("POST", `${pathOf(scheduling)}/confirm`, { revision }).finally(done);
   return [
     state === "held" && button("Confirm", confirm, { kind: "primary" }),
     !occurrences && button("Extend", () => extend(scheduling, done)),
     !occurrences && phase === "upcoming" && button("Move", () => move(scheduling, done)),
-    h("a.button", { href: link("", around) }, icon("timeline"), "On the timeline"),
-    button("Calendar file", () => download(`${pathOf(scheduling)}/calendar.ics`, "scheduling.ics"), { symbol: "download" }),
+    button("Calendar file", () => download(`${pathOf(scheduling)}/calendar.ics`, "scheduling.ics"), {
+      symbol: "download",
+    }),
     button(phase === "active" ? "Release" : "Cancel", () => cancel(scheduling, done), { kind: "risky" }),
   ];
 }
 
-export function detail(scheduling, done) {
+export function detail(scheduling, context, done) {
   const { scheduling_id: id, project, priority, occurrences, bookings, hold_expires_at: expiry } = scheduling;
   const live = scheduling.phase !== "ended";
   const total = seconds(scheduling.end) - seconds(scheduling.start);
-  const facts = { Length: total < Infinity ? length(total) : "Open", Project: project, Priority: priority ?? 0, Id: h("code", id) };
+  const facts = {
+    Length: total < Infinity ? length(total) : "Open",
+    Project: project,
+    Priority: priority ?? 0,
+    Id: h("code", id),
+  };
   const occurrence = (each) => [
     periodOf(each),
     stateBadge(each),
     each.state === "confirmed" &&
-      button("Cancel", () => cancel(scheduling, done, each), { kind: "small", "aria-label": `Cancel ${periodOf(each)}` }),
+      button("Cancel", () => cancel(scheduling, done, each), {
+        kind: "small",
+        "aria-label": `Cancel ${periodOf(each)}`,
+      }),
   ];
   const waits = scheduling.when_possible && scheduling.state === "preempted";
   return [
     h(
       "header.stack",
-      h("div", h(".titled", h("h2", nameOf(scheduling)), stateBadge(scheduling)), h("p.muted", periodOf(scheduling))),
+      h(
+        "div",
+        h(".titled", h("h2", nameOf(scheduling)), stateBadge(scheduling)),
+        h("p.muted", periodOf(scheduling)),
+      ),
       expiry && notice("warn", `Confirm it by ${clock(seconds(expiry))}, or the hold lapses.`),
-      scheduling.when_possible && scheduling.phase === "upcoming" && h("p", "It moves earlier if capacity frees up."),
+      scheduling.when_possible &&
+        scheduling.phase === "upcoming" &&
+        h("p", "It moves earlier if capacity frees up."),
       waits && h("p", "It will be booked again at the first free time."),
-      h(".actions", live ? actionsFor(scheduling, done) : waits && button("Cancel", () => cancel(scheduling, done), { kind: "risky" })),
+      h(
+        ".actions",
+        live
+          ? actionsFor(scheduling, done)
+          : waits && button("Cancel", () => cancel(scheduling, done), { kind: "risky" }),
+      ),
     ),
-    h("dl.facts", Object.entries(facts).map(([name, value]) => h("div", h("dt", name), h("dd", value)))),
+    h(
+      "dl.facts",
+      Object.entries(facts).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+    ),
     live && section("How to get in", h(".padded", accessList(scheduling))),
+    live && section("Around it", surroundings(scheduling, context)),
     occurrences && section("Occurrences", table(["When", "State", ""], occurrences.map(occurrence))),
     bookings.length > 0 && section("Bookings", stepTable(bookings)),
   ];

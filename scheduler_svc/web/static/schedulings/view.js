@@ -13,7 +13,10 @@ import { detail, stateBadge } from "./detail.js";
 
 const PAGE = 500;
 const PAST_DAYS = 30;
-const TABS = [["", "Current"], ["ended", "Ended"]];
+const TABS = [
+  ["", "Current"],
+  ["ended", "Ended"],
+];
 
 const month = format({ month: "short" });
 const date = format({ day: "numeric" });
@@ -22,15 +25,20 @@ export function schedulingsView({ me, signal }) {
   const shown = { show: "", id: "", q: "", everyone: "", ...parameters() };
   const list = h(".entries", loading("schedulings"));
   const chosen = h("article.card.detail", { tabindex: -1, "aria-label": "Chosen scheduling" });
-  let [most, found, apart] = [PAGE, null, null];
+  let most = PAGE;
+  let found; // the list's page
+  let apart; // the chosen scheduling, if the list lacks it
+  let opened = new AbortController();
 
-  const onProblem = (problem) => problem.status && refill(list, problem.message, (text) => state("They cannot be listed", text));
+  const onProblem = (problem) =>
+    problem.status && refill(list, problem.message, (text) => state("They cannot be listed", text));
   const refresh = poll({ signal, everyMs: 3000, onProblem }, async () => {
     found = await some("v1/schedulings", { from: iso(now() - (shown.show ? PAST_DAYS * DAY : 0)) }, most);
     const { id } = shown;
     const listed = !id || found.items.some((each) => each.scheduling_id === id);
     if (listed) apart = null;
-    else if (apart?.missing !== id) apart = await get(`v1/schedulings/${encodeURIComponent(id)}`).catch(missing(id));
+    else if (apart?.missing !== id)
+      apart = await get(`v1/schedulings/${encodeURIComponent(id)}`).catch(missing(id));
     render();
   });
 
@@ -42,11 +50,21 @@ export function schedulingsView({ me, signal }) {
 
   function render() {
     const words = shown.q.toLowerCase().split(/\s+/);
-    const matches = (each) => words.every((word) => `${each.name} ${each.scheduling_id} ${resourcesOf(each)}`.toLowerCase().includes(word));
+    const matches = (each) =>
+      words.every((word) =>
+        `${each.name} ${each.scheduling_id} ${resourcesOf(each)}`.toLowerCase().includes(word),
+      );
     const items = found.items
-      .filter((each) => (each.phase === "ended") === Boolean(shown.show) && (shown.everyone || each.project === me.project) && matches(each))
+      .filter(
+        (each) =>
+          (each.phase === "ended") === Boolean(shown.show) &&
+          (shown.everyone || each.project === me.project) &&
+          matches(each),
+      )
       .sort((a, b) => a.start.localeCompare(b.start) * (shown.show ? -1 : 1));
-    const one = shown.id ? [...found.items, apart].find((each) => each?.scheduling_id === shown.id) : items[0];
+    const one = shown.id
+      ? [...found.items, apart].find((each) => each?.scheduling_id === shown.id)
+      : items[0];
     const more = () => ((most += PAGE), refresh());
     split.classList.toggle("opened", Boolean(shown.id));
     chosen.hidden = !one && !shown.id;
@@ -56,8 +74,17 @@ export function schedulingsView({ me, signal }) {
     ]);
     refill(chosen, [one], () => [
       button("All schedulings", () => set({ id: "" }), { kind: "back", symbol: "left" }),
-      one ? detail(one, () => (set({ id: one.scheduling_id }), refresh())) : state("No such scheduling", "It may be another project’s. Choose one from the list."),
+      one ? open(one) : state("No such scheduling", "It may be another project’s. Choose one from the list."),
     ]);
+  }
+
+  function open(scheduling) {
+    opened.abort();
+    opened = new AbortController();
+    return detail(scheduling, { me, signal: AbortSignal.any([signal, opened.signal]) }, () => {
+      set({ id: scheduling.scheduling_id });
+      refresh();
+    });
   }
 
   function entry(scheduling, isChosen) {
@@ -73,18 +100,37 @@ export function schedulingsView({ me, signal }) {
       "a.entry",
       { href: link("schedulings", { id }), "data-key": id, "aria-current": isChosen || null, onclick },
       h(".date", { "aria-hidden": true }, h("small", month(start)), h("b", date(start))),
-      h(".about", h(".titled", h("strong", nameOf(scheduling)), stateBadge(scheduling)), h("p", periodOf(scheduling)), h("p.muted", summary(scheduling))),
+      h(
+        ".about",
+        h(".titled", h("strong", nameOf(scheduling)), stateBadge(scheduling)),
+        h("p", periodOf(scheduling)),
+        h("p.muted", summary(scheduling)),
+      ),
     );
   }
 
   const filters = h(
     ".toolbar",
     segments("Show", TABS, shown.show, (show) => (set({ show, id: "" }), refresh())),
-    input({ type: "search", placeholder: "Filter", "aria-label": "Filter", value: shown.q, oninput: ({ target }) => set({ q: target.value }) }),
-    me.role === "admin" && me.authenticated &&
-      checkbox("All projects", { checked: Boolean(shown.everyone), onchange: ({ target }) => set({ everyone: target.checked ? "1" : "" }) }),
+    input({
+      type: "search",
+      placeholder: "Filter",
+      "aria-label": "Filter",
+      value: shown.q,
+      oninput: ({ target }) => set({ q: target.value }),
+    }),
+    me.role === "admin" &&
+      me.authenticated &&
+      checkbox("All projects", {
+        checked: Boolean(shown.everyone),
+        onchange: ({ target }) => set({ everyone: target.checked ? "1" : "" }),
+      }),
   );
-  const split = h(".split", h("section.card.listing", { "aria-label": "Schedulings" }, filters, list), chosen);
+  const split = h(
+    ".split",
+    h("section.card.listing", { "aria-label": "Schedulings" }, filters, list),
+    chosen,
+  );
   chosen.hidden = true;
   return [
     heading(
@@ -97,18 +143,28 @@ export function schedulingsView({ me, signal }) {
   ];
 }
 
-const missing = (id) => (problem) => ([400, 404].includes(problem.status) ? { missing: id } : Promise.reject(problem));
+const missing = (id) => (problem) =>
+  [400, 404].includes(problem.status) ? { missing: id } : Promise.reject(problem);
 
 const resourcesOf = ({ bookings }) => [...new Set(bookings.map((each) => each.resource))].join(", ");
 
 function summary(scheduling) {
   const { bookings, occurrences } = scheduling;
-  const what = occurrences ? count(occurrences.length, "occurrence") : bookings.length === 1 ? amounts(bookings[0].demand) : count(bookings.length, "booking");
+  const what = occurrences
+    ? count(occurrences.length, "occurrence")
+    : bookings.length === 1
+      ? amounts(bookings[0].demand)
+      : count(bookings.length, "booking");
   return bookings.length ? `${resourcesOf(scheduling)} · ${what}` : "Nothing ran";
 }
 
 function nothing({ q, show }) {
   if (q) return state("Nothing matches", "Try other words, or clear the filter.");
-  if (show) return state("Nothing has ended", `Schedulings of the last ${PAST_DAYS} days appear here when they end.`);
-  return state("Nothing is booked", "Find a time that fits, and it appears here.", h("a.button", { href: link("book") }, "Book something"));
+  if (show)
+    return state("Nothing has ended", `Schedulings of the last ${PAST_DAYS} days appear here when they end.`);
+  return state(
+    "Nothing is booked",
+    "Find a time that fits, and it appears here.",
+    h("a.button", { href: link("book") }, "Book something"),
+  );
 }

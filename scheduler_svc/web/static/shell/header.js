@@ -31,12 +31,22 @@ export function showHeader(views, me) {
   const tabs = Object.entries(views)
     .filter(([, view]) => !view.admin || me?.role === "admin")
     .map(([name, view]) =>
-      h("a", { href: link(name), "aria-current": name === viewName() ? "page" : null }, icon(view.icon), view.title),
+      h(
+        "a",
+        { href: link(name), "aria-current": name === viewName() ? "page" : null },
+        icon(view.icon),
+        view.title,
+      ),
     );
   fill(
     document.getElementById("top"),
     button("Skip to the content", () => document.getElementById("view").focus(), { kind: "skip" }),
-    h(".brand", h("img", { src: "static/icon.svg", alt: "" }), h("strong", "Scheduler"), me && h("span", me.peer_id)),
+    h(
+      ".brand",
+      h("img", { src: "static/icon.svg", alt: "" }),
+      h("strong", "Scheduler"),
+      me && h("span", me.peer_id),
+    ),
     h("nav", { "aria-label": "Views" }, tabs),
     h("span.zone", { title: "All times are in this zone" }, icon("globe"), ZONE.replaceAll("_", " ")),
     me && h("span.account", h("strong", me.project), ` ${me.role}`),

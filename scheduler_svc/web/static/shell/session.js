@@ -39,13 +39,20 @@ export async function identify() {
 export function signInView() {
   const pasted = input({ type: "password", required: true, autofocus: true });
   const lasting = checkbox("Stay signed in on this device");
-  const outcome = h("div", { role: "alert" }, ended && notice("warn", "Your token is no longer valid. Sign in with another."));
+  const outcome = h(
+    "div",
+    { role: "alert" },
+    ended && notice("warn", "Your token is no longer valid. Sign in with another."),
+  );
 
   async function onsubmit(event) {
     event.preventDefault();
     const candidate = pasted.value.trim().replace(/^bearer\s+/i, "");
     if (!/^[!-~]+$/.test(candidate) || (await isRefused(candidate)))
-      return fill(outcome, notice("bad", "This peer does not accept that token. Check that you copied all of it."));
+      return fill(
+        outcome,
+        notice("bad", "This peer does not accept that token. Check that you copied all of it."),
+      );
     ended = false;
     setToken(candidate, { lasting: lasting.control.checked });
   }
@@ -58,6 +65,11 @@ export function signInView() {
     lasting,
     outcome,
     h("button.button.primary", { type: "submit" }, "Sign in"),
-    h("p.muted", "No token yet? An admin of this site makes one with ", h("code", "scheduler-svc token create"), "."),
+    h(
+      "p.muted",
+      "No token yet? An admin of this site makes one with ",
+      h("code", "scheduler-svc token create"),
+      ".",
+    ),
   );
 }

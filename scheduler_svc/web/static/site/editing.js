@@ -8,11 +8,18 @@ import { victimTable } from "../base/tables.js";
 import { readLength } from "../base/time.js";
 
 export const idInput = (value) =>
-  input({ value, readonly: Boolean(value), required: true, pattern: "[A-Za-z0-9_\\-]{1,128}", title: "Letters, digits, - and _" });
+  input({
+    value,
+    readonly: Boolean(value),
+    required: true,
+    pattern: "[A-Za-z0-9_\\-]{1,128}",
+    title: "Letters, digits, - and _",
+  });
 
 /** A PUT would replace it without a word. */
 export function requireNew(id, existing) {
-  if (existing.some((each) => each.id === id)) throw new Error(`The id ${id} is taken. Choose another, or edit that one`);
+  if (existing.some((each) => each.id === id))
+    throw new Error(`The id ${id} is taken. Choose another, or edit that one`);
 }
 
 export function optionalLength(text, what) {
@@ -20,7 +27,8 @@ export function optionalLength(text, what) {
   return readLength(text);
 }
 
-export const inTheWay = ({ bookings, message }) => bookings && h(".stack", notice("bad", message), victimTable(bookings));
+export const inTheWay = ({ bookings, message }) =>
+  bookings && h(".stack", notice("bad", message), victimTable(bookings));
 
 export function rowActions(name, path, consequence, edit, done) {
   async function submit() {
@@ -28,7 +36,11 @@ export function rowActions(name, path, consequence, edit, done) {
     toast(`Removed ${name}`);
     done();
   }
-  const remove = () => dialog({ title: `Remove ${name}?`, verb: "Remove", danger: true, submit, explain: inTheWay }, h("p", consequence));
+  const remove = () =>
+    dialog(
+      { title: `Remove ${name}?`, verb: "Remove", danger: true, submit, explain: inTheWay },
+      h("p", consequence),
+    );
   return h(
     ".actions",
     button("Edit", edit, { kind: "small", "aria-label": `Edit ${name}` }),

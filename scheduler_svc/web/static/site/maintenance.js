@@ -9,11 +9,18 @@ import { ZONE, iso, periodOf, readTime, seconds, toInput } from "../base/time.js
 import { idInput, inTheWay, requireNew, rowActions } from "./editing.js";
 
 export function maintenanceTable(site, done) {
-  if (!site.maintenance.length) return state("No maintenance is planned", "Plan some to close an instance for a time.");
+  if (!site.maintenance.length)
+    return state("No maintenance is planned", "Plan some to close an instance for a time.");
   const row = (each) => [
     [h("p", where(each)), h("p.muted", each.reason || each.id)],
     periodOf(each),
-    rowActions(`the maintenance ${each.id}`, `v1/maintenance/${each.id}`, "Its instances can be booked again at once.", () => editMaintenance(site, done, each), done),
+    rowActions(
+      `the maintenance ${each.id}`,
+      `v1/maintenance/${each.id}`,
+      "Its instances can be booked again at once.",
+      () => editMaintenance(site, done, each),
+      done,
+    ),
   ];
   return table(["Closes", "When", ""], site.maintenance.map(row));
 }
@@ -28,7 +35,10 @@ function timeInput(text) {
 
 export function editMaintenance({ resources, maintenance }, done, planned = {}) {
   const id = idInput(planned.id);
-  const resource = select(resources.map((each) => [each.id, each.id]), { value: planned.resource?.split("/").pop(), required: true, onchange: offerInstances });
+  const resource = select(
+    resources.map((each) => [each.id, each.id]),
+    { value: planned.resource?.split("/").pop(), required: true, onchange: offerInstances },
+  );
   const instance = select([]);
   const [start, end] = [planned.start, planned.end].map(timeInput);
   const reason = input({ value: planned.reason });
@@ -56,10 +66,19 @@ export function editMaintenance({ resources, maintenance }, done, planned = {}) 
   offerInstances();
   instance.value = planned.instance ?? "";
   dialog(
-    { title: planned.id ? `Edit the maintenance ${planned.id}` : "Plan maintenance", verb: "Save", submit, explain: inTheWay },
+    {
+      title: planned.id ? `Edit the maintenance ${planned.id}` : "Plan maintenance",
+      verb: "Save",
+      submit,
+      explain: inTheWay,
+    },
     h(".pair", field("Id", id), field("Reason", reason)),
     h(".pair", field("Resource", resource), field("Instance", instance)),
-    h(".pair.wide", field("Start", start, `In ${ZONE}. Empty means now.`), field("End", end, "Empty means until it is removed.")),
+    h(
+      ".pair.wide",
+      field("Start", start, `In ${ZONE}. Empty means now.`),
+      field("End", end, "Empty means until it is removed."),
+    ),
     force,
   );
 }

@@ -15,4 +15,6 @@ export function readPairs(text, what, separator = /[,\n]/) {
 }
 
 export const writeAmounts = (numbers = {}) =>
-  inOrder(Object.keys(numbers)).map((name) => `${name}=${quantity(name, numbers[name])}`).join(", ");
+  inOrder(Object.keys(numbers))
+    .map((name) => `${name}=${quantity(name, numbers[name])}`)
+    .join(", ");

@@ -20,7 +20,11 @@ const health = ({ nomad, last_failure, warnings = [] }) => [
 const environment = (each) => [
   [h("b", each.id), h("p.muted", each.image ?? each.driver)],
   amounts({ cpu: each.cpu, memory: each.memory }),
-  meter(each.idle_runners, each.prewarming_pool_size, `${each.idle_runners} of ${each.prewarming_pool_size} ready`),
+  meter(
+    each.idle_runners,
+    each.prewarming_pool_size,
+    `${each.idle_runners} of ${each.prewarming_pool_size} ready`,
+  ),
   `${each.used_runners} in use, ${each.starting_runners} starting`,
   health(each),
 ];
@@ -34,11 +38,24 @@ const provisioner = ({ id, resource, cores_per_job, memory_per_job, stats }) => 
 ];
 
 export function poolTables({ environments, provisioners }) {
-  if (!environments) return state("Nomad is off", ["Start the service with ", h("code", "--nomad URL"), " to run what is booked."]);
+  if (!environments)
+    return state("Nomad is off", [
+      "Start the service with ",
+      h("code", "--nomad URL"),
+      " to run what is booked.",
+    ]);
   if (!environments.length && !provisioners.length)
-    return state("No pools yet", ["Create one with ", h("code", "PUT /v1/environments/{id}"), " or ", h("code", "PUT /v1/provisioners/{id}"), "."]);
+    return state("No pools yet", [
+      "Create one with ",
+      h("code", "PUT /v1/environments/{id}"),
+      " or ",
+      h("code", "PUT /v1/provisioners/{id}"),
+      ".",
+    ]);
   return [
-    environments.length > 0 && table(["Environment", "Each runner", "Warm pool", "Runners", "Nomad"], environments.map(environment)),
-    provisioners.length > 0 && table(["Provisioner", "Each job", "Target", "Jobs", "Nomad"], provisioners.map(provisioner)),
+    environments.length > 0 &&
+      table(["Environment", "Each runner", "Warm pool", "Runners", "Nomad"], environments.map(environment)),
+    provisioners.length > 0 &&
+      table(["Provisioner", "Each job", "Target", "Jobs", "Nomad"], provisioners.map(provisioner)),
   ];
 }

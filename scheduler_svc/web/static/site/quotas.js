@@ -10,9 +10,13 @@ import { idInput, optionalLength, requireNew, rowActions } from "./editing.js";
 import { readPairs, writeAmounts } from "./pairs.js";
 
 export function quotaTable(site, done) {
-  if (!site.quotas.length) return state("No quotas", "Add one to limit what a project or another peer may book here.");
+  if (!site.quotas.length)
+    return state("No quotas", "Add one to limit what a project or another peer may book here.");
   const row = (quota) => [
-    [h("b", quota.subject === "peers" ? "All other peers" : quota.subject), h("p.muted", `${quota.id}, on ${quota.resource ?? "all resources"}`)],
+    [
+      h("b", quota.subject === "peers" ? "All other peers" : quota.subject),
+      h("p.muted", `${quota.id}, on ${quota.resource ?? "all resources"}`),
+    ],
     [
       Object.entries(quota.max_concurrent ?? {}).map(([name, most]) =>
         meter(quota.in_use?.[name] ?? 0, most, `${share(name, quota.in_use?.[name] ?? 0, most)} in use`),
@@ -20,7 +24,13 @@ export function quotaTable(site, done) {
       quota.max_duration_s != null && h("p", `At most ${length(quota.max_duration_s)} long`),
       quota.max_priority != null && h("p", `Priority up to ${quota.max_priority}`),
     ],
-    rowActions(`the quota ${quota.id}`, `v1/quotas/${quota.id}`, "Its limits end at once.", () => editQuota(site, done, quota), done),
+    rowActions(
+      `the quota ${quota.id}`,
+      `v1/quotas/${quota.id}`,
+      "Its limits end at once.",
+      () => editQuota(site, done, quota),
+      done,
+    ),
   ];
   return table(["Applies to", "Limits", ""], site.quotas.map(row));
 }
@@ -32,7 +42,10 @@ export function editQuota({ resources, quotas }, done, quota = {}) {
   const names = new Set([...resources.map((each) => each.id), ...(limited ? [limited] : [])]);
   const resource = select([["", "All"], ...[...names].map((name) => [name, name])], { value: limited });
   const concurrent = input({ value: writeAmounts(quota.max_concurrent), placeholder: "gpu=8, memory=512Gi" });
-  const duration = input({ value: quota.max_duration_s ? length(quota.max_duration_s, 4) : "", placeholder: "7d" });
+  const duration = input({
+    value: quota.max_duration_s ? length(quota.max_duration_s, 4) : "",
+    placeholder: "7d",
+  });
   const priority = input({ type: "number", min: 0, max: 100, value: quota.max_priority });
 
   async function submit() {

@@ -10,15 +10,28 @@ import { idInput, inTheWay, optionalLength, requireNew, rowActions } from "./edi
 import { readPairs, writeAmounts } from "./pairs.js";
 
 const LISTED = 6;
-const KINDS = [["compute", "Compute"], ["storage", "Storage"]];
-const PLACEMENTS = [["basic", "Basic"], ["static", "Static"], ["dynamic", "Dynamic"]];
+const KINDS = [
+  ["compute", "Compute"],
+  ["storage", "Storage"],
+];
+const PLACEMENTS = [
+  ["basic", "Basic"],
+  ["static", "Static"],
+  ["dynamic", "Dynamic"],
+];
 
 export function resourceTable({ resources }, done) {
-  if (!resources.length) return state("No resources yet", "Add the compute or storage that this site offers.");
+  if (!resources.length)
+    return state("No resources yet", "Add the compute or storage that this site offers.");
   const row = ({ id, kind, placement, buffer_s, instances }) => [
-    [h("b", id), h("p.muted", `${kind}, ${placement} placement${buffer_s ? `, ${length(buffer_s)} buffer` : ""}`)],
     [
-      instances.slice(0, LISTED).map((each) => h("p.instance", h("b", each.id), h("span.muted", amounts(each.capacity)))),
+      h("b", id),
+      h("p.muted", `${kind}, ${placement} placement${buffer_s ? `, ${length(buffer_s)} buffer` : ""}`),
+    ],
+    [
+      instances
+        .slice(0, LISTED)
+        .map((each) => h("p.instance", h("b", each.id), h("span.muted", amounts(each.capacity)))),
       instances.length > LISTED && h("p.muted", `and ${instances.length - LISTED} more`),
     ],
     rowActions(
@@ -52,19 +65,36 @@ export function editResource({ resources }, done, resource = { instances: [{}] }
   }
 
   dialog(
-    { title: resource.id ? `Edit the resource ${resource.id}` : "Add a resource", verb: "Save", submit, explain: inTheWay },
+    {
+      title: resource.id ? `Edit the resource ${resource.id}` : "Add a resource",
+      verb: "Save",
+      submit,
+      explain: inTheWay,
+    },
     h(".pair", field("Id", id), field("Kind", kind)),
     h(".pair", field("Placement", placement), field("Buffer after a booking", buffer)),
     instances,
-    button("Add an instance", () => instances.appendChild(instanceFields({})).querySelector("input").focus(), { symbol: "plus" }),
+    button(
+      "Add an instance",
+      () => instances.appendChild(instanceFields({})).querySelector("input").focus(),
+      { symbol: "plus" },
+    ),
   );
 }
 
 function instanceFields(instance) {
   const id = Object.assign(idInput(instance.id), { readOnly: false });
-  const capacity = input({ value: writeAmounts(instance.capacity), required: true, placeholder: "cpu=64, memory=256Gi, gpu=8" });
+  const capacity = input({
+    value: writeAmounts(instance.capacity),
+    required: true,
+    placeholder: "cpu=64, memory=256Gi, gpu=8",
+  });
   const lines = Object.entries(instance.access ?? {}).map((pair) => pair.join("="));
-  const access = h("textarea", { rows: Math.max(1, lines.length), value: lines.join("\n"), placeholder: "ssh=login.example.org" });
+  const access = h("textarea", {
+    rows: Math.max(1, lines.length),
+    value: lines.join("\n"),
+    placeholder: "ssh=login.example.org",
+  });
   const written = access.value;
   const element = h(
     ".instance-fields",
@@ -77,7 +107,8 @@ function instanceFields(instance) {
     ...instance,
     id: id.value,
     capacity: readPairs(capacity.value, `Capacity of ${id.value}`),
-    access: access.value === written ? instance.access : readPairs(access.value, `Access of ${id.value}`, "\n"),
+    access:
+      access.value === written ? instance.access : readPairs(access.value, `Access of ${id.value}`, "\n"),
   });
   return Object.assign(element, { read });
 }

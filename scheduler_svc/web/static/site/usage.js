@@ -9,7 +9,11 @@ import { poll } from "../base/poll.js";
 import { day, format, iso, midnight, now } from "../base/time.js";
 import { dimensionSelect } from "../chart/filters.js";
 
-const GROUPS = [["resource", "Resource"], ["project", "Project"], ["peer", "Peer"]];
+const GROUPS = [
+  ["resource", "Resource"],
+  ["project", "Project"],
+  ["peer", "Peer"],
+];
 // The first column's distance from today, and the days in a column.
 const PERIODS = new Map([
   ["around", { name: "Last week and next", first: -6, days: 1, columns: 14 }],
@@ -37,36 +41,60 @@ export function usagePanel(signal) {
   }
 
   const query = (from, to) => ({ from: iso(from), to: iso(to), group_by: shown.by });
-  const onProblem = (problem) => problem.status && refill(body, problem.message, (text) => state("No report", text));
+  const onProblem = (problem) =>
+    problem.status && refill(body, problem.message, (text) => state("No report", text));
   const refresh = poll({ signal, everyMs: 60_000, onProblem }, async () => {
     const times = edges();
-    const reports = await Promise.all(times.slice(1).map((end, index) => get("v1/reports/usage", query(times[index], end))));
-    const columns = reports.map(({ items }, index) => ({ start: times[index], end: times[index + 1], items }));
+    const reports = await Promise.all(
+      times.slice(1).map((end, index) => get("v1/reports/usage", query(times[index], end))),
+    );
+    const columns = reports.map(({ items }, index) => ({
+      start: times[index],
+      end: times[index + 1],
+      items,
+    }));
+    while (columns.length > 7 && !columns[0].items.length) columns.shift(); // before the site offered anything
     dimension.offer(inOrder(columns.flatMap(({ items }) => items.map((row) => row.dimension))));
     refill(body, [columns, dimension.value], () => chart(columns, dimension.value));
   });
 
   const set = (changes) => (Object.assign(shown, changes), remember(changes), refresh());
   const periods = [...PERIODS].map(([key, { name }]) => [key, name]);
-  const csv = () => download(withQuery("v1/reports/usage", { ...query(edges()[0], edges().at(-1)), format: "csv" }), "usage.csv");
+  const csv = () =>
+    download(
+      withQuery("v1/reports/usage", { ...query(edges()[0], edges().at(-1)), format: "csv" }),
+      "usage.csv",
+    );
   const controls = [
     segments("Group by", GROUPS, shown.by, (by) => set({ by })),
     dimension,
-    select(periods, { "aria-label": "Period", value: shown.period, onchange: ({ target }) => set({ period: target.value }) }),
+    select(periods, {
+      "aria-label": "Period",
+      value: shown.period,
+      onchange: ({ target }) => set({ period: target.value }),
+    }),
     button("CSV", csv, { symbol: "download" }),
   ];
   return panel("Usage", controls, body);
 }
 
 function chart(columns, wanted) {
-  const groups = Map.groupBy(columns.flatMap(({ items }) => items), (row) => row.group);
+  const groups = Map.groupBy(
+    columns.flatMap(({ items }) => items),
+    (row) => row.group,
+  );
   const series = [...groups].flatMap(([group, rows]) => {
     const dimensions = inOrder(rows.map((row) => row.dimension));
     const dimension = wanted ? dimensions.find((name) => name === wanted) : dimensions[0];
-    const cells = columns.map(({ items }) => items.find((row) => row.group === group && row.dimension === dimension));
-    return dimension ? [{ group, dimension, cells, used: sum(cells, "booked_hours") / sum(cells, "available_hours") || 0 }] : [];
+    const cells = columns.map(({ items }) =>
+      items.find((row) => row.group === group && row.dimension === dimension),
+    );
+    return dimension
+      ? [{ group, dimension, cells, used: sum(cells, "booked_hours") / sum(cells, "available_hours") || 0 }]
+      : [];
   });
-  if (!series.length) return state("Nothing to report", "Use appears here once this site has resources and bookings.");
+  if (!series.length)
+    return state("Nothing to report", "Use appears here once this site has resources and bookings.");
   const isToday = ({ start, end }) => start <= now() && now() < end;
 
   function bar(cell, index) {
@@ -74,25 +102,46 @@ function chart(columns, wanted) {
     const text = cell?.utilisation == null ? "nothing booked" : `${whole(cell.utilisation)} booked`;
     const style = { "--filled": percent(Math.min(1, cell?.utilisation ?? 0)) };
     const label = `${day(start)}: ${text}`;
-    return h(`.bar.${start > now() ? "ahead" : ""}`, { style, role: "img", title: label, "aria-label": label }, h("i", cell?.utilisation > 0 && h("small", whole(cell.utilisation))));
+    return h(
+      `.bar.${start > now() ? "ahead" : ""}.${cell?.utilisation > 0.7 ? "tall" : ""}`,
+      { style, role: "img", title: label, "aria-label": label },
+      h("i", cell?.utilisation > 0 && h("small", whole(cell.utilisation))),
+    );
   }
 
   const row = ({ group, dimension, cells, used }) => [
-    h(".about", h("b", group), h("p", h("strong", whole(used)), ` of ${dimensionName(dimension)}`), h("small", `${amount(dimension, Math.round(sum(cells, "booked_hours")))}-hours`)),
+    h(
+      ".about",
+      h("b", group),
+      h("p", h("strong", whole(used)), ` of ${dimensionName(dimension)}`),
+      h("small", `${amount(dimension, Math.round(sum(cells, "booked_hours")))}-hours`),
+    ),
     h(".bars", cells.map(bar)),
   ];
   return [
     h(
       ".usage",
-      series.sort((a, b) => b.used - a.used).slice(0, MOST_ROWS).map(row),
+      series
+        .sort((a, b) => b.used - a.used)
+        .slice(0, MOST_ROWS)
+        .map(row),
       h("span"),
-      h(".bars.dates", { "aria-hidden": true }, columns.map((each) => (isToday(each) ? h("b", "Now") : h("span", date(each.start))))),
+      h(
+        ".bars.dates",
+        { "aria-hidden": true },
+        columns.map((each) => (isToday(each) ? h("b", "Now") : h("span", date(each.start)))),
+      ),
     ),
     h(
       ".legend",
       h("span", h("i.swatch.own"), "Booked"),
       h("span", h("i.swatch.ahead"), "Booked ahead"),
-      h("span.hint", series.length > MOST_ROWS ? `The ${MOST_ROWS} largest of ${series.length}. The CSV has all.` : "As a share of the capacity, less maintenance"),
+      h(
+        "span.hint",
+        series.length > MOST_ROWS
+          ? `The ${MOST_ROWS} largest of ${series.length}. The CSV has all.`
+          : "As a share of the capacity, less maintenance",
+      ),
     ),
   ];
 }

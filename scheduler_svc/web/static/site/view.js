@@ -14,17 +14,35 @@ import { editResource, resourceTable } from "./resources.js";
 import { usagePanel } from "./usage.js";
 
 export function siteView({ me, signal }) {
-  const [peers, resources, maintenance, quotas, pools] = ["peers", "resources", "maintenance", "quotas", "pools"].map((what) => h("div", loading(what)));
+  const [peers, resources, maintenance, quotas, pools] = [
+    "peers",
+    "resources",
+    "maintenance",
+    "quotas",
+    "pools",
+  ].map((what) => h("div", loading(what)));
   const trouble = h("div");
+  const homeFirst = (a, b) => (b.peer_id === me.peer_id) - (a.peer_id === me.peer_id);
   let site;
 
-  const onProblem = (problem) => problem.status && refill(trouble, problem.message, (text) => notice("bad", text));
+  const onProblem = (problem) =>
+    problem.status && refill(trouble, problem.message, (text) => notice("bad", text));
   const refresh = poll({ signal, everyMs: 2000, onProblem }, async () => {
-    const lists = ["peers", "resources", "maintenance", "quotas", ...(me.nomad ? ["environments", "provisioners"] : [])];
-    const found = Object.fromEntries(await Promise.all(lists.map(async (name) => [name, await all(`v1/${name}`)])));
+    const lists = [
+      "peers",
+      "resources",
+      "maintenance",
+      "quotas",
+      ...(me.nomad ? ["environments", "provisioners"] : []),
+    ];
+    const found = Object.fromEntries(
+      await Promise.all(lists.map(async (name) => [name, await all(`v1/${name}`)])),
+    );
     site = { ...found, resources: found.resources.filter((each) => each.peer_id === me.peer_id) };
     refill(trouble, null, () => null);
-    refill(peers, [found.peers, found.resources], () => found.peers.map((peer) => peerCard(peer, found.resources, me)));
+    refill(peers, [found.peers, found.resources], () =>
+      found.peers.toSorted(homeFirst).map((peer) => peerCard(peer, found.resources, me)),
+    );
     refill(resources, site.resources, () => resourceTable(site, refresh));
     refill(maintenance, [site.maintenance, site.resources], () => maintenanceTable(site, refresh));
     refill(quotas, [site.quotas, site.resources], () => quotaTable(site, refresh));
@@ -41,7 +59,11 @@ export function siteView({ me, signal }) {
       h("section", { "aria-label": "Peers" }, peers),
       usagePanel(signal),
       panel("Resources", add("Add a resource", editResource), resources),
-      h(".columns", panel("Maintenance", add("Plan maintenance", editMaintenance), maintenance), panel("Quotas", add("Add a quota", editQuota), quotas)),
+      h(
+        ".columns",
+        panel("Maintenance", add("Plan maintenance", editMaintenance), maintenance),
+        panel("Quotas", add("Add a quota", editQuota), quotas),
+      ),
       panel("Nomad pools", null, pools),
     ),
   ];
@@ -55,6 +77,11 @@ function peerCard(peer, resources, me) {
     `.card.peer-card.${peer.fresh ? "" : "stale"}`,
     h(".titled", h("h2", peer.peer_id), home ? badge("This site") : freshness(peer)),
     h("p", `${count(offered.length, "resource")}, ${count(instances, "instance")}`),
-    h("p.muted", peer.fresh ? `Update ${peer.seq}${home ? "" : `, heard ${length(peer.age_s, 1)} ago`}` : "Check that it runs, and that both sites reach NATS."),
+    h(
+      "p.muted",
+      peer.fresh
+        ? `Update ${peer.seq}${home ? "" : `, heard ${length(peer.age_s, 1)} ago`}`
+        : "Check that it runs, and that both sites reach NATS.",
+    ),
   );
 }

@@ -1,0 +1,27 @@
+// A scheduling on the timeline of its resources, to judge an extension or a move.
+
+import { h, state } from "../base/dom.js";
+import { DAY, HOUR, seconds } from "../base/time.js";
+import { drawMarks } from "../book/marks.js";
+import { Chart } from "../chart/chart.js";
+import { legend } from "../chart/toolbar.js";
+import { Viewport } from "../chart/viewport.js";
+
+export function surroundings(scheduling, { me, signal }) {
+  const [start, end] = [seconds(scheduling.start), seconds(scheduling.end)];
+  const span = Math.min(30 * DAY, Math.max(6 * HOUR, 2 * (end - start)));
+  const layout = scheduling.bookings.map((each) => ({
+    ...each,
+    start: seconds(each.start),
+    end: seconds(each.end),
+  }));
+  const chart = new Chart({
+    me,
+    signal,
+    viewport: new Viewport(span, start - span / 8),
+    filter: { resources: [...new Set(layout.map((each) => each.resource))].join() },
+    empty: () => state("No lanes to show", "Its peers have not been heard from."),
+    onDraw: ({ width }) => drawMarks(chart, width, { start: 0, layout }),
+  });
+  return h(".chart", chart.element, legend("", { request: "This scheduling" }));
+}

@@ -1,0 +1,166 @@
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from tests.web.stage import DAY, PHONE, WHOLE_DAY, at, book, booked, button, hold, lane, offer, region
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+
+# The colour of a lane's canvas at a share of its width and of its height, from the bottom.
+PIXEL = """(canvas, [x, y]) => {
+    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+    copy.drawImage(canvas, 0, 0);
+    return [...copy.getImageData(x * canvas.width, (1 - y) * canvas.height, 1, 1).data];
+}"""
+
+
+async def test_the_timeline_draws_use_at_its_time_and_height_and_tells_its_kinds_apart(site, visit):
+    pool = offer(site, gpu=8, cpu=64)
+    book(site, pool, "06:00-12:00", gpu=4, cpu=8)
+    hold(site, pool, "13:00-15:00", gpu=2)
+    closed = {"resource": pool, "start": at("18:00"), "end": at("20:00")}
+    site.call("PUT", "/v1/maintenance/drawn", closed, expect=201)
+    page = await visit(site, f"/?{WHOLE_DAY}")
+    canvas = lane(page, pool)
+
+    await expect(canvas).to_have_accessible_name(re.compile("yours 4 GPU, on hold 2 GPU, with maintenance"))
+    await expect(page.get_by_text(re.compile("Times in Asia/(Kolkata|Calcutta)"))).to_be_visible()
+    box = await canvas.bounding_box()
+    for hour, reading in [(9, "Yours4 GPU"), (14, "Your holds2 GPU"), (19, "Maintenance")]:
+        await canvas.hover(position={"x": box["width"] * hour / 24, "y": 10})
+        await expect(page.locator(".tooltip")).to_contain_text(reading)
+    places = [(9.5, 0.3), (9.5, 0.7), (5.5, 0.3), (12.5, 0.3)]
+    assert [(await canvas.evaluate(PIXEL, [hour / 24, y]))[3] for hour, y in places] == [255, 0, 0, 0]
+
+    await page.get_by_label("Dimension").select_option("cpu")
+    await expect(canvas).to_have_accessible_name(re.compile("yours 8 CPU"))
+    await canvas.click(position={"x": box["width"] * 16 / 24, "y": 10})
+    await expect(region(page, "Answer")).to_contain_text(re.compile("Available.*16:00 . 18:00"))
+
+
+async def test_the_timeline_pans_and_zooms_by_keyboard_and_its_address_follows(site, visit):
+    page = await visit(site, f"/?from={at('00:00')}&to={at('10:00')}")
+    plot = page.get_by_role("group", name="Timeline")
+
+    await plot.press("ArrowRight")
+    await expect(page).to_have_url(f"{site.url}/?from={at('01:00')}&to={at('11:00')}")
+    for _ in range(8):
+        await plot.press("+")
+    await expect(button(page, "Hour")).to_have_attribute("aria-pressed", "true")
+    await button(page, "Month").click()
+    await expect(page.locator(".scale")).to_contain_text(f"{DAY:%B %Y}")
+
+
+async def test_extending_moving_and_cancelling(site, visit):
+    pool = offer(site, {"url": "https://notebooks.example"}, gpu=8)
+    mine = book(site, pool, "08:00-09:00", "Mine", gpu=8)
+    book(site, pool, "09:30-11:00", gpu=1)
+    page = await visit(site, f"/schedulings?id={mine}")
+    chosen, dialog = page.get_by_role("article"), page.get_by_role("dialog")
+    await expect(chosen.get_by_role("link", name="Open")).to_have_attribute(
+        "href", "https://notebooks.example"
+    )
+
+    await button(chosen, "Extend").click()
+    await button(dialog, "Extend").click()
+    await button(dialog, re.compile("as far as it fits.*09:30")).click()
+    await expect(chosen).to_contain_text(re.compile("08:00 . 09:30"))
+    visit.excuse("409")
+
+    await button(chosen, "Move").click()
+    await dialog.get_by_label("New start").fill(f"{DAY}T14:00")
+    await button(dialog, "Move").click()
+    await expect(chosen).to_contain_text(re.compile("14:00 . 15:30"))
+    assert booked(site, pool)[1] == ("confirmed", at("14:00"), at("15:30"))
+
+    await button(page, "Subscribe to the calendar").click()
+    assert "SUMMARY:Mine" in site.http.get(await dialog.locator("code").inner_text()).text
+    await page.keyboard.press("Escape")
+    async with page.expect_download() as saving:
+        await button(chosen, "Calendar file").click()
+    assert "SUMMARY:Mine" in (await (await saving.value).path()).read_text()
+
+    await button(chosen, "Cancel").click()
+    await button(dialog, "Cancel it").click()
+    await expect(chosen).to_contain_text("Cancelled")
+    assert len(booked(site, pool)) == 1
+
+
+async def test_an_admin_edits_resources_maintenance_and_quotas(site, visit):
+    pool = offer(site, {"ssh": "kept.example"}, gpu=8, memory="1536Gi", cpu=0.5)
+    name = pool.partition("/")[2]
+    book(site, pool, "00:00-12:00", gpu=8)
+    page = await visit(site, "/site?dimension=gpu")
+    dialog = page.get_by_role("dialog")
+
+    async def save(**fields):
+        for label, text in fields.items():
+            await dialog.get_by_label(label.replace("_", " "), exact=True).fill(text)
+        await button(dialog, "Save").click()
+
+    bars = region(page, "Usage").locator(f".about:has(b:text-is('{pool}')) + .bars")
+    await expect(bars.get_by_role("img", name=": 50% booked")).to_have_count(1)
+
+    await button(page, f"Edit the resource {name}").click()
+    await expect(dialog.get_by_label("Capacity")).to_have_value("gpu=8, cpu=0.5, memory=1536Gi")
+    await save(Capacity="gpu 16")
+    await expect(dialog).to_contain_text("as name=value")
+    await save(Capacity="gpu = 16")
+    await expect(dialog).to_be_hidden()
+    [instance] = site.call("GET", f"/v1/resources/{name}?access=true")["instances"]
+    assert instance == {"id": "node", "capacity": {"gpu": 16}, "access": {"ssh": "kept.example"}}
+
+    await button(page, "Plan maintenance").click()
+    await dialog.get_by_label("Resource").select_option(name)
+    await save(Id="fans", Reason="New fans", Start=f"{DAY}T11:00", End=f"{DAY}T13:00")
+    await expect(dialog.get_by_role("table")).to_contain_text("8 GPU")
+    visit.excuse("409")
+    await save(Start=f"{DAY}T12:00")
+    await expect(region(page, "Maintenance")).to_contain_text(re.compile("New fans.*12:00 . 13:00"))
+
+    await button(page, "Add a quota").click()
+    await save(Id="small", Applies_to="project:students", Most_at_once="gpu=2", Longest_booking="1d 12h")
+    await expect(region(page, "Quotas")).to_contain_text("0 of 2 GPU in use")
+    assert site.call("GET", "/v1/quotas/small")["max_duration_s"] == 36 * 3600
+    await button(page, "Remove the quota small").click()
+    await button(dialog, "Remove").click()
+    await expect(region(page, "Quotas")).to_contain_text("No quotas")
+
+
+async def test_names_with_markup_stay_text_and_every_view_fits_a_phone(site, visit):
+    pool = offer(site, {MARKUP: MARKUP, "url": "javascript:alert(1)"}, gpu=8)
+    step = {"id": MARKUP, "resource": pool, "demand": {"gpu": 1}, "duration_s": 60}
+    site.call("PUT", "/v1/workflows/markup", {"name": MARKUP, "steps": [step]}, expect=201)
+    closed = {"resource": pool, "start": at("20:00"), "reason": MARKUP}
+    site.call("PUT", "/v1/maintenance/markup", closed, expect=201)
+    scheduling_id = book(site, pool, "10:00-12:00", MARKUP, gpu=1)
+    page = await visit(site, "/", viewport=PHONE, color_scheme="dark")
+
+    for path, text in {
+        f"/?{WHOLE_DAY}": "peak 8 of 8 GPU",
+        "/book?workflow=markup": f"{MARKUP}{pool} node",
+        "/schedulings": MARKUP,
+        f"/schedulings?id={scheduling_id}": "javascript:alert(1)",
+        "/site": MARKUP,
+        "/docs?route=check": "when_possible",
+    }.items():
+        await page.goto(site.url + path)
+        await expect(page.get_by_role("main")).to_contain_text(text)
+        assert await page.locator("main img, b:text-is('bold'), [href^=javascript]").count() == 0
+        assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], path
+
+
+async def test_the_api_view_has_every_route(site, visit):
+    routes = sum(map(len, site.call("GET", "/openapi.json")["paths"].values()))
+    page = await visit(site, "/docs")
+    operations = page.locator(".operation")
+
+    await expect(operations).to_have_count(routes + 2)  # and the two streams
+    await operations.evaluate_all("all => all.forEach((each) => (each.open = true))")
+    await expect(page.locator(".explanation")).to_have_count(routes + 2)
+    await page.get_by_label("Filter routes").fill("patch")
+    await expect(operations).to_have_count(1)
+    await expect(operations).to_contain_text("Extend, shorten or move")
