@@ -39,8 +39,21 @@ class Level(Message, frozen=True, array_like=True, omit_defaults=False, gc=False
     own_firm: int | float
 
 
+class NamedBooking(Message, frozen=True, kw_only=True):
+    """A confirmed booking of the caller's project, under its scheduling's name."""
+
+    id: str
+    name: str
+    start: datetime
+    end: datetime | None = None
+    demand: Numbers
+
+
 class Lane(Message, frozen=True, kw_only=True):
-    """One instance. Bucket n begins at `start` + n * `bucket_s`. Finished bookings are not in it."""
+    """One instance. Bucket n begins at `start` + n * `bucket_s`. Finished bookings are not in it.
+
+    `named` is left out where the project has too many bookings to tell apart.
+    """
 
     resource: str
     instance: str
@@ -52,3 +65,4 @@ class Lane(Message, frozen=True, kw_only=True):
     bucket_s: int
     levels: list[Level]
     maintenance: list[Span]
+    named: list[NamedBooking] = []

@@ -1,6 +1,6 @@
 """The timeline. Its cost follows the steps in view, which numpy summarises, and not the bookings."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.ledger.records.record import Record
-from scheduler_svc.ledger.records.scheduling import Scheduling
+from scheduler_svc.ledger.records.scheduling import Placed, Scheduling
+from scheduler_svc.model.booking import booking_id, group_of
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import Span
 from scheduler_svc.model.codec import convert
@@ -18,7 +19,7 @@ from scheduler_svc.model.names import ANY_PEER, ResourceName
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.quantities import to_number, to_numbers
 from scheduler_svc.model.time import FOREVER, to_end, to_time
-from scheduler_svc.model.timeline import Lane, Level, TimelineQuery
+from scheduler_svc.model.timeline import Lane, Level, NamedBooking, TimelineQuery
 from scheduler_svc.planning.fit import Room
 from scheduler_svc.planning.profile import Piece
 from scheduler_svc.planning.skyline import Skyline
@@ -26,6 +27,8 @@ from scheduler_svc.planning.skyline import Skyline
 DAY_S = 86_400
 MAIN_DIMENSIONS = ("gpu", "cpu", "storage", "memory")
 PROJECTS = 32  # whose own use is kept up to date
+MOST_NAMED = 100  # in one lane
+MOST_SEARCHED = 2_000  # for those in view, among a project's bookings on one instance
 
 Edges = NDArray[np.int64]
 
@@ -38,18 +41,56 @@ class _OwnUse:
     def __init__(self, project: str) -> None:
         self.project = project
         self.lines: dict[tuple[str, str, str, bool], Skyline] = {}
+        self.confirmed: dict[tuple[str, str], dict[str, tuple[Scheduling, list[Placed]]]] = {}
+        self.counts: Counter[tuple[str, str]] = Counter()
 
     def follow(self, records: Iterable[tuple[Record | None, int]]) -> None:
         pieces: dict[tuple[str, str, str, bool], list[Piece]] = {}
         for record, sign in records:
             if isinstance(record, Scheduling) and record.project == self.project:
-                for each in record.bookings():
+                bookings = record.bookings()
+                if record.confirmed_at is not None:
+                    self._index(record, bookings, sign)
+                for each in bookings:
                     for dimension, amount in each.demand.items():
                         for firm in {False, record.confirmed_at is not None}:
                             key = each.resource, each.instance, dimension, firm
                             pieces.setdefault(key, []).append((each.start, each.end, sign * amount))
         for key, changes in pieces.items():
             self.lines[key] = self.lines.get(key, _NOTHING).plus(changes)
+
+    def _index(self, record: Scheduling, bookings: list[Placed], sign: int) -> None:
+        for each in bookings:
+            place = each.resource, each.instance
+            records = self.confirmed.setdefault(place, {})
+            self.counts[place] -= sign
+            if sign < 0:
+                records.setdefault(record.id, (record, []))[1].append(each)
+            else:
+                records.pop(record.id, None)
+
+    def named(self, peer_id: str, place: tuple[str, str], edges: Edges) -> list[NamedBooking]:
+        if self.counts[place] > MOST_SEARCHED:
+            return []
+        since, until = int(edges[0]), int(edges[-1])
+        found = [
+            (record, each)
+            for record, bookings in self.confirmed.get(place, {}).values()
+            for each in bookings
+            if each.start < until and since < each.end
+        ]
+        if len(found) > MOST_NAMED:
+            return []
+        return [
+            NamedBooking(
+                id=booking_id(group_of(peer_id, record.id), record.attempt.generation, each.number),
+                name=record.attempt.name,
+                start=to_time(each.start),
+                end=to_end(each.end),
+                demand=to_numbers(each.demand),
+            )
+            for record, each in sorted(found, key=lambda pair: (pair[1].start, pair[0].id))
+        ]
 
 
 class Timeline:
@@ -103,6 +144,7 @@ class Timeline:
                 for start, end in sorted(room.maintenance)
                 if start < edges[-1] and edges[0] < end
             ],
+            named=own.named(self._ledger.peer_id, (resource, instance), edges),
         )
 
     def _own_use(self, project: str) -> _OwnUse:

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler_svc.planning.skyline import Skyline
-from tests.sites import iso, window
+from scheduler_svc.scheduling.timeline import MOST_NAMED
+from tests.sites import iso, step, window
 
 VIEW = {"from": iso("09:00"), "to": iso("15:00"), "buckets": 6}
 
@@ -35,6 +36,33 @@ async def test_a_lane_tells_apart_bookings_holds_maintenance_and_ones_own(lyon, 
     await lyon.cancel(booked)
     assert (await lyon.items("/v1/timeline", **VIEW))[0]["levels"][1] == [1, 2, 2, 0, 0]
     assert (await lyon.items("/v1/timeline", **VIEW, dimension="cpu"))[0]["levels"][1][1] == 0.5
+
+
+async def test_only_ones_own_confirmed_bookings_are_named_and_only_while_they_are_few(lyon, paris):
+    await paris.offer(gpu=1000)
+    await paris.book(gpu=2, during="10:00-12:00")
+    await lyon.items("/v1/timeline")
+
+    async def book(name, steps):
+        each = [step("paris/pool", {"gpu": 1}) | {"id": str(n), "duration_s": 3600} for n in range(steps)]
+        request = {"workflow": {"name": name, "steps": each}, "start": iso("10:00")}
+        held = await lyon.call("POST", "/v1/check", request)
+        await lyon.call("POST", f"/v1/schedulings/{held['scheduling_id']}/confirm")
+        return f"/v1/schedulings/{held['scheduling_id']}"
+
+    async def named():
+        [lane] = await lyon.items("/v1/timeline", **VIEW)
+        return [(each["name"], each["start"]) for each in lane.get("named", [])]
+
+    mine = await book("Mine", 1)
+    await lyon.hold(on="paris/pool", gpu=3, during="11:00-12:00")
+    assert await named() == [("Mine", iso("10:00"))]
+    await lyon.call("PATCH", mine, {"start": iso("13:00")})
+    assert await named() == [("Mine", iso("13:00"))]
+    crowd = await book("Crowd", MOST_NAMED)
+    assert await named() == []
+    await lyon.http.delete(crowd)
+    assert await named() == [("Mine", iso("13:00"))]
 
 
 async def test_lanes_can_be_limited_to_some_resources(lyon, paris):

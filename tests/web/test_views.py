@@ -3,6 +3,9 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from scheduler_svc.model.codec import encode
+from scheduler_svc.model.page import Page
+from scheduler_svc.model.runtime import EnvironmentView, NomadState, ProvisionerStats, ProvisionerView
 from tests.web.stage import DAY, PHONE, WHOLE_DAY, at, book, booked, button, hold, lane, offer, region
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -128,6 +131,34 @@ async def test_an_admin_edits_resources_maintenance_and_quotas(site, visit):
     await button(page, "Remove the quota small").click()
     await button(dialog, "Remove").click()
     await expect(region(page, "Quotas")).to_contain_text("No quotas")
+
+
+async def test_nomads_pools_are_listed(site, visit):
+    sizes = {"cpu": 0.5, "memory": 2**30, "network_access": False, "exposed_ports": []}
+    runners = {"prewarming_pool_size": 4, "idle_runners": 3, "starting_runners": 1, "used_runners": 7}
+    environment = EnvironmentView(id="python", **sizes, **runners, nomad=NomadState.OK)
+    stats = ProvisionerStats(
+        target_cores=8, estimated_cores=6, active_jobs=3, running_jobs=2, nomad=NomadState.NO_LEADER
+    )
+    limits = {"max_cores": 8, "max_jobs": 4, "lead_s": 0, "stop_on_exit": False}
+    provisioner = ProvisionerView(id="workers", cores_per_job=2, memory_per_job=2**30, **limits, stats=stats)
+    page = await visit(site, "/site")
+    await expect(region(page, "Nomad pools")).to_contain_text("Nomad is off")
+
+    for name, reply in {
+        "me": site.call("GET", "/v1/me") | {"nomad": True},
+        "environments?*": Page([environment]),
+        "provisioners?*": Page([provisioner]),
+    }.items():
+        await page.route(f"**/v1/{name}", lambda route, _, reply=reply: route.fulfill(body=encode(reply)))
+    await page.reload()
+
+    await expect(region(page, "Nomad pools").locator("tbody tr")).to_contain_text(
+        [
+            re.compile("python.*3 of 4 ready.*7 in use.*Reachable"),
+            re.compile("6 of 8 CPU.*1 pending.*No leader"),
+        ]
+    )
 
 
 async def test_names_with_markup_stay_text_and_every_view_fits_a_phone(site, visit):

@@ -22,6 +22,9 @@ export const now = () => Date.now() / 1000 + skew;
 /** An absent time is an open end. */
 export const seconds = (text) => (text ? Date.parse(text) / 1000 : Infinity);
 
+/** The same thing, with its `start` and `end` in seconds. */
+export const timed = (each) => ({ ...each, start: seconds(each.start), end: seconds(each.end) });
+
 export const toDate = (time) => new Date(time * 1000);
 
 export const iso = (time) => toDate(Math.floor(time)).toISOString().replace(".000", "");

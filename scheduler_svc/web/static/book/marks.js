@@ -2,14 +2,12 @@
 
 import { amount, amounts, count } from "../base/amounts.js";
 import { fill, h, percent } from "../base/dom.js";
-import { seconds } from "../base/time.js";
+import { timed } from "../base/time.js";
 import { laneKey, within } from "../chart/summary.js";
 
 const STEP_ROWS = 2;
 const MOST_MARKS = 40; // of one kind in one lane
 const LABEL_PX = 190;
-
-const timed = (each) => ({ ...each, start: seconds(each.start), end: seconds(each.end) });
 
 export function drawMarks(chart, width, { start, layout, result }) {
   const { viewport } = chart;
@@ -43,7 +41,7 @@ export function drawMarks(chart, width, { start, layout, result }) {
     };
     fill(
       marks,
-      victims.map((each) => h(".victim", { style: box(each) }, h("b", "Evicted"))),
+      victims.map((each) => h(".victim", { style: box(each) }, h("b", "To evict"))),
       shortages.map(shortage),
       inRows(stepsOf.get(key) ?? []).map((each) => {
         const narrow = (place(each.end) - place(each.start)) * width < each.label.length * 6.5 + 12;

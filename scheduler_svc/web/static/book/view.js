@@ -5,9 +5,10 @@ import { heading, notice, panel } from "../base/controls.js";
 import { fill, h, loading, refill, state } from "../base/dom.js";
 import { poll } from "../base/poll.js";
 import { shortageTable, stepTable, victimTable } from "../base/tables.js";
-import { DAY, length, now, seconds } from "../base/time.js";
+import { DAY, length, now, seconds, timed } from "../base/time.js";
 import { Chart } from "../chart/chart.js";
 import { dimensionSelect, dimensionsOf } from "../chart/filters.js";
+import { laneKey } from "../chart/summary.js";
 import { legend, toolbar } from "../chart/toolbar.js";
 import { Viewport } from "../chart/viewport.js";
 import { accessList } from "../schedulings/access.js";
@@ -71,6 +72,7 @@ function desk({ me, signal, resources, workflows }) {
   });
   const showWindow = addHandle(chart, moveTo);
   let following = !viewport.given; // whether the next answer may pan the view
+  let followedLength; // so that a zoom of the user's lasts until the length changes
   let phase;
 
   function change(changes, { dragged } = {}) {
@@ -94,8 +96,9 @@ function desk({ me, signal, resources, workflows }) {
   function show() {
     const { result, problem, remark, current } = attempt;
     const said = verdictOf(attempt);
-    if (phase !== (phase = attempt.phase)) chart.refresh();
-    if (following && current && result) viewport.reveal(seconds(result.start));
+    if (phase !== attempt.phase) chart.refresh();
+    phase = attempt.phase;
+    if (following && current && result) follow(timed(result));
     following &&= !current;
     form.disabled = phase !== "looking";
     verdict.dataset.tone = said.tone;
@@ -111,6 +114,12 @@ function desk({ me, signal, resources, workflows }) {
     refill(actions, [stage, attempt.connected, offers, problem?.code], () => nextSteps(attempt, moveTo));
     refill(remarks, [remark], () => remark && notice("warn", remark));
     chart.draw();
+  }
+
+  function follow({ start, end }) {
+    viewport.focus = start;
+    if (followedLength !== end - start) viewport.suit((followedLength = end - start));
+    viewport.reveal(start);
   }
 
   function onDraw({ width }) {
@@ -133,8 +142,8 @@ function desk({ me, signal, resources, workflows }) {
 
   /** Planners carry no names, so only one's own bookings have one. */
   function ownerOf(victim) {
-    const name = chart.nameOf(victim);
-    return name ? `Yours: ${name}` : `At ${victim.resource.split("/")[0]}`;
+    const own = chart.rows.get(laneKey(victim))?.lane.named.find(({ id }) => id === victim.id);
+    return own ? `Yours: ${own.name || "Unnamed"}` : `At ${victim.resource.split("/")[0]}`;
   }
 
   // Each step's button appears where the last one was, so a double click must not take two steps.

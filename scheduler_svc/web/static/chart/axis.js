@@ -5,6 +5,7 @@ import { DAY, clock, day, format, midnight, now, toDate } from "../base/time.js"
 
 const STEPS_MIN = [5, 10, 15, 30, 60, 120, 180, 360, 720];
 const LABEL_PX = 56;
+const TEXT_PX = 42; // of a label, and of the clock on the line for now
 const DAY_LABEL_PX = 24;
 
 const month = format({ month: "long", year: "numeric" });
@@ -34,7 +35,9 @@ export function ticksOf(viewport, width) {
 }
 
 export function axisLabels(viewport, width, { major, minor, nameMajor, nameMinor }) {
-  const isUnderNow = (time) => Math.abs(((now() - time) / viewport.span) * width - 20) < 42;
+  const pxTo = (later, time) => ((later - time) / viewport.span) * width;
+  const hasRoom = (time) =>
+    pxTo(viewport.to, time) > TEXT_PX && Math.abs(pxTo(now(), time) - TEXT_PX / 2) > TEXT_PX;
   const place = (time) => Math.min(1, Math.max(0, viewport.place(time)));
   return [
     major.map((time, index) => {
@@ -45,7 +48,7 @@ export function axisLabels(viewport, width, { major, minor, nameMajor, nameMinor
       return h("span.major", { style }, h("b", nameMajor(time)));
     }),
     minor.map((time) =>
-      h("span.minor", { style: { left: percent(place(time)) } }, !isUnderNow(time) && nameMinor(time)),
+      h("span.minor", { style: { left: percent(place(time)) } }, hasRoom(time) && nameMinor(time)),
     ),
   ];
 }

@@ -7,13 +7,12 @@ import { poll } from "../base/poll.js";
 import { ZONE, clock, length, now } from "../base/time.js";
 import { axisLabels, ticksOf } from "./axis.js";
 import { addGestures } from "./gestures.js";
-import { fetchNames } from "./names.js";
 import { Row } from "./row.js";
 import { fetchLanes, laneKey } from "./summary.js";
 import { describe, position } from "./tooltip.js";
 
 const EVERY_MS = 2000;
-const SETTLE_MS = 120;
+const SETTLE_MS = 200;
 const LANES = 100; // at first, and with each "Show more"
 
 export const freshness = ({ fresh, age_s }) =>
@@ -25,7 +24,6 @@ export class Chart {
   rows = new Map();
   #onScreen = new Set();
   #headings = new Map();
-  #names = { byLane: new Map() };
   #most = LANES;
 
   /** `filter` has the timeline's query parameters. `onPick` gets a clicked row and time, and `empty` fills a chart without lanes. */
@@ -131,31 +129,8 @@ export class Chart {
         h("h2", peer.peer_id),
         peer.peer_id === this.me.peer_id ? badge("This site") : freshness(peer),
       ]);
-    this.#update(lanes);
-    if (await this.#rename(lanes)) this.#update(lanes);
-  }
-
-  /** The name of a booking, if it is one's own. */
-  nameOf(booking) {
-    return this.#names.byLane?.get(laneKey(booking))?.find(({ id }) => id === booking.id)?.name;
-  }
-
-  #update(lanes) {
-    for (const lane of lanes)
-      this.rows.get(laneKey(lane)).update(lane, this.#names.byLane?.get(laneKey(lane)));
-    for (const row of this.rows.values()) row.describe(this.viewport);
+    for (const lane of lanes) this.rows.get(laneKey(lane)).update(lane, this.viewport);
     this.draw();
-  }
-
-  /** Names are fetched again only when one's own use has changed, and no more once they are too many. */
-  async #rename(lanes) {
-    const own = JSON.stringify(
-      lanes.map(({ runs }) => runs.filter((run) => run.ownFirm).map((run) => [run.start, run.ownFirm])),
-    );
-    if (!this.#names.byLane || own === this.#names.own) return false;
-    const { runs } = lanes[0];
-    this.#names = { own, byLane: await fetchNames(this.me.project, runs[0].start, runs.at(-1).end) };
-    return true;
   }
 
   #arrange(lanes, more) {

@@ -9,11 +9,14 @@ const TEXT_PX = 12;
 
 export function paint(canvas, { width, height }, lane, named, viewport, ticks) {
   const ratio = devicePixelRatio;
-  Object.assign(canvas, { width: Math.round(width * ratio), height: Math.round(height * ratio) });
+  const pixels = { width: Math.round(width * ratio), height: Math.round(height * ratio) };
+  if (canvas.width !== pixels.width || canvas.height !== pixels.height) Object.assign(canvas, pixels);
   const pen = canvas.getContext("2d");
+  pen.reset();
   pen.scale(ratio, ratio);
   const ink = palette();
-  const x = (time) => Math.round(Math.min(width + 2, Math.max(-2, viewport.place(time) * width)));
+  const x = (time) =>
+    Math.round(Math.min(width + 4, Math.max(-4, viewport.place(time) * width)) * ratio) / ratio;
   const y = (amount) =>
     height -
     (amount > 0 ? Math.max(LEAST_PX, Math.round((amount / lane.total) * (height - HEADROOM_PX))) : 0);
@@ -35,32 +38,28 @@ function paintGrid({ pen, ink, x, height }, { major, minor }) {
 }
 
 /** Where one's own bookings have names, their blocks cover a paler summary. */
-function paintUse({ pen, ink, x, y, height }, runs, named) {
-  if (!runs.length) return;
-  const outline = (level) => {
-    const path = new Path2D();
-    path.moveTo(x(runs[0].start), height + 1);
-    for (const run of runs) {
-      const top = run[level] ? y(run[level]) : height + 1;
-      path.lineTo(x(run.start), top);
-      path.lineTo(x(run.end), top);
-    }
-    path.lineTo(x(runs.at(-1).end), height + 1);
-    return path;
-  };
-  const layers = {
-    taken: ink.othersHold,
-    others: ink.others,
-    own: ink.ownHold,
-    ownFirm: named ? ink["own-soft"] : ink.own,
-  };
-  for (const [level, style] of Object.entries(layers)) {
+function paintUse({ pen, ink, x, y }, runs, named) {
+  const layers = [
+    ["others", "taken", ink.othersHold, ink.hold],
+    ["own", "others", ink.others, ink["others-edge"]],
+    ["ownFirm", "own", ink.ownHold, ink.own],
+    [null, "ownFirm", named ? ink["own-soft"] : ink.own, null],
+  ];
+  // Plain rectangles, since one jagged path costs many times more to fill.
+  for (const [below, level, style, edge] of layers) {
+    const boxes = runs
+      .filter((run) => run[level] > (run[below] ?? 0))
+      .map((run) => [
+        x(run.start),
+        y(run[level]),
+        x(run.end) - x(run.start),
+        y(run[below] ?? 0) - y(run[level]),
+      ]);
     pen.fillStyle = style;
-    pen.fill(outline(level));
-  }
-  for (const run of runs.filter((each) => each.taken > each.ownFirm)) {
-    pen.fillStyle = run.taken > run.others ? ink.hold : run.others > run.own ? ink["others-edge"] : ink.own;
-    pen.fillRect(x(run.start), y(run.taken), x(run.end) - x(run.start), 1.5);
+    for (const box of boxes) pen.fillRect(...box);
+    if (!edge) continue;
+    pen.fillStyle = edge;
+    for (const [left, top, width] of boxes) pen.fillRect(left, top, width, 1);
   }
 }
 
@@ -83,7 +82,8 @@ function paintBooking({ pen, ink, x, y }, name, blocks) {
   pen.fill();
   const [left, top, width, height] = boxes.reduce((widest, box) => (box[2] > widest[2] ? box : widest));
   pen.fillStyle = ink["on-own"];
-  if (height >= TEXT_PX) pen.fillText(shortened(pen, name ?? "", width - 11), left + 7, top + height / 2);
+  if (height >= TEXT_PX)
+    pen.fillText(shortened(pen, name ?? "", width - 11), Math.max(0, left) + 6, top + height / 2);
 }
 
 function paintMaintenance({ pen, ink, x, height }, { start, end }) {

@@ -4,7 +4,7 @@ import { link } from "../base/address.js";
 import { amount, share } from "../base/amounts.js";
 import { h } from "../base/dom.js";
 import { now } from "../base/time.js";
-import { stack } from "./names.js";
+import { stack } from "./stack.js";
 import { paint } from "./paint.js";
 import { at, laneKey, within } from "./summary.js";
 
@@ -23,14 +23,15 @@ export class Row {
     this.element = h(".lane", h(".label", title, this.reading), this.track);
   }
 
-  update(lane, bookings = []) {
+  update(lane, viewport) {
     this.lane = lane;
-    this.named = stack(bookings, lane.dimension);
+    this.named = stack(lane.named, lane.dimension);
     this.element.classList.toggle("stale", !lane.fresh);
+    this.#describe(viewport);
   }
 
   /** The words for what is in view, which a screen reader needs of every row. */
-  describe(viewport) {
+  #describe(viewport) {
     const { dimension, total, runs, closed } = this.lane;
     const inView = within(runs, viewport.from, viewport.to);
     const peak = (of) => Math.max(0, ...inView.map(of));

@@ -1,7 +1,7 @@
 // Fetching and reading the service's summary of each lane.
 
 import { some } from "../base/api.js";
-import { iso, seconds } from "../base/time.js";
+import { iso, timed } from "../base/time.js";
 
 const BUCKET_PX = 2;
 const MARGIN = 0.5; // of the view, on each side, so that a pan has something to show at once
@@ -23,7 +23,7 @@ export async function fetchLanes(viewport, width, filter, most) {
   return { lanes: items.map((lane) => toLane(lane, from, to)), more };
 }
 
-function toLane({ levels, maintenance, ...lane }, from, to) {
+function toLane({ levels, maintenance, named = [], ...lane }, from, to) {
   const runs = levels.map(([bucket, taken, firm, own, ownFirm], index) => ({
     start: from + bucket * lane.bucket_s,
     end: levels[index + 1] ? from + levels[index + 1][0] * lane.bucket_s : to,
@@ -33,8 +33,8 @@ function toLane({ levels, maintenance, ...lane }, from, to) {
     // Stacked on top of one's own: the others' confirmed bookings. The rest up to `taken` is their holds.
     others: Math.min(taken, own + Math.max(0, firm - ownFirm)),
   }));
-  const closed = maintenance.map(({ start, end }) => ({ start: seconds(start), end: seconds(end) }));
-  return { ...lane, total: lane.capacity[lane.dimension], runs, closed };
+  const total = lane.capacity[lane.dimension];
+  return { ...lane, total, runs, closed: maintenance.map(timed), named: named.map(timed) };
 }
 
 export const within = (spans, from, to) => spans.filter(({ start, end }) => start < to && from < end);

@@ -5,6 +5,7 @@ import { DAY, HOUR, iso, now, readTime } from "../base/time.js";
 
 const SHORTEST = HOUR;
 const LONGEST = 31 * DAY;
+const SUITING = [HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 30 * DAY];
 const LEAD = 0.06; // the share of the view that lies before now, at first
 
 const bounded = (span) => Math.round(Math.min(LONGEST, Math.max(SHORTEST, span)));
@@ -60,6 +61,12 @@ export class Viewport extends EventTarget {
 
   showNow() {
     this.show(now() - this.span * LEAD);
+  }
+
+  /** Zoom only if something of this length would be too long or too short to make out. */
+  suit(length) {
+    if (length === Infinity || (length < this.span / 2 && length > this.span / 30)) return;
+    this.zoom(SUITING.find((span) => span >= 4 * length) ?? LONGEST);
   }
 
   reveal(time) {

@@ -48,8 +48,8 @@ function changeEdge(scheduling, done, { edge, verb, steps, hint, otherwise }) {
     return h(
       ".stack",
       notice("bad", "That time is busy, so nothing has changed."),
-      shortageTable(problem.conflicts),
       label && button(`${label} ${moment(offered)}`, take),
+      shortageTable(problem.conflicts),
     );
   }
 

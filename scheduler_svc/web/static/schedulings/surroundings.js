@@ -1,20 +1,16 @@
 // A scheduling on the timeline of its resources, to judge an extension or a move.
 
 import { h, state } from "../base/dom.js";
-import { DAY, HOUR, seconds } from "../base/time.js";
+import { DAY, HOUR, timed } from "../base/time.js";
 import { drawMarks } from "../book/marks.js";
 import { Chart } from "../chart/chart.js";
 import { legend } from "../chart/toolbar.js";
 import { Viewport } from "../chart/viewport.js";
 
 export function surroundings(scheduling, { me, signal }) {
-  const [start, end] = [seconds(scheduling.start), seconds(scheduling.end)];
+  const { start, end } = timed(scheduling);
   const span = Math.min(30 * DAY, Math.max(6 * HOUR, 2 * (end - start)));
-  const layout = scheduling.bookings.map((each) => ({
-    ...each,
-    start: seconds(each.start),
-    end: seconds(each.end),
-  }));
+  const layout = scheduling.bookings.map(timed);
   const chart = new Chart({
     me,
     signal,

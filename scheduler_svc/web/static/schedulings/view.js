@@ -2,12 +2,12 @@
 
 import { link, parameters, remember } from "../base/address.js";
 import { amounts, count } from "../base/amounts.js";
-import { get, some } from "../base/api.js";
+import { all, get, some } from "../base/api.js";
 import { button, checkbox, heading, input, segments } from "../base/controls.js";
 import { h, loading, refill, state } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { poll } from "../base/poll.js";
-import { DAY, format, iso, now, periodOf, seconds } from "../base/time.js";
+import { DAY, MINUTE, format, iso, now, periodOf, seconds } from "../base/time.js";
 import { nameOf, subscribe } from "./actions.js";
 import { detail, stateBadge } from "./detail.js";
 
@@ -33,7 +33,11 @@ export function schedulingsView({ me, signal }) {
   const onProblem = (problem) =>
     problem.status && refill(list, problem.message, (text) => state("They cannot be listed", text));
   const refresh = poll({ signal, everyMs: 3000, onProblem }, async () => {
-    found = await some("v1/schedulings", { from: iso(now() - (shown.show ? PAST_DAYS * DAY : 0)) }, most);
+    // The list can be large, so it is fetched only when the ledger has moved, and once a minute.
+    const { seq } = (await all("v1/peers")).find((peer) => peer.peer_id === me.peer_id) ?? {};
+    const version = [seq, shown.show, most, Math.floor(now() / MINUTE)].join();
+    const from = iso(now() - (shown.show ? PAST_DAYS * DAY : 0));
+    if (found?.version !== version) found = { ...(await some("v1/schedulings", { from }, most)), version };
     const { id } = shown;
     const listed = !id || found.items.some((each) => each.scheduling_id === id);
     if (listed) apart = null;
@@ -83,6 +87,7 @@ export function schedulingsView({ me, signal }) {
     opened = new AbortController();
     return detail(scheduling, { me, signal: AbortSignal.any([signal, opened.signal]) }, () => {
       set({ id: scheduling.scheduling_id });
+      found.version = null;
       refresh();
     });
   }
