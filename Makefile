@@ -19,7 +19,7 @@ demo: install
 
 test: lint
 	$(BIN)/python -m tests.servers
-	$(BIN)/pytest --numprocesses 2 --quiet
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --quiet
 
 lint: .venv/.developed
 	$(BIN)/ruff check .

@@ -118,6 +118,8 @@ async def _connect(settings: Settings, network: LocalNetwork) -> Bus:
             creds=settings.nats_creds,
             ca=settings.nats_ca,
         )
+    if settings.nats_creds or settings.nats_ca:
+        raise Misconfigured("--nats-creds and --nats-ca need --nats")
     return network.connect()
 
 

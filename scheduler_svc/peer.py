@@ -23,6 +23,7 @@ from scheduler_svc.scheduling.checking.pool import Pool
 from scheduler_svc.scheduling.checks import Checks
 from scheduler_svc.scheduling.coordination.coordinator import Coordinator
 from scheduler_svc.scheduling.coordination.messenger import Messenger
+from scheduler_svc.scheduling.coordination.restores import notice_restores
 from scheduler_svc.scheduling.events import Events
 from scheduler_svc.scheduling.holds import Holds
 from scheduler_svc.scheduling.policy import Quotas, Windows
@@ -125,6 +126,8 @@ class Peer:
         await self.ledger.refresh()
         await expire_due(self.ledger)
         await advance_due(self.ledger)
+        if self.lease.held:
+            await notice_restores(self.ledger, self.cache)
         await self._messenger.repeat()
 
     async def _retire(self) -> None:

@@ -43,9 +43,15 @@ class Throttle:
 
     def enter(self, size: int) -> None:
         """Admit a request with a body of this size. `leave` must follow."""
-        if self.requests >= self._settings.max_requests or self._bytes + size > limits.BODIES_BYTES:
+        if self.requests >= self._settings.max_requests:
             raise Unavailable("Too many requests are under way", code="overloaded")
+        self.grow(size)
         self.requests += 1
+
+    def grow(self, size: int) -> None:
+        """Admit more of a body whose size was not known."""
+        if self._bytes + size > limits.BODIES_BYTES:
+            raise Unavailable("Too many large requests are under way", code="overloaded")
         self._bytes += size
 
     def leave(self, size: int) -> None:

@@ -69,7 +69,7 @@ def _route(peer: Peer, path: str, endpoints: Iterable[Endpoint]) -> HTTPRouteHan
 class _Exchange:
     """One request: admit it, decode it, answer it, and leave a trace."""
 
-    __slots__ = ("caller", "endpoint", "headers", "id", "peer", "receive", "scope")
+    __slots__ = ("caller", "endpoint", "headers", "id", "peer", "receive", "scope", "size")
 
     def __init__(self, peer: Peer, endpoint: Endpoint, scope: Any, receive: Any) -> None:
         self.peer = peer
@@ -79,6 +79,7 @@ class _Exchange:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.id: str = scope["path_params"].get("id", "")
         self.caller: Caller | None = None
+        self.size = 0  # of the body, as far as the throttle has admitted it
 
     async def run(self, send: Any) -> None:
         began, given_id = perf_counter(), self.headers.get(b"x-request-id")
@@ -118,15 +119,16 @@ class _Exchange:
             with peer.throttle.stream(caller.project):
                 return await endpoint.handler(Call(peer, caller, path_id, given, key))
 
-        size = self._size() if endpoint.body else 0
-        peer.throttle.enter(size)
+        length = headers.get(b"content-length", b"") if endpoint.body else b""
+        self.size = _require_size(int(length[:20])) if length.isdigit() else 0
+        peer.throttle.enter(self.size)
         try:
             if endpoint.body:
                 given = decode((await self._body()).strip() or b"{}", endpoint.body)
             call = Call(peer, caller, path_id, given, key, accept.decode("latin-1"), self._gone)
             return await endpoint.handler(call)
         finally:
-            peer.throttle.leave(size)
+            peer.throttle.leave(self.size)
 
     async def _admit(self, token_in_url: str) -> Caller:
         gate.require_origin(self.peer, self.headers)
@@ -137,13 +139,6 @@ class _Exchange:
             raise Forbidden("This needs the admin role")
         return caller
 
-    def _size(self) -> int:
-        """A body of unknown length counts as an eighth of the largest."""
-        length = self.headers.get(b"content-length", b"0")
-        if b"transfer-encoding" in self.headers or not length.isdigit():
-            return limits.BODY_BYTES // 8
-        return _require_size(int(length[:20]))
-
     async def _body(self) -> bytes:
         body, more = bytearray(), True
         try:
@@ -153,7 +148,9 @@ class _Exchange:
                     if message["type"] != "http.request":
                         raise Invalid("The caller left before the body was complete")
                     body += message.get("body", b"")
-                    _require_size(len(body))
+                    if len(body) > self.size:
+                        self.peer.throttle.grow(_require_size(len(body)) - self.size)
+                        self.size = len(body)
                     more = message.get("more_body", False)
         except TimeoutError:
             raise Invalid(f"The body did not arrive within {BODY_WITHIN_S} s") from None

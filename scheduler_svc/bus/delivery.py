@@ -9,7 +9,7 @@ import structlog
 from scheduler_svc.bus.interface import Handler, Listener
 from scheduler_svc.model.errors import Invalid, TooLarge
 
-MAX_RUNNING = 1000
+MAX_RUNNING = 5_000  # above the default `max_requests`, so that callers get a refusal and not silence
 CLOSE_WAIT_S = 2.0
 # NATS drops a connection whose control line passes 4 kB, and reads white space as the subject's end.
 MAX_SUBJECT_BYTES = 2048

@@ -17,6 +17,7 @@ from scheduler_svc.model.protocol import SnapshotPage, SnapshotRequest
 from scheduler_svc.planning.planner import Planner
 from scheduler_svc.settings import Settings
 
+PAGES = 10_000
 ROUNDS = 3  # of asking a peer whose planner moves on faster than it arrives
 
 log = structlog.get_logger()
@@ -157,11 +158,14 @@ class PlannerCache:
         request = SnapshotRequest(epoch=known.epoch, seq=known.seq) if known and known.epoch else None
         asked_in = request.epoch if request else ""
         first = page = await self._link.call(peer, "snapshot", request or SnapshotRequest(), SnapshotPage)
-        planner = Planner()
+        planner, cursors = Planner(), set[str]()
         while page.full:
             planner.apply(_read(peer, page))
             if not page.next:
                 break
+            if page.next in cursors or len(cursors) >= PAGES:
+                raise Invalid(f"A snapshot must end within {PAGES} pages, and repeat no cursor")
+            cursors.add(page.next)
             more = SnapshotRequest(cursor=page.next)
             verb = f"snapshot.{page.replica}" if page.replica else "snapshot"
             page = await self._link.call(peer, verb, more, SnapshotPage)

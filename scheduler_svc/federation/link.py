@@ -31,13 +31,15 @@ class Link:
     def admits(self, peer: str) -> bool:
         return peer in self._allowed if self._allowed else bool(is_id(peer))
 
-    async def call(self, peer: str, verb: str, message: object, reply: type[T]) -> T:
+    async def call(self, peer: str, verb: str, message: object, reply: type[T], extra_s: float = 0) -> T:
         """Raises `Unreachable` for anything but a valid reply."""
         subject = f"{PREFIX}.peer.{peer}.{self.peer_id}.{verb}"
         if not self.admits(peer):
             raise Unreachable(f"{peer} is not an allowed peer")
         try:
-            return _read(await self.bus.request(subject, self._write(message), self.timeout_s), reply)
+            return _read(
+                await self.bus.request(subject, self._write(message), self.timeout_s + extra_s), reply
+            )
         except (Invalid, TooLarge) as problem:
             log.warning("a call to a peer failed", subject=subject, cause=problem.detail)
             raise Unreachable(f"{peer} gave no valid answer") from None

@@ -14,7 +14,14 @@ from scheduler_svc.ledger.records.record import Record
 from scheduler_svc.ledger.records.runtime import StoredEnvironment, StoredProvisioner, StoredRunner
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.records.share import Share
-from scheduler_svc.ledger.records.site import Counter, StoredEvent, StoredResource, StoredWorkflow, UsedKey
+from scheduler_svc.ledger.records.site import (
+    Counter,
+    KnownEpoch,
+    StoredEvent,
+    StoredResource,
+    StoredWorkflow,
+    UsedKey,
+)
 from scheduler_svc.ledger.records.token import StoredToken
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.feed import Delta
@@ -75,6 +82,7 @@ class State:
         self.keys = Table(self, "keys", UsedKey)  # by PROJECT/KEY
         self.events = Table(self, "events", StoredEvent)
         self.counters = Table(self, "counters", Counter)
+        self.epochs = Table(self, "epochs", KnownEpoch)  # by peer
         self.tokens = Table(self, "tokens", StoredToken)  # by the hash of their secret
         self.provisioners = Table(self, "provisioners", StoredProvisioner)
         self.environments = Table(self, "environments", StoredEnvironment)

@@ -50,6 +50,9 @@ def read_workflow(workflow: Workflow) -> Graph:
     largest = _largest(steps + storage)
     if len(largest) > limits.RESOURCES:
         raise Invalid(f"`steps` and `storage` name more than {limits.RESOURCES} resources")
+    for resource, most in largest.items():
+        if len(most) > limits.DIMENSIONS:
+            raise Invalid(f"The demands on {resource} name more than {limits.DIMENSIONS} dimensions")
     successors: list[list[int]] = [[] for _ in steps]
     for index, step in enumerate(steps):
         for predecessor in step.links:

@@ -42,13 +42,14 @@ async def test_a_cache_follows_a_booking_by_deltas_alone(lyon, paris):
 
 
 async def test_a_heartbeat_names_the_latest_entry_of_any_replica(federation, lyon, updates):
-    replica = await federation.site("lyon")
+    await federation.work()
+    seq, replica = lyon.peer.ledger.seq, await federation.site("lyon")
     await replica.bus.close()
     await replica.offer(gpu=4)
     await replica.stop()
     await federation.work()
 
-    assert updates[-1] == {"peer_id": "lyon", "epoch": lyon.peer.ledger.epoch, "seq": 1}
+    assert updates[-1] == {"peer_id": "lyon", "epoch": lyon.peer.ledger.epoch, "seq": seq + 1}
 
 
 async def test_updates_and_snapshots_name_no_project_workflow_or_access(federation, lyon, paris, updates):

@@ -95,7 +95,7 @@ async def test_ten_thousand_steps_are_booked(lyon):
 
 async def test_the_longest_workflow_is_booked_on_another_peer_and_outlives_a_restart(federation, lyon):
     steps = limits.STEPS
-    paris = await federation.site("paris", peer_timeout_s=60)  # so that a busy machine does not fail it
+    paris = await federation.site("paris")
     booked = await paris.book(steps=chain(steps), start=START)
     await lyon.restart()
     assert (len(booked.bookings), booked.end) == (steps, at("10:00") + timedelta(seconds=steps))

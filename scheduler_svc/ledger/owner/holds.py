@@ -4,7 +4,7 @@ from msgspec import structs
 
 from scheduler_svc.ledger.owner.quotas import breach
 from scheduler_svc.ledger.owner.shares import expire_drafts, report
-from scheduler_svc.ledger.owner.verdicts import settle, share_of
+from scheduler_svc.ledger.owner.verdicts import SKEW_S, settle, share_of
 from scheduler_svc.ledger.records.share import Share, share_key
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
@@ -14,8 +14,6 @@ from scheduler_svc.model.protocol import Answer, Hold, Outcome, Prepare
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.planning.fit import Need, fits
 from scheduler_svc.planning.instance import grouped
-
-SKEW_S = 3600  # by which a coordinator's clock may be ahead
 
 
 def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") -> Answer:

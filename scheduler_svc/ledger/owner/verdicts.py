@@ -13,6 +13,8 @@ from scheduler_svc.model.protocol import Answer, Cut, Eviction, Outcome, Verdict
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.planning.instance import grouped
 
+SKEW_S = 3600  # by which a coordinator's clock may be ahead
+
 
 def share_of(tx: Transaction, coordinator: str, scheduling_id: str) -> Share:
     found = tx.shares.get(group_of(coordinator, scheduling_id))
@@ -61,15 +63,23 @@ def _confirm(tx: Transaction, share: Share, verdict: Verdict) -> Share:
         kept = [structs.replace(b, state=BookingState.CONFIRMED, expires_at=None, replaces=()) for b in kept]
         announce(tx, share, EventType.MOVED if former else EventType.CONFIRMED, kept)
         announced = announced_after_change(announced, min((b.start for b in former), default=-1), kept)
+    elif not kept and verdict.keep is not None and _is_lost(tx, share, verdict):
+        share = cut_short(tx, share, former, tx.now, EventType.PREEMPTED)
+        lost = Eviction(generation=verdict.keep, at=tx.now)
+        share = to_be_reported(tx, structs.replace(share, evictions=(*share.evictions, lost)))
     elif not kept:
         # A change leaves out an owner whose bookings are over, or are no longer wanted.
         share = cut_short(tx, share, former, max(tx.now, verdict.end), EventType.CANCELLED)
-        accounted_for = share.ran or any(each.generation == verdict.keep for each in share.evictions)
-        if verdict.keep is not None and verdict.end > tx.now and not accounted_for:
-            # Only a store that was restored from before the hold can have lost it.
-            lost = Eviction(generation=verdict.keep, at=tx.now)
-            share = to_be_reported(tx, structs.replace(share, evictions=(*share.evictions, lost)))
     return structs.replace(share, bookings=tuple(kept), announced=announced)
+
+
+def _is_lost(tx: Transaction, share: Share, verdict: Verdict) -> bool:
+    """Whether bookings that should stand are gone, as only a store restored from before their hold can be."""
+    known = {each.generation for each in share.evictions} | {each.generation for each in share.ran}
+    if verdict.end <= tx.now or verdict.keep in known:
+        return False
+    # What the coordinator takes to be over may, by this clock, still have a while to run.
+    return not any(verdict.end <= min(booking.end, tx.now + SKEW_S) for booking in share.booked())
 
 
 def _keep_as_draft(tx: Transaction, share: Share, generation: int | None, expires_at: int) -> Share:

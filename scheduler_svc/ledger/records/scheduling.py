@@ -50,6 +50,11 @@ class Attempt(Message, frozen=True, kw_only=True):
     runners: dict[int, dict[str, str]] = {}  # more access, by booking number
     serials: dict[str, int] = {}  # of the last report from each owner
 
+    @property
+    def extra_s(self) -> int:
+        """The time that an owner may take beyond the usual, for so many bookings."""
+        return len(self.bookings) // 1000
+
     def owners(self) -> list[str]:
         return sorted({peer_of(booking.resource) for booking in self.bookings})
 

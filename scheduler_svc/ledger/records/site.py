@@ -46,3 +46,9 @@ class StoredEvent(Record, frozen=True, kw_only=True):
 
 class Counter(Record, frozen=True, kw_only=True):
     value: int
+
+
+class KnownEpoch(Record, frozen=True, kw_only=True):
+    """The epoch in which a peer was last seen."""
+
+    epoch: str

@@ -89,9 +89,7 @@ class Coordinator:
         answers = {}
         for owner in steps.to_ask(record):
             try:
-                answers[owner] = await self._messenger.ask(
-                    owner, steps.request(record, owner), record.project
-                )
+                answers[owner] = await self._messenger.ask(owner, steps.request(record, owner), record)
             except Unreachable:
                 break
             if answers[owner].outcome is not Outcome.GRANTED:

@@ -48,12 +48,13 @@ class Messenger:
             await self._link.serve(verb, request, self._answer)
         await self._link.serve("report", Report, self._judge)
 
-    async def ask(self, owner: str, request: Hold | Prepare | Verdict, project: str = "") -> Answer:
+    async def ask(self, owner: str, request: Hold | Prepare | Verdict, record: Scheduling) -> Answer:
         """An owner's answer, once the cache shows its effect. Raises `Unreachable`."""
         if owner == self._ledger.peer_id:
-            return await self._ledger.execute(lambda tx: answer(tx, owner, request, project))
+            return await self._ledger.execute(lambda tx: answer(tx, owner, request, record.project))
+        extra_s = max((attempt.extra_s for attempt in (record.current, record.pending) if attempt), default=0)
         try:
-            reply = await self._link.call(owner, VERBS[type(request)], request, Answer)
+            reply = await self._link.call(owner, VERBS[type(request)], request, Answer, extra_s)
         except Unreachable:
             self._cache.doubt(owner)
             raise
@@ -105,7 +106,7 @@ class Messenger:
 
         async def tell_one(owner: str) -> None:
             with contextlib.suppress(Unreachable):
-                if report := (await self.ask(owner, record.verdict(owner))).report:
+                if report := (await self.ask(owner, record.verdict(owner), record)).report:
                     reports[owner] = report
 
         await asyncio.gather(*map(tell_one, owners))

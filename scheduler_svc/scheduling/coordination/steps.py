@@ -194,4 +194,4 @@ def _next_turn(tx: Transaction, record: Scheduling) -> int:
 
 
 def _deadline(tx: Transaction, attempt: Attempt) -> int:
-    return tx.now + DECIDE_WITHIN_S + 2 * len(attempt.owners())
+    return tx.now + DECIDE_WITHIN_S + (2 + attempt.extra_s) * len(attempt.owners())

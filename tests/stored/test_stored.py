@@ -1,0 +1,61 @@
+"""Stores that releases have written must open whole in every later one."""
+
+import base64
+import gzip
+import json
+
+import pytest
+from bson import json_util
+from pymongo import MongoClient
+
+from scheduler_svc.store.interface import FORMAT
+from tests.stored.make import FOLDER, WRITTEN_AT, replies
+
+STORES = sorted(FOLDER.glob("*.json.gz"))
+
+
+def lay_out(stored, folder, mongo_url):
+    if "file" in stored:
+        (folder / "stored.db").write_bytes(base64.b64decode(stored["file"]))
+        return f"sqlite:{folder / 'stored.db'}"
+    with MongoClient(mongo_url) as client:
+        for name, documents in json_util.loads(stored["collections"]).items():
+            if documents:
+                client.get_default_database()[name].insert_many(documents)
+    return mongo_url
+
+
+def has_all_of(now, then):
+    """Replies may have gained fields."""
+    if isinstance(then, dict):
+        return all(key in now and has_all_of(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(has_all_of, now, then))
+    return now == then
+
+
+def test_the_present_format_has_its_stores():
+    assert {f"format-{FORMAT}-{kind}.json.gz" for kind in ("sqlite", "mongodb")} <= {
+        each.name for each in STORES
+    }
+
+
+@pytest.mark.parametrize("path", STORES, ids=lambda path: path.name)
+async def test_a_released_store_opens_whole_and_goes_on(federation, tmp_path, mongo_url, path):
+    stored = json.loads(gzip.decompress(path.read_bytes()))
+    federation.clock.set(WRITTEN_AT)
+    lyon = await federation.site("lyon", store=lay_out(stored, tmp_path, mongo_url))
+    lyon.http.headers["Authorization"] = f"Bearer {stored['token']}"
+
+    assert has_all_of(
+        {name: len(table) for name, table in lyon.peer.ledger.state.tables.items()}, stored["tables"]
+    )
+    for name, reply in (await replies(lyon)).items():
+        assert has_all_of(reply, stored["replies"][name]), name
+
+    repeat = lyon.request(gpu=1, during="16:00-17:00")
+    held = await lyon.call("POST", "/v1/check", repeat, headers={"Idempotency-Key": "k"})
+    assert held["scheduling_id"] in str(stored["replies"]["schedulings"])
+    assert (await lyon.call("POST", f"/v1/schedulings/{held['scheduling_id']}/confirm"))[
+        "state"
+    ] == "confirmed"
