@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self
@@ -148,19 +148,19 @@ class NatsBus:
     async def _dial(self) -> bool:
         client = Client()
         try:
-            async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                await client.connect(
-                    self._servers,
-                    name=self._name,
-                    max_reconnect_attempts=-1,
-                    reconnect_time_wait=RECONNECT_WAIT_S,  # type: ignore[arg-type]
-                    ping_interval=PING_INTERVAL_S,
-                    pending_size=0,  # nothing is kept for after a reconnect
-                    error_cb=self._on_error,
-                    reconnected_cb=self._on_reconnected,
-                    closed_cb=self._on_closed,
-                    **self._security,
-                )
+            connecting = client.connect(
+                self._servers,
+                name=self._name,
+                max_reconnect_attempts=-1,
+                reconnect_time_wait=RECONNECT_WAIT_S,  # type: ignore[arg-type]
+                ping_interval=PING_INTERVAL_S,
+                pending_size=0,  # nothing is kept for after a reconnect
+                error_cb=self._on_error,
+                reconnected_cb=self._on_reconnected,
+                closed_cb=self._on_closed,
+                **self._security,
+            )
+            await _within(CONNECT_TIMEOUT_S, connecting)
             await client.subscribe(self._inbox.subjects, cb=self._inbox.receive)
             self._active = [await client.subscribe(*wanted) for wanted in self._subscriptions]
             self._client = client
@@ -230,6 +230,19 @@ class NatsBus:
         if self._receiving and (self._redialling is None or self._redialling.done()):
             log.warning("NATS closed the connection", error=str(self._client.last_error), name=self._name)
             self._redialling = asyncio.create_task(self._redial())
+
+
+async def _within(seconds: float, work: Coroutine[Any, Any, None]) -> None:
+    """Like `asyncio.timeout`, but it insists: the client misses a cancellation that comes with an error."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.wait([task], timeout=seconds)
+    finally:
+        while task.cancel():
+            await asyncio.wait([task], timeout=0.05)
+    if task.cancelled():
+        raise TimeoutError
+    task.result()
 
 
 async def _hang_up(client: Client) -> None:

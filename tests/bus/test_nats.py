@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import signal
 from contextlib import suppress
 
@@ -121,3 +122,15 @@ async def test_a_bus_moves_to_another_node_of_its_cluster(serving):
         bus = await serving(servers.urls[0])
         servers.nodes[0].kill()
         assert await eventually(lambda: answers(bus)) == b"yes"
+
+
+async def test_connecting_ends_though_the_client_misses_a_cancellation(monkeypatch):
+    async def deaf_once(*_, **__):
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        await asyncio.Future()
+
+    monkeypatch.setattr("nats.aio.client.Client.connect", deaf_once)
+    monkeypatch.setattr("scheduler_svc.bus.nats.CONNECT_TIMEOUT_S", 0.01)
+    with pytest.raises(Misconfigured, match="no answer"):
+        await NatsBus.connect(["nats://127.0.0.1:1"], name="lyon")
