@@ -94,11 +94,12 @@ def test_tasks_become_steps_and_files_become_storage(imported, recorded):
 
 async def test_the_route_gives_what_the_command_prints(imported, recorded, lyon):
     request = {"run": recorded, "compute": "lyon/cpu", "storage": "lyon/scratch"}
+    printed = imported(recorded, "--storage lyon/scratch").json
 
     served = await lyon.http.post("/v1/import/wfformat", json=request)
     refused = await lyon.http.post("/v1/import/wfformat", json=request | {"run": {"steps": []}})
 
-    assert served.json() == imported(recorded, "--storage lyon/scratch").json
+    assert served.json() == printed
     assert (refused.status_code, "not WfFormat 1.5" in refused.json()["detail"]) == (400, True)
 
 

@@ -40,7 +40,7 @@ def add_what_passes_quickly(lyon, paris):
 async def photograph(url):
     async with launched() as browser:
         size = {"width": 1280, "height": 920}
-        page = await browser.new_page(viewport=size, device_scale_factor=2, timezone_id=ZONE)
+        page = await browser.new_page(viewport=size, device_scale_factor=1.75, timezone_id=ZONE)
         await page.goto(url)
         await expect(page.get_by_role("img", name="on hold")).to_have_count(2, timeout=30_000)
         await page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")

@@ -42,7 +42,7 @@ function show() {
       state("This view is for admins", "Sign out, and sign in with a token that has the admin role."),
     );
   else fill(main, view.show(context));
-  main.querySelector("[autofocus]")?.focus();
+  main.querySelector("[data-first]")?.focus();
 }
 
 async function begin() {

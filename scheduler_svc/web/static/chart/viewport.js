@@ -66,7 +66,7 @@ export class Viewport extends EventTarget {
   /** Zoom only if something of this length would be too long or too short to make out. */
   suit(length) {
     if (length === Infinity || (length < this.span / 2 && length > this.span / 30)) return;
-    this.zoom(SUITING.find((span) => span >= 4 * length) ?? LONGEST);
+    this.zoom(SUITING.find((span) => span > 2 * length) ?? LONGEST);
   }
 
   reveal(time) {

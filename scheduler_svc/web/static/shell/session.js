@@ -37,7 +37,7 @@ export async function identify() {
 }
 
 export function signInView() {
-  const pasted = input({ type: "password", required: true, autofocus: true });
+  const pasted = input({ type: "password", required: true, "data-first": true });
   const lasting = checkbox("Stay signed in on this device");
   const outcome = h(
     "div",
@@ -60,7 +60,7 @@ export function signInView() {
   return h(
     "form.card.sign-in.stack",
     { onsubmit },
-    h("div", h("h1", "Sign in"), h("p.muted", "Paste your project’s token to see the timeline and to book.")),
+    h("div", h("h1", "Sign in"), h("p.muted", "Paste your project’s token to continue.")),
     field("Token", pasted),
     lasting,
     outcome,
