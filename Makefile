@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format schemas faults bench constraints
+.PHONY: install demo test lint format schemas faults screenshot bench constraints
 
 install: .venv/.installed
 
@@ -36,6 +36,9 @@ schemas: install
 
 faults: .venv/.developed
 	$(BIN)/python -m tests.faults
+
+screenshot: .venv/.developed
+	$(BIN)/python -m tests.web.screenshot
 
 bench: .venv/.developed
 	$(BIN)/python -m tests.benchmarks
