@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Iterable
-from contextvars import Context
 
 import structlog
 from msgspec import Struct
@@ -31,8 +30,7 @@ class Background:
     def start(self, name: Hashable, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
         """Start it, or join the task that is running under this name."""
         if name not in self._tasks:
-            # In a context of its own, as it outlives the request whose ids the caller's holds.
-            self._tasks[name] = asyncio.create_task(self._run(name, work), context=Context())
+            self._tasks[name] = asyncio.create_task(self._run(name, work))
         return self._tasks[name]
 
     def wake(self, name: Hashable, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:

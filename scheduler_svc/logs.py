@@ -1,23 +1,26 @@
 """Logs: one line for each event on standard error, as JSON unless that is a terminal."""
 
+import json
 import logging
 import sys
 
+import msgspec
 import structlog
 from structlog import processors
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
+
+_encode = msgspec.json.Encoder(enc_hook=repr).encode
 
 
 def configure(level: str, style: str = "auto") -> None:
     """Tracebacks are plain, since those that show local variables would show secrets."""
     as_text = style == "text" or (style == "auto" and sys.stderr.isatty())
-    render: Processor = processors.JSONRenderer()
+    render: Processor = _as_json
     if as_text:
         render = structlog.dev.ConsoleRenderer(
             colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
         )
     enrich: list[Processor] = [
-        structlog.contextvars.merge_contextvars,
         processors.add_log_level,
         processors.TimeStamper("iso", utc=True),
         processors.format_exc_info,
@@ -31,3 +34,10 @@ def configure(level: str, style: str = "auto") -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=enrich))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+
+
+def _as_json(_logger: object, _level: str, line: EventDict) -> str:
+    try:
+        return _encode(line).decode()
+    except UnicodeEncodeError:  # a lone surrogate
+        return json.dumps(line, default=repr)

@@ -16,7 +16,7 @@ async def checkpoint(ledger: Ledger, after_changes: int) -> None:
     The last few stay, so that a replica that is just behind need not load the snapshot.
     """
     live = sum(map(len, ledger.state.tables.values()))
-    if (covered := ledger.unsaved_changes) < max(after_changes, live // 4):
+    if (covered := ledger.unsaved_changes) < max(after_changes, live // 2):
         return
     saved = await snapshot(ledger)
     await ledger.store.save_snapshot(saved)

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from functools import lru_cache
 from hashlib import blake2b
 
 from scheduler_svc.model.codec import Message
@@ -54,6 +55,7 @@ class BookingView(Message, frozen=True, kw_only=True):
     access: dict[str, str] = {}
 
 
+@lru_cache(maxsize=4096)
 def group_of(coordinator: str, scheduling_id: str) -> str:
     """A scheduling's opaque name in planners. No peer can produce the group of another's scheduling."""
     return blake2b(f"{coordinator}/{scheduling_id}".encode(), digest_size=12).hexdigest()

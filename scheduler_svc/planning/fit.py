@@ -85,6 +85,8 @@ class Shortage(Struct, frozen=True):
 
 
 def raised(skylines: dict[str, Skyline], load: Load) -> dict[str, Skyline]:
+    if not load:
+        return skylines
     return {name: line.plus(load[name]) if name in load else line for name, line in skylines.items()}
 
 

@@ -15,6 +15,7 @@ from sortedcontainers import SortedList
 
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.quantities import Amounts
+from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fit import Room, raised
 from scheduler_svc.planning.profile import Load, envelope, excess, footprint, merge, total
 from scheduler_svc.planning.skyline import Skyline
@@ -126,9 +127,10 @@ class InstancePlanner:
     def footprint(self, bookings: Collection[Booking]) -> Load:
         """What these bookings keep from others, if all of them stand."""
         if len(bookings) == 1:
-            lots: Iterable[Collection[Booking]] = [bookings]
-        else:
-            lots = grouped(bookings, lambda booking: (booking.group, booking.occurrence)).values()
+            (only,) = bookings
+            end, demand = min(only.end + self.buffer_s, FOREVER), only.demand or self.capacity
+            return {name: [(only.start, end, n)] for name, n in demand.items() if n and only.start < only.end}
+        lots = grouped(bookings, lambda booking: (booking.group, booking.occurrence)).values()
         return merge(
             [
                 footprint([(b.start, b.end, b.demand or self.capacity) for b in lot], self.buffer_s)

@@ -130,3 +130,15 @@ async def test_a_claimant_cannot_count_on_the_quota_of_a_victim_that_is_moving(l
     await paris.federation.work()
 
     assert (await paris.hold(during="10:00-11:00", preemption=True, **on_a)).status == "over_quota"
+
+
+async def test_forced_maintenance_ends_what_is_left_of_a_booking_by_a_slower_clock(federation, lyon, paris):
+    await lyon.offer(gpu=1, instances="ab")
+    booked = await paris.book(on="lyon/pool", gpu=1, during="08:00-09:00")
+    await federation.at("08:30")
+    lyon.peer.ledger.clock = lambda: federation.clock() - 10
+    await paris.change(booked, end="08:30")
+
+    reply = await lyon.put("/v1/maintenance/m", resource="pool", instance="a", force=True)
+
+    assert (len(reply["preempted"]), await lyon.bookings()) == (1, [])

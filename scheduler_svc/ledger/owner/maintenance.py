@@ -36,7 +36,8 @@ def put_maintenance(tx: Transaction, window_id: str, request: Maintenance) -> tu
     for key, bookings in grouped(
         sorted(obstacles, key=lambda b: (-b.priority, b.start, b.id)), share_key
     ).items():
-        if relocated := relocate(tx, key, window.resource_id):
+        movable = all(booking in tx.shares[key].bookings for booking in bookings)
+        if movable and (relocated := relocate(tx, key, window.resource_id)):
             moved += relocated
         else:
             staying += bookings

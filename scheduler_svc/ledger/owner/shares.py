@@ -83,7 +83,9 @@ def preempt(tx: Transaction, bookings: Sequence[Booking]) -> None:
     """Evict by the operator's word. Other generations go too, or a change in flight would bring them back."""
     for key, lost in grouped(bookings, share_key).items():
         occurrences = {booking.occurrence for booking in lost}
-        evict(tx, [each for each in tx.shares[key].bookings if each.occurrence in occurrences], tx.now)
+        evict(
+            tx, [*lost, *(each for each in tx.shares[key].bookings if each.occurrence in occurrences)], tx.now
+        )
 
 
 def in_the_way(tx: Transaction, detail: str, bookings: list[Booking]) -> Refused:
