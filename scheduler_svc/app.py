@@ -54,7 +54,7 @@ def run(main: Coroutine[Any, Any, T], log_level: str = "info", log_format: str =
     # Records make no cycles, and a full collection pauses for as long as it takes to walk them all.
     gc.set_threshold(20_000, 10, 200)
     # A thread at a heavy check must soon let the event loop have the interpreter.
-    sys.setswitchinterval(0.0002)
+    sys.setswitchinterval(0.0001)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         return runner.run(main)
 

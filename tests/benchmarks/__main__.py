@@ -6,7 +6,7 @@ import sys
 from rich.console import Console
 from rich.table import Table
 
-from tests.benchmarks import booking, checks, earliest_fit, federation, heavy, restart, streams, updates
+from tests.benchmarks import booking, checks, earliest_fit, federation, heavy, plot, restart, streams, updates
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module.run
@@ -29,10 +29,18 @@ def report(figures):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    names = parser.parse_args().names or list(BENCHMARKS)
+    parser.add_argument("--plot", metavar="FILE", help="save cost against size, from checks and updates")
+    given = parser.parse_args()
+    names = given.names or list(BENCHMARKS)
     if unknown := [name for name in names if name not in BENCHMARKS]:
         parser.error(f"no benchmark {unknown[0]!r}: choose from {', '.join(BENCHMARKS)}")
-    return report([figure for name in names for figure in BENCHMARKS[name]()])
+    figures = []
+    for name in names:
+        print(f"Running {name}", file=sys.stderr)
+        figures += BENCHMARKS[name]()
+    if given.plot:
+        plot.save(figures, given.plot)
+    return report(figures)
 
 
 if __name__ == "__main__":

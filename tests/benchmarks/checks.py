@@ -42,7 +42,7 @@ def run(sizes=(1_000, 10_000, 100_000), seconds=1.5, rounds=5, requests=20_000):
     def ratio(above, below):
         return median(each[above] / each[below] for each in rates)
 
-    yield Figure("Bare handler", median(each["bare", 0] for each in rates), "/s")
+    yield Figure("Bare handler", median(each["bare", 0] for each in rates), "/s", curve=("bare", 0))
     for kind, target in TARGETS.items():
         for size in sizes:
             work = f"Check, {kind}, {size:,} {load} bookings"

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from statistics import median
 
+from scheduler_svc import app
 from scheduler_svc.access.authenticator import LOCAL_ADMIN
 from scheduler_svc.bus.local import LocalNetwork
 from scheduler_svc.model.check import CheckRequest
@@ -16,12 +17,11 @@ from scheduler_svc.model.workflow import Step, Workflow
 from scheduler_svc.peer import Peer
 from scheduler_svc.settings import Settings
 from scheduler_svc.store import open_store
-from tests.benchmarks import traffic
 from tests.benchmarks.figure import Figure
 from tests.benchmarks.rig import metric
 from tests.processes import Processes
 
-STEPS = 20  # bookings in a scheduling
+STEPS = 50  # bookings in a scheduling
 AT_ONCE = 250
 DAY_S = 86_400
 WORKFLOW = Workflow(
@@ -43,7 +43,7 @@ def run(live=100_000, rounds=3):
         peers = {}
         for history in (0, 10 * live):
             store = f"sqlite:{folder}/{history}.db"
-            traffic.run(_fill(store, history // STEPS, live // STEPS))
+            app.run(_fill(store, history // STEPS, live // STEPS), "warning")
             peers[history] = processes.serve("bench", store=store)
             assert metric(peers[history], "scheduler_bookings") == live
             peers[history].kill()
@@ -85,7 +85,7 @@ async def _fill(url, finished, live):
             await chores()
     for done in range(0, live, AT_ONCE):
         numbers = range(done, min(done + AT_ONCE, live))
-        await asyncio.gather(*(book(now + 10 * DAY_S + 700 * number) for number in numbers))
+        await asyncio.gather(*(book(now + 10 * DAY_S + 1700 * number) for number in numbers))
         await chores()
     await bus.close()
     await peer.close()

@@ -1,13 +1,39 @@
-from tests.benchmarks import earliest_fit
+"""Tiny runs on generated load. Each benchmark asserts that its answers are right; no time is judged."""
+
+import pytest
+
+from tests.benchmarks import checks, earliest_fit, federation, plot, streams, updates
 from tests.benchmarks.__main__ import report
 from tests.benchmarks.figure import Figure
 
 
-def test_a_tiny_run_agrees_with_its_baseline_and_prints_a_table(capsys, monkeypatch, tmp_path):
+@pytest.fixture(autouse=True)
+def no_traces(monkeypatch, tmp_path):
     monkeypatch.setenv("SCHEDULER_TEST_DATA", str(tmp_path))
+
+
+def test_a_tiny_run_agrees_with_its_baseline_and_prints_a_table(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "140")
     figures = list(earliest_fit.run(sizes=[200], queries=3))
     assert report([*figures, Figure("Too slow", 2, "s", at_most=1)]) == 1
     printed = capsys.readouterr().out
     assert "200 generated bookings, dense: first query" in printed
     assert printed.split()[-6:] == ["s", "at", "most", "1", "s", "missed"]
+
+
+def test_checks_and_updates_make_a_plot(tmp_path):
+    figures = [
+        *checks.run(sizes=(100, 200), seconds=0.05, rounds=1, requests=60),
+        *updates.run(sizes=(100, 200), updates=10, rounds=1),
+    ]
+    assert {figure.curve[0] for figure in figures if figure.curve} == {"bare", *plot.CURVES}
+    plot.save(figures, tmp_path / "cost.png")
+    assert (tmp_path / "cost.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_small_federation_reaches_the_cache():
+    assert [figure.unit for figure in federation.run(most=20)] == ["B", "s"]
+
+
+def test_a_few_streams_hear_of_changes():
+    assert [figure.unit for figure in streams.run(streams=2, updates=10, rounds=1)] == ["x", "ms", "ms"]
