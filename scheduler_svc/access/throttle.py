@@ -13,6 +13,7 @@ from scheduler_svc.settings import Settings
 DEFAULT_RATE = 2_000
 BURST_S = 10  # a project may use this many seconds' worth of its rate at once
 PROJECTS = 10_000  # whose rates are remembered
+STRANGERS = 128  # sockets that have yet to show a token
 
 
 class Throttle:
@@ -24,6 +25,7 @@ class Throttle:
         self._clock = clock
         self._bytes = 0
         self._stream_bytes = 0
+        self._strangers = 0
         self._paid_until: dict[str, float] = {}
 
     def count(self, project: str) -> None:
@@ -67,6 +69,17 @@ class Throttle:
 
     def release(self, size: int) -> None:
         self._stream_bytes -= size
+
+    @contextmanager
+    def stranger(self) -> Iterator[None]:
+        """Counted apart, so that sockets without a token take nothing from callers that have one."""
+        if self._strangers >= STRANGERS:
+            raise Unavailable("Too many streams have yet to show a token", code="overloaded")
+        self._strangers += 1
+        try:
+            yield
+        finally:
+            self._strangers -= 1
 
     @contextmanager
     def stream(self, project: str) -> Iterator[None]:

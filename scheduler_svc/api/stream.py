@@ -18,7 +18,6 @@ from scheduler_svc.peer import Peer
 from scheduler_svc.scheduling.streaming.stream import Stream
 
 TOKEN_WITHIN_S = 10
-STRANGER_BYTES = 512 * 1024  # counted for a socket that has yet to show a token, which bounds their number
 POLICY_VIOLATION, TRY_AGAIN_LATER = 1008, 1013
 
 Socket = WebSocket[Any, Any, Any]
@@ -73,14 +72,12 @@ class _Connection:
         await self._socket.close(TRY_AGAIN_LATER if problem.status in (429, 503) else POLICY_VIOLATION)
 
     async def _first_message(self) -> bytes:
-        self._peer.throttle.enter(STRANGER_BYTES)
         try:
-            async with asyncio.timeout(TOKEN_WITHIN_S):
-                first = await self._receive()
+            with self._peer.throttle.stranger():
+                async with asyncio.timeout(TOKEN_WITHIN_S):
+                    first = await self._receive()
         except TimeoutError:
             raise Unauthorized(f"A stream needs a `token` within {TOKEN_WITHIN_S} s") from None
-        finally:
-            self._peer.throttle.leave(STRANGER_BYTES)
         self._token = _envelope(first).token or ""
         return first
 

@@ -44,9 +44,9 @@ class PlannerCache:
     def fresh(self, peer: str) -> Planner | None:
         """The peer's planner as of now, if it can be relied on."""
         cached = self.peers.get(peer)
-        if not cached or not cached.in_step or self._age(cached) >= self._settings.stale_after_s:
+        if not cached or not cached.in_step or cached.doubted:
             return None
-        return self.planner(peer)
+        return self.planner(peer) if self._age(cached) < self._settings.stale_after_s else None
 
     def planner(self, peer: str) -> Planner:
         """The peer's planner as last heard, less the drafts that have lapsed since."""
@@ -81,9 +81,9 @@ class PlannerCache:
         )
 
     def doubt(self, peer: str) -> None:
-        """It has not answered a call. Until it does, checks need not each wait to find that out."""
+        """It has not answered a call. Until it is heard, checks need not each wait to find that out."""
         if cached := self.peers.get(peer):
-            cached.in_step = False
+            cached.doubted = True
             self._changed(peer)
             self._ask(peer)
 

@@ -15,6 +15,7 @@ class CachedPlanner:
         self.seq = 0
         self.heard_at = 0.0
         self.in_step = False  # false from a gap until the next snapshot
+        self.doubted = False  # from a call that it did not answer until it is heard again
         self._left: list[str] = []
         self._early: dict[tuple[str, int], Delta | None] = {}  # None for a heartbeat
 
@@ -37,7 +38,7 @@ class CachedPlanner:
             self.in_step = False
             if len(self._early) < EARLY_DELTAS and self._early.get((update.epoch, update.seq)) is None:
                 self._early[update.epoch, update.seq] = None if heartbeat else delta
-        self.heard_at = now
+        self.heard_at, self.doubted = now, False
 
     def apply(self, delta: Delta, seq: int) -> None:
         try:
@@ -60,4 +61,4 @@ class CachedPlanner:
         while (delta := early.get((self.epoch, self.seq + 1))) is not None:
             self.apply(delta, self.seq + 1)
         self.in_step = not any(epoch == self.epoch and seq > self.seq for epoch, seq in early)
-        self.heard_at = now
+        self.heard_at, self.doubted = now, False

@@ -89,6 +89,7 @@ class State:
         self.runners = Table(self, "runners", StoredRunner)
         self.allowances: dict[str, Allowance] = {}  # by quota
         self.holds: collections.Counter[str] = collections.Counter()  # open ones, by project
+        self.keys_used: collections.Counter[str] = collections.Counter()  # by project
 
     def write(self, change: Change) -> None:
         raise TypeError("State is changed by commands, through their transaction")
@@ -103,6 +104,8 @@ class State:
                 for record, sign in ((change.old, -1), (change.new, 1)):
                     if isinstance(record, Scheduling) and record.is_hold:
                         self.holds[record.project] += sign
+            elif change.table == "keys":
+                self.keys_used[change.key.partition("/")[0]] += bool(change.new) - bool(change.old)
         if self.allowances or self.quotas:
             self._recount_quotas(changes)
 

@@ -19,3 +19,8 @@ class Caller(Struct, frozen=True):
 
     def sees(self, project: str) -> bool:
         return self.role is Role.ADMIN or project == self.project
+
+    @property
+    def confined_to(self) -> str | None:
+        """The one project that it sees, or None if it sees all."""
+        return None if self.role is Role.ADMIN else self.project

@@ -14,6 +14,8 @@ from scheduler_svc.model.names import Text
 T = TypeVar("T")
 R = TypeVar("R")
 
+Limit = Annotated[int, Meta(ge=1, le=limits.PAGE)]
+
 
 class Page(Struct, Generic[T], frozen=True):
     items: list[T]
@@ -21,7 +23,7 @@ class Page(Struct, Generic[T], frozen=True):
 
 
 class Paging(Input, frozen=True, kw_only=True):
-    limit: Annotated[int, Meta(ge=1, le=limits.PAGE)] = 100
+    limit: Limit = 100
     cursor: Text = ""
 
     def page(self, keyed: Iterable[tuple[str, R]], view: Callable[[R], T]) -> Page[T]:

@@ -6,6 +6,8 @@ from msgspec import field
 
 from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.names import Text
+from scheduler_svc.model.page import Limit
 from scheduler_svc.model.time import Time, to_seconds
 
 DEFAULT_PERIOD_S = 30 * 86_400
@@ -23,12 +25,17 @@ class ReportFormat(StrEnum):
 
 
 class UsageQuery(Input, frozen=True, kw_only=True):
-    """`to` is now unless given, and `from` is 30 days before `to`. `format` outranks the Accept header."""
+    """`to` is now unless given, and `from` is 30 days before `to`. `format` outranks the Accept header.
+
+    Only JSON is paged, and only with `limit`.
+    """
 
     since: Time | None = field(default=None, name="from")
     until: Time | None = field(default=None, name="to")
     group_by: GroupBy = GroupBy.PROJECT
     format: ReportFormat | None = None
+    limit: Limit | None = None
+    cursor: Text = ""
 
     def span(self, now: int) -> tuple[int, int]:
         since, until = to_seconds(self.since, "from"), to_seconds(self.until, "to")

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from scheduler_svc.model.time import FOREVER
-
 
 class Waiter(Struct, frozen=True, gc=False):
     """A `when_possible` scheduling that has not started."""
@@ -20,11 +18,10 @@ class Waiter(Struct, frozen=True, gc=False):
 
 
 class Turn(Struct, frozen=True, gc=False):
-    """Move this waiter to its earliest fit in [since, latest], if that is before the start that it has."""
+    """Move this waiter to its earliest fit from `since`, if that is before the start that it has."""
 
     key: str
     since: int
-    latest: int
 
 
 def turns(waiters: Iterable[Waiter], soonest: int) -> Iterator[Turn]:
@@ -33,4 +30,4 @@ def turns(waiters: Iterable[Waiter], soonest: int) -> Iterator[Turn]:
     A waiter keeps its booking until it has a better one, so going last never makes it later.
     """
     for waiter in sorted(waiters, key=lambda waiter: (waiter.size, waiter.key)):
-        yield Turn(waiter.key, max(soonest, waiter.not_before), FOREVER - 1)
+        yield Turn(waiter.key, max(soonest, waiter.not_before))

@@ -83,7 +83,7 @@ class _Machine:
 
     def move_up(self, now: int) -> None:
         for turn in moveup.turns([queued.waiter for queued in self.queue.values()], now):
-            latest = min(turn.latest, self._planner.bookings[turn.key].start - 1)
+            latest = self._planner.bookings[turn.key].start - 1
             start = earliest(self._pool.room_without(turn.key), self.queue[turn.key].need, turn.since, latest)
             if start != FOREVER:
                 self._book(turn.key, start)

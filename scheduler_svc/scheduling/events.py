@@ -3,6 +3,8 @@
 import asyncio
 from itertools import islice
 
+from msgspec import structs
+
 from scheduler_svc.background import Background
 from scheduler_svc.bus.interface import Bus, Unreachable
 from scheduler_svc.federation.link import PREFIX
@@ -10,7 +12,7 @@ from scheduler_svc.ledger import history
 from scheduler_svc.ledger.events import event_id, last_event
 from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Commit, Ledger
-from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Invalid, Refused
 from scheduler_svc.model.events import CloudEvent, Event, EventQuery
@@ -80,7 +82,9 @@ class Events:
                 time=event.time,
                 data=event,
             )
-            self._bus.publish(f"{PREFIX}.events.{ledger.peer_id}.{event.type}", encode(envelope))
+            if len(data := encode(envelope)) > self._bus.max_payload:  # HTTP has the bookings
+                data = encode(structs.replace(envelope, data=structs.replace(event, bookings=[])))
+            self._bus.publish(f"{PREFIX}.events.{ledger.peer_id}.{event.type}", data)
         try:
             await self._bus.flush()
         except Unreachable:
@@ -93,8 +97,7 @@ class Events:
         live = {key: each.event for key, each in table.items() if key > ids[0]}
         found = {key: event for key, event in live.items() if caller.sees(event.project or "")}
         if len(live) < last - after:
-            project = None if caller.role is Role.ADMIN else caller.project
-            search = Search(kind=table.name, project=project, after=ids[0], limit=limit)
+            search = Search(kind=table.name, project=caller.confined_to, after=ids[0], limit=limit)
             found |= {
                 key: each.event
                 for key, each in await history.search(self._ledger, table, search)

@@ -11,10 +11,11 @@ from scheduler_svc.ledger.state import State, Transaction
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckResult
 from scheduler_svc.model.codec import encode
-from scheduler_svc.model.errors import Invalid, Refused
+from scheduler_svc.model.errors import Invalid, Refused, TooMany
 
 KEPT_S = 24 * 3600
 LONGEST = 255
+MOST = 200_000  # of one project, as each stays in memory
 
 
 class Key(Struct, frozen=True):
@@ -40,8 +41,12 @@ class Key(Struct, frozen=True):
 
     def claim(self, tx: Transaction, scheduling_id: str) -> UsedKey:
         """Log the key, with the scheduling that all repeats of the call will work on."""
+        if used := self.find(tx, tx.now):
+            return used
+        if tx.keys_used[self.name.partition("/")[0]] >= MOST:
+            raise TooMany(f"A project may use {MOST} idempotency keys in 24 hours")
         new = UsedKey(fingerprint=self.fingerprint, scheduling_id=scheduling_id, expires_at=tx.now + KEPT_S)
-        return self.find(tx, tx.now) or tx.keys.put(self.name, new)
+        return tx.keys.put(self.name, new)
 
     def reply(self, state: State, now: int) -> CheckResult | None:
         used = self.find(state, now)

@@ -15,16 +15,19 @@ AT_ONCE = 2_000
 
 
 async def retire_finished(ledger: Ledger) -> None:
-    await _retire_schedulings(ledger)
-    await _retire_shares(ledger)
-    await _retire_maintenance(ledger)
-    keys = ledger.state.keys
-    await history.retire(
-        ledger, keys, dict(islice(ledger.state.due(keys, ledger.now()).items(), AT_ONCE)), []
-    )
+    for retire in (_retire_schedulings, _retire_shares, _retire_maintenance, _retire_keys):
+        while await retire(ledger) >= AT_ONCE:
+            pass
 
 
-async def _retire_schedulings(ledger: Ledger) -> None:
+async def _retire_keys(ledger: Ledger) -> int:
+    table = ledger.state.keys
+    over = dict(islice(ledger.state.due(table, ledger.now()).items(), AT_ONCE))
+    await history.retire(ledger, table, over, [])
+    return len(over)
+
+
+async def _retire_schedulings(ledger: Ledger) -> int:
     table, now = ledger.state.schedulings, ledger.now()
     due = ledger.state.due(table, now).items()
     finished = dict(islice(((key, record) for key, record in due if record.retires_at() <= now), AT_ONCE))
@@ -34,12 +37,13 @@ async def _retire_schedulings(ledger: Ledger) -> None:
         if record.current
     ]
     await history.retire(ledger, table, finished, kept)
+    return len(finished)
 
 
-async def _retire_shares(ledger: Ledger) -> None:
+async def _retire_shares(ledger: Ledger) -> int:
     table, now = ledger.state.shares, ledger.now()
     due = ledger.state.due(table, now).items()
-    over = dict(islice(((key, share) for key, share in due if share.retires_at() <= now), AT_ONCE))
+    over = {key: share for key, share in due if share.retires_at() <= now}
     needed_until = {key: _needed_until(ledger, share) for key, share in over.items()}
 
     def postpone(tx: Transaction, key: str) -> None:
@@ -47,18 +51,19 @@ async def _retire_shares(ledger: Ledger) -> None:
             tx.shares.put(key, structs.replace(share, keep_until=max(share.keep_until, needed_until[key])))
 
     await ledger.execute_each(postpone, [key for key in over if needed_until[key] > now + 2 * PAST_S])
-    finished = {key: share for key, share in over.items() if needed_until[key] <= now}
+    finished = dict(islice(((key, each) for key, each in over.items() if needed_until[key] <= now), AT_ONCE))
     kept = [
         # A scheduling that is booked again makes a new share, so the group alone is no key.
         history.archived(table, f"{key}-{share.turn}", share, span, share.project)
         for key, share in finished.items()
-        if (booked := share.booked())
+        if (booked := share.as_it_ran())
         for span in [(min(each.start for each in booked), max(each.end for each in booked))]
     ]
     await history.retire(ledger, table, finished, kept)
+    return len(finished)
 
 
-async def _retire_maintenance(ledger: Ledger) -> None:
+async def _retire_maintenance(ledger: Ledger) -> int:
     table = ledger.state.maintenance
     over = ledger.state.due(table, ledger.now())
     kept = [
@@ -66,6 +71,7 @@ async def _retire_maintenance(ledger: Ledger) -> None:
         for key, window in over.items()
     ]
     await history.retire(ledger, table, over, kept)
+    return len(over)
 
 
 def _needed_until(ledger: Ledger, share: Share) -> int:

@@ -8,7 +8,7 @@ from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import Transaction
-from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.protocol import Cut, Outcome
@@ -52,8 +52,9 @@ class Schedulings:
             await advance_due(ledger)
         live, found = dict(ledger.state.schedulings.records), {}
         if wanted.state not in (State.HELD, State.CONFIRMING, State.CONFIRMED):
-            project = None if caller.role is Role.ADMIN else caller.project
-            search = Search(kind="schedulings", project=project, state=wanted.state, since=since, until=until)
+            search = Search(
+                kind="schedulings", project=caller.confined_to, state=wanted.state, since=since, until=until
+            )
             search = structs.replace(search, after=wanted.cursor, limit=wanted.limit + 1)
             async for key, record in history.browse(ledger, ledger.state.schedulings, search):
                 if key not in live:

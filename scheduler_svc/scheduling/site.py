@@ -9,7 +9,7 @@ from scheduler_svc.ledger.owner import resources, shares
 from scheduler_svc.ledger.records.share import Share
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, number_of
-from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.feed import PeerView, PlannerView, write_booking, write_resource
 from scheduler_svc.model.page import Page, Paging
@@ -28,7 +28,9 @@ class Site:
     async def put_resource(self, resource_id: str, resource: Resource) -> tuple[ResourceView, bool]:
         """Returns it, and whether it is new."""
         view = view_resource(self._ledger.peer_id, resource_id, to_offer(resource))
-        return view, await self._ledger.execute(lambda tx: resources.put_resource(tx, resource_id, resource))
+        created = await self._ledger.execute(lambda tx: resources.put_resource(tx, resource_id, resource))
+        await self._messenger.report_news()
+        return view, created
 
     async def resource(self, resource_id: str, *, with_access: bool = False) -> ResourceView:
         state = await self._ledger.latest()
@@ -77,15 +79,16 @@ class Site:
             if not caller.sees(share.project):
                 return {}
             return {
-                each.id: (share, each) for each in share.booked() if each.start < until and since < each.end
+                each.id: (share, each)
+                for each in share.as_it_ran()
+                if each.start < until and since < each.end
             }
 
         live = {key: pair for share in ledger.state.shares.values() for key, pair in matching(share).items()}
         finished: dict[str, tuple[Share, Booking]] = {}
         if past:
-            project = None if caller.role is Role.ADMIN else caller.project
             after = period.cursor.partition("-")[0]
-            search = Search(kind="shares", project=project, since=since, until=until, after=after)
+            search = Search(kind="shares", project=caller.confined_to, since=since, until=until, after=after)
             last = ""
             async for _, share in history.browse(ledger, ledger.state.shares, search):
                 if len(finished) > period.limit and share.group != last:
@@ -98,7 +101,7 @@ class Site:
         def command(tx: Transaction) -> None:
             shares.expire_drafts(tx)
             booking = tx.planner.bookings.get(booking_id)
-            if not booking or booking.maintenance:
+            if not booking or booking.maintenance or booking.end <= tx.now:
                 raise NotFound(f"There is no live booking {booking_id} on {tx.peer_id}")
             shares.preempt(tx, [booking])
 

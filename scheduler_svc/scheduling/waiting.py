@@ -10,6 +10,7 @@ from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.ledger.records.scheduling import Placed, Scheduling
 from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.model.scheduling import State
+from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.moveup import Turn, Waiter, turns
 from scheduler_svc.planning.planner import Planner
 from scheduler_svc.scheduling.changes import Changes
@@ -107,7 +108,7 @@ class Waiting:
         record = self._records.get(turn.key)
         if not record or not self._lease.held:
             return
-        latest = turn.latest if record.awaits_rebooking else min(turn.latest, record.attempt.start - 1)
+        latest = (FOREVER if record.awaits_rebooking else record.attempt.start) - 1
         if (since := max(turn.since, self._ledger.now())) <= latest:
             await self._changes.move(
                 record, self._changes.question(record, since, when_possible=True), latest

@@ -57,7 +57,9 @@ class Workflows:
         return paging.page(own, _view)
 
     async def delete(self, caller: Caller, workflow_id: str) -> None:
-        await self._ledger.execute(lambda tx: tx.workflows.delete(_key(tx, caller, workflow_id)))
+        """Only the project's own, or an admin's repeated call would go on to another project's."""
+        confined = Caller(caller.project, Role.USER)
+        await self._ledger.execute(lambda tx: tx.workflows.delete(_key(tx, confined, workflow_id)))
 
     async def peers(self, caller: Caller, workflow_id: str, paging: Paging) -> Page[str]:
         workflow = await self.get(caller, workflow_id)
@@ -90,7 +92,7 @@ class Workflows:
 
 
 def _key(state: State, caller: Caller, workflow_id: str) -> str:
-    """An admin who has no workflow of this id gets another project's."""
+    """An admin who has no workflow of this id may read another project's."""
     if (own := f"{caller.project}/{workflow_id}") in state.workflows:
         return own
     if caller.role is Role.ADMIN and (keys := [k for k in state.workflows if k.endswith(f"/{workflow_id}")]):

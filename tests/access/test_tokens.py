@@ -2,6 +2,7 @@ import json
 
 from scheduler_svc.access import tokens
 from scheduler_svc.api.routes import ENDPOINTS
+from scheduler_svc.model.caller import Role
 from tests.sites import iso, path_of, step
 
 WISH = {"gpu": 1, "during": "10:00-11:00"}
@@ -130,3 +131,15 @@ async def test_only_listed_origins_may_call(federation, act_as):
         assert reply.is_success
         assert reply.headers["Access-Control-Allow-Origin"] == ours["Origin"]
     await site.call("GET", "/v1/peers", headers={"Origin": "https://other.example.org"}, expect=403)
+
+
+async def test_an_admins_repeated_delete_spares_another_projects_workflow(lyon):
+    async def as_(project, role):
+        return {"Authorization": f"Bearer {await tokens.create(lyon.peer.ledger, project, role)}"}
+
+    admin, user = await as_("ops", Role.ADMIN), await as_("climate", Role.USER)
+    for headers in (admin, user):
+        await lyon.call("PUT", "/v1/workflows/w", {"steps": [step("lyon/pool")]}, headers=headers, expect=201)
+    for status in (204, 404):
+        await lyon.call("DELETE", "/v1/workflows/w", headers=admin, expect=status)
+    await lyon.call("GET", "/v1/workflows/w", headers=user)

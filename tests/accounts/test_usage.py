@@ -160,3 +160,12 @@ async def test_a_scheduling_that_is_extended_while_it_runs_counts_once(site, par
     await paris.call("PATCH", path_of(booked), {"end": iso("12:00")})
     await federation.work()
     assert await report(site) == {"peer:paris gpu": (4, 80)}
+
+
+async def test_the_report_comes_in_pages_if_asked(site):
+    await site.offer("more", cpu=1, gpu=1)
+    query = {"group_by": "resource", "to": iso("18:00"), "limit": 2}
+    first = await site.call("GET", REPORT, params=query)
+    rest = await site.call("GET", REPORT, params=query | {"cursor": first["next"]})
+    assert [row["group"] for row in first["items"] + rest["items"]] == ["lyon/more", "lyon/more", "lyon/pool"]
+    assert (len(first["items"]), rest["next"]) == (2, None)

@@ -10,7 +10,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from scheduler_svc import app
-from scheduler_svc.access import tokens
+from scheduler_svc.access import throttle, tokens
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.check import StreamRequest
 from scheduler_svc.model.codec import decode
@@ -178,3 +178,20 @@ async def test_a_stream_needs_a_token_and_ends_with_it(lyon, open_stream):
     assert (await by_header.ask(**WISH))["available"]
     await tokens.revoke(lyon.peer.ledger, secret)
     assert (await by_header.ask(**WISH, hold=True))["status"] == 401
+
+
+async def test_its_own_hold_counts_once_it_is_confirmed(lyon, open_stream):
+    stream = await open_stream()
+    held = await stream.ask(**WISH, hold=True)
+    await lyon.call("POST", f"/v1/schedulings/{held['scheduling_id']}/confirm")
+    assert (await stream.next())["status"] == "busy"
+
+
+async def test_sockets_without_a_token_are_limited_apart_from_other_callers(lyon, open_stream, monkeypatch):
+    monkeypatch.setattr(throttle, "STRANGERS", 1)
+    token = await tokens.create(lyon.peer.ledger, "studio", Role.USER)
+    await open_stream()
+    assert (await (await open_stream()).next())["code"] == "overloaded"
+    assert lyon.peer.throttle.requests == 0
+    known = await open_stream(additional_headers={"Authorization": f"Bearer {token}"})
+    assert (await known.ask(**WISH))["available"]

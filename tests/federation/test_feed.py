@@ -143,3 +143,10 @@ async def test_a_bad_update_is_logged_and_dropped_whole(oslo, bad):
     assert await oslo.cached() == (1, {"b1"})
     await oslo.publish(update(2, booking("next")))
     assert await oslo.cached() == (2, {"b1", "next"})
+
+
+async def test_a_program_that_answers_no_hold_is_believed_again_with_its_next_heartbeat(lyon, oslo):
+    await oslo.publish(full(1, booking("b1", gpu=8)))
+    assert (await lyon.hold(on="oslo/gpu", gpu=1, during="12:00-13:00")).status == "unknown"
+    await oslo.publish(update(1))
+    assert (await oslo.look(gpu=1)).status == "busy"

@@ -4,6 +4,7 @@ import asyncio
 import json
 
 from scheduler_svc.model import limits
+from scheduler_svc.scheduling import retirement
 from tests.federation.foreign import full
 from tests.sites import step
 from tests.waiting import eventually
@@ -45,3 +46,12 @@ async def test_a_snapshot_whose_cursor_stands_still_is_given_up(federation, lyon
     await lyon.peer.background.wait()
     await bus.close()
     assert len(asked) < 10
+
+
+async def test_one_round_retires_all_that_is_finished(federation, lyon, monkeypatch):
+    monkeypatch.setattr(retirement, "AT_ONCE", 2)
+    await lyon.offer(gpu=5)
+    for _ in range(5):
+        await lyon.cancel(await lyon.hold(gpu=1, during="10:00-11:00"))
+    await federation.at("2027-01-06 08:00")
+    assert (len(lyon.peer.ledger.state.schedulings), len(lyon.peer.ledger.state.shares)) == (0, 0)

@@ -1,4 +1,3 @@
-from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.moveup import Turn, Waiter, turns
 
 
@@ -21,4 +20,4 @@ def test_equals_go_by_key_however_they_are_listed():
 
 def test_a_waiter_may_move_to_any_start_from_the_soonest_and_its_own_bound():
     waiters = [waiter("a", not_before=40), waiter("b", not_before=500)]
-    assert list(turns(waiters, soonest=100)) == [Turn("a", 100, FOREVER - 1), Turn("b", 500, FOREVER - 1)]
+    assert list(turns(waiters, soonest=100)) == [Turn("a", 100), Turn("b", 500)]

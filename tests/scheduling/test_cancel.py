@@ -105,3 +105,14 @@ async def test_an_owner_cannot_cancel_another_peers_scheduling(lyon, paris):
     booked = await lyon.book(**WANTED)
     await paris.call("DELETE", path_of(booked), expect=404)
     assert len(await paris.bookings()) == 1
+
+
+async def test_a_cancellation_reaches_an_owner_that_was_away_for_a_month(federation, lyon, paris):
+    await paris.offer(gpu=1)
+    booked = await lyon.book(on="paris/pool", gpu=1, start=iso("10:00"))
+    await paris.stop()
+    await lyon.cancel(booked)
+    await federation.at("2027-02-04 08:00")
+    await paris.start()
+    await federation.at("2027-02-04 08:01")
+    assert await paris.bookings() == []

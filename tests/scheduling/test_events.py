@@ -1,7 +1,7 @@
 import asyncio
 import json
 
-from tests.sites import iso
+from tests.sites import iso, step
 
 
 async def types(site, **query):
@@ -75,3 +75,16 @@ async def test_a_reader_can_wait_for_the_next_event(lyon):
     waiting = asyncio.create_task(lyon.items("/v1/events", cursor=cursor, wait_s=30))
     await lyon.cancel(booked)
     assert [(each["type"], each["start"]) for each in await waiting] == [("cancelled", iso("10:00"))]
+
+
+async def test_an_event_too_large_for_the_bus_goes_without_its_bookings(federation, lyon, monkeypatch):
+    heard, bus = await listen(federation)
+    await lyon.offer(gpu=100)
+    monkeypatch.setattr(type(lyon.bus), "max_payload", 3_000)
+    steps = [step("lyon/pool", {"gpu": 1}, id=str(number), duration_s=60) for number in range(50)]
+    await lyon.book(steps=steps, start=iso("10:00"))
+    await lyon.book(gpu=1, during="12:00-13:00")
+    await federation.work()
+    assert [len(body["data"].get("bookings", [])) for _, body in heard] == [0, 1]
+    assert [len(event["bookings"]) for event in await lyon.items("/v1/events")] == [50, 1]
+    await bus.close()

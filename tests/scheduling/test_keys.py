@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from scheduler_svc.scheduling import keys
 from tests.sites import iso, path_of, step
 
 WANTED = {"on": ["lyon/pool", "paris/pool"], "gpu": 1, "during": "10:00-11:00"}
@@ -103,3 +104,16 @@ async def test_a_confirmation_that_failed_may_be_repeated_with_its_key(lyon, par
     await paris.start()
     confirmed = await post(lyon, None, path=path)
     assert (confirmed["state"], await post(lyon, None, path=path)) == ("confirmed", confirmed)
+
+
+async def test_a_project_has_a_limited_number_of_keys_in_a_day(federation, lyon, monkeypatch):
+    async def check(key, expect):
+        body = lyon.request(gpu=1, start=iso("2027-01-06 10:00"))
+        await lyon.call("POST", "/v1/check", body, headers={"Idempotency-Key": key}, expect=expect)
+
+    monkeypatch.setattr(keys, "MOST", 2)
+    await lyon.offer(gpu=1)
+    for key, status in (("a", 200), ("b", 200), ("c", 429), ("a", 200)):
+        await check(key, status)
+    await federation.at("2027-01-05 08:01")
+    await check("c", 200)

@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from scheduler_svc.bus.interface import Unreachable
+from scheduler_svc.scheduling.coordination import messenger
 from tests.sites import at, iso, path_of
 
 BOTH = ["lyon/pool", "paris/pool"]
@@ -167,3 +169,46 @@ async def test_a_refusal_says_so_when_another_preemption_has_the_victim(lyon):
 
     assert "part of another preemption" in refused.warnings[-1]
     assert (await lyon.hold(**wanted, preemption=True, priority=100)).available
+
+
+@pytest.mark.parametrize("buffer_s", [600, 3600])
+async def test_a_victim_is_accounted_for_all_that_it_ran_despite_a_buffer(federation, lyon, buffer_s):
+    await lyon.offer(gpu=1, buffer_s=buffer_s)
+    await lyon.book(gpu=1, during="09:00-15:00")
+    await federation.at("09:30")
+    await lyon.book(gpu=1, during="09:32-11:00", preemption=True)
+    period = {"from": iso("08:00"), "to": iso("09:31")}
+    for time in ("09:31", "2027-01-05 09:00"):
+        await federation.at(time)
+        assert [each["end"] for each in await lyon.bookings(**period)] == [iso("09:30")]
+        assert [row["booked_hours"] for row in await lyon.items("/v1/reports/usage", **period)] == [0.5]
+
+
+async def test_repeating_an_admins_eviction_spares_what_was_booked_again(federation, lyon):
+    await lyon.offer(gpu=1)
+    await lyon.book(gpu=1, duration_s=3600, when_possible=True)
+    await federation.at("08:30")
+    (running,) = await lyon.bookings()
+    for status in (204, 404):
+        await lyon.call("DELETE", f"/v1/bookings/{running['id']}", expect=status)
+        await federation.work()
+    assert [each["type"] for each in await lyon.items("/v1/events")].count("preempted") == 1
+
+
+async def test_a_silent_coordinator_is_waited_for_only_once(federation, lyon, paris, monkeypatch):
+    async def silence(subject, data, timeout_s):
+        await answered.wait()
+        raise Unreachable("lost")
+
+    async def wait_briefly(tasks, within_s):
+        waited.append(len(list(tasks)))
+
+    answered, waited = asyncio.Event(), []
+    await lyon.offer(gpu=2)
+    await paris.book(on="lyon/pool", gpu=1, during="10:00-11:00")
+    monkeypatch.setattr(lyon.bus, "request", silence)
+    monkeypatch.setattr(messenger, "wait_briefly", wait_briefly)
+    await lyon.call("DELETE", f"/v1/bookings/{(await lyon.bookings())[0]['id']}", expect=204)
+    await lyon.book(gpu=1, during="10:00-11:00")
+    answered.set()
+    assert waited == [1, 0, 0]

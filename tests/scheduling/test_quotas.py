@@ -91,3 +91,22 @@ async def test_a_bad_quota_names_its_cause(lyon, quota, cause):
     await lyon.offer(gpu=1)
     assert cause in (await lyon.call("PUT", QUOTA, quota, expect=400))["detail"]
     assert await lyon.items("/v1/quotas") == []
+
+
+@pytest.mark.parametrize(
+    ("quota", "earliest", "slot"),
+    [
+        ({"max_concurrent": {"gpu": 3}}, "11:00", "11:00"),
+        ({"max_concurrent": {"gpu": 2}}, "12:10", "12:15"),
+        ({"max_duration_s": 60}, None, None),
+    ],
+)
+async def test_a_busy_result_offers_only_starts_that_quotas_allow(lyon, quota, earliest, slot):
+    await lyon.offer(gpu=4)
+    await lyon.book(gpu=2, during="11:00-12:10")
+    await lyon.put("/v1/maintenance/m", resource="pool", start=iso("10:00"), end=iso("11:00"))
+    await lyon.put("/v1/quotas/q", subject="project:default", **quota)
+    result = await lyon.check(gpu=1, during="10:00-11:00")
+    assert result.status == "busy"
+    assert (result.earliest_start, result.next_slot) == (earliest and at(earliest), slot and at(slot))
+    assert ("quota q" in result.warnings[-1]) is (earliest != "11:00")

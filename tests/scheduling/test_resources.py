@@ -87,3 +87,11 @@ async def test_of_a_withdrawal_and_a_simultaneous_hold_one_wins(lyon, paris):
         paris.hold(on="lyon/pool", during="10:00-11:00"), lyon.http.delete(POOL)
     )
     assert (held.status, withdrawal.status_code) in {("available", 409), ("never_fits", 204)}
+
+
+async def test_confirmed_schedulings_follow_a_change_of_access(lyon, paris):
+    await paris.offer(gpu=2, access={"ssh": "old"})
+    booked = {site: await site.book(on="paris/pool", gpu=1, during="10:00-11:00") for site in (lyon, paris)}
+    await paris.offer(gpu=2, access={"ssh": "new"})
+    for site, scheduling in booked.items():
+        assert (await site.get(scheduling)).bookings[0].access == {"ssh": "new"}

@@ -5,7 +5,7 @@ from contextlib import suppress
 from litestar.datastructures import Accept
 
 from scheduler_svc.api.endpoint import Call, Document, Routes
-from scheduler_svc.model.page import Page
+from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.usage import ReportFormat, UsageQuery, UsageRow
 from scheduler_svc.scheduling.accounts.spreadsheet import to_csv
 from scheduler_svc.scheduling.accounts.usage import usage
@@ -24,7 +24,8 @@ async def get_usage_report(call: Call[UsageQuery]) -> Page[UsageRow] | Document:
     rows = await usage(call.peer.ledger, call.caller, call.given)
     if (call.given.format or _preferred(call.accept)) is ReportFormat.CSV:
         return Document(to_csv(rows), CSV, "usage.csv")
-    return Page(rows)
+    paging = Paging(limit=call.given.limit or len(rows), cursor=call.given.cursor)
+    return paging.page(((f"{row.group} {row.dimension}", row) for row in rows), lambda row: row)
 
 
 def _preferred(accept: str) -> ReportFormat:

@@ -3,10 +3,10 @@
 from msgspec import structs
 
 from scheduler_svc.ledger.owner.maintenance import follow_resource
-from scheduler_svc.ledger.owner.shares import expire_drafts, in_the_way
+from scheduler_svc.ledger.owner.shares import expire_drafts, in_the_way, to_be_reported
 from scheduler_svc.ledger.records.site import FormerCapacity, StoredResource
 from scheduler_svc.ledger.state import Transaction
-from scheduler_svc.model.booking import Booking
+from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.resource import Offer, Resource, to_offer
 from scheduler_svc.model.time import FOREVER
@@ -21,6 +21,8 @@ def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> bool:
     created = resource_id not in tx.resources
     access = {instance.id: instance.access for instance in resource.instances if instance.access}
     nodes = {instance.id: instance.node for instance in resource.instances if instance.node}
+    if not created and access != tx.resources[resource_id].access:
+        _report_access(tx, resource_id)
     stored = _successor(tx, resource_id, to_offer(resource))
     tx.resources.put(resource_id, structs.replace(stored, access=access, nodes=nodes))
     tx.withdrawn.delete(resource_id)
@@ -37,6 +39,12 @@ def delete_resource(tx: Transaction, resource_id: str) -> None:
     tx.resources.delete(resource_id)
     follow_resource(tx, resource_id)
     _require_room(tx, resource_id)
+
+
+def _report_access(tx: Transaction, resource_id: str) -> None:
+    for key, share in list(tx.shares.items()):
+        if any(b.resource_id == resource_id and b.end > tx.now for b in share.having(BookingState.CONFIRMED)):
+            tx.shares.put(key, to_be_reported(tx, share))
 
 
 def _successor(tx: Transaction, resource_id: str, offer: Offer) -> StoredResource:

@@ -75,8 +75,15 @@ def evict(tx: Transaction, victims: Sequence[Booking], free_from: int) -> None:
                 share = cut_short(tx, share, bookings, tx.now, EventType.PREEMPTED)
                 share = to_be_reported(tx, structs.replace(share, evictions=(*share.evictions, eviction)))
         ids = {booking.id for booking in lost}
-        ran = [structs.replace(each, end=min(each.end, at)) if each.id in ids else each for each in share.ran]
-        tx.shares.put(key, structs.replace(share, ran=tuple(each for each in ran if each.start < each.end)))
+        ran = _until(at, share.ran, ids)
+        overran = [each for each in _until(tx.now, share.ran, ids) if each not in ran]
+        # Of a booking that is cut twice, the first record is the true one, and `as_it_ran` takes the last.
+        tx.shares.put(key, structs.replace(share, ran=ran, overran=(*overran, *share.overran)))
+
+
+def _until(at: int, bookings: Sequence[Booking], ids: set[str]) -> tuple[Booking, ...]:
+    cut = (structs.replace(each, end=min(each.end, at)) if each.id in ids else each for each in bookings)
+    return tuple(each for each in cut if each.start < each.end)
 
 
 def preempt(tx: Transaction, bookings: Sequence[Booking]) -> None:

@@ -13,7 +13,7 @@ from scheduler_svc.model.time import FOREVER
 
 RETELL_AFTER_S = 2
 LINGER_S = 120  # how long a finished scheduling stays in memory
-GIVE_UP_AFTER_S = 7 * 86_400  # on telling an owner of a finished one. The owner can still ask.
+GIVE_UP_AFTER_S = 7 * 86_400  # on telling an owner of a hold that has ended, whose drafts lapse anyway
 
 
 class Placed(Message, frozen=True, kw_only=True, gc=False):
@@ -146,6 +146,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
 
     def retires_at(self) -> int:
         live = self.current and self.state in (State.HELD, State.CONFIRMING, State.CONFIRMED)
-        if live or self.deadline is not None or self.awaits_rebooking:
+        owed = self.untold and self.confirmed_at is not None  # nothing else would free those bookings
+        if live or owed or self.deadline is not None or self.awaits_rebooking:
             return FOREVER
         return self.updated_at + (GIVE_UP_AFTER_S if self.untold else LINGER_S)

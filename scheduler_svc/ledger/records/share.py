@@ -21,6 +21,7 @@ class Share(Record, frozen=True, kw_only=True):
     turn: int = 0
     bookings: tuple[Booking, ...] = ()  # of every generation that may yet stand
     ran: tuple[Booking, ...] = ()  # what is left of bookings that ended early
+    overran: tuple[Booking, ...] = ()  # in full, those that `ran` has shorter so that a preemptor fits
     pinned: tuple[str, ...] = ()
     runners: dict[int, dict[str, str]] = {}  # how to reach them, by the number of their booking
     evictions: tuple[Eviction, ...] = ()
@@ -42,6 +43,10 @@ class Share(Record, frozen=True, kw_only=True):
 
     def booked(self) -> Sequence[Booking]:
         return self.bookings + self.ran
+
+    def as_it_ran(self) -> list[Booking]:
+        """For the history and the accounts."""
+        return list({booking.id: booking for booking in (*self.booked(), *self.overran)}.values())
 
     def due(self) -> int:
         return min(self.next_step(), self.next_call(), self.retires_at())

@@ -8,7 +8,7 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.share import Share
 from scheduler_svc.ledger.records.site import StoredResource
 from scheduler_svc.model.booking import Booking, BookingState
-from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.quantities import Amounts, to_number
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.model.usage import GroupBy, UsageQuery, UsageRow
@@ -47,8 +47,8 @@ async def _bookings(ledger: Ledger, caller: Caller, period: Span) -> AsyncIterat
     """Each confirmed booking once, though a share that is being retired is both live and archived."""
     seen: set[str] = set()
     async for share in _shares(ledger, caller, period):
-        for booking in (*share.having(BookingState.CONFIRMED), *share.ran):
-            if booking.id not in seen:
+        for booking in share.as_it_ran():
+            if booking.state is BookingState.CONFIRMED and booking.id not in seen:
                 seen.add(booking.id)
                 yield share, booking
 
@@ -56,8 +56,7 @@ async def _bookings(ledger: Ledger, caller: Caller, period: Span) -> AsyncIterat
 async def _shares(ledger: Ledger, caller: Caller, period: Span) -> AsyncIterator[Share]:
     for share in [share for share in ledger.state.shares.values() if caller.sees(share.project)]:
         yield share
-    project = None if caller.role is Role.ADMIN else caller.project
-    search = Search(kind="shares", project=project, since=period[0], until=period[1])
+    search = Search(kind="shares", project=caller.confined_to, since=period[0], until=period[1])
     async for _, share in history.browse(ledger, ledger.state.shares, search):
         yield share
 

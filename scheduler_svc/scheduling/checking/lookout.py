@@ -17,7 +17,7 @@ from scheduler_svc.scheduling.checking.finder import Finder
 from scheduler_svc.scheduling.checking.finding import Finding
 from scheduler_svc.scheduling.checking.pool import Evaluation, Pool
 from scheduler_svc.scheduling.checking.question import Question
-from scheduler_svc.scheduling.checking.quotas import within_quotas
+from scheduler_svc.scheduling.checking.quotas import Find, within_quotas
 from scheduler_svc.scheduling.checking.survey import Surveyor
 from scheduler_svc.settings import Settings
 
@@ -39,14 +39,14 @@ class Lookout:
         if layouts.anywhere:
             return await self._look_anywhere(finder, layouts, question)
         await self._cache.fetch(layouts.peers)
-        return await within_quotas(self._ledger.state, partial(finder.find, layouts), question)
+        return await self._within_quotas(partial(finder.find, layouts), question)
 
     async def look_again(self, attempt: Attempt, question: Question) -> Finding:
         """For the bookings that a scheduling has, in another window."""
         await self._cache.fetch(attempt.owners())
         with self._pool.evaluation() as evaluation:
             finder = Finder(self._surveyor, self._grid, evaluation)
-            return await within_quotas(self._ledger.state, partial(finder.refit, attempt), question)
+            return await self._within_quotas(partial(finder.refit, attempt), question)
 
     def has_a_choice(self, layouts: Layouts, question: Question) -> bool:
         """Whether the answer includes when or where, and so depends on what others have just been given."""
@@ -65,9 +65,7 @@ class Lookout:
         for peer in candidates:
             selected = {with_peer(resource, peer): each for resource, each in question.selected.items()}
             find = partial(finder.find, await finder.evaluation.run(layouts.on_peer, peer))
-            findings.append(
-                await within_quotas(self._ledger.state, find, structs.replace(question, selected=selected))
-            )
+            findings.append(await self._within_quotas(find, structs.replace(question, selected=selected)))
         if not findings:
             end = later(question.length or layouts.unlimited().length, question.start)
             warning = f"No known peer offers {' and '.join(f'*/{name}' for name in layouts.anywhere)}"
@@ -78,6 +76,9 @@ class Lookout:
                 best, next_slot=min(each.next_slot for each in findings if each.status is best.status)
             )
         return best
+
+    async def _within_quotas(self, find: Find, question: Question) -> Finding:
+        return await within_quotas(self._ledger.state, find, question, self._grid)
 
     def _candidates(self, layouts: Layouts) -> list[str]:
         offering = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from scheduler_svc.ledger.owner.quotas import Breach, breach
 from scheduler_svc.ledger.records.share import Share
@@ -11,43 +11,74 @@ from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.check import Status
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.time import FOREVER, LATEST
+from scheduler_svc.planning.assessment import Grid
 from scheduler_svc.scheduling.checking.finding import Finding
 from scheduler_svc.scheduling.checking.question import Question
 
 ROUNDS = 200  # of looking for a start that both capacity and quotas allow
 
+Find = Callable[[Question], Awaitable[Finding]]
 
-async def within_quotas(
-    state: State, find: Callable[[Question], Awaitable[Finding]], question: Question
-) -> Finding:
+
+async def within_quotas(state: State, find: Find, question: Question, grid: Grid) -> Finding:
     """What `find` finds, unless a quota forbids it. Then the first start that it allows is sought."""
     finding = await find(question)
-    bound = state.quotas or question.bars or any(booking.environments for booking in finding.bookings)
-    if not bound or not (first := _breach(state, question, finding)):
+    if not (state.quotas or question.bars or any(booking.environments for booking in finding.bookings)):
         return finding
-
-    later, over, earliest_start = finding, first, FOREVER
-    for _ in range(0 if question.series or question.running else ROUNDS):
-        if over.delay_s is None or later.start + over.delay_s > LATEST:
-            break
-        later = await find(
-            structs.replace(question, start=later.start + over.delay_s, when_possible=True, preemption=False)
-        )
-        if not later.bookings:
-            break
-        if not (still := _breach(state, question, later)):
-            if question.when_possible:
-                return later
-            earliest_start = later.start
-            break
-        over = still
+    movable = not (question.series or question.running)
+    search = _Search(state, find, question)
+    if finding.status is Status.BUSY and movable:
+        return await search.postpone(finding, grid)
+    if not (first := _breach(state, question, finding)):
+        return finding
+    later = await search.allowed(finding.start + first.delay_s) if movable and first.delay_s else None
+    if later and question.when_possible:
+        return later
     return Finding(
         status=Status(first.outcome.value),
         start=finding.start,
         end=finding.end,
         warnings=[first.detail],
-        earliest_start=earliest_start,
+        earliest_start=_start(later),
     )
+
+
+class _Search(Struct, frozen=True):
+    state: State
+    find: Find
+    question: Question
+    breaches: list[str] = []  # as they were met
+
+    async def allowed(self, start: int) -> Finding | None:
+        """The first finding from `start` on that both capacity and quotas allow."""
+        for _ in range(ROUNDS):
+            if start > LATEST:
+                break
+            asked = structs.replace(self.question, start=start, when_possible=True, preemption=False)
+            if not (found := await self.find(asked)).bookings:
+                break
+            if not (over := _breach(self.state, self.question, found)):
+                return found
+            self.breaches.append(over.detail)
+            start = found.start + over.delay_s if over.delay_s else FOREVER
+        return None
+
+    async def postpone(self, busy: Finding, grid: Grid) -> Finding:
+        """A busy finding must not offer a start that a quota would refuse."""
+        earliest_start = _start(await self.allowed(busy.earliest_start))
+        slot, horizon = busy.next_slot, busy.start + grid.horizon_s
+        while slot < horizon and (found := _start(await self.allowed(slot))) > slot:
+            slot = found + (busy.start - found) % grid.step_s
+        return structs.replace(
+            busy,
+            earliest_start=earliest_start,
+            next_slot=slot if slot < horizon else FOREVER,
+            warnings=busy.warnings + self.breaches[:1],
+        )
+
+
+def _start(finding: Finding | None) -> int:
+    return finding.start if finding else FOREVER
 
 
 def _breach(state: State, question: Question, finding: Finding) -> Breach | None:

@@ -42,6 +42,7 @@ class Messenger:
         self._link = link
         self._cache = cache
         self._background = background
+        self._late: set[str] = set()  # coordinators that have let a wait run out, until they answer
 
     async def start(self) -> None:
         for request, verb in VERBS.items():
@@ -72,7 +73,9 @@ class Messenger:
         """Tell coordinators now of what this peer has done to their bookings, waiting only briefly."""
         unreported = self._ledger.state.due(self._ledger.state.shares, 0).values()
         coordinators = dict.fromkeys(share.coordinator for share in unreported)
-        await wait_briefly([self._deliver(peer) for peer in coordinators], self._link.timeout_s / 2)
+        sent = {peer: self._deliver(peer) for peer in coordinators}
+        await wait_briefly((sent[peer] for peer in sent if peer not in self._late), self._link.timeout_s / 2)
+        self._late.update(peer for peer, task in sent.items() if not task.done())
 
     async def repeat(self) -> None:
         """Send what is overdue. Each peer has its own task, so that a silent one delays no other."""
@@ -123,6 +126,7 @@ class Messenger:
                 verdict = await self._link.call(share.coordinator, "report", report, Verdict)
         except Unreachable:
             return False
+        self._late.discard(share.coordinator)
 
         def carry_out(tx: Transaction) -> None:
             verdicts.settle(tx, share.coordinator, verdict)

@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator
 from msgspec import Struct, structs
 
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckResult, RequestId, Span, StreamRequest
@@ -113,9 +114,7 @@ class Stream:
             self._scheduling_id = scheduling_id
             self._watch(watched)
             if not request.hold:
-                self._answer = result = await parts.checks.look(
-                    evaluation, watched.layouts, watched.question, record
-                )
+                self._answer = result = await self._look(evaluation, watched, record)
                 return request.request_id, result
             order = Order(
                 caller=self._caller,
@@ -149,9 +148,7 @@ class Stream:
                 watched = await self._resolve(evaluation, watched.request)
             self._watch(watched)
             record = ledger.state.schedulings.get(self._scheduling_id or "")
-            reply = await checks.look(
-                evaluation, watched.layouts, watched.question, record if record and record.current else None
-            )
+            reply = await self._look(evaluation, watched, record)
         except Problem as problem:
             reply = problem
             self._watch(watched, alarm=0 if isinstance(problem, Unavailable) else FOREVER)
@@ -160,6 +157,15 @@ class Stream:
             return None
         self._answer = answer
         return watched.request.request_id, reply
+
+    async def _look(
+        self, evaluation: Evaluation, watched: _Watched, record: Scheduling | None
+    ) -> CheckResult:
+        """Once its hold is confirmed, that is a booking like any other, unless the client names it."""
+        if record and record.confirmed_at is not None and not watched.request.scheduling_id:
+            record = None
+        ignored = record if record and record.current else None
+        return await self._parts.checks.look(evaluation, watched.layouts, watched.question, ignored)
 
     async def _resolve(self, evaluation: Evaluation, request: StreamRequest) -> _Watched:
         checks = self._parts.checks
