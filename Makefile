@@ -1,25 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: install demo test lint format schemas faults screenshot bench constraints
+.PHONY: install demo test servers lint format schemas faults screenshot bench constraints
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(INSTALL) .
 	touch $@
 
-.venv/.developed: .venv/.installed
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@
+.venv/.developed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/.installed
 
 demo: install
 	$(BIN)/scheduler-svc demo
 
-test: lint
-	$(BIN)/python -m tests.servers
+test: .venv/.developed
+	$(MAKE) --jobs 2 lint servers
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --quiet
+
+servers: .venv/.developed
+	$(BIN)/python -m tests.servers
 
 lint: .venv/.developed
 	$(BIN)/ruff check .

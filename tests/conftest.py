@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -13,6 +14,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+gc.set_threshold(20_000, 10, 200)  # as in the service: a full collection walks all that pytest has imported
 
 
 @pytest.fixture(scope="session")

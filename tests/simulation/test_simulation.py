@@ -15,18 +15,18 @@ SEARCH = 400
 
 # For each bug: the promise that it breaks, and a seed from which a search soon finds that.
 BREAKS = {
-    "victims_subtracted_at_hold": ("never overbooked", 4),
-    "no_fence_on_late_holds": ("no capacity leaks", 24),
-    "reply_before_durable": ("nothing acknowledged is lost", 3),
-    "owner_expires_prepared": ("nothing acknowledged is lost", 60),
+    "victims_subtracted_at_hold": ("never overbooked", 76),
+    "no_fence_on_late_holds": ("no capacity leaks", 9),
+    "reply_before_durable": ("nothing acknowledged is lost", 23),
+    "owner_expires_prepared": ("nothing acknowledged is lost", 14),
     "decision_not_repeated": ("no capacity leaks", 0),
-    "eviction_not_reported": ("all or nothing", 11),
-    "coordinator_ignores_evictions": ("all or nothing", 0),
-    "key_forgotten": ("never booked twice", 8),
-    "quotas_unchecked_by_owner": ("quotas are kept", 12),
-    "move_up_may_go_later": ("never later", 2),
-    "cache_skips_gaps": ("caches follow", 5),
-    "events_dropped_before_flush": ("no event is lost", 11),
+    "eviction_not_reported": ("all or nothing", 3),
+    "coordinator_ignores_evictions": ("all or nothing", 1),
+    "key_forgotten": ("never booked twice", 1),
+    "quotas_unchecked_by_owner": ("quotas are kept", 9),
+    "move_up_may_go_later": ("never later", 15),
+    "cache_skips_gaps": ("caches follow", 2),
+    "events_dropped_before_flush": ("no event is lost", 29),
 }
 
 
