@@ -29,6 +29,11 @@ def read_settings(file: Path | None, environment: Mapping[str, str], flags: Mapp
     return convert(values, Settings, from_text=True)
 
 
+def read_truth(value: object) -> object:
+    """The words for true and false that `convert` does not know. Anything else is left to it."""
+    return _TRUTHS.get(str(value).lower(), value)
+
+
 def _from_file(file: Path | None) -> Iterator[Given]:
     if file is None:
         return
@@ -65,5 +70,5 @@ def _from_text(text: str, shape: inspect.Type) -> object:
         case inspect.CollectionType():
             return [item.strip() for item in text.split(",") if item.strip()]
         case inspect.BoolType():
-            return _TRUTHS.get(text.lower(), text)
+            return read_truth(text)
     return text

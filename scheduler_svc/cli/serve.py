@@ -1,20 +1,16 @@
 """`serve`. An option whose parameter is named as a setting sets it."""
 
-import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from scheduler_svc.cli.configuration import read_settings
+from scheduler_svc.cli.storage import Config, settings_of
 
 
 def serve(
     context: typer.Context,
-    config: Annotated[
-        Path | None, Option(metavar="FILE.toml", envvar="SCHEDULER_CONFIG", help="A file of settings.")
-    ] = None,
+    config: Config = None,
     peer_id: Annotated[str | None, Option(metavar="ID", help="This peer's name. Default: local.")] = None,
     host: Annotated[str | None, Option(metavar="ADDRESS", help="Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, Option(metavar="N", help="Default: 8700.")] = None,
@@ -40,7 +36,7 @@ def serve(
 
     Flags override SCHEDULER_* variables, which override the --config file.
     """
-    settings = read_settings(config, os.environ, context.params)
+    settings = settings_of(context)
 
     from scheduler_svc import app
 

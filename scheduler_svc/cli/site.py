@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from scheduler_svc.cli.configuration import read_truth
 from scheduler_svc.cli.documents import naming, read_document
 from scheduler_svc.cli.output import local_zone
 from scheduler_svc.client.typed import read_time
@@ -22,7 +23,6 @@ from scheduler_svc.planning import graph
 
 T = TypeVar("T")
 
-_YES_NO = {"yes": True, "no": False}
 _SECTIONS = "`resources`, `workflows`, `quotas` or `maintenance`"
 
 
@@ -123,5 +123,5 @@ def _to_window(fields: dict[str, Any], now: datetime) -> Maintenance:
                 times[key] = read_time(str(fields[key]), now, local_zone(), after=times.get("start"))
     if len(times) == 2 and times["end"] <= times["start"]:
         raise Invalid("`end` is not after `start`")
-    force = {"force": _YES_NO.get(str(fields["force"]).lower(), fields["force"])} if "force" in fields else {}
+    force = {"force": read_truth(fields["force"])} if "force" in fields else {}
     return convert(fields | times | force, Maintenance, from_text=True)

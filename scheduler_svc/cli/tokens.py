@@ -9,11 +9,13 @@ import typer
 from typer import Argument, Option
 
 from scheduler_svc.cli.options import AsJson, blaming
-from scheduler_svc.cli.output import local_zone, print_json, print_table, say
+from scheduler_svc.cli.output import print_json, print_table, say
+from scheduler_svc.cli.spelling import moment, name_the_zone
 from scheduler_svc.cli.storage import Config, PeerId, Store, settings_of
 from scheduler_svc.client.typed import read_length
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.names import require_id
+from scheduler_svc.model.page import Page
 from scheduler_svc.model.time import FOREVER, to_end, to_time
 
 if TYPE_CHECKING:
@@ -69,10 +71,11 @@ def list_tokens(
         for token in sorted(state.tokens.values(), key=lambda token: (token.created_at, token.id))
     ]
     if as_json:
-        print_json(rows)
+        print_json(Page(rows))
     elif rows:
         headings = ["ID", "PROJECT", "ROLE", "STATE", "CREATED", "EXPIRES"]
         print_table(headings, ([_cell(value) for value in row.values()] for row in rows))
+        name_the_zone()
     else:
         say("There are no tokens.")
 
@@ -97,7 +100,7 @@ async def _read(ledger: "Ledger") -> "tuple[State, int]":
 
 
 def _cell(value: object) -> object:
-    return f"{value.astimezone(local_zone()):%Y-%m-%d %H:%M}" if isinstance(value, datetime) else value
+    return moment(value) if isinstance(value, datetime) else value
 
 
 def _on_ledger(context: typer.Context, work: Callable[["Ledger"], Awaitable[T]]) -> T:

@@ -1,6 +1,6 @@
 """Results, schedulings and bookings, laid out for people."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from scheduler_svc.cli.output import local_zone, print_table, say
@@ -154,9 +154,9 @@ def _show_missed(result: CheckResult) -> None:
 
 
 def _show_access(bookings: Sequence[BookingView]) -> None:
-    access = {(each.resource, each.instance): each.access for each in bookings if each.access}
-    for (resource, instance), ways in access.items():
-        say(f"Access to {resource} ({instance}): {_access(ways)}")
+    """Bookings on one instance share a line, unless they have runners of their own."""
+    for line in dict.fromkeys(_access(each) for each in bookings if each.access):
+        say(line)
 
 
 def _show_hold(scheduling_id: str, expires_at: datetime | None) -> None:
@@ -190,5 +190,8 @@ def _in_order(bookings: Sequence[BookingView]) -> list[BookingView]:
     return sorted(bookings, key=lambda booking: (booking.start, booking.resource))
 
 
-def _access(ways: Mapping[str, str]) -> str:
-    return ", ".join(f"{way} {address}" for way, address in ways.items())
+def _access(booking: BookingView) -> str:
+    has_runner = any(way.rpartition(".")[2] == "runner" for way in booking.access)
+    whose = f" for {booking.step}" if has_runner and booking.step else ""
+    ways = ", ".join(f"{way} {address}" for way, address in booking.access.items())
+    return f"Access to {booking.resource} ({booking.instance}){whose}: {ways}"

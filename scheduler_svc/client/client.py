@@ -126,6 +126,7 @@ class Client:
     ) -> SchedulingView:
         """Block until it runs, and return it with its `access`. A series is cut down to one occurrence.
 
+        It waits up to five minutes more for the runners of the steps that have started.
         Raises `TimedOut`, or `Refused` if it has ended. `on_change` hears of each new state or start.
         """
         path = _path("schedulings", scheduling_id)

@@ -11,15 +11,14 @@ from uuid import uuid4
 import httpx
 import msgspec
 
-from scheduler_svc.client.errors import Unreachable, read_problem, unexpected
+from scheduler_svc.client.errors import TRY_AGAIN, Unreachable, read_problem, unexpected
 from scheduler_svc.model import limits
 from scheduler_svc.model.codec import encode
-from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.errors import Invalid, NotFound, TooMany
 from scheduler_svc.model.page import Page
 
 T = TypeVar("T")
 
-_TRY_AGAIN = (429, 502, 503, 504)
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FIRST_PAUSE_S = 0.25
 _LONGEST_PAUSE_S = 30
@@ -83,13 +82,17 @@ class Connection:
             headers=headers,
             timeout=once_within_s or self._http.timeout,
         )
-        response = self._persist(request, 0 if once_within_s else self._retries)
-        if not response.is_success:
-            raise read_problem(response)
-        return response
+        response, may_have_acted = self._persist(request, 0 if once_within_s else self._retries)
+        if response.is_success:
+            return response
+        problem = read_problem(response)
+        if method == "DELETE" and may_have_acted and problem.code == NotFound.code:
+            return response
+        raise problem
 
-    def _persist(self, request: httpx.Request, retries: int) -> httpx.Response:
-        attempt = 0
+    def _persist(self, request: httpx.Request, retries: int) -> tuple[httpx.Response, bool]:
+        """The last reply, and whether an attempt before it may have taken effect."""
+        attempt, may_have_acted = 0, False
         while True:
             pause_s = min(_FIRST_PAUSE_S * 2**attempt, _LONGEST_PAUSE_S) * random.uniform(0.5, 1)
             try:
@@ -106,11 +109,13 @@ class Connection:
                         f"{self.url} stopped answering ({cause}). "
                         f"{request.method} {request.url.path} may or may not have taken effect."
                     ) from None
+                may_have_acted = True
             else:
                 pause_s = max(pause_s, _retry_after_s(response))
                 spent = attempt >= retries or pause_s > _LONGEST_PAUSE_S
-                if response.status_code not in _TRY_AGAIN or spent:
-                    return response
+                if response.status_code not in TRY_AGAIN or spent:
+                    return response, may_have_acted
+                may_have_acted |= response.status_code != TooMany.status
             self.sleep(pause_s)
             attempt += 1
 

@@ -10,6 +10,8 @@ from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult
 from scheduler_svc.model.errors import Forbidden, Invalid, NotFound, Problem, Refused, TooLarge, Unavailable
 
+TRY_AGAIN = (429, 502, 503, 504)
+
 _BY_STATUS: dict[int, type[Problem]] = {
     **{kind.status: kind for kind in (Invalid, Forbidden, NotFound, Refused, TooLarge, Unavailable)},
     401: Forbidden,
@@ -37,6 +39,9 @@ class DoesNotFit(Refused):
         super().__init__(detail or explain(result), code=result.status.value)
         self.result = result
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.result, self.detail), self.__dict__
+
 
 class InTheWay(Refused):
     """Maintenance, or a change to a resource, has met bookings."""
@@ -61,6 +66,6 @@ def read_problem(response: httpx.Response) -> Problem:
 
 def unexpected(response: httpx.Response, what: str) -> Problem:
     """A reply from something else, such as a proxy or another program on that port."""
-    kind = Unavailable if response.status_code in (429, 502, 503, 504) else Problem
+    kind = Unavailable if response.status_code in TRY_AGAIN else Problem
     url = response.url.copy_with(userinfo=b"", query=None)
     return kind(f"{url} did not answer as scheduler-svc does: {what}", code="unexpected_reply")

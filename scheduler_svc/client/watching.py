@@ -24,6 +24,7 @@ NOW = "now"
 _POLL_S = 25  # below the idle limit of common proxies
 _REPLY_S = 5
 _PAUSE_S = 1
+_RUNNER_S = 300  # a runner may never come, as when its environment was deleted
 _MAY_START = (State.HELD, State.CONFIRMING, State.CONFIRMED)
 
 
@@ -55,12 +56,20 @@ def wait(
     """Events only wake it. The scheduling and the service's clock decide, so a missed event does no harm."""
     deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
     cursor, told = position(connection), None
+    runners_by = math.inf
     response = connection.send("GET", path)
     while True:
         now = _time_of(response)
         awaited = _awaited(read_reply(response, SchedulingView), occurrence, now)
         if awaited.state is State.CONFIRMED and awaited.phase is Phase.ACTIVE:
-            return awaited
+            runners_by = min(runners_by, deadline, time.monotonic() + _RUNNER_S)
+            if not _lacks_runner(awaited, now) or (left_s := runners_by - time.monotonic()) <= 0:
+                return awaited
+            connection.sleep(min(_PAUSE_S, left_s))  # no event tells of a runner
+            with suppress(Unavailable):
+                response = connection.send("GET", path, once_within_s=_REPLY_S)
+            continue
+        runners_by = math.inf
         if on_change and told != (told := (awaited.state, awaited.start)):
             on_change(awaited)
         if (left_s := deadline - time.monotonic()) <= 0:
@@ -83,14 +92,29 @@ def _page(connection: Connection, cursor: str | None, wait_s: float | None = Non
 
 
 def _news(connection: Connection, cursor: str, scheduling_id: str, within_s: float) -> str:
-    """The cursor after the scheduling's next event, or when the time is up."""
+    """The cursor after the scheduling's next event, when the time is up, or anew after a restore."""
     deadline = time.monotonic() + within_s
     while (left_s := deadline - time.monotonic()) > 0:
-        page = _page(connection, cursor, wait_s=left_s)
+        try:
+            page = _page(connection, cursor, wait_s=left_s)
+        except Refused as refusal:
+            if refusal.code != "cursor_ahead":
+                raise
+            return position(connection)
         cursor = page.next or cursor
         if not page.items or any(event.scheduling_id == scheduling_id for event in page.items):
             break
     return cursor
+
+
+def _lacks_runner(started: SchedulingView, now: datetime) -> bool:
+    now = max(now, started.start)  # a `Date` header may lag
+    return any(
+        "runner" not in booking.access and f"{name}.runner" not in booking.access
+        for booking in started.bookings
+        if booking.start <= now and (booking.end is None or now < booking.end)
+        for name in booking.environments
+    )
 
 
 def _awaited(scheduling: SchedulingView, number: int | None, now: datetime) -> SchedulingView:

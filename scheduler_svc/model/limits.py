@@ -15,5 +15,6 @@ HOLD_TTL_S = 86_400
 PAST_S = 60  # by which a start may lie behind
 VALUES = 1_000_000  # in a body that has a fault or a `null`, which takes far more memory to read
 WORKFLOWS = 1_000  # stored by one project
+CLAIMS = 1_000  # runners that one project has claimed at once
 BODIES_BYTES = 64 * 1024 * 1024  # of all the requests that are under way
 STREAMS_BYTES = 64 * 1024 * 1024  # of the largest message of each open stream, together

@@ -8,15 +8,17 @@ from msgspec import structs
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.runtime import StoredRunner
 from scheduler_svc.ledger.state import State, Transaction
+from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.codec import encode
-from scheduler_svc.model.errors import NotFound, Unavailable
+from scheduler_svc.model.errors import NotFound, TooMany, Unavailable
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.runtime import Claim, RunnerView
 from scheduler_svc.model.time import to_end
 from scheduler_svc.runtime.environments import count_runners, find_environment
+from scheduler_svc.runtime.jobs import Kind
 from scheduler_svc.runtime.pools import free_runners
-from scheduler_svc.runtime.recovery import recovered
+from scheduler_svc.runtime.recovery import note_deletion, recovered
 from scheduler_svc.scheduling.keys import Key
 
 
@@ -30,6 +32,7 @@ class Claims:
         def command(tx: Transaction) -> RunnerView:
             if key and (used := key.find(tx, tx.now)) and used.reply:
                 return msgspec.json.decode(zlib.decompress(used.reply), type=RunnerView)
+            _require_room(tx, caller.project)
             runner_id = self._idle_runner(tx, claim.environment)
             taken = structs.replace(
                 tx.runners[runner_id],
@@ -45,13 +48,9 @@ class Claims:
 
         return await self._ledger.execute(command)
 
-    async def keep_alive(self, caller: Caller, runner_id: str, idempotency_key: str | None) -> RunnerView:
-        key = Key.of(caller, idempotency_key, "keepalive", runner_id)
-
+    async def keep_alive(self, caller: Caller, runner_id: str) -> RunnerView:
         def command(tx: Transaction) -> RunnerView:
             runner = _find(tx, caller, runner_id, tx.now)
-            if key:
-                key.claim(tx, "")
             if runner.inactivity_timeout_s:
                 later = tx.now + runner.inactivity_timeout_s
                 tx.runners.put(runner_id, structs.replace(runner, expires_at=later))
@@ -73,6 +72,7 @@ class Claims:
         def command(tx: Transaction) -> None:
             _find(tx, caller, runner_id, tx.now)
             tx.runners.delete(runner_id)
+            note_deletion(tx, self._ledger.epoch, Kind.RUNNER, runner_id)
 
         await self._ledger.execute(command)
 
@@ -92,6 +92,12 @@ class Claims:
         starting = count_runners(tx)[name, "starting"]
         cause = f"{starting} starting" if pool_size else "its `prewarming_pool_size` is 0"
         raise Unavailable(f"The environment {name} has no idle runner: {cause}", code="no_idle_runner")
+
+
+def _require_room(tx: Transaction, project: str) -> None:
+    claims = (each for each in tx.runners.values() if each.project == project and not each.booking)
+    if sum(tx.now < each.due() for each in claims) >= limits.CLAIMS:
+        raise TooMany(f"A project may have {limits.CLAIMS} claimed runners at once: delete one first")
 
 
 def _shown(caller: Caller, runner: StoredRunner, now: int) -> bool:

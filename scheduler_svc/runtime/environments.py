@@ -14,6 +14,8 @@ from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.quantities import to_number
 from scheduler_svc.model.runtime import Environment, EnvironmentView, NomadState
 from scheduler_svc.runtime.definitions import to_environment
+from scheduler_svc.runtime.jobs import Kind
+from scheduler_svc.runtime.recovery import note_deletion
 from scheduler_svc.runtime.specs import has_network
 from scheduler_svc.runtime.vetting import Vetting
 
@@ -55,6 +57,7 @@ class Environments:
         def command(tx: Transaction) -> None:
             find_environment(tx, name)
             tx.environments.delete(name)
+            note_deletion(tx, self._ledger.epoch, Kind.TEMPLATE, name)
             _drop_runners(tx, name, taken_too=True)
 
         await self._ledger.execute(command)

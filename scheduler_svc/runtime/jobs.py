@@ -5,7 +5,7 @@ from enum import Enum, StrEnum, auto
 
 from msgspec import Struct, field
 
-from scheduler_svc.runtime.nomad import Nomad
+from scheduler_svc.runtime.nomad import Down, Nomad
 
 # The keys of a job's meta.
 PEER = "scheduler_peer"
@@ -142,8 +142,12 @@ async def list_jobs(nomad: Nomad, peer_id: str) -> Listing:
 
 
 async def why_pending(nomad: Nomad, job: Job) -> str:
+    try:
+        evaluations = await nomad.get(f"/v1/job/{job.id}/evaluations", list[_Evaluation])
+    except Down:
+        return job.cause
     causes: set[str] = set()
-    for evaluation in await nomad.get(f"/v1/job/{job.id}/evaluations", list[_Evaluation]):
+    for evaluation in evaluations:
         for shortage in (evaluation.failed or {}).values():
             causes |= {f"short of {name}" for name in shortage.dimension_exhausted or {}}
             causes |= {f"ruled out by {name}" for name in shortage.constraint_filtered or {}}

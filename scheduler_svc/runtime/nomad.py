@@ -86,12 +86,7 @@ class Nomad:
         await self._call("DELETE", f"/v1/job/{job_id}", {"purge": purge})
 
     async def parse(self, hcl: str) -> Json:
-        try:
-            return _read(await self._call("POST", "/v1/jobs/parse", {}, {"JobHCL": hcl}), dict[str, Any])
-        except Rejected as rejection:
-            if rejection.invalid:
-                raise
-            raise Down(NomadState.UNREACHABLE, "Nomad failed while it parsed the template") from None
+        return _read(await self._call("POST", "/v1/jobs/parse", {}, {"JobHCL": hcl}), dict[str, Any])
 
     async def validate(self, job: Json) -> None:
         verdict = _read(await self._call("POST", "/v1/validate/job", {}, self._body(job)), dict[str, Any])
@@ -116,6 +111,9 @@ class Nomad:
         status = response.status_code
         text = response.text.replace(self._token, "***") if self._token else response.text
         invalid = status == 400 or bool(_INVALID.search(text))
+        # ACLs can forbid one job, as for a volume that it mounts, and allow the next.
+        if status in (403, 413) and method != "GET":
+            raise Rejected(f"{status} {response.reason_phrase}: {text}", invalid=False)
         if status in (401, 403):
             raise Down(NomadState.FORBIDDEN, f"Nomad's ACLs do not allow {method} {path}")
         if not invalid and _NO_LEADER.search(text):

@@ -6,6 +6,8 @@ from scheduler_svc.runtime.jobs import Job
 from scheduler_svc.runtime.nomad import Json
 from scheduler_svc.runtime.specs import Spec
 
+BookingKey = tuple[str, int]  # the key of a share, and a booking's number
+
 
 class Submit(Struct, frozen=True):
     spec: Spec
@@ -20,3 +22,4 @@ class Orders(Struct):
     keep: list[Job] = []
     spare: list[Job] = []  # kept too, but their end is no failure
     submit: list[Submit] = []
+    booked: dict[str, BookingKey] = {}  # by job, the booking whose runner it is

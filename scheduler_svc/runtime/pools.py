@@ -11,6 +11,7 @@ from scheduler_svc.ledger.records.runtime import StoredRunner, Task
 from scheduler_svc.ledger.state import State, Transaction
 from scheduler_svc.model.errors import Refused
 from scheduler_svc.runtime.jobs import Job, Kind, Listing, job_id
+from scheduler_svc.runtime.nomad import Rejected
 from scheduler_svc.runtime.orders import Orders, Submit
 from scheduler_svc.runtime.recovery import read_template
 from scheduler_svc.runtime.setbacks import Setbacks
@@ -43,7 +44,7 @@ class Pools:
             return {name: each for name, each in by_name.items() if name in same}
 
         def command(tx: Transaction) -> None:
-            _follow(tx, listing, sound, unchanged(tx, specs))
+            _follow(tx, listing, sound, unchanged(tx, specs), self._random)
             for name, free in free_runners(tx).items():
                 _resize(tx, name, free, self._random)
             for name, failure in unchanged(tx, failures).items():
@@ -63,6 +64,9 @@ class Pools:
         except Refused as error:
             self._log_once("the template file is invalid; an environment's last_failure says why", "")
             return {}, dict.fromkeys(tasks, error.detail)
+        except Rejected as no:
+            self._log_once("Nomad refuses to parse the template; an environment's last_failure says why", "")
+            return {}, dict.fromkeys(tasks, f"Nomad refuses to parse the template: {no.text}")
         specs = {name: runner_spec(self._settings, name, task, template) for name, task in tasks.items()}
         return specs, {name: cause for name, spec in specs.items() if (cause := self._setbacks.cause(spec))}
 
@@ -99,20 +103,31 @@ def new_runner_id(random: Random) -> str:
     return f"{random.getrandbits(96):024x}"
 
 
-def _follow(tx: Transaction, listing: Listing, sound: dict[str, Job], specs: dict[str, Spec]) -> None:
+def _follow(
+    tx: Transaction, listing: Listing, sound: dict[str, Job], specs: dict[str, Spec], random: Random
+) -> None:
     """Note the runners that have come up, and drop those that are gone or out of date."""
     for key, runner in list(tx.runners.items()):
         name = job_id(tx.peer_id, Kind.RUNNER, key)
         job, spec = sound.get(name), specs.get(runner.environment)
         if not job:
             if runner.allocation or name in listing.ids:
-                tx.runners.delete(key)
+                _lose(tx, key, random)
         elif runner.allocation and runner.allocation != job.allocation:
-            tx.runners.delete(key)  # what Nomad has put in its place is not what was handed out
+            _lose(tx, key, random)  # what Nomad has put in its place is not what was handed out
         elif spec and job.version != spec.version and not runner.taken:
             tx.runners.delete(key)
         elif job.allocation and not runner.allocation:
             tx.runners.put(key, structs.replace(runner, allocation=job.allocation, ports=job.ports))
+
+
+def _lose(tx: Transaction, key: str, random: Random) -> None:
+    """A booking gets a new one. With one from the pool, it would get round its wait after a failure."""
+    lost = tx.runners[key]
+    tx.runners.delete(key)
+    if lost.booking:
+        fresh = structs.replace(lost, created_at=tx.now, allocation=None, ports={})
+        tx.runners.put(new_runner_id(random), fresh)
 
 
 def free_runners(state: State) -> dict[str, list[str]]:
@@ -135,7 +150,10 @@ def _resize(tx: Transaction, name: str, free: list[str], random: Random) -> None
 def _order_runners(state: State, listing: Listing, specs: dict[str, Spec], orders: Orders) -> None:
     # Those that a booking waits for go first.
     for key, runner in sorted(state.runners.items(), key=lambda pair: not pair[1].booking):
-        if job := listing.jobs.get(job_id(state.peer_id, Kind.RUNNER, key)):
+        name = job_id(state.peer_id, Kind.RUNNER, key)
+        if runner.booking:
+            orders.booked[name] = runner.booking
+        if job := listing.jobs.get(name):
             # A user may end their own runner, which must not slow the pool for others.
             (orders.spare if runner.taken and not runner.booking else orders.keep).append(job)
         elif spec := specs.get(runner.environment):

@@ -4,6 +4,8 @@ A round keeps nothing that it needs for the next, so it may be cut short anywher
 the list, and a job is submitted only after its record is stored, so a listed job without one is a leftover.
 """
 
+from collections.abc import Iterable
+from itertools import zip_longest
 from random import Random
 
 import structlog
@@ -17,7 +19,7 @@ from scheduler_svc.runtime.nomad import Down, Nomad, Rejected, for_each
 from scheduler_svc.runtime.orders import Orders, Submit
 from scheduler_svc.runtime.pools import Pools
 from scheduler_svc.runtime.recovery import recover
-from scheduler_svc.runtime.setbacks import Setbacks, owner_of
+from scheduler_svc.runtime.setbacks import Owner, Setbacks, owner_of
 from scheduler_svc.runtime.template import Template
 from scheduler_svc.runtime.timetable import Timetable
 from scheduler_svc.runtime.workers import Workers
@@ -57,7 +59,7 @@ class Reconciler:
             if self._lease.held:
                 await self._round()
             else:
-                self._setbacks.expect([], [])
+                self._setbacks.expect(Orders())
                 await probe(self._nomad, self._ledger.peer_id)
         except Down as down:
             if self.state is not down.state:
@@ -84,11 +86,11 @@ class Reconciler:
         orders = Orders()
         await self._pools.plan(listing, sound, orders)
         await self._workers.plan(listing, sound, orders)
-        self._setbacks.expect(orders.keep, orders.specs)
+        self._setbacks.expect(orders)
 
         staying = {job.id for job in (*orders.keep, *orders.spare)}
         going = [job for job in listing.jobs.values() if job.id not in staying]
-        submits = [each for each in orders.submit if not self._setbacks.waiting(each.spec)][:MOST_SUBMITS]
+        submits = _in_turns(each for each in orders.submit if not self._setbacks.waiting(each))[:MOST_SUBMITS]
         await for_each([job for job in going if job.phase is not Phase.STOPPING], self._remove)
         await for_each(submits, self._submit)
 
@@ -108,7 +110,7 @@ class Reconciler:
 
     async def _submit(self, order: Submit) -> None:
         spec, job = order.spec, order.job
-        if not self._lease.held or self._setbacks.waiting(spec):
+        if not self._lease.held or self._setbacks.waiting(order):
             return
         self._last_order = self._ledger.clock()
         try:
@@ -118,3 +120,11 @@ class Reconciler:
         else:
             if not job["ParameterizedJob"]:
                 self._setbacks.submitted(job["ID"], spec)
+
+
+def _in_turns(submits: Iterable[Submit]) -> list[Submit]:
+    """One of each spec at a time, so that a large one does not take the whole round."""
+    queues: dict[Owner, list[Submit]] = {}
+    for each in submits:
+        queues.setdefault(owner_of(each.spec), []).append(each)
+    return [each for turn in zip_longest(*queues.values()) for each in turn if each]

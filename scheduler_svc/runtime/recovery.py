@@ -14,21 +14,34 @@ from scheduler_svc.runtime.jobs import Job, Kind, Listing
 
 GRACE_S = 3600  # for which a runner lives on if it may have a user
 
+_DELETED = "nomad-deleted-"
+
 
 def recovered(state: State, epoch: str) -> bool:
     return _mark(epoch) in state.counters
 
 
+def note_deletion(tx: Transaction, epoch: str, kind: Kind, name: str) -> None:
+    """Keep a recovery that is still to come from taking this job back."""
+    if not recovered(tx, epoch):
+        tx.counters.put(f"{_DELETED}{kind}.{name}", Counter(value=1))
+
+
 def recover(tx: Transaction, epoch: str, listing: Listing) -> None:
     if recovered(tx, epoch):
         return
-    for job in listing.of(Kind.TEMPLATE):
+    deleted = {key for key in tx.counters if key.startswith(_DELETED)}
+
+    def wanted(kind: Kind) -> list[Job]:
+        return [job for job in listing.of(kind) if f"{_DELETED}{kind}.{job.name}" not in deleted]
+
+    for job in wanted(Kind.TEMPLATE):
         if job.name not in tx.environments and not isinstance(environment := read_template(job), str):
             tx.environments.put(job.name, environment)
     # The lost log may have handed out any runner that runs, so none of them is free.
     for key in [key for key, runner in tx.runners.items() if not runner.taken]:
         tx.runners.delete(key)
-    for job in listing.of(Kind.RUNNER):
+    for job in wanted(Kind.RUNNER):
         if job.allocation and job.owner in tx.environments and job.name not in tx.runners and is_id(job.name):
             runner = StoredRunner(
                 environment=job.owner,
@@ -40,6 +53,8 @@ def recover(tx: Transaction, epoch: str, listing: Listing) -> None:
                 expires_at=tx.now + GRACE_S,
             )
             tx.runners.put(job.name, runner)
+    for key in sorted(deleted):
+        tx.counters.delete(key)
     tx.counters.put(_mark(epoch), Counter(value=1))
 
 

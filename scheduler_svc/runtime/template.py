@@ -29,6 +29,8 @@ class Template:
         try:
             job = await self._nomad.parse(self._hcl)
         except Rejected as rejection:
+            if not rejection.invalid:
+                raise
             return rejection.text.replace("input.hcl:", "line ")
         groups = job.get("TaskGroups") or []
         if len(groups) != 1 or main_task(groups[0]) is None:

@@ -1,23 +1,34 @@
 import json
+import pickle
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from scheduler_svc.client import Client, Forbidden, Invalid, Problem, Unavailable, Unreachable
+from scheduler_svc.client import (
+    Client,
+    DoesNotFit,
+    Forbidden,
+    Invalid,
+    NotFound,
+    Problem,
+    Unavailable,
+    Unreachable,
+    watching,
+)
 
 HANG_UP = None
 FITS = 200, {}, {"available": True, "status": "available", "start": "2100-01-04T09:00:00Z"}
 
 
-def problem(status, **headers):
-    return status, headers, {"status": status, "code": "some_code", "detail": "Not now", "peer": "paris"}
+def problem(status, code="some_code", **headers):
+    return status, headers, {"status": status, "code": code, "detail": "Not now", "peer": "paris"}
 
 
 class Scripted(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.seen.append(self.headers)
         if reply := self.server.script.pop(0):
             status, headers, body = reply
@@ -26,6 +37,8 @@ class Scripted(BaseHTTPRequestHandler):
                 self.send_header(name.replace("_", "-"), value)
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
+
+    do_GET = do_DELETE = do_POST  # noqa: N815
 
     def log_message(self, *_):
         pass
@@ -121,3 +134,80 @@ def test_a_server_that_is_not_there_fails_at_once():
 def test_a_bad_url_is_named(url):
     with pytest.raises(Invalid, match="URL must look like"):
         Client(url)
+
+
+@pytest.mark.parametrize("first", [HANG_UP, problem(503)])
+def test_a_repeated_delete_that_finds_nothing_has_succeeded(server, client, first):
+    server.script = [first, problem(404, "not_found")]
+
+    client.delete_workflow("train")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        [problem(404, "not_found")],
+        [problem(429), problem(404, "not_found")],
+        [HANG_UP, problem(404, "no_occurrence")],
+    ],
+)
+def test_a_delete_of_what_was_never_there_fails(server, client, script):
+    server.script = script
+
+    with pytest.raises(NotFound):
+        client.cancel("abc", occurrence=9)
+
+
+@pytest.mark.parametrize(
+    ("reply", "error"),
+    [((200, {}, FITS[2] | {"available": False, "status": "busy"}), DoesNotFit), (problem(401), Forbidden)],
+)
+def test_an_error_can_be_sent_to_another_process(server, client, reply, error):
+    server.script = [reply]
+    with pytest.raises(error) as failure:
+        client.hold(on="lyon/gpu")
+
+    copy = pickle.loads(pickle.dumps(failure.value))
+
+    assert (type(copy), str(copy), vars(copy)) == (error, str(failure.value), vars(failure.value))
+
+
+def position(cursor):
+    return 200, {}, {"items": [], "next": cursor}
+
+
+def scheduling(*bookings, phase="active"):
+    start = {"start": "2100-01-04T09:00:00Z"}
+    fields = {"scheduling_id": "abc", "project": "p", "state": "confirmed", "phase": phase, "revision": 1}
+    listed = [{"resource": "lyon/cpu", "demand": {}, **start, **each} for each in bookings]
+    return 200, {}, {**fields, **start, "bookings": listed}
+
+
+def test_wait_takes_a_new_position_after_a_restore(server, client):
+    ahead = problem(409, "cursor_ahead")
+    server.script = [position("9"), scheduling(phase="upcoming"), ahead, position("2"), scheduling()]
+
+    assert client.wait("abc").phase == "active"
+
+
+def test_wait_goes_on_until_the_started_steps_have_their_runners(server, client):
+    one, two = {"environments": ["r"]}, {"environments": ["r", "python"]}
+    later = one | {"start": "2100-01-04T10:00:00Z"}
+    half, both = {"r.runner": "b"}, {"r.runner": "b", "python.runner": "c"}
+    server.script = [
+        position("1"),
+        scheduling(one, two | {"access": both}, later),
+        problem(503),
+        scheduling(one | {"access": {"runner": "a"}}, two | {"access": half}, later),
+        scheduling(one | {"access": {"runner": "a"}}, two | {"access": both}, later),
+    ]
+
+    assert [each.access for each in client.wait("abc").bookings] == [{"runner": "a"}, both, {}]
+
+
+@pytest.mark.parametrize(("timeout", "bound_s"), [(0, 300), (None, 0)])
+def test_wait_returns_without_a_runner_that_does_not_come(server, client, monkeypatch, timeout, bound_s):
+    monkeypatch.setattr(watching, "_RUNNER_S", bound_s)
+    server.script = [position("1"), scheduling({"environments": ["r"]})]
+
+    assert client.wait("abc", timeout=timeout).bookings[0].access == {}

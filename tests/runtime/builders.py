@@ -7,6 +7,9 @@ from tests.waiting import eventually
 
 SLEEP = {"command": "/bin/sleep", "args": ["600"]}
 PATIENCE_S = 60
+URL = "http://127.0.0.1:4646"  # never reached: every test that calls it has its own transport
+DASK, PYTHON = "/v1/provisioners/dask", "/v1/environments/python"
+TEMPLATE = "scheduler.lyon.template.python"
 
 
 def provisioner(**fields):
@@ -17,6 +20,19 @@ def provisioner(**fields):
 def environment(pool_size=1, **fields):
     sizes = {"cpu": 0.1, "memory": "16Mi", "prewarming_pool_size": pool_size}
     return {"driver": "raw_exec", "config": SLEEP, **sizes, **fields}
+
+
+def worker(slot):
+    return f"scheduler.lyon.worker.dask.{slot}"
+
+
+def runner(runner_id):
+    return f"scheduler.lyon.runner.{runner_id}"
+
+
+def plain_job(job_id, **fields):
+    task = {"Name": "t", "Driver": "raw_exec", "Config": SLEEP, "Resources": {"CPU": 10, "MemoryMB": 16}}
+    return {"Job": {"ID": job_id, "Type": "batch", "TaskGroups": [{"Name": "g", "Tasks": [task]}], **fields}}
 
 
 class Tasks:

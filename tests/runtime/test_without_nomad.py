@@ -1,57 +1,34 @@
 """What holds with no Nomad, or with one that does not answer."""
 
-import asyncio
-from functools import partial
-
 import httpx
 import pytest
 from structlog.testing import capture_logs
 
 from scheduler_svc.api.routes.runtime import routes
+from scheduler_svc.ledger import backup
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.model.page import Paging
-from scheduler_svc.runtime import runtime, vetting
+from scheduler_svc.runtime import vetting
 from scheduler_svc.runtime.nomad import Nomad
 from scheduler_svc.runtime.template import Template
 from scheduler_svc.settings import Settings
-from tests.runtime.builders import claim, environment, provisioner, runners_reach, stats_reach
+from scheduler_svc.store import open_store
+from tests.runtime.builders import (
+    DASK,
+    PYTHON,
+    URL,
+    claim,
+    environment,
+    provisioner,
+    runner,
+    runners_reach,
+    stats_reach,
+)
 from tests.sites import step
 
-DASK, PYTHON = "/v1/provisioners/dask", "/v1/environments/python"
 SECRET = "s3cr3t"
-URL = "http://127.0.0.1:4646"  # never reached: every test that calls it has its own transport
-
-
-class Scripted:
-    """A Nomad that lists the given jobs, takes no more, and fails as it is told."""
-
-    def __init__(self):
-        self.outage = httpx.ConnectError("")
-        self.refusal = ""
-        self.hangs = False
-        self.jobs = []
-        self.submits = 0
-
-    async def __call__(self, request):
-        if self.hangs:
-            await asyncio.Event().wait()
-        if isinstance(self.outage, Exception):
-            raise self.outage
-        if self.outage or request.method == "GET":
-            return self.outage or httpx.Response(
-                200, json=self.jobs if request.url.path == "/v1/jobs" else []
-            )
-        self.submits += request.url.path == "/v1/jobs"
-        return httpx.Response(500, text=self.refusal)
-
-
-@pytest.fixture
-def nomad(monkeypatch):
-    scripted = Scripted()
-    monkeypatch.setattr(runtime, "Nomad", partial(Nomad, transport=httpx.MockTransport(scripted)))
-    return scripted
 
 
 @pytest.fixture
@@ -162,7 +139,7 @@ async def test_a_job_that_nomad_calls_invalid_is_not_sent_again(federation, lyon
     with capture_logs() as logged:
         for time in ("08:00", "08:00", "09:00", "09:00"):
             await federation.at(time)
-    assert nomad.submits == submits
+    assert len(nomad.submitted) == submits
     assert (await stats_reach(lyon, nomad="ok"))["last_failure"].endswith("*** hunter2")
     assert {each["event"] for each in logged} == {"Nomad answers", "a Nomad job was refused"}
     assert "hunter2" not in str(logged)
@@ -250,3 +227,38 @@ def test_a_template_file_that_cannot_be_read_stops_the_start(tmp_path):
     file.write_bytes('job "x" {\n# café\n}'.encode("latin-1"))
     with pytest.raises(Misconfigured, match="line 2"):
         Template(None, str(file))
+
+
+async def test_a_keep_alive_stores_no_idempotency_key(lyon, nomad):
+    nomad.outage, nomad.runs = None, True
+    await lyon.put(PYTHON, **environment())
+    await runners_reach(lyon, idle=1)
+    claimed = await claim(lyon)
+    await lyon.call("POST", f"/v1/runners/{claimed['id']}/keepalive", headers={"Idempotency-Key": "k"})
+    assert not lyon.peer.ledger.state.keys
+
+
+@pytest.mark.parametrize("deleting", ["environment", "runner"])
+async def test_what_is_deleted_after_a_restore_is_not_read_back(federation, lyon, nomad, tmp_path, deleting):
+    nomad.outage, nomad.runs = None, True
+    await lyon.put(PYTHON, **environment())
+    await runners_reach(lyon, idle=1)
+    claimed = (await claim(lyon))["id"]
+    await runners_reach(lyon, idle=1, used=1)
+    await backup.back_up(lyon.peer.ledger, tmp_path / "backup")
+    await lyon.stop()
+    url = f"sqlite:{tmp_path}/restored.db"
+    store = await open_store(url)
+    await backup.restore(backup.verify(tmp_path / "backup"), store)
+    await store.close()
+
+    nomad.outage = httpx.ConnectError("")
+    restored = await federation.site("lyon", store=url, nomad=URL)
+    path = PYTHON if deleting == "environment" else f"/v1/runners/{claimed}"
+    await restored.call("DELETE", path, expect=204)
+    nomad.outage = None
+    await federation.at("08:01")
+
+    await restored.call("GET", path, expect=404)
+    assert runner(claimed) not in [job["ID"] for job in nomad.jobs]
+    assert not [key for key in restored.peer.ledger.state.counters if "deleted" in key]

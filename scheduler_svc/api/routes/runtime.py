@@ -80,7 +80,7 @@ async def get_runner(call: Call[None]) -> RunnerView:
 @route("POST /v1/runners/{id}/keepalive", reply=RunnerView)
 async def keep_runner_alive(call: Call[None]) -> RunnerView:
     """Start a claim's inactivity timeout again."""
-    return await call.peer.runtime.claims.keep_alive(call.caller, call.id, call.key)
+    return await call.peer.runtime.claims.keep_alive(call.caller, call.id)
 
 
 @route("DELETE /v1/runners/{id}")
