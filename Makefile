@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+
+# The tests start the program hundreds of times, and each start would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test servers lint format schemas faults screenshot bench constraints
 
@@ -8,12 +11,12 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) .
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/.developed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) '.[dev]'
+	$(INSTALL) --no-compile --editable '.[dev]'
 	touch $@ .venv/.installed
 
 demo: install

@@ -56,7 +56,7 @@ def test_a_token_is_in_force_as_soon_as_its_command_returns(lyon):
     assert (me["project"], me["role"]) == ("climate", "user")
 
     listed = run("token", "list", "--json", "--store", lyon.store)
-    (row,) = [each for each in json.loads(listed) if each["project"] == "climate"]
+    (row,) = [each for each in json.loads(listed)["items"] if each["project"] == "climate"]
     created, expires = (datetime.fromisoformat(row[name]) for name in ("created_at", "expires_at"))
     assert (row["state"], expires - created) == ("valid", timedelta(days=90))
     assert token not in listed
