@@ -142,3 +142,18 @@ async def test_forced_maintenance_ends_what_is_left_of_a_booking_by_a_slower_clo
     reply = await lyon.put("/v1/maintenance/m", resource="pool", instance="a", force=True)
 
     assert (len(reply["preempted"]), await lyon.bookings()) == (1, [])
+
+
+async def test_a_hold_keeps_its_claim_when_its_first_step_is_over(federation, lyon):
+    await lyon.offer(gpu=2)
+    victim = await lyon.book(gpu=1, during="08:30-09:00")
+    steps = [
+        step("lyon/pool", {"gpu": 1}, duration_s=60) | {"id": "first"},
+        step("lyon/pool", {"gpu": 2}, duration_s=3540, after=["first"]),
+    ]
+    held = await lyon.hold(steps=steps, start=iso("08:00"), preemption=True)
+    await federation.at("08:02")
+
+    assert (await lyon.hold(gpu=1, during="08:30-09:00")).status == "busy"
+    await lyon.confirm(held)
+    assert (await lyon.get(victim)).state == "preempted"

@@ -36,12 +36,13 @@ def taken(bookings, dimension, time, buffer_s):
 
 def above(limit, bookings, since, buffer_s=0, until=float("inf")):
     """A sentence about the first use above the limit in [since, until), or None if there is none."""
-    bookings = [each for each in bookings if each.start < until and each.end + buffer_s > since]
+    # One booking carries the claim of its whole generation, so it counts wherever it lies.
+    bookings = [b for b in bookings if b.replaces or (b.start < until and b.end + buffer_s > since)]
     for dimension, amount in limit.items():
         if sum(booking.demand.get(dimension, 0) for booking in bookings) <= amount:
             continue
         for standing in endings(bookings):
-            for time in sorted({max(booking.start, since) for booking in standing}):
+            for time in sorted({max(booking.start, since) for booking in standing if booking.start < until}):
                 if (used := taken(standing, dimension, time, buffer_s)) > amount:
                     return f"{used} {dimension} of {amount} at {time}"
     return None

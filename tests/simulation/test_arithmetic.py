@@ -27,3 +27,10 @@ def test_a_victim_stays_if_its_claimant_lapses():
     claimed = [booking("victim", 0, 20, 2), booking("claimant", 0, 10, 2, replaces=("victim",))]
     assert above({"gpu": 2}, claimed, since=0) is None
     assert above({"gpu": 2}, [*claimed, booking("b", 10, 20, 1)], since=0) == "3 gpu of 2 at 10"
+
+
+def test_a_claim_stands_when_the_booking_that_carries_it_is_outside_the_window():
+    claimant = [booking("claimant-0", 0, 10, 1, replaces=("victim",)), booking("claimant-1", 10, 30, 2)]
+    claimed = [booking("victim", 20, 30, 1), *claimant]
+    assert above({"gpu": 2}, claimed, since=15) is None
+    assert above({"gpu": 2}, [*claimed, booking("b", 20, 30, 1)], since=15) == "3 gpu of 2 at 20"
