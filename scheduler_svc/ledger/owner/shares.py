@@ -76,7 +76,7 @@ def evict(tx: Transaction, victims: Sequence[Booking], free_from: int) -> None:
                 share = to_be_reported(tx, structs.replace(share, evictions=(*share.evictions, eviction)))
         ids = {booking.id for booking in lost}
         ran = _until(at, share.ran, ids)
-        overran = [each for each in _until(tx.now, share.ran, ids) if each not in ran]
+        overran = [each for each in _until(tx.now, share.ran, ids) if each.id in ids and each.end > at]
         # Of a booking that is cut twice, the first record is the true one, and `as_it_ran` takes the last.
         tx.shares.put(key, structs.replace(share, ran=ran, overran=(*overran, *share.overran)))
 
