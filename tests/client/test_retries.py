@@ -142,6 +142,8 @@ def test_a_repeated_delete_that_finds_nothing_has_succeeded(server, client, firs
 
     client.delete_workflow("train")
 
+    assert len(server.seen) == 2
+
 
 @pytest.mark.parametrize(
     "script",

@@ -5,9 +5,7 @@ Each module joins the xdist group `nomad`, or another worker would start a secon
 
 import pytest
 
-from tests.runtime.builders import (
-    Tasks,
-)
+from tests.runtime.builders import Tasks
 from tests.servers.nomad import nomad_cluster
 
 
