@@ -10,7 +10,7 @@ from uuid import uuid4
 from bson.errors import BSONError
 from motor.motor_asyncio import AsyncIOMotorClient
 from msgspec.structs import asdict
-from pymongo import IndexModel, ReplaceOne
+from pymongo import IndexModel, ReplaceOne, WriteConcern
 from pymongo.errors import DuplicateKeyError, PyMongoError
 
 from scheduler_svc.model.errors import Misconfigured, Unavailable
@@ -31,22 +31,27 @@ ARCHIVE_INDEXES = (
 
 
 class MongoStore:
-    def __init__(self, client: AsyncIOMotorClient[Document]) -> None:
+    def __init__(self, client: AsyncIOMotorClient[Document], *, standalone: bool) -> None:
         self._client = client
-        self._db = client.get_default_database()
+        self._standalone = standalone
+        # Asked for a majority, MongoDB leaves the wait for its journal to replication. A standalone
+        # server has no replication, and would answer at once.
+        durable = WriteConcern(w=1 if standalone else "majority", j=True)
+        self._db = client.get_default_database(write_concern=durable)
         self._meta = self._db[META]
         self._log = self._db["log"]
         self._chunks = self._db["snapshot_chunks"]
         self._archive = self._db["archive"]
-        self._standalone = False
 
     @classmethod
     async def open(cls, url: str) -> Self:
-        store = cls(_client(url))
+        client = _client(url)
         try:
+            hello = await client.get_default_database().command("hello")
+            store = cls(client, standalone="setName" not in hello and hello.get("msg") != "isdbgrid")
             await store._prepare()
         except BaseException as error:
-            await store.close()
+            await asyncio.to_thread(client.close)
             if isinstance(error, PyMongoError):
                 raise Misconfigured(f"cannot open the store {_public(url)}: {_cause(error)}") from None
             raise
@@ -63,8 +68,6 @@ class MongoStore:
         else:
             with suppress(DuplicateKeyError):
                 await self._meta.insert_one({"_id": "identity", "format": FORMAT})
-        hello = await self._db.command("hello")
-        self._standalone = "setName" not in hello and hello.get("msg") != "isdbgrid"
         await self._chunks.create_index("seq")
         await self._archive.create_indexes([IndexModel(list(fields)) for fields in ARCHIVE_INDEXES])
 
@@ -93,11 +96,19 @@ class MongoStore:
         async with _answering():
             cursor = self._log.find({"_id": {"$gt": after}}, sort=[("_id", 1)], limit=limit, batch_size=limit)
             found = await cursor.to_list(limit)
-            if found and self._standalone:
-                # A standalone server shows writes before it journals them. A write that matches
-                # nothing still waits for the journal, and so for all that was just read.
-                await self._meta.delete_one({"_id": None})
-        return until_gap((Entry(entry["_id"], entry["id"], entry["data"]) for entry in found), after)
+            entries = until_gap((Entry(entry["_id"], entry["id"], entry["data"]) for entry in found), after)
+            if entries and self._standalone:
+                await self._await_journal(entries[-1])
+        return entries
+
+    async def _await_journal(self, last: Entry) -> None:
+        """A standalone server shows writes before it journals them, but any write waits for the journal.
+
+        This one changes nothing. It matches the entry, in case the server has restarted without it.
+        """
+        same = await self._log.update_one({"_id": last.seq, "id": last.id}, {"$set": {"id": last.id}})
+        if not same.matched_count:
+            raise Unavailable("the MongoDB store lost an entry that it had not yet journalled")
 
     async def save_snapshot(self, snapshot: Snapshot) -> None:
         """Write the chunks under a token of their own, then point the head at them.
@@ -211,8 +222,6 @@ def _client(url: str) -> AsyncIOMotorClient[Document]:
     try:
         return AsyncIOMotorClient(
             url,
-            w="majority",
-            journal=True,
             readConcernLevel="majority",
             readPreference="primary",
             timeoutMS=int(TIMEOUT_S * 1000),
@@ -247,6 +256,5 @@ def _public(url: str) -> str:
 
 def _cause(error: Exception) -> str:
     """The driver's message, without the state dump that follows it."""
-    return re.split(r" \(configured timeouts|, Timeout:|, full error", re.sub(r"://\S*@", "://", str(error)))[
-        0
-    ]
+    message = re.sub(r"://\S*@", "://", str(error))
+    return re.split(r" \(configured timeouts|, Timeout:|, full error", message)[0]

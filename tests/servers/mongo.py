@@ -10,6 +10,7 @@ from tests.servers.programs import mongod
 from tests.waiting import until
 
 REPLICA_SET = "test"
+FAIL_POINTS = ("--setParameter", "enableTestCommands=1")
 
 
 class Mongo(Servers):
@@ -21,16 +22,26 @@ class Mongo(Servers):
         """The node that takes writes, once there is one."""
         return until(lambda: next(filter(_takes_writes, self.nodes), None), START_TIMEOUT_S)
 
+    @contextmanager
+    def journal_paused(self):
+        """Writes go no further than memory. The server must have been started with `FAIL_POINTS`."""
+        point = "pauseJournalFlusherBeforeFlush"
+        with MongoClient(self.primary().url, directConnection=True) as client:
+            entered = client.admin.command("configureFailPoint", point, mode="alwaysOn")["count"]
+            client.admin.command("waitForFailPoint", point, timesEntered=entered + 1, maxTimeMS=30_000)
+            yield
+            client.admin.command("configureFailPoint", point, mode="off")
+
 
 @contextmanager
-def mongo_standalone():
-    with running(1, lambda _, folder: _node(folder)) as nodes:
+def mongo_standalone(options=()):
+    with running(1, lambda _, folder: _node(folder, *options)) as nodes:
         yield Mongo(nodes[0].url, nodes)
 
 
 @contextmanager
-def mongo_replica_set(count=1):
-    with running(count, lambda _, folder: _node(folder, "--replSet", REPLICA_SET)) as nodes:
+def mongo_replica_set(count=1, options=()):
+    with running(count, lambda _, folder: _node(folder, "--replSet", REPLICA_SET, *options)) as nodes:
         hosts = [f"127.0.0.1:{node.port}" for node in nodes]
         config = {
             "_id": REPLICA_SET,

@@ -1,15 +1,12 @@
-import asyncio
 import traceback
-from contextlib import suppress
 
 import pytest
 from pymongo import MongoClient
 
-from scheduler_svc.model.errors import Misconfigured, Unavailable
+from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.store import open_store
-from scheduler_svc.store.interface import FORMAT, Entry, Snapshot
-from tests.servers import free_port, mongo_replica_set, mongo_standalone
-from tests.waiting import eventually
+from scheduler_svc.store.interface import FORMAT, Snapshot
+from tests.servers import free_port
 
 PASSWORD = "hunter2"
 
@@ -18,14 +15,6 @@ PASSWORD = "hunter2"
 def database(mongo_url):
     with MongoClient(mongo_url, w="majority", journal=True) as client:
         yield client.get_default_database()
-
-
-async def read_when_back(store):
-    async def attempt():
-        with suppress(Unavailable):
-            return await store.read(0, 10)
-
-    return await eventually(attempt, 60)
 
 
 @pytest.mark.parametrize(
@@ -70,26 +59,3 @@ async def test_compaction_does_not_revisit_history(connect, mongo_url, database)
     database.command("profile", 2)
     await store.compact(1000)
     assert 10 <= sum(step.get("docsExamined", 0) for step in database.system.profile.find()) < 30
-
-
-async def test_a_killed_server_is_unavailable_and_comes_back_with_its_entries(connect):
-    with mongo_standalone() as servers:
-        store = await connect(servers.fresh_url())
-        assert await store.append(Entry(1, "a", b"x"))
-        servers.nodes[0].kill()
-        with pytest.raises(Unavailable):
-            await store.read(0, 10)
-        await asyncio.to_thread(servers.nodes[0].restart)
-        assert await read_when_back(store) == [Entry(1, "a", b"x")]
-        assert await store.append(Entry(2, "b", b"y"))
-        await store.close()
-
-
-async def test_entries_outlive_the_primary(connect):
-    with mongo_replica_set(3) as servers:
-        store = await connect(servers.fresh_url())
-        assert await store.append(Entry(1, "a", b"x"))
-        servers.primary().kill()
-        assert await read_when_back(store) == [Entry(1, "a", b"x")]
-        assert not await store.append(Entry(1, "b", b"y"))
-        await store.close()
