@@ -36,6 +36,17 @@ async def test_coordinator_and_owner_both_tell_a_whole_life(federation, lyon, pa
     await bus.close()
 
 
+async def test_a_running_one_that_is_shortened_to_a_few_minutes_still_warns_of_its_end(
+    federation, lyon, paris
+):
+    await paris.offer(gpu=1)
+    booked = await lyon.book(on="paris/pool", gpu=1, during="10:00-11:00")
+    await federation.at("10:01")
+    await lyon.change(booked, end="10:04")
+    await federation.at("10:02")
+    assert await types(lyon) == await types(paris) == ["confirmed", "started", "moved", "ending"]
+
+
 async def test_what_fell_due_while_the_peer_was_down_is_told_afterwards(federation, lyon):
     heard, bus = await listen(federation)
     await lyon.offer(gpu=2)

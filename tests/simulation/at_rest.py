@@ -105,9 +105,7 @@ async def lost_events(world):
             if record.ended:
                 due.add(record.ended.state.value)
             elif record.state == "completed":
-                due |= (
-                    {"started", "completed"} if record.current.since else {"started", "ending", "completed"}
-                )
+                due |= {"started", "ending", "completed"}
             if missing := due - {event.type.value for event in told.get(record.id, ())}:
                 lost.append(f"{record.id} is {record.state}, with no event {sorted(missing)}")
     return [("no event is lost", detail) for detail in lost]

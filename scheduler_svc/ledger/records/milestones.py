@@ -34,7 +34,8 @@ def milestones(bookings: Iterable[Timed], after: int) -> list[Milestone]:
     for occurrence, (start, end) in spans(bookings).items():
         found.append((start, EventType.STARTED, occurrence))
         if end < FOREVER:
-            found.append((max(start, end - ENDING_NOTICE_S), EventType.ENDING, occurrence))
+            # After the start, as a change announces anew only what lies after that.
+            found.append((max(start + 1, end - ENDING_NOTICE_S), EventType.ENDING, occurrence))
             found.append((end, EventType.COMPLETED, occurrence))
     return sorted((each for each in found if each[0] > after), key=lambda each: each[0])
 
