@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 gc.set_threshold(20_000, 10, 200)  # as in the service: a full collection walks all that pytest has imported
+
+# A shell's background job ignores Ctrl-C, and would pass that on to the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
