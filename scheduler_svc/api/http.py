@@ -16,6 +16,7 @@ from litestar.types import ASGIApp
 
 from scheduler_svc.access.authenticator import LOCAL_ADMIN
 from scheduler_svc.api import gate
+from scheduler_svc.api.bodies import read_body
 from scheduler_svc.api.endpoint import Call, Endpoint
 from scheduler_svc.api.record import new_request_id, record
 from scheduler_svc.api.replies import PROBLEM, refusal, reply_to
@@ -23,7 +24,7 @@ from scheduler_svc.api.routes import ENDPOINTS
 from scheduler_svc.api.stream import stream_routes
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller, Role
-from scheduler_svc.model.codec import Input, convert, decode, encode
+from scheduler_svc.model.codec import Input, convert, encode
 from scheduler_svc.model.errors import Forbidden, Invalid, Problem, TooLarge
 from scheduler_svc.model.names import require_id
 from scheduler_svc.peer import Peer
@@ -124,7 +125,7 @@ class _Exchange:
         peer.throttle.enter(self.size)
         try:
             if endpoint.body:
-                given = decode((await self._body()).strip() or b"{}", endpoint.body)
+                given = await read_body((await self._body()).strip() or b"{}", endpoint.body)
             call = Call(peer, caller, path_id, given, key, accept.decode("latin-1"), self._gone)
             return await endpoint.handler(call)
         finally:

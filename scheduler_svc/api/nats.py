@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from scheduler_svc.api.bodies import read_body
 from scheduler_svc.api.record import new_request_id, record
 from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckRequest, CheckResult
-from scheduler_svc.model.codec import decode, encode
+from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import NotFound, Problem, TooLarge
 from scheduler_svc.model.names import Id, Label, require_id
 from scheduler_svc.model.scheduling import CancelQuery, ConfirmRequest, SchedulingView
@@ -79,7 +80,7 @@ async def serve_calls(peer: Peer) -> None:
             peer.throttle.count(require_id(project, "CALLER"))
             peer.throttle.enter(len(data))
             try:
-                call = decode(data, VERBS[name].request, ignore_unknown=True)
+                call = await read_body(data, VERBS[name].request, ignore_unknown=True)
                 named = call.scheduling_id or ""
                 outcome = await VERBS[name].handler(peer, caller, call)
             finally:

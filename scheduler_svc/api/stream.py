@@ -10,6 +10,7 @@ from litestar.handlers import WebsocketRouteHandler
 from msgspec import structs
 
 from scheduler_svc.api import gate
+from scheduler_svc.api.bodies import read_body
 from scheduler_svc.model.check import CheckResult, RequestId, StreamRequest, StreamResult
 from scheduler_svc.model.codec import Message, decode, encode
 from scheduler_svc.model.errors import Problem, Unauthorized
@@ -97,7 +98,7 @@ class _Connection:
                     kept = len(message)
                 try:
                     self._peer.throttle.count(project)
-                    request = decode(message, StreamRequest)
+                    request = await read_body(message, StreamRequest)
                     await self._peer.authenticator.identify(self._token)
                     stream.ask(request)
                 except Problem as problem:

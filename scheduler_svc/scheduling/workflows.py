@@ -79,7 +79,7 @@ class Workflows:
     async def layouts(self, evaluation: Evaluation, workflow: Workflow) -> Layouts:
         """Those of recent workflows are kept, as a slider asks about the same one again and again."""
         evaluation.weigh(len(workflow.steps) + len(workflow.storage))
-        key = encode(workflow)
+        key = await evaluation.run(_spelled, workflow)
         if layouts := self._recent.get(key):
             self._recent.move_to_end(key)
             return layouts
@@ -89,6 +89,11 @@ class Workflows:
         while len(self._recent) > 1 and self._recent_bytes > RECENT_BYTES:
             self._recent_bytes -= len(self._recent.popitem(last=False)[0])
         return layouts
+
+
+def _spelled(workflow: Workflow) -> bytes:
+    """All that it says. Step by step, as other threads get no turn within one `encode`."""
+    return b"".join([encode(each) for each in (structs.replace(workflow, steps=[]), *workflow.steps)])
 
 
 def _key(state: State, caller: Caller, workflow_id: str) -> str:

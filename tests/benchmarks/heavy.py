@@ -49,10 +49,11 @@ def run(size=100_000, seconds=3, rounds=3):
         work = f"{name}, {len(steps)} steps"
         yield Figure("Small check, one at a time", unit * 1e6, "µs")
         for new, label in ((True, "first check"), (False, "next start")):
-            once, tenfold = cost(steps, new=new), cost(_copies(steps, 10), new=new)
+            pairs = [(cost(steps, new=new), cost(_copies(steps, 10), new=new)) for _ in range(rounds)]
+            once, growth = median(one for one, _ in pairs), median(ten / one for one, ten in pairs)
             yield Figure(f"{work}, {label}", once * 1e3, "ms")
             yield Figure(f"{work}, {label}: in small checks", once / unit, "x", at_most=200)
-            yield Figure(f"{work}, {label}: ten times the steps", tenfold / once, "x", at_most=15)
+            yield Figure(f"{work}, {label}: ten times the steps", growth, "x", at_most=15)
 
         heavy = [traffic.request("/v1/check", _body(steps, start, str(start))) for start in starts[:200]]
         for clients in (1, SMALL_CLIENTS):
