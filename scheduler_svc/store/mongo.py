@@ -8,7 +8,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 from bson.errors import BSONError
-from motor.motor_asyncio import AsyncIOMotorClient
+from motor.motor_asyncio import AsyncIOMotorClient, AsyncIOMotorCollection
 from msgspec.structs import asdict
 from pymongo import IndexModel, ReplaceOne, WriteConcern
 from pymongo.errors import DuplicateKeyError, PyMongoError
@@ -96,19 +96,10 @@ class MongoStore:
         async with _answering():
             cursor = self._log.find({"_id": {"$gt": after}}, sort=[("_id", 1)], limit=limit, batch_size=limit)
             found = await cursor.to_list(limit)
-            entries = until_gap((Entry(entry["_id"], entry["id"], entry["data"]) for entry in found), after)
-            if entries and self._standalone:
-                await self._await_journal(entries[-1])
-        return entries
-
-    async def _await_journal(self, last: Entry) -> None:
-        """A standalone server shows writes before it journals them, but any write waits for the journal.
-
-        This one changes nothing. It matches the entry, in case the server has restarted without it.
-        """
-        same = await self._log.update_one({"_id": last.seq, "id": last.id}, {"$set": {"id": last.id}})
-        if not same.matched_count:
+        entries = until_gap((Entry(entry["_id"], entry["id"], entry["data"]) for entry in found), after)
+        if entries and not await self._is_durable(self._log, entries[-1].seq, id=entries[-1].id):
             raise Unavailable("the MongoDB store lost an entry that it had not yet journalled")
+        return entries
 
     async def save_snapshot(self, snapshot: Snapshot) -> None:
         """Write the chunks under a token of their own, then point the head at them.
@@ -128,7 +119,8 @@ class MongoStore:
             {"_id": "snapshot", "seq": {"$lt": snapshot.seq}},
             {"seq": snapshot.seq, "token": token, "counts": counts},
         )
-        if head := await self._head():
+        head = await self._head()
+        if head and await self._is_durable(self._meta, "snapshot", token=head["token"]):
             async with _answering():
                 await self._chunks.delete_many(
                     {"seq": {"$lte": head["seq"]}, "token": {"$ne": head["token"]}}
@@ -202,6 +194,19 @@ class MongoStore:
 
     async def close(self) -> None:
         await asyncio.to_thread(self._client.close)
+
+    async def _is_durable(
+        self, collection: AsyncIOMotorCollection[Document], key: object, **seen: str
+    ) -> bool:
+        """Whether a document that was just read will outlast a crash.
+
+        A standalone server shows writes before it journals them, but any write waits for the journal. This
+        one changes nothing. It must match, as the server may have restarted without the document.
+        """
+        if not self._standalone:
+            return True
+        async with _answering():
+            return (await collection.update_one({"_id": key, **seen}, {"$set": seen})).matched_count > 0
 
     async def _set_if(self, condition: Document, fields: Document) -> bool:
         """Set the fields of a document that meets the condition or does not exist yet."""

@@ -72,6 +72,34 @@ async def test_an_entry_that_a_crash_takes_back_in_the_middle_of_a_read_is_not_s
         await store.close()
 
 
+async def test_a_head_that_a_crash_takes_back_does_not_cost_the_snapshot_before_it(connect, monkeypatch):
+    with mongo_standalone() as servers, MongoClient(url := servers.fresh_url()) as other_writer:
+        store, meta = await connect(url), other_writer.get_default_database().scheduler
+        read_head = store._head
+
+        async def a_newer_one_that_is_then_lost():
+            ours = meta.find_one_and_update({"_id": "snapshot"}, {"$set": {"seq": 2, "token": "other"}})
+            newer = await read_head()
+            meta.replace_one({"_id": "snapshot"}, ours)
+            return newer
+
+        with monkeypatch.context() as patch:
+            patch.setattr(store, "_head", a_newer_one_that_is_then_lost)
+            await store.save_snapshot(Snapshot(1, [b"state"]))
+        assert await store.load_snapshot() == Snapshot(1, [b"state"])
+        await store.close()
+
+
+async def test_a_primary_without_its_majority_acknowledges_nothing(connect):
+    with mongo_replica_set(2) as servers:
+        store, primary = await connect(servers.fresh_url()), servers.primary()
+        assert await store.append(ENTRY)
+        next(node for node in servers.nodes if node is not primary).kill()
+        with pytest.raises(Unavailable):
+            await store.append(Entry(2, "b", b"y"))
+        await store.close()
+
+
 async def test_a_killed_server_is_unavailable_and_comes_back_with_its_entries(connect):
     with mongo_standalone() as servers:
         store = await connect(servers.fresh_url())
