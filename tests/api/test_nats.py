@@ -40,6 +40,12 @@ async def test_answers_and_problems_are_those_of_http(ask, lyon):
         assert await ask("check", body) == await lyon.call("POST", "/v1/check", body, expect=status)
 
 
+async def test_a_large_body_may_have_nulls_and_unknown_fields_too(ask, lyon):
+    steps = [step("lyon/pool", {"gpu": 1}, id=str(number), duration_s=60) for number in range(500)]
+    body = lyon.request(steps=steps, hold=False, end=None, newer_field=1)
+    assert len((await ask("check", body))["bookings"]) == len(steps)
+
+
 async def test_a_stored_workflow_is_named_in_the_body(ask, lyon):
     await lyon.call("PUT", "/v1/workflows/train", {"steps": [step("paris/pool", duration_s=600)]}, expect=201)
     held = await ask("check", {"workflow_id": "train", "start": iso("10:00")})

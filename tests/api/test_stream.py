@@ -59,6 +59,15 @@ async def open_stream(lyon, paris):
         yield open_one
 
 
+async def test_a_small_message_does_not_overtake_a_large_one(lyon, open_stream):
+    stream = await open_stream()
+    steps = [step("paris/pool", {"gpu": 1}, id=str(number), duration_s=60) for number in range(500)]
+    await stream.connection.send(json.dumps(lyon.request(steps=steps, request_id="large", nonsense=1)))
+    refusal = await stream.ask(**WISH, request_id="small")
+    assert (refusal["request_id"], refusal["status"]) == ("large", 400)
+    assert (await stream.next())["request_id"] == "small"
+
+
 async def test_it_pushes_when_the_answer_changes_and_only_then(federation, lyon, paris, open_stream):
     stream = await open_stream()
     first = await stream.ask(**WISH, request_id=7)
