@@ -1,6 +1,8 @@
 import asyncio
 import json
 
+import pytest
+
 from tests.sites import iso, step
 
 
@@ -45,6 +47,21 @@ async def test_a_running_one_that_is_shortened_to_a_few_minutes_still_warns_of_i
     await lyon.change(booked, end="10:04")
     await federation.at("10:02")
     assert await types(lyon) == await types(paris) == ["confirmed", "started", "moved", "ending"]
+
+
+@pytest.mark.parametrize(("duration_s", "changed_at"), [(180, "10:01"), (600, "10:06")])
+async def test_an_owner_is_not_warned_again_of_an_end_that_a_change_left_alone(
+    federation, lyon, paris, duration_s, changed_at
+):
+    await paris.offer(gpu=1)
+    await lyon.offer(gpu=1)
+    first = step("paris/pool", {"gpu": 1}, duration_s=duration_s)
+    second = step("lyon/pool", {"gpu": 1}, duration_s=3000, after=["paris/pool"])
+    booked = await lyon.book(steps=[first, second], start=iso("10:00"))
+    await federation.at(changed_at)
+    await lyon.change(booked, end="12:00")
+    await federation.at("13:00")
+    assert await types(paris) == ["confirmed", "started", "ending", "moved", "completed"]
 
 
 async def test_what_fell_due_while_the_peer_was_down_is_told_afterwards(federation, lyon):

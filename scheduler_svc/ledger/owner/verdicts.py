@@ -62,7 +62,7 @@ def _confirm(tx: Transaction, share: Share, verdict: Verdict) -> Share:
     if kept and kept[0].state is not BookingState.CONFIRMED:
         kept = [structs.replace(b, state=BookingState.CONFIRMED, expires_at=None, replaces=()) for b in kept]
         announce(tx, share, EventType.MOVED if former else EventType.CONFIRMED, kept)
-        announced = announced_after_change(announced, min((b.start for b in former), default=-1), kept)
+        announced = announced_after_change(announced, former, kept)
     elif not kept and verdict.keep is not None and _is_lost(tx, share, verdict):
         share = cut_short(tx, share, former, tx.now, EventType.PREEMPTED)
         lost = Eviction(generation=verdict.keep, at=tx.now)

@@ -44,7 +44,10 @@ def next_milestone(bookings: Iterable[Timed], after: int) -> int:
     return next((each[0] for each in milestones(bookings, after)), FOREVER)
 
 
-def announced_after_change(announced: int, old_start: int, bookings: Iterable[Timed]) -> int:
-    """A start that was announced is not announced again, but the new end will be."""
-    kept = min(booking.start for booking in bookings) == old_start
-    return old_start if kept and announced >= old_start else 0
+def announced_after_change(announced: int, before: Iterable[Timed], after: Iterable[Timed]) -> int:
+    """A start that was announced is not announced again, but a new end will be."""
+    old, new = spans(before), spans(after)
+    if old == new:
+        return announced
+    old_start, new_start = (min((start for start, _ in each.values()), default=-1) for each in (old, new))
+    return old_start if new_start == old_start <= announced else 0

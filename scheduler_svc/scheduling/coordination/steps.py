@@ -101,7 +101,7 @@ def decide(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
         record = structs.replace(record, confirmed_at=tx.now, confirmed_revision=record.revision)
         record = conclude(tx, record, current=attempt, state=State.CONFIRMED)
         return announce(tx, record, EventType.CONFIRMED)
-    announced = announced_after_change(record.announced, record.attempt.start, attempt.bookings)
+    announced = announced_after_change(record.announced, record.attempt.bookings, attempt.bookings)
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
     record = conclude(tx, record, current=attempt, revision=record.revision + 1)
     return announce(tx, record, EventType.MOVED)
