@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import os
 import shutil
 import subprocess
 import sys
@@ -76,7 +77,7 @@ async def _install(requirement, prefix):
 def _run(command, folder, advice):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
-        raise Missing(f"{done.stderr.strip()}\n{advice}")
+        raise Missing(f"{done.stderr.strip()}\n{command[0]} ended with {done.returncode}. {advice}")
 
 
 @contextmanager
@@ -89,3 +90,4 @@ def _alone(name):
 
 if __name__ == "__main__":
     asyncio.run(_install(*sys.argv[1:]))
+    os._exit(0)  # rattler's threads sometimes crash an interpreter that shuts down in the usual way
