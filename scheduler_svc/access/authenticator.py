@@ -3,11 +3,13 @@
 from scheduler_svc.access import tokens
 from scheduler_svc.access.oidc import Provider
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.token import StoredToken
 from scheduler_svc.model.caller import DEFAULT_PROJECT, Caller, Role
 from scheduler_svc.model.errors import Unauthorized
 from scheduler_svc.settings import Settings
 
 LOCAL_ADMIN = Caller(DEFAULT_PROJECT, Role.ADMIN)
+NOT_VALID = "The token is unknown, expired or revoked, or is not for this use"
 
 
 class Authenticator:
@@ -26,7 +28,7 @@ class Authenticator:
         """A calendar's token is good only `in_url`, and no other is."""
         if secret.startswith(tokens.PREFIX):
             key = tokens.digest(secret)
-            token = self._ledger.state.tokens.get(key) or (await self._ledger.latest()).tokens.get(key)
+            token = self._ledger.state.tokens.get(key) or await self._new_token(key)
             if token and token.calendar == in_url and token.is_valid(self._ledger.now()):
                 return Caller(token.project, token.role)
         elif secret and self._provider and not in_url:
@@ -35,7 +37,14 @@ class Authenticator:
             return LOCAL_ADMIN
         if not secret:
             raise Unauthorized("This needs a token, as in `Authorization: Bearer TOKEN`")
-        raise Unauthorized("The token is unknown, expired or revoked, or is not for this use")
+        raise Unauthorized(NOT_VALID)
+
+    async def _new_token(self, key: str) -> StoredToken | None:
+        """One that another replica, or the command line, may have just made."""
+        async with self._ledger.searching() as state:
+            if self.required and key not in state.tokens:
+                raise Unauthorized(NOT_VALID)
+            return state.tokens.get(key)
 
     def over_nats(self, project: str) -> Caller:
         """NATS has vouched for the project."""

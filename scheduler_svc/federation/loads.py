@@ -39,9 +39,9 @@ class Loads:
 
     async def put(self, resource_id: str, load: Load) -> LoadUpdate:
         """Take measurements of this peer's instances. Those that are left out keep their last."""
-        state = await self._ledger.latest()
-        if resource_id not in state.resources:
-            raise NotFound(f"There is no resource {resource_id} on {state.peer_id}")
+        async with self._ledger.searching() as state:
+            if resource_id not in state.resources:
+                raise NotFound(f"There is no resource {resource_id} on {state.peer_id}")
         for instance in load.keys() - state.resources[resource_id].offer.capacities.keys():
             raise Invalid(f"`{instance}` is not an instance of {state.peer_id}/{resource_id}")
         measured = {

@@ -11,7 +11,7 @@ Commands that wait at the same time share one entry. None is answered before tha
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from random import Random
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ from msgspec import Struct
 
 from scheduler_svc.ledger import entries
 from scheduler_svc.ledger.state import Change, Committed, Transaction, net, planner_delta
-from scheduler_svc.model.errors import Misconfigured, Unavailable
+from scheduler_svc.model.errors import Misconfigured, NotFound, Refused, Unauthorized, Unavailable
 from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.time import Clock
 from scheduler_svc.store.interface import Entry, Identity, Store
@@ -125,6 +125,20 @@ class Ledger:
             with contextlib.suppress(Unavailable):
                 await self.refresh()
         return self.state
+
+    @contextlib.asynccontextmanager
+    async def searching(self) -> AsyncIterator[Committed]:
+        """`latest`, for a reader who refuses what is not there. Only an up-to-date state can show that."""
+        state = await self.latest()
+        up_to_date = self.healthy
+        try:
+            yield state
+        except (NotFound, Refused, Unauthorized):
+            if up_to_date:
+                raise
+            raise Unavailable(
+                "The store is down, and another replica may know what this one does not"
+            ) from None
 
     async def changed(self, within_s: float) -> None:
         """Wait for the next entry, but no longer than this."""

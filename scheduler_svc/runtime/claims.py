@@ -59,8 +59,8 @@ class Claims:
         return await self._ledger.execute(command)
 
     async def get(self, caller: Caller, runner_id: str) -> RunnerView:
-        state = await self._ledger.latest()
-        _find(state, caller, runner_id, self._ledger.now())
+        async with self._ledger.searching() as state:
+            _find(state, caller, runner_id, self._ledger.now())
         return _view(state, runner_id)
 
     async def list(self, caller: Caller, paging: Paging) -> Page[RunnerView]:

@@ -45,8 +45,8 @@ class Environments:
         return await self._ledger.execute(command)
 
     async def get(self, caller: Caller, name: str) -> EnvironmentView:
-        state = await self._ledger.latest()
-        return self._view(caller, state, name, count_runners(state))
+        async with self._ledger.searching() as state:
+            return self._view(caller, state, name, count_runners(state))
 
     async def list(self, caller: Caller, paging: Paging) -> Page[EnvironmentView]:
         state = await self._ledger.latest()

@@ -44,7 +44,8 @@ class Provisioners:
         return self._view(caller, name, stored), created
 
     async def get(self, caller: Caller, name: str) -> ProvisionerView:
-        return self._view(caller, name, _find(await self._ledger.latest(), name))
+        async with self._ledger.searching() as state:
+            return self._view(caller, name, _find(state, name))
 
     async def list(self, caller: Caller, paging: Paging) -> Page[ProvisionerView]:
         table = (await self._ledger.latest()).provisioners

@@ -35,7 +35,8 @@ class Events:
     async def read(self, caller: Caller, query: EventQuery) -> Page[Event]:
         """`next` is null only on an empty page, after which the same cursor still holds."""
         ledger, loop = self._ledger, asyncio.get_running_loop()
-        cursor = _position(query.cursor, last_event(await ledger.latest()))
+        async with ledger.searching() as state:
+            cursor = _position(query.cursor, last_event(state))
         give_up_at = loop.time() + query.wait_s
         while True:
             last = last_event(ledger.state)

@@ -26,9 +26,9 @@ class Quotas:
         return await self._ledger.execute(command)
 
     async def get(self, caller: Caller, quota_id: str) -> QuotaView:
-        state = await self._ledger.latest()
-        if not _shown(state, caller, quota_id):
-            raise NotFound(f"There is no quota {quota_id} on {state.peer_id}")
+        async with self._ledger.searching() as state:
+            if not _shown(state, caller, quota_id):
+                raise NotFound(f"There is no quota {quota_id} on {state.peer_id}")
         return self._view(state, quota_id)
 
     async def list(self, caller: Caller, paging: Paging) -> Page[QuotaView]:
@@ -79,8 +79,8 @@ class Windows:
         return put
 
     async def get(self, window_id: str) -> MaintenanceView:
-        state = await self._ledger.latest()
-        maintenance.require_open(state, window_id, self._ledger.now())
+        async with self._ledger.searching() as state:
+            maintenance.require_open(state, window_id, self._ledger.now())
         return maintenance.view_maintenance(state, window_id)
 
     async def list(self, paging: Paging) -> Page[MaintenanceView]:

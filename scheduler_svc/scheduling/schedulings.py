@@ -32,11 +32,12 @@ class Schedulings:
     async def record(self, caller: Caller, scheduling_id: str) -> Scheduling:
         """Up to date with the store and with the clock."""
         ledger = self._ledger
-        record = (await ledger.latest()).schedulings.get(scheduling_id)
-        if record and record.next_step() <= ledger.now() and ledger.healthy:
-            record = await ledger.execute(lambda tx: steps.advance(tx, scheduling_id))
-        record = record or await history.recall(ledger, ledger.state.schedulings, scheduling_id)
-        return visible(caller, scheduling_id, record)
+        async with ledger.searching() as state:
+            record = state.schedulings.get(scheduling_id)
+            if record and record.next_step() <= ledger.now() and ledger.healthy:
+                record = await ledger.execute(lambda tx: steps.advance(tx, scheduling_id))
+            record = record or await history.recall(ledger, state.schedulings, scheduling_id)
+            return visible(caller, scheduling_id, record)
 
     async def get(self, caller: Caller, scheduling_id: str) -> SchedulingView:
         return self.view(await self.record(caller, scheduling_id))

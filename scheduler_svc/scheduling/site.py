@@ -33,9 +33,9 @@ class Site:
         return view, created
 
     async def resource(self, resource_id: str, *, with_access: bool = False) -> ResourceView:
-        state = await self._ledger.latest()
-        if not (stored := state.resources.get(resource_id)):
-            raise NotFound(f"There is no resource {resource_id} on {state.peer_id}")
+        async with self._ledger.searching() as state:
+            if not (stored := state.resources.get(resource_id)):
+                raise NotFound(f"There is no resource {resource_id} on {state.peer_id}")
         access = stored.access if with_access else None
         return view_resource(state.peer_id, resource_id, stored.offer, access, stored.nodes)
 

@@ -47,8 +47,8 @@ class Workflows:
         return _view((key, record)), await self._ledger.execute(command)
 
     async def get(self, caller: Caller, workflow_id: str) -> WorkflowView:
-        state = await self._ledger.latest()
-        key = _key(state, caller, workflow_id)
+        async with self._ledger.searching() as state:
+            key = _key(state, caller, workflow_id)
         return _view((key, state.workflows[key]))
 
     async def list(self, caller: Caller, paging: Paging) -> Page[WorkflowView]:
@@ -73,7 +73,8 @@ class Workflows:
         try:
             key = _key(self._ledger.state, caller, workflow_id)
         except NotFound:
-            key = _key(await self._ledger.latest(), caller, workflow_id)
+            async with self._ledger.searching() as state:
+                key = _key(state, caller, workflow_id)
         return self._ledger.state.workflows[key].workflow
 
     async def layouts(self, evaluation: Evaluation, workflow: Workflow) -> Layouts:
