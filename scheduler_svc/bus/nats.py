@@ -20,6 +20,7 @@ from scheduler_svc.bus.inbox import PREFIX, Inbox
 from scheduler_svc.bus.interface import Handler, Listener, Unreachable
 from scheduler_svc.model.errors import Misconfigured
 
+BROKEN = (errors.Error, OSError, RuntimeError)  # the last is uvloop's, for a write to a closed socket
 CONNECT_TIMEOUT_S = 5.0
 FLUSH_TIMEOUT_S = 3
 NO_RESPONDERS = "503"
@@ -93,7 +94,7 @@ class NatsBus:
             self._require_connection()
             try:
                 await self._client.flush(FLUSH_TIMEOUT_S)
-            except (errors.Error, OSError) as error:
+            except BROKEN as error:
                 raise Unreachable(f"NATS did not confirm what was sent: {error}") from error
 
     async def request(self, subject: str, data: bytes, timeout_s: float) -> bytes:
@@ -107,7 +108,7 @@ class NatsBus:
                     reply = await coming
         except TimeoutError:
             raise Unreachable(f"no reply from {subject} within {timeout_s:g} s") from None
-        except (errors.Error, OSError) as error:
+        except BROKEN as error:
             raise Unreachable(f"no reply from {subject}: {error}") from error
         if reply.headers and reply.headers.get("Status") == NO_RESPONDERS:
             raise Unreachable(f"nobody serves {subject}")
@@ -138,7 +139,7 @@ class NatsBus:
             await asyncio.wait([self._redialling])
         # Leave the queue groups first, so that new requests go to the replicas that stay.
         while self._active:
-            with suppress(errors.Error):
+            with suppress(*BROKEN):
                 await self._active.pop().unsubscribe()
         await finish(self._services)
         with suppress(Unreachable):
@@ -164,7 +165,7 @@ class NatsBus:
             await client.subscribe(self._inbox.subjects, cb=self._inbox.receive)
             self._active = [await client.subscribe(*wanted) for wanted in self._subscriptions]
             self._client = client
-        except (errors.Error, OSError, ValueError) as error:
+        except (*BROKEN, ValueError) as error:
             if not isinstance(error, TimeoutError):
                 await self._on_error(error)
             await _hang_up(client)
@@ -188,7 +189,7 @@ class NatsBus:
         try:
             await self.flush()
         except Unreachable:
-            with suppress(errors.Error):
+            with suppress(*BROKEN):
                 await subscription.unsubscribe()
             raise
         self._subscriptions.append((subject, queue, callback))
@@ -206,7 +207,7 @@ class NatsBus:
             subject, data = self._outbox.popleft()
             try:
                 await self._client.publish(subject, data)
-            except (errors.Error, OSError) as error:
+            except BROKEN as error:
                 await self._on_error(error)
 
     def _require_connection(self) -> None:
@@ -246,6 +247,6 @@ async def _within(seconds: float, work: Coroutine[Any, Any, None]) -> None:
 
 
 async def _hang_up(client: Client) -> None:
-    with suppress(errors.Error, OSError):
+    with suppress(*BROKEN):
         async with asyncio.timeout(FLUSH_TIMEOUT_S):
             await client.close()

@@ -43,6 +43,25 @@ async def test_a_bad_url_is_told_the_form_that_works(urls):
         await NatsBus.connect(urls, name="a")
 
 
+async def test_a_socket_that_closed_unnoticed_makes_the_server_unreachable(nats_url, monkeypatch):
+    def as_uvloop_does(_data):
+        raise RuntimeError("unable to perform operation: the handler is closed")
+
+    bus = await NatsBus.connect([nats_url], name="a")
+    await bus.listen("news", lambda *_: None)
+    for method in ("write", "writelines"):
+        monkeypatch.setattr(bus._client._transport, method, as_uvloop_does)
+    bus.publish("news", b"lost")
+    with pytest.raises(Unreachable, match="handler is closed"):
+        await bus.flush()
+    await eventually(bus._client._flusher_task.done)  # from now on, each call writes by itself
+    with pytest.raises(Unreachable, match="handler is closed"):
+        await bus.request("ask", b"", 10)
+    await bus.close()
+    bus._client._transport.close()  # the real socket, which only seemed closed
+    await bus._client._transport.wait_closed()
+
+
 async def test_a_server_that_is_down_at_start_is_named(monkeypatch):
     monkeypatch.setattr(nats_bus, "CONNECT_TIMEOUT_S", 0.5)
     address = f"127.0.0.1:{free_port()}"
