@@ -5,8 +5,9 @@ from msgspec import Struct
 
 from scheduler_svc.federation.link import PREFIX, Link
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.owner.resources import require_resource
 from scheduler_svc.model.codec import decode, encode
-from scheduler_svc.model.errors import Invalid, NotFound
+from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.load import Load, LoadUpdate, Measurement, to_measurement
 from scheduler_svc.model.time import to_time
 
@@ -40,9 +41,8 @@ class Loads:
     async def put(self, resource_id: str, load: Load) -> LoadUpdate:
         """Take measurements of this peer's instances. Those that are left out keep their last."""
         async with self._ledger.searching() as state:
-            if resource_id not in state.resources:
-                raise NotFound(f"There is no resource {resource_id} on {state.peer_id}")
-        for instance in load.keys() - state.resources[resource_id].offer.capacities.keys():
+            stored = require_resource(state, resource_id)
+        for instance in load.keys() - stored.offer.capacities.keys():
             raise Invalid(f"`{instance}` is not an instance of {state.peer_id}/{resource_id}")
         measured = {
             instance: to_measurement(used, instance, self._ledger.now()) for instance, used in load.items()

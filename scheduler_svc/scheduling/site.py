@@ -34,8 +34,7 @@ class Site:
 
     async def resource(self, resource_id: str, *, with_access: bool = False) -> ResourceView:
         async with self._ledger.searching() as state:
-            if not (stored := state.resources.get(resource_id)):
-                raise NotFound(f"There is no resource {resource_id} on {state.peer_id}")
+            stored = resources.require_resource(state, resource_id)
         access = stored.access if with_access else None
         return view_resource(state.peer_id, resource_id, stored.offer, access, stored.nodes)
 

@@ -5,7 +5,7 @@ from msgspec import structs
 from scheduler_svc.ledger.owner.maintenance import follow_resource
 from scheduler_svc.ledger.owner.shares import expire_drafts, in_the_way, to_be_reported
 from scheduler_svc.ledger.records.site import FormerCapacity, StoredResource
-from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.ledger.state import State, Transaction
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.resource import Offer, Resource, to_offer
@@ -33,12 +33,17 @@ def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> bool:
 
 def delete_resource(tx: Transaction, resource_id: str) -> None:
     expire_drafts(tx)
-    if resource_id not in tx.resources:
-        raise NotFound(f"There is no resource {resource_id} on {tx.peer_id}")
+    require_resource(tx, resource_id)
     tx.withdrawn.put(resource_id, _successor(tx, resource_id, Offer(capacities={})))
     tx.resources.delete(resource_id)
     follow_resource(tx, resource_id)
     _require_room(tx, resource_id)
+
+
+def require_resource(state: State, resource_id: str) -> StoredResource:
+    if not (stored := state.resources.get(resource_id)):
+        raise NotFound(f"There is no resource {resource_id} on {state.peer_id}")
+    return stored
 
 
 def _report_access(tx: Transaction, resource_id: str) -> None:
