@@ -5,8 +5,24 @@ from random import Random, SystemRandom
 
 from scheduler_svc.access.authenticator import Authenticator
 from scheduler_svc.access.throttle import Throttle
+from scheduler_svc.backends.nomad.runtime import Runtime
 from scheduler_svc.background import Background, Chore
 from scheduler_svc.bus.interface import Bus
+from scheduler_svc.coordinator.agreement import Coordinator
+from scheduler_svc.coordinator.changes import Changes
+from scheduler_svc.coordinator.check import Checks
+from scheduler_svc.coordinator.checking.lookout import Lookout
+from scheduler_svc.coordinator.delivery import Messenger
+from scheduler_svc.coordinator.events import Events
+from scheduler_svc.coordinator.hold import Holds
+from scheduler_svc.coordinator.moveup import Waiting
+from scheduler_svc.coordinator.policy import Quotas, Windows
+from scheduler_svc.coordinator.restores import notice_restores
+from scheduler_svc.coordinator.retirement import retire_finished
+from scheduler_svc.coordinator.schedulings import Schedulings, advance_due
+from scheduler_svc.coordinator.site import Site, expire_due
+from scheduler_svc.coordinator.stream import Streams, Watches
+from scheduler_svc.coordinator.workflows import Workflows
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.link import Link
 from scheduler_svc.federation.loads import Loads
@@ -16,25 +32,8 @@ from scheduler_svc.ledger.lease import RENEW_EVERY_S, Lease
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.metrics import Metrics
 from scheduler_svc.model.time import Clock
-from scheduler_svc.runtime.runtime import Runtime
-from scheduler_svc.scheduling.changes import Changes
-from scheduler_svc.scheduling.checking.lookout import Lookout
-from scheduler_svc.scheduling.checking.pool import Pool
-from scheduler_svc.scheduling.checks import Checks
-from scheduler_svc.scheduling.coordination.coordinator import Coordinator
-from scheduler_svc.scheduling.coordination.messenger import Messenger
-from scheduler_svc.scheduling.coordination.restores import notice_restores
-from scheduler_svc.scheduling.events import Events
-from scheduler_svc.scheduling.holds import Holds
-from scheduler_svc.scheduling.policy import Quotas, Windows
-from scheduler_svc.scheduling.retirement import retire_finished
-from scheduler_svc.scheduling.schedulings import Schedulings, advance_due
-from scheduler_svc.scheduling.site import Site, expire_due
-from scheduler_svc.scheduling.streaming.stream import Streams
-from scheduler_svc.scheduling.streaming.watches import Watches
-from scheduler_svc.scheduling.timeline import Timeline
-from scheduler_svc.scheduling.waiting import Waiting
-from scheduler_svc.scheduling.workflows import Workflows
+from scheduler_svc.pool import Pool
+from scheduler_svc.reports.timeline import Timeline
 from scheduler_svc.settings import Settings
 from scheduler_svc.store.interface import Store
 

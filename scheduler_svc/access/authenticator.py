@@ -3,7 +3,7 @@
 from scheduler_svc.access import tokens
 from scheduler_svc.access.oidc import Provider
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.token import StoredToken
+from scheduler_svc.ledger.records.site import StoredToken
 from scheduler_svc.model.caller import DEFAULT_PROJECT, Caller, Role
 from scheduler_svc.model.errors import Unauthorized
 from scheduler_svc.settings import Settings

@@ -6,7 +6,7 @@ from hashlib import sha256
 from msgspec import structs
 
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.token import StoredToken
+from scheduler_svc.ledger.records.site import StoredToken
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.errors import NotFound

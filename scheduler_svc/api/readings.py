@@ -11,7 +11,7 @@ from scheduler_svc.peer import Peer
 def readings(peer: Peer) -> Iterator[Metric]:
     ledger, cache = peer.ledger, peer.cache
     state = ledger.state
-    overdue = state.due(state.shares, ledger.now()).values()
+    overdue = state.due(state.owned, ledger.now()).values()
     gauges = {
         "store_up": ("Whether the store answers.", ledger.healthy),
         "bus_up": ("Whether NATS is connected.", peer.bus.connected),

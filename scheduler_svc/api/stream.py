@@ -11,12 +11,12 @@ from msgspec import structs
 
 from scheduler_svc.api import gate
 from scheduler_svc.api.bodies import read_body
+from scheduler_svc.coordinator.stream import Stream
 from scheduler_svc.model.check import CheckResult, RequestId, StreamRequest, StreamResult
 from scheduler_svc.model.codec import Message, decode, encode
 from scheduler_svc.model.errors import Problem, Unauthorized
 from scheduler_svc.model.names import require_id
 from scheduler_svc.peer import Peer
-from scheduler_svc.scheduling.streaming.stream import Stream
 
 TOKEN_WITHIN_S = 10
 POLICY_VIOLATION, TRY_AGAIN_LATER = 1008, 1013

@@ -20,7 +20,7 @@ from scheduler_svc.model.time import FOREVER, to_end, to_time
 
 if TYPE_CHECKING:
     from scheduler_svc.ledger.log import Ledger
-    from scheduler_svc.ledger.state import State
+    from scheduler_svc.ledger.state import LedgerState
 
 T = TypeVar("T")
 
@@ -95,7 +95,7 @@ def revoke(
     say(f"Revoked {revoked.id}, a token of {revoked.project}.")
 
 
-async def _read(ledger: "Ledger") -> "tuple[State, int]":
+async def _read(ledger: "Ledger") -> "tuple[LedgerState, int]":
     return ledger.state, ledger.now()
 
 

@@ -8,9 +8,9 @@ from typer import Argument, Option
 from scheduler_svc.cli.documents import Format, naming, read_document
 from scheduler_svc.cli.options import blaming
 from scheduler_svc.cli.output import print_json
+from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.names import ResourceName
-from scheduler_svc.planning.wfformat import to_workflow
 
 
 def import_wfformat(

@@ -5,11 +5,11 @@ from msgspec import Struct
 
 from scheduler_svc.federation.link import PREFIX, Link
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.owner.resources import require_resource
 from scheduler_svc.model.codec import decode, encode
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.load import Load, LoadUpdate, Measurement, to_measurement
 from scheduler_svc.model.time import to_time
+from scheduler_svc.owner.resources import require_resource
 
 STALE_AFTER_S = 120
 AT_ONCE = 100  # instances in one message

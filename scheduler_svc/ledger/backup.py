@@ -12,7 +12,7 @@ from scheduler_svc.ledger.backup_file import End, Header, Live, Past, read_body,
 from scheduler_svc.ledger.checkpoint import in_parts
 from scheduler_svc.ledger.events import event_id, last_event
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.state import State
+from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.model.time import to_time
@@ -53,7 +53,7 @@ async def back_up(ledger: Ledger, path: Path) -> Contents:
 def verify(path: Path) -> Verified:
     """Read all of a backup, so that a bad one is refused before any store is touched."""
     header, checksum, unknown = read_header(path), "", ""
-    tables, counts = State(header.peer_id).tables, Counter[type]()
+    tables, counts = LedgerState(header.peer_id).tables, Counter[type]()
     for item in read_body(path):
         counts[type(item)] += 1
         if isinstance(item, End):

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from scheduler_svc.ledger.records.record import Record
-from scheduler_svc.ledger.state import Change, State
+from scheduler_svc.ledger.state import Change, LedgerState
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured
 
@@ -28,7 +28,7 @@ def pack(rows: Iterable[bytes]) -> bytes:
     return zlib.compress(data, 1) if len(data) >= COMPRESS_FROM else data
 
 
-def unpack(data: bytes, state: State) -> Iterator[Change]:
+def unpack(data: bytes, state: LedgerState) -> Iterator[Change]:
     """The changes that `data` makes to `state`."""
     for name, key, raw in _rows.decode(data if data.startswith(b"[") else zlib.decompress(data)):
         if name not in state.tables:

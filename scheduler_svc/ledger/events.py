@@ -1,7 +1,7 @@
 """Recording events. An event is written in the same entry as the change that it tells of."""
 
 from scheduler_svc.ledger.records.site import Counter, StoredEvent
-from scheduler_svc.ledger.state import State, Transaction
+from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.events import Event, EventType
 from scheduler_svc.model.time import to_end, to_time
@@ -9,7 +9,7 @@ from scheduler_svc.model.time import to_end, to_time
 MOST_BOOKINGS = 100
 
 
-def last_event(state: State) -> int:
+def last_event(state: LedgerState) -> int:
     counter = state.counters.get("events")
     return counter.value if counter else 0
 

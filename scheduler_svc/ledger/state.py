@@ -8,21 +8,21 @@ from msgspec import Struct
 from sortedcontainers import SortedList
 
 from scheduler_svc.ledger.allowances import Allowance
-from scheduler_svc.ledger.records.maintenance import StoredMaintenance
-from scheduler_svc.ledger.records.quota import StoredQuota
+from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredProvisioner, StoredRunner
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.record import Record
-from scheduler_svc.ledger.records.runtime import StoredEnvironment, StoredProvisioner, StoredRunner
 from scheduler_svc.ledger.records.scheduling import Scheduling
-from scheduler_svc.ledger.records.share import Share
 from scheduler_svc.ledger.records.site import (
     Counter,
     KnownEpoch,
     StoredEvent,
+    StoredMaintenance,
+    StoredQuota,
     StoredResource,
+    StoredToken,
     StoredWorkflow,
     UsedKey,
 )
-from scheduler_svc.ledger.records.token import StoredToken
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.time import FOREVER
@@ -42,7 +42,7 @@ class Change(Struct, frozen=True):
 
 
 class Table(Mapping[str, R]):
-    def __init__(self, state: "State", name: str, kind: type[R]) -> None:
+    def __init__(self, state: "LedgerState", name: str, kind: type[R]) -> None:
         self.name = name
         self.kind = kind
         self.records: dict[str, R] = {}
@@ -68,7 +68,7 @@ class Table(Mapping[str, R]):
             self._state.write(Change(self.name, key, self.records[key], None))
 
 
-class State:
+class LedgerState:
     def __init__(self, peer_id: str) -> None:
         self.peer_id = peer_id
         self.tables: dict[str, Table[Any]] = {}
@@ -76,7 +76,7 @@ class State:
         self.withdrawn = Table(self, "withdrawn", StoredResource)  # kept for their former capacities
         self.maintenance = Table(self, "maintenance", StoredMaintenance)
         self.quotas = Table(self, "quotas", StoredQuota)
-        self.shares = Table(self, "shares", Share)  # by group
+        self.owned = Table(self, "shares", OwnedBookings)  # by group
         self.workflows = Table(self, "workflows", StoredWorkflow)  # by PROJECT/ID
         self.schedulings = Table(self, "schedulings", Scheduling)
         self.keys = Table(self, "keys", UsedKey)  # by PROJECT/KEY
@@ -92,7 +92,7 @@ class State:
         self.keys_used: collections.Counter[str] = collections.Counter()  # by project
 
     def write(self, change: Change) -> None:
-        raise TypeError("State is changed by commands, through their transaction")
+        raise TypeError("LedgerState is changed by commands, through their transaction")
 
     def apply(self, changes: list[Change]) -> None:
         for change in changes:
@@ -113,16 +113,16 @@ class State:
         for change in changes:
             if change.table == self.quotas.name:
                 self.allowances.pop(change.key, None)
-        before = [change.old for change in changes if isinstance(change.old, Share)]
-        after = [change.new for change in changes if isinstance(change.new, Share)]
+        before = [change.old for change in changes if isinstance(change.old, OwnedBookings)]
+        after = [change.new for change in changes if isinstance(change.new, OwnedBookings)]
         for allowance in self.allowances.values():
             allowance.follow(before, after)
         for change in changes:
             if isinstance(change.new, StoredQuota) and change.new.max_concurrent:
-                self.allowances[change.key] = Allowance(self.peer_id, change.new, self.shares.values())
+                self.allowances[change.key] = Allowance(self.peer_id, change.new, self.owned.values())
 
 
-class Committed(State):
+class Committed(LedgerState):
     """What is durable. Readers see only this."""
 
     def __init__(self, peer_id: str) -> None:
@@ -144,7 +144,7 @@ class Committed(State):
         return {key: table[key] for _, key in self._agenda[table.name].irange(maximum=(now + 1, ""))}
 
 
-class Transaction(State):
+class Transaction(LedgerState):
     """What commands read and write: the durable state, plus the changes on their way to the store."""
 
     def __init__(self, peer_id: str) -> None:

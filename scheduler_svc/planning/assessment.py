@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fit import Shortage
-from scheduler_svc.planning.search import Prospect, earliest_start, next_slot
+from scheduler_svc.planning.search import PlanCandidates, earliest_start, next_slot
 
 Shortages = dict[str, dict[str, list[Shortage]]]  # by resource and instance, where no instance fits
 
@@ -22,7 +22,7 @@ class Outlook(Struct, frozen=True):
     longest_fit_s: int | None = None
 
 
-def outlook(prospects: list[Prospect], lacks: list[Shortages], start: int, grid: Grid) -> Outlook:
+def outlook(prospects: list[PlanCandidates], lacks: list[Shortages], start: int, grid: Grid) -> Outlook:
     """The best that any of the plans offers, given what each lacks."""
     first_fit = earliest_start(prospects, start)
     return Outlook(
@@ -32,7 +32,7 @@ def outlook(prospects: list[Prospect], lacks: list[Shortages], start: int, grid:
     )
 
 
-def _longest_fit(prospect: Prospect, lacks: Shortages, start: int) -> int:
+def _longest_fit(prospect: PlanCandidates, lacks: Shortages, start: int) -> int:
     """Until the first resource runs short on its best instance, with time left for its buffer."""
     until = min(
         max(min(shortage.start for shortage in each) for each in by_instance.values())

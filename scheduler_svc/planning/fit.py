@@ -11,13 +11,13 @@ from msgspec import Struct, structs
 from scheduler_svc.model.check import Cause
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.time import FOREVER, later
-from scheduler_svc.planning.profile import Load, negated, peak, widest
+from scheduler_svc.planning.profile import Footprint, negated, peak, widest
 from scheduler_svc.planning.skyline import Skyline
 
 MOST_SHORTAGES = 50  # reported for one dimension of one instance
 
 
-class Room(Struct, frozen=True, kw_only=True):
+class FreeCapacity(Struct, frozen=True, kw_only=True):
     """What was free on an instance at the moment when it was looked at."""
 
     instance: str
@@ -27,19 +27,19 @@ class Room(Struct, frozen=True, kw_only=True):
     free_of_holds: dict[str, Skyline]
     maintenance: tuple[tuple[int, int], ...] = ()
 
-    def plus(self, load: Load) -> "Room":
+    def plus(self, load: Footprint) -> "FreeCapacity":
         return structs.replace(self, free=raised(self.free, load))
 
-    def minus(self, load: Load) -> "Room":
+    def minus(self, load: Footprint) -> "FreeCapacity":
         return self.plus({dimension: negated(profile) for dimension, profile in load.items()})
 
 
-class Need:
+class DemandProfile:
     """A load to be fitted, with its times counted from its start."""
 
     __slots__ = ("_within", "boxes", "load", "peak")
 
-    def __init__(self, load: Load) -> None:
+    def __init__(self, load: Footprint) -> None:
         self.load = load
         self.peak = peak(load)
         self._within: Amounts | None = None
@@ -58,11 +58,11 @@ class Need:
         self._within = capacity
         return True
 
-    def since(self, offset: int) -> "Need":
+    def since(self, offset: int) -> "DemandProfile":
         """Without the part before `offset`, which has already run."""
         if offset <= 0:
             return self
-        return Need(
+        return DemandProfile(
             {
                 dimension: rest
                 for dimension, profile in self.load.items()
@@ -84,7 +84,7 @@ class Shortage(Struct, frozen=True):
     cause: Cause
 
 
-def raised(skylines: dict[str, Skyline], load: Load) -> dict[str, Skyline]:
+def raised(skylines: dict[str, Skyline], load: Footprint) -> dict[str, Skyline]:
     if not load:
         return skylines
     return {name: line.plus(load[name]) if name in load else line for name, line in skylines.items()}
@@ -95,7 +95,7 @@ def lacking(capacity: Amounts, demand: Amounts) -> list[str]:
     return [dimension for dimension, amount in demand.items() if amount > capacity.get(dimension, 0)]
 
 
-def earliest(room: Room, need: Need, start: int, latest: int = FOREVER - 1) -> int:
+def earliest(room: FreeCapacity, need: DemandProfile, start: int, latest: int = FOREVER - 1) -> int:
     """The first start in [start, latest] at which the need fits, or else FOREVER.
 
     Each box moves the start up to where it fits, until all agree. A box that moved it is asked first
@@ -119,11 +119,11 @@ def earliest(room: Room, need: Need, start: int, latest: int = FOREVER - 1) -> i
     return start
 
 
-def fits(room: Room, need: Need, start: int) -> bool:
+def fits(room: FreeCapacity, need: DemandProfile, start: int) -> bool:
     return earliest(room, need, start, start) == start
 
 
-def shortages(room: Room, need: Need, start: int) -> list[Shortage]:
+def shortages(room: FreeCapacity, need: DemandProfile, start: int) -> list[Shortage]:
     """Why a need that is within the total capacity does not fit at `start`."""
     return [
         shortage
@@ -132,7 +132,7 @@ def shortages(room: Room, need: Need, start: int) -> list[Shortage]:
     ]
 
 
-def _shortages(room: Room, need: Need, start: int, dimension: str) -> Iterator[Shortage]:
+def _shortages(room: FreeCapacity, need: DemandProfile, start: int, dimension: str) -> Iterator[Shortage]:
     free, firm, profile = room.free[dimension], room.free_of_holds[dimension], need.load[dimension]
     for begins, ends, amount in profile:
         end = later(ends, start)

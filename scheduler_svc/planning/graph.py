@@ -15,7 +15,7 @@ from scheduler_svc.model.workflow import Step, Storage, Workflow
 UNTIMED = limits.STEPS * limits.DURATION_S + 1
 
 
-class Task(Struct, frozen=True, gc=False):
+class WorkItem(Struct, frozen=True, gc=False):
     """A step or a storage item. `links` are the steps that it comes after, or that use it."""
 
     name: str
@@ -28,8 +28,8 @@ class Task(Struct, frozen=True, gc=False):
 
 class Graph(Struct, frozen=True, kw_only=True):
     name: str
-    steps: list[Task]
-    storage: list[Task]
+    steps: list[WorkItem]
+    storage: list[WorkItem]
     successors: list[list[int]]
     tails: list[int]  # for each step, the longest path from its start to the end of the workflow
     largest: dict[str, Amounts]  # for each resource, the most that a single task asks of each dimension
@@ -76,7 +76,7 @@ def on_peer(graph: Graph, peer: str) -> Graph:
     return structs.replace(graph, steps=steps, storage=storage, largest=_largest(steps + storage))
 
 
-def _largest(tasks: list[Task]) -> dict[str, Amounts]:
+def _largest(tasks: list[WorkItem]) -> dict[str, Amounts]:
     largest: dict[str, Amounts] = {}
     for task in tasks:
         most = largest.setdefault(task.resource, {})
@@ -94,17 +94,17 @@ def _numbered(items: Sequence[Step | Storage], field: str) -> dict[str, int]:
     return numbers
 
 
-def _task(item: Step | Storage, field: str, link: str, numbers: dict[str, int], duration: int) -> Task:
+def _task(item: Step | Storage, field: str, link: str, numbers: dict[str, int], duration: int) -> WorkItem:
     try:
         links = [numbers[name] for name in getattr(item, link)]
     except KeyError as unknown:
         raise Invalid(f"`{field}.{link}` names the unknown step {unknown}") from None
     demand = to_amounts(item.demand, f"{field}.demand")
     environments = (item.environment,) if isinstance(item, Step) and item.environment else ()
-    return Task(item.id, item.resource, demand, links, duration, environments)
+    return WorkItem(item.id, item.resource, demand, links, duration, environments)
 
 
-def _tails(steps: list[Task], successors: list[list[int]]) -> list[int]:
+def _tails(steps: list[WorkItem], successors: list[list[int]]) -> list[int]:
     tails = [0] * len(steps)
     unmeasured = [len(following) for following in successors]
     ready = [index for index, count in enumerate(unmeasured) if not count]
@@ -120,7 +120,7 @@ def _tails(steps: list[Task], successors: list[list[int]]) -> list[int]:
     return tails
 
 
-def _cycle(steps: list[Task], successors: list[list[int]], unmeasured: list[int]) -> Invalid:
+def _cycle(steps: list[WorkItem], successors: list[list[int]], unmeasured: list[int]) -> Invalid:
     """Every unmeasured step has an unmeasured successor, so following those comes round."""
     visited: dict[int, int] = {}
     index = next(index for index, count in enumerate(unmeasured) if count)

@@ -16,8 +16,8 @@ from sortedcontainers import SortedList
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.fit import Room, raised
-from scheduler_svc.planning.profile import Load, envelope, excess, footprint, merge, total
+from scheduler_svc.planning.fit import FreeCapacity, raised
+from scheduler_svc.planning.profile import Footprint, envelope, excess, footprint, merge, total
 from scheduler_svc.planning.skyline import Skyline
 
 K = TypeVar("K")
@@ -76,7 +76,7 @@ class InstancePlanner:
         after = [self._groups[group] for group in touched if group in self._groups]
         self._recount(before, after, charged, self._charges(touched))
 
-    def room_without(self, group: str | None) -> Room:
+    def room_without(self, group: str | None) -> FreeCapacity:
         """The room for a new generation of `group`, on whose bookings claimants can then not count."""
         own = self._groups.get(group or "")
         if not own:
@@ -124,7 +124,7 @@ class InstancePlanner:
     def starting(self, since: int, until: int) -> list[Booking]:
         return [self.bookings[each] for _, each in self._sorted()[0].irange((since, ""), (until, ""))]
 
-    def footprint(self, bookings: Collection[Booking]) -> Load:
+    def footprint(self, bookings: Collection[Booking]) -> Footprint:
         """What these bookings keep from others, if all of them stand."""
         if len(bookings) == 1:
             (only,) = bookings
@@ -146,10 +146,10 @@ class InstancePlanner:
             self._edges = SortedList((b.start, b.id) for b in bookings), SortedList(b.end for b in bookings)
         return self._edges
 
-    def _charges(self, groups: Iterable[str]) -> list[Load]:
+    def _charges(self, groups: Iterable[str]) -> list[Footprint]:
         return [self._charge(self._groups[group]) for group in groups if group in self._groups]
 
-    def _charge(self, bookings: Bookings, sparing: str | None = None) -> Load:
+    def _charge(self, bookings: Bookings, sparing: str | None = None) -> Footprint:
         if bookings[0].maintenance:
             return merge([footprint([(b.start, b.end, self.capacity)]) for b in bookings], envelope)
         if len(bookings) == 1 and not bookings[0].replaces:
@@ -162,7 +162,7 @@ class InstancePlanner:
             loads.append(excess(self.footprint(generation), self.yielded(victims)))
         return merge(loads, envelope)
 
-    def yielded(self, victims: list[Booking]) -> Load:
+    def yielded(self, victims: list[Booking]) -> Footprint:
         """What evicting these is sure to free, whichever of their generations stand by then."""
         loads = []
         for (group, generation), own in grouped(victims, lambda b: (b.group, b.generation)).items():
@@ -172,12 +172,12 @@ class InstancePlanner:
             loads.append(excess(self.footprint(own), retaken))
         return merge(loads, total)
 
-    def _confirmed(self, bookings: Bookings) -> Load:
+    def _confirmed(self, bookings: Bookings) -> Footprint:
         confirmed = tuple(booking for booking in bookings if not _is_hold(booking))
         return self._charge(confirmed) if confirmed else {}
 
     def _recount(
-        self, before: list[Bookings], after: list[Bookings], was: list[Load], now: list[Load]
+        self, before: list[Bookings], after: list[Bookings], was: list[Footprint], now: list[Footprint]
     ) -> None:
         free = firm = raised(self.room.free, _difference(was, now))
         if self._holds:
@@ -186,10 +186,10 @@ class InstancePlanner:
         self._show(free, firm)
 
     def _show(self, free: dict[str, Skyline], free_of_holds: dict[str, Skyline]) -> None:
-        self.room: Room = self._room(free, free_of_holds)
+        self.room: FreeCapacity = self._room(free, free_of_holds)
 
-    def _room(self, free: dict[str, Skyline], free_of_holds: dict[str, Skyline]) -> Room:
-        return Room(
+    def _room(self, free: dict[str, Skyline], free_of_holds: dict[str, Skyline]) -> FreeCapacity:
+        return FreeCapacity(
             instance=self.instance,
             capacity=self.capacity,
             buffer_s=self.buffer_s,
@@ -221,9 +221,9 @@ def _is_hold(booking: Booking) -> bool:
     return booking.state is not BookingState.CONFIRMED or bool(booking.replaces)
 
 
-def _difference(gained: list[Load], lost: list[Load]) -> Load:
+def _difference(gained: list[Footprint], lost: list[Footprint]) -> Footprint:
     """Pieces that add up to the first loads less the second."""
-    pieces: Load = {}
+    pieces: Footprint = {}
     if gained != lost:
         for sign, loads in ((1, gained), (-1, lost)):
             for load in loads:

@@ -7,7 +7,7 @@ Among the steps that wait, the one with the longest path still ahead of it goes 
 from heapq import heappop, heappush
 
 from scheduler_svc.model.quantities import Amounts
-from scheduler_svc.planning.graph import Graph, Task
+from scheduler_svc.planning.graph import Graph, WorkItem
 
 LOOK_AHEAD = 32  # waiting steps that may be passed over for a smaller one, which bounds the work
 
@@ -23,7 +23,7 @@ class _Lane:
         self.waiting: list[tuple[int, int]] = []
         self.delayed = False
 
-    def admit(self, steps: list[Task]) -> list[int]:
+    def admit(self, steps: list[WorkItem]) -> list[int]:
         started: list[int] = []
         passed: list[tuple[int, int]] = []
         while self.waiting and len(passed) < LOOK_AHEAD and not self._full():

@@ -1,6 +1,6 @@
 """In what order waiting schedulings are offered capacity that has come free.
 
-The service and `replay` both follow `turns`, so a change here shows in the figures of docs/replay.md.
+The service and `replay` both follow `moves`, so a change here shows in the figures of docs/replay.md.
 """
 
 from collections.abc import Iterable, Iterator
@@ -17,17 +17,17 @@ class Waiter(Struct, frozen=True, gc=False):
     not_before: int
 
 
-class Turn(Struct, frozen=True, gc=False):
+class Move(Struct, frozen=True, gc=False):
     """Move this waiter to its earliest fit from `since`, if that is before the start that it has."""
 
     key: str
     since: int
 
 
-def turns(waiters: Iterable[Waiter], soonest: int) -> Iterator[Turn]:
+def moves(waiters: Iterable[Waiter], soonest: int) -> Iterator[Move]:
     """Smallest first, and equals by key. Each turn is carried out before the next is looked at.
 
     A waiter keeps its booking until it has a better one, so going last never makes it later.
     """
     for waiter in sorted(waiters, key=lambda waiter: (waiter.size, waiter.key)):
-        yield Turn(waiter.key, max(soonest, waiter.not_before))
+        yield Move(waiter.key, max(soonest, waiter.not_before))

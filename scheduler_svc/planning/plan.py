@@ -10,7 +10,7 @@ from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import ANY_PEER, peer_of
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.fit import Need, Room, lacking
+from scheduler_svc.planning.fit import DemandProfile, FreeCapacity, lacking
 from scheduler_svc.planning.graph import UNTIMED, Graph, on_peer
 from scheduler_svc.planning.layout import lay_out
 from scheduler_svc.planning.profile import footprint
@@ -41,17 +41,17 @@ class Plan:
         self.serialised = list(serialised)
         self.takes = takes or self.length  # how long the steps need, which a given window may not allow
         self._whole = {name for name, parts in self.parts.items() if not all(part.demand for part in parts)}
-        self._needs: dict[object, Need] = {}
+        self._needs: dict[object, DemandProfile] = {}
         self._at_peak: Plan | None = None
 
-    def need(self, resource: str, capacity: Amounts, buffer_s: int = 0) -> Need:
+    def need(self, resource: str, capacity: Amounts, buffer_s: int = 0) -> DemandProfile:
         key = resource, buffer_s, tuple(capacity.items()) if resource in self._whole else None
         if key not in self._needs:
             uses = [(part.start, part.end, part.demand or capacity) for part in self.parts[resource]]
-            self._needs[key] = Need(footprint(uses, buffer_s))
+            self._needs[key] = DemandProfile(footprint(uses, buffer_s))
         return self._needs[key]
 
-    def suits(self, resource: str, room: Room) -> bool:
+    def suits(self, resource: str, room: FreeCapacity) -> bool:
         """Whether the instance is large enough, were it empty."""
         return self.need(resource, room.capacity, room.buffer_s).is_within(room.capacity)
 
@@ -95,7 +95,7 @@ class Layouts:
     def unlimited(self) -> Plan:
         return self._plans.get(()) or self._plan({})
 
-    def plans(self, rooms: dict[str, list[Room]]) -> list[Plan]:
+    def plans(self, rooms: dict[str, list[FreeCapacity]]) -> list[Plan]:
         """The different plans for these instances, shortest first."""
         unlimited = self.unlimited()
         if self.size == 1:
@@ -111,7 +111,7 @@ class Layouts:
                 plans.append(plan)
         return sorted(plans, key=lambda plan: plan.length) or [unlimited]
 
-    def _sizes(self, resource: str, rooms: list[Room]) -> list[Amounts]:
+    def _sizes(self, resource: str, rooms: list[FreeCapacity]) -> list[Amounts]:
         """What storage leaves of the different capacities that can take each single step, largest first."""
         largest = self.graph.largest[resource]
         usable = [room.capacity for room in rooms if not lacking(room.capacity, largest)]

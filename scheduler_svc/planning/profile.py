@@ -13,7 +13,7 @@ from scheduler_svc.model.time import FOREVER, later
 
 Piece = tuple[int, int, int]
 Profile = list[Piece]
-Load = dict[str, Profile]
+Footprint = dict[str, Profile]
 Use = tuple[int, int, Amounts]
 
 
@@ -55,22 +55,22 @@ def negated(pieces: Iterable[Piece]) -> list[Piece]:
     return [(start, end, -amount) for start, end, amount in pieces]
 
 
-def shifted(load: Load, by: int) -> Load:
+def shifted(load: Footprint, by: int) -> Footprint:
     return {name: [(start + by, later(end, by), n) for start, end, n in each] for name, each in load.items()}
 
 
-def merge(loads: list[Load], how: Callable[[list[Piece]], Profile]) -> Load:
+def merge(loads: list[Footprint], how: Callable[[list[Piece]], Profile]) -> Footprint:
     """Combine loads by `total` or by `envelope`."""
     if len(loads) == 1:
         return loads[0]
-    pieces: Load = {}
+    pieces: Footprint = {}
     for load in loads:
         for dimension, profile in load.items():
             pieces.setdefault(dimension, []).extend(profile)
     return {dimension: how(each) for dimension, each in pieces.items()}
 
 
-def excess(load: Load, over: Load) -> Load:
+def excess(load: Footprint, over: Footprint) -> Footprint:
     """By how much `load` is above `over`, where it is."""
     return {
         dimension: [piece for piece in total(profile + negated(over.get(dimension, ()))) if piece[2] > 0]
@@ -78,12 +78,12 @@ def excess(load: Load, over: Load) -> Load:
     }
 
 
-def footprint(uses: Iterable[Use], buffer_s: int = 0) -> Load:
+def footprint(uses: Iterable[Use], buffer_s: int = 0) -> Footprint:
     """What these uses keep from others: their sum, with each level held on for `buffer_s`.
 
     They take over from each other without a buffer, so the levels that are held on do not add up.
     """
-    pieces: Load = {}
+    pieces: Footprint = {}
     for start, end, demand in uses:
         for dimension, amount in demand.items():
             if amount and start < end:
@@ -97,7 +97,7 @@ def footprint(uses: Iterable[Use], buffer_s: int = 0) -> Load:
     }
 
 
-def peak(load: Load) -> Amounts:
+def peak(load: Footprint) -> Amounts:
     return {dimension: max(piece[2] for piece in profile) for dimension, profile in load.items() if profile}
 
 

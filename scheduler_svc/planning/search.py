@@ -3,44 +3,44 @@
 from msgspec import Struct
 
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.fit import Need, Room, earliest
+from scheduler_svc.planning.fit import DemandProfile, FreeCapacity, earliest
 from scheduler_svc.planning.plan import Plan
 
 
-class Option(Struct, frozen=True):
-    room: Room
-    need: Need
+class Candidate(Struct, frozen=True):
+    room: FreeCapacity
+    need: DemandProfile
 
 
-class Prospect(Struct, frozen=True):
+class PlanCandidates(Struct, frozen=True):
     """A plan, and for each known resource the instances that are large enough for it."""
 
     plan: Plan
-    options: dict[str, list[Option]]
+    options: dict[str, list[Candidate]]
 
 
-def prospect(plan: Plan, rooms: dict[str, list[Room]], length: int | None = None) -> Prospect:
+def prospect(plan: Plan, rooms: dict[str, list[FreeCapacity]], length: int | None = None) -> PlanCandidates:
     """With `length`, of the plan at its peak for that long."""
     booked = plan if length is None else plan.at_peak(length)
-    options: dict[str, list[Option]] = {}
+    options: dict[str, list[Candidate]] = {}
     for resource, each in rooms.items():
         options[resource] = [
-            Option(room, booked.need(resource, room.capacity, room.buffer_s))
+            Candidate(room, booked.need(resource, room.capacity, room.buffer_s))
             for room in each
             if plan.suits(resource, room)
         ]
-    return Prospect(booked, options)
+    return PlanCandidates(booked, options)
 
 
-def rest_of(whole: Prospect, offset: int) -> Prospect:
+def rest_of(whole: PlanCandidates, offset: int) -> PlanCandidates:
     """Without what lies before `offset`, which has run."""
     options = {
-        name: [Option(o.room, o.need.since(offset)) for o in each] for name, each in whole.options.items()
+        name: [Candidate(o.room, o.need.since(offset)) for o in each] for name, each in whole.options.items()
     }
-    return Prospect(whole.plan, options)
+    return PlanCandidates(whole.plan, options)
 
 
-def earliest_start(prospects: list[Prospect], start: int, latest: int = FOREVER - 1) -> int:
+def earliest_start(prospects: list[PlanCandidates], start: int, latest: int = FOREVER - 1) -> int:
     """The first start in [start, latest] at which any of the plans fits, or else FOREVER."""
     best = FOREVER
     for each in prospects:
@@ -48,7 +48,7 @@ def earliest_start(prospects: list[Prospect], start: int, latest: int = FOREVER 
     return best
 
 
-def _earliest_start(resources: list[list[Option]], start: int, latest: int) -> int:
+def _earliest_start(resources: list[list[Candidate]], start: int, latest: int) -> int:
     """Each resource in turn moves the start up to where one of its instances fits, until all agree."""
     agreed = turn = 0
     while agreed < len(resources) and start <= latest:
@@ -62,7 +62,9 @@ def _earliest_start(resources: list[list[Option]], start: int, latest: int) -> i
     return start if start <= latest else FOREVER
 
 
-def next_slot(prospects: list[Prospect], start: int, first_fit: int, step_s: int, horizon_s: int) -> int:
+def next_slot(
+    prospects: list[PlanCandidates], start: int, first_fit: int, step_s: int, horizon_s: int
+) -> int:
     """The first of start + step, + 2 steps, ... within the horizon that fits, or else FOREVER.
 
     `first_fit` is the earliest start, which is after `start`. There is no need to look before it.

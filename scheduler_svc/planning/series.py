@@ -6,7 +6,7 @@ from scheduler_svc.model.time import later
 from scheduler_svc.planning.fit import Shortage, fits, shortages
 from scheduler_svc.planning.plan import Plan
 from scheduler_svc.planning.profile import shifted
-from scheduler_svc.planning.search import Option, Prospect, earliest_start
+from scheduler_svc.planning.search import Candidate, PlanCandidates, earliest_start
 
 
 class Miss(Struct, frozen=True):
@@ -16,13 +16,13 @@ class Miss(Struct, frozen=True):
     earliest_start: int
 
 
-def free_starts(starts: list[int], option: Option) -> set[int]:
+def free_starts(starts: list[int], option: Candidate) -> set[int]:
     return {start for start in starts if fits(option.room, option.need, start)}
 
 
 def best_options(
-    free: dict[str, list[tuple[Option, set[int]]]], starts: list[int]
-) -> tuple[dict[str, list[Option]], int]:
+    free: dict[str, list[tuple[Candidate, set[int]]]], starts: list[int]
+) -> tuple[dict[str, list[Candidate]], int]:
     """For each resource in turn, the instances that suit most of the starts left. And how many remain."""
     best, left = {}, set(starts)
     for resource, answers in free.items():
@@ -32,7 +32,7 @@ def best_options(
     return best, len(left)
 
 
-def misses(plan: Plan, options: dict[str, Option], starts: list[int]) -> dict[int, Miss]:
+def misses(plan: Plan, options: dict[str, Candidate], starts: list[int]) -> dict[int, Miss]:
     """By occurrence. One that fits counts against those after it."""
     found = {}
     for occurrence, start in enumerate(starts):
@@ -40,11 +40,13 @@ def misses(plan: Plan, options: dict[str, Option], starts: list[int]) -> dict[in
         if short:
             found[occurrence] = Miss(
                 {name: shortages(each.room, each.need, start) for name, each in short.items()},
-                earliest_start([Prospect(plan, {name: [each] for name, each in options.items()})], start),
+                earliest_start(
+                    [PlanCandidates(plan, {name: [each] for name, each in options.items()})], start
+                ),
             )
         elif following := starts[occurrence + 1 : occurrence + 2]:
             options = {
-                name: Option(each.room.minus(shifted(each.need.load, start)), each.need)
+                name: Candidate(each.room.minus(shifted(each.need.load, start)), each.need)
                 if following[0] < later(plan.length + each.room.buffer_s, start)
                 else each
                 for name, each in options.items()

@@ -6,13 +6,13 @@ from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.time import later
 from scheduler_svc.planning.fit import fits
 from scheduler_svc.planning.instance import InstancePlanner
-from scheduler_svc.planning.profile import Load
-from scheduler_svc.planning.search import Option
+from scheduler_svc.planning.profile import Footprint
+from scheduler_svc.planning.search import Candidate
 
 
 def choose_victims(
     instance: InstancePlanner,
-    option: Option,
+    option: Candidate,
     start: int,
     *,
     group: str | None,
@@ -36,7 +36,7 @@ def choose_victims(
             lot[0].id,
         ),
     )
-    taken: list[Load] = []
+    taken: list[Footprint] = []
     while not fits(room, need, start):
         if len(taken) == len(lots):
             return None

@@ -11,7 +11,7 @@ from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning import moveup
-from scheduler_svc.planning.fit import Need, earliest
+from scheduler_svc.planning.fit import DemandProfile, earliest
 from scheduler_svc.planning.planner import Planner
 from scheduler_svc.replay.workload import Job
 
@@ -34,7 +34,7 @@ class Run(Struct, frozen=True, kw_only=True, gc=False):
 
 class _Queued(Struct, frozen=True):
     job: Job
-    need: Need
+    need: DemandProfile
     waiter: moveup.Waiter
     promised: int
 
@@ -66,7 +66,7 @@ class _Machine:
         return min(heap[0][0] if heap else FOREVER for heap in (self._ends, self._starts))
 
     def admit(self, key: str, job: Job) -> None:
-        need = Need({DIMENSION: [(0, job.booked_s, job.cores)]})
+        need = DemandProfile({DIMENSION: [(0, job.booked_s, job.cores)]})
         waiter = moveup.Waiter(key, job.cores * job.booked_s, job.booked_s, job.submit)
         promised = earliest(self._pool.room, need, job.submit)
         self.queue[key] = _Queued(job, need, waiter, promised)
@@ -82,7 +82,7 @@ class _Machine:
         return freed
 
     def move_up(self, now: int) -> None:
-        for turn in moveup.turns([queued.waiter for queued in self.queue.values()], now):
+        for turn in moveup.moves([queued.waiter for queued in self.queue.values()], now):
             latest = self._planner.bookings[turn.key].start - 1
             start = earliest(self._pool.room_without(turn.key), self.queue[turn.key].need, turn.since, latest)
             if start != FOREVER:

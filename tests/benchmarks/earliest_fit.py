@@ -8,7 +8,7 @@ from time import perf_counter
 import numpy as np
 
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.fit import Need, earliest
+from scheduler_svc.planning.fit import DemandProfile, earliest
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import footprint
 from tests.benchmarks.backlog import CORES, jobs, pack, ragged
@@ -57,7 +57,7 @@ def _four_dimensions(calendar, wishes, sampled_steps):
             "storage": cores * 8 * GIB,
         }
         took, found = _timed(
-            earliest, _forgetful(planner.room), Need(footprint([(0, length, demand)])), BEGINS
+            earliest, _forgetful(planner.room), DemandProfile(footprint([(0, length, demand)])), BEGINS
         )
         assert found == calendar.earliest(demand, BEGINS, length), (demand, length)
         times.append(took)
@@ -80,7 +80,7 @@ def _measure(bookings, wishes, sampled_steps):
     spans = [(booking.start, booking.end, booking.demand["cpu"]) for booking in bookings]
     for cores, length in wishes:
         room = _forgetful(planner.room)
-        need = Need(footprint([(0, length, {"cpu": cores})]))
+        need = DemandProfile(footprint([(0, length, {"cpu": cores})]))
         first, found = _timed(earliest, room, need, 0)
         repeated = median(_timed(earliest, room, need, 0)[0] for _ in range(9))
 

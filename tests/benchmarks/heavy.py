@@ -11,6 +11,7 @@ from time import perf_counter
 
 import msgspec
 
+from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.time import spell_time
 from scheduler_svc.model.workflow import Workflow
@@ -18,7 +19,6 @@ from scheduler_svc.planning.graph import read_workflow
 from scheduler_svc.planning.plan import Layouts
 from scheduler_svc.planning.planner import Planner
 from scheduler_svc.planning.search import earliest_start, prospect
-from scheduler_svc.planning.wfformat import to_workflow
 from tests.benchmarks import backlog, checks, traffic
 from tests.benchmarks.calendar import BEGINS, SPARE, Calendar
 from tests.benchmarks.figure import Figure

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scheduler_svc.bus.nats import NatsBus
-from scheduler_svc.ledger.records.share import Share
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.model.booking import Booking, BookingState, booking_id, group_of
 from scheduler_svc.model.resource import Instance, Resource
 from scheduler_svc.peer import Peer
@@ -104,7 +104,7 @@ def put_share(tx, numbers, start):
         )
         for number in numbers
     )
-    tx.shares.put(group, Share(coordinator="nice", scheduling_id=scheduling_id, bookings=bookings))
+    tx.owned.put(group, OwnedBookings(coordinator="nice", scheduling_id=scheduling_id, bookings=bookings))
 
 
 @pytest.fixture

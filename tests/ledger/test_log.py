@@ -4,10 +4,10 @@ import pytest
 
 from scheduler_svc.ledger import entries
 from scheduler_svc.ledger.log import BATCH_COMMANDS, READ_AHEAD
-from scheduler_svc.ledger.owner.resources import put_resource
 from scheduler_svc.ledger.records.site import Counter
 from scheduler_svc.model.errors import Misconfigured, Refused, Unavailable
 from scheduler_svc.model.resource import Instance, Resource
+from scheduler_svc.owner.resources import put_resource
 from scheduler_svc.store.interface import Entry, Snapshot
 from tests.ledger.flaky import reply_lost, request_lost
 

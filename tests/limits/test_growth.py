@@ -3,8 +3,8 @@
 import asyncio
 import json
 
+from scheduler_svc.coordinator import retirement
 from scheduler_svc.model import limits
-from scheduler_svc.scheduling import retirement
 from tests.federation.foreign import full
 from tests.sites import step
 from tests.waiting import eventually
@@ -54,4 +54,4 @@ async def test_one_round_retires_all_that_is_finished(federation, lyon, monkeypa
     for _ in range(5):
         await lyon.cancel(await lyon.hold(gpu=1, during="10:00-11:00"))
     await federation.at("2027-01-06 08:00")
-    assert (len(lyon.peer.ledger.state.schedulings), len(lyon.peer.ledger.state.shares)) == (0, 0)
+    assert (len(lyon.peer.ledger.state.schedulings), len(lyon.peer.ledger.state.owned)) == (0, 0)

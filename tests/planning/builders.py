@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.model.workflow import Step, Storage, Workflow
-from scheduler_svc.planning.fit import Need
+from scheduler_svc.planning.fit import DemandProfile
 from scheduler_svc.planning.graph import read_workflow
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import footprint
@@ -26,7 +26,7 @@ def instance(capacity, bookings=(), buffer_s=0, name="node"):
 
 
 def need(length, buffer_s=0, **demand):
-    return Need(footprint([(0, length, demand)], buffer_s))
+    return DemandProfile(footprint([(0, length, demand)], buffer_s))
 
 
 def step(name, duration_s=None, after=(), on="site/pool", **demand):

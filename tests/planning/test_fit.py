@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scheduler_svc.model.booking import BookingState
 from scheduler_svc.model.check import Cause
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.fit import MOST_SHORTAGES, Need, Shortage, earliest, fits, shortages
+from scheduler_svc.planning.fit import MOST_SHORTAGES, DemandProfile, Shortage, earliest, fits, shortages
 from scheduler_svc.planning.profile import footprint
 from tests.planning import brute
 from tests.planning.builders import (
@@ -37,7 +37,7 @@ def test_earliest_is_the_first_second_that_fits(capacity, backlog, buffer_s, wis
         brute.used(wish, buffer_s),
     )
     expected = brute.first(range(start, min(latest, SETTLED) + 1), lambda t: brute.fits(free, wanted, t))
-    assert earliest(room, Need(footprint(wish, buffer_s)), start, latest) == expected
+    assert earliest(room, DemandProfile(footprint(wish, buffer_s)), start, latest) == expected
 
 
 @settings(max_examples=200)
@@ -46,7 +46,7 @@ def test_shortages_are_the_seconds_that_are_short_with_their_numbers(backlog, wi
     capacity = {"cpu": 8, "gpu": 4}
     free = brute.column(capacity) - brute.taken(backlog, capacity)
     wanted = brute.shifted(brute.used(wish), start)
-    found = shortages(instance(capacity, backlog).room, Need(footprint(wish)), start)
+    found = shortages(instance(capacity, backlog).room, DemandProfile(footprint(wish)), start)
     for name, has, wants in zip(brute.DIMENSIONS, free, wanted, strict=True):
         own = [each for each in found if each.dimension == name]
         reported = brute.seconds([(each.start, each.end, each.needed) for each in own])
@@ -60,7 +60,7 @@ def test_shortages_are_the_seconds_that_are_short_with_their_numbers(backlog, wi
 def test_since_leaves_out_what_has_run(wish, offset):
     expected = brute.used(wish)
     expected[:, : max(offset, 0)] = 0
-    rest = Need(footprint(wish)).since(offset).load
+    rest = DemandProfile(footprint(wish)).since(offset).load
     assert [brute.seconds(rest.get(name, [])).tolist() for name in brute.DIMENSIONS] == expected.tolist()
 
 

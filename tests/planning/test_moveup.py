@@ -1,4 +1,4 @@
-from scheduler_svc.planning.moveup import Turn, Waiter, turns
+from scheduler_svc.planning.moveup import Move, Waiter, moves
 
 
 def waiter(key, amount=1, length=60, not_before=0):
@@ -6,7 +6,7 @@ def waiter(key, amount=1, length=60, not_before=0):
 
 
 def order(*waiters):
-    return [turn.key for turn in turns(waiters, soonest=0)]
+    return [turn.key for turn in moves(waiters, soonest=0)]
 
 
 def test_the_smallest_by_amount_times_time_goes_first():
@@ -20,4 +20,4 @@ def test_equals_go_by_key_however_they_are_listed():
 
 def test_a_waiter_may_move_to_any_start_from_the_soonest_and_its_own_bound():
     waiters = [waiter("a", not_before=40), waiter("b", not_before=500)]
-    assert list(turns(waiters, soonest=100)) == [Turn("a", 100), Turn("b", 500)]
+    assert list(moves(waiters, soonest=100)) == [Move("a", 100), Move("b", 500)]

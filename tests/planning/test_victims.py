@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduler_svc.model.booking import BookingState
-from scheduler_svc.planning.fit import Need
+from scheduler_svc.planning.fit import DemandProfile
 from scheduler_svc.planning.profile import footprint
-from scheduler_svc.planning.search import Option
+from scheduler_svc.planning.search import Candidate
 from scheduler_svc.planning.victims import choose_victims, harm
 from tests.planning import brute
 from tests.planning.builders import booking, buffers, demands, instance, need, spans, uses, wishes
@@ -17,7 +17,7 @@ schedulings = st.tuples(
 
 
 def victims_for(planner, wanted, start=0, priority=9, now=0, **more):
-    option = Option(planner.room, wanted)
+    option = Candidate(planner.room, wanted)
     return choose_victims(planner, option, start, group=None, priority=priority, now=now, **more)
 
 
@@ -46,7 +46,7 @@ def test_victims_make_room_and_are_the_lowest_with_none_to_spare(drawn, buffer_s
         return [each for each in backlog if each.priority < rank]
 
     planner = instance(CAPACITY, backlog, buffer_s)
-    victims = victims_for(planner, Need(footprint(wish, buffer_s)), start, priority)
+    victims = victims_for(planner, DemandProfile(footprint(wish, buffer_s)), start, priority)
     assert (victims is not None) == room_after(below(priority))
     if victims is not None:
         assert room_after(victims)

@@ -77,7 +77,7 @@ def leftovers(world):
     """Long after the last booking, a ledger holds only what has no end or has yet to be booked again."""
     all_books = world.auditor.books
     for peer, books in all_books.items():
-        for key, share in books.shares.items():
+        for key, share in books.owned.items():
             record = all_books[share.coordinator].schedulings.get(share.scheduling_id)
             if record and record.awaits_rebooking and not share.bookings:
                 continue  # each try that a quota refuses leaves a fence

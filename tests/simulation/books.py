@@ -1,10 +1,10 @@
 """The auditor's own copy of a peer's records, read from the entries that reach its disk."""
 
 from scheduler_svc.ledger import entries
-from scheduler_svc.ledger.state import State, net
+from scheduler_svc.ledger.state import LedgerState, net
 
 
-class Books(State):
+class Books(LedgerState):
     def __init__(self, peer_id):
         super().__init__(peer_id)
         self.seq = 0
@@ -24,7 +24,7 @@ class Books(State):
                 self.tables[change.table].records[change.key] = change.new
         self.all_events += [change.new.event for change in changes["events"] if change.new]
         self.all_schedulings |= {change.key: change.new for change in changes["schedulings"] if change.new}
-        self.older_than |= {change.key: set(self.shares) for change in changes["quotas"]}
+        self.older_than |= {change.key: set(self.owned) for change in changes["quotas"]}
         return changes
 
     def copy(self):
@@ -35,7 +35,7 @@ class Books(State):
         return copy
 
     def booked(self):
-        return [booking for share in self.shares.values() for booking in (*share.bookings, *share.ran)]
+        return [booking for share in self.owned.values() for booking in (*share.bookings, *share.ran)]
 
     def closed(self, resource_id, instance):
         """The maintenance windows of an instance."""
@@ -50,7 +50,7 @@ class Books(State):
         """The bookings that count against a quota."""
         return [
             booking
-            for key, share in self.shares.items()
+            for key, share in self.owned.items()
             if key not in exempt and quota.subject in self.subjects(share.coordinator, share.project)
             for booking in share.bookings
             if quota.resource_id in (None, booking.resource_id)

@@ -57,7 +57,7 @@ class BruteForce(Struct, frozen=True, kw_only=True):
         ends = [
             booking.end
             for books in self.books.values()
-            for record in (*books.shares.values(), *books.maintenance.values())
+            for record in (*books.owned.values(), *books.maintenance.values())
             for booking in record.booked()
             if booking.end < FOREVER
         ]

@@ -43,7 +43,7 @@ class Meddler:
                 moments += [(act, books.peer_id, booking), (self._users.revisit, new.scheduling_id)]
                 moments += [(self._suspend,)] if random.random() < CHANCE else []
             for victim in booking.replaces:
-                if share := books.shares.get(victim.partition("-")[0]):
+                if share := books.owned.get(victim.partition("-")[0]):
                     moments.append((self._users.revisit, share.scheduling_id))
         if moments and random.random() < 0.6:
             self._moments.put_nowait(random.choice(moments))

@@ -5,18 +5,18 @@ from unittest.mock import patch
 
 from msgspec import structs
 
+from scheduler_svc.coordinator import news
+from scheduler_svc.coordinator.changes import Changes
+from scheduler_svc.coordinator.events import Events
+from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.federation.cached import CachedPlanner
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.owner import holds
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.scheduling import Scheduling
-from scheduler_svc.ledger.records.share import Share
 from scheduler_svc.model.time import FOREVER
+from scheduler_svc.owner import holds
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import negated
-from scheduler_svc.scheduling.changes import Changes
-from scheduler_svc.scheduling.coordination import news
-from scheduler_svc.scheduling.events import Events
-from scheduler_svc.scheduling.keys import Key
 
 
 def _around(owner, name, bug):
@@ -56,10 +56,10 @@ def owner_expires_prepared():
     def prepare(real, tx, coordinator, request):
         before = holds.share_of(tx, coordinator, request.scheduling_id)
         answer = real(tx, coordinator, request)
-        if after := tx.shares.get(before.group):
+        if after := tx.owned.get(before.group):
             deadlines = {booking.id: booking.expires_at for booking in before.bookings}
             bookings = tuple(structs.replace(b, expires_at=deadlines.get(b.id)) for b in after.bookings)
-            tx.shares.put(after.group, structs.replace(after, bookings=bookings))
+            tx.owned.put(after.group, structs.replace(after, bookings=bookings))
         return answer
 
     return _around(holds, "prepare", prepare)
@@ -70,7 +70,9 @@ def decision_not_repeated():
 
 
 def eviction_not_reported():
-    return _around(Share, "next_call", lambda real, share: real(structs.replace(share, unreported=False)))
+    return _around(
+        OwnedBookings, "next_call", lambda real, share: real(structs.replace(share, unreported=False))
+    )
 
 
 def coordinator_ignores_evictions():

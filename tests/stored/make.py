@@ -17,7 +17,7 @@ from bson import json_util
 from pymongo import MongoClient
 
 from scheduler_svc.access import tokens
-from scheduler_svc.ledger.records import runtime
+from scheduler_svc.ledger.records import nomad as runtime
 from scheduler_svc.model.caller import Role
 from tests.servers import mongo_standalone
 from tests.sites import Federation, iso, path_of, step, window

@@ -4,7 +4,7 @@ from scheduler_svc.access import tokens
 from scheduler_svc.api.endpoint import Call, Document, Routes
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Message
-from scheduler_svc.scheduling.accounts import calendar
+from scheduler_svc.reports import calendar
 
 ICALENDAR = "text/calendar"
 

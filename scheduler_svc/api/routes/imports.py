@@ -3,10 +3,10 @@
 from typing import Any
 
 from scheduler_svc.api.endpoint import Call, Routes
+from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.codec import Input
 from scheduler_svc.model.names import ResourceName
 from scheduler_svc.model.workflow import Workflow
-from scheduler_svc.planning.wfformat import to_workflow
 
 routes = Routes()
 

@@ -7,8 +7,7 @@ from litestar.datastructures import Accept
 from scheduler_svc.api.endpoint import Call, Document, Routes
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.usage import ReportFormat, UsageQuery, UsageRow
-from scheduler_svc.scheduling.accounts.spreadsheet import to_csv
-from scheduler_svc.scheduling.accounts.usage import usage
+from scheduler_svc.reports.usage import to_csv, usage
 
 CSV = "text/csv"
 

@@ -9,12 +9,12 @@ from msgspec import Struct
 from scheduler_svc.api import nats
 from scheduler_svc.api.schemas.components import Components, Json
 from scheduler_svc.api.schemas.problem import Problem
+from scheduler_svc.coordinator import delivery
 from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.model.events import CloudEvent
 from scheduler_svc.model.feed import PlannerUpdate
 from scheduler_svc.model.load import LoadUpdate
 from scheduler_svc.model.protocol import Answer, Report, SnapshotPage, SnapshotRequest, Verdict
-from scheduler_svc.scheduling.coordination import messenger
 
 _TOKENS = {
     "peer": "The id of a peer.",
@@ -48,10 +48,7 @@ SUBJECTS = [
         SnapshotPage,
         summary="Ask the replica that began a snapshot for its next page.",
     ),
-    *(
-        Subject(verb, f"{_BETWEEN_PEERS}.{verb}", request, Answer)
-        for request, verb in messenger.VERBS.items()
-    ),
+    *(Subject(verb, f"{_BETWEEN_PEERS}.{verb}", request, Answer) for request, verb in delivery.VERBS.items()),
     Subject("report", f"{_BETWEEN_PEERS}.report", Report, Verdict),
     Subject("event", "events.{peer}.{type}", CloudEvent, actions=("send",)),
     *(

@@ -10,8 +10,8 @@ from scheduler_svc.api.replies import JSON, PROBLEM
 from scheduler_svc.api.routes import ENDPOINTS
 from scheduler_svc.api.schemas.components import Components, Json, without_null
 from scheduler_svc.api.schemas.problem import Problem
+from scheduler_svc.coordinator import idempotency
 from scheduler_svc.model.names import Id
-from scheduler_svc.scheduling import keys
 
 # Python's own phrases differ between its versions, and the document must not.
 _CAUSES = {
@@ -29,7 +29,7 @@ _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
     "description": "Makes a repeat of this request harmless. With another request, the key gets 409.",
-    "schema": {"type": "string", "maxLength": keys.LONGEST},
+    "schema": {"type": "string", "maxLength": idempotency.LONGEST},
 }
 
 

@@ -2,8 +2,7 @@
 
 from msgspec import structs
 
-from scheduler_svc.ledger.records.milestones import next_milestone
-from scheduler_svc.ledger.records.record import Record
+from scheduler_svc.ledger.records.record import Record, next_milestone
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.protocol import Cut, Verdict
@@ -16,7 +15,7 @@ LINGER_S = 120  # how long a finished scheduling stays in memory
 GIVE_UP_AFTER_S = 7 * 86_400  # on telling an owner of a hold that has ended, whose drafts lapse anyway
 
 
-class Placed(Message, frozen=True, kw_only=True, gc=False):
+class PlannedBooking(Message, frozen=True, kw_only=True, gc=False):
     """One booking of a scheduling."""
 
     number: int
@@ -31,7 +30,7 @@ class Placed(Message, frozen=True, kw_only=True, gc=False):
     environments: tuple[str, ...] = ()
 
 
-class Attempt(Message, frozen=True, kw_only=True):
+class Generation(Message, frozen=True, kw_only=True):
     """One generation of a scheduling: its bookings, and the terms on which they were asked for."""
 
     generation: int = 0
@@ -39,7 +38,7 @@ class Attempt(Message, frozen=True, kw_only=True):
     start: int
     end: int
     expires_at: int
-    bookings: list[Placed]
+    bookings: list[PlannedBooking]
     priority: int = 0
     victims: dict[str, list[str]] = {}  # by owner
     pinned: list[str] = []  # resources on which the user chose the instance
@@ -69,8 +68,8 @@ class Scheduling(Record, frozen=True, kw_only=True):
     turn: int = 0
     decided: int = 0  # the turn of the last decision
     deadline: int | None = None  # of the undecided step: holding `pending`, or confirming
-    current: Attempt | None = None
-    pending: Attempt | None = None
+    current: Generation | None = None
+    pending: Generation | None = None
     confirmed_at: int | None = None
     confirmed_revision: int = 0
     ended: Cut | None = None
@@ -81,7 +80,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
     updated_at: int = 0
 
     @property
-    def attempt(self) -> Attempt:
+    def attempt(self) -> Generation:
         assert self.current is not None
         return self.current
 
@@ -94,13 +93,13 @@ class Scheduling(Record, frozen=True, kw_only=True):
         waits = self.current is not None and self.current.not_before is not None
         return waits and self.state is State.PREEMPTED and self.confirmed_at is not None
 
-    def standing(self) -> list[Placed]:
+    def standing(self) -> list[PlannedBooking]:
         """The bookings that have not been ended early."""
         if self.current is None or self.ended:
             return []
         return [booking for booking in self.current.bookings if booking.occurrence not in self.cuts]
 
-    def bookings(self) -> list[Placed]:
+    def bookings(self) -> list[PlannedBooking]:
         """The bookings that stand, and what ran of the others."""
         if self.current is None or (self.ended and self.confirmed_at is None):
             return []

@@ -1,10 +1,18 @@
 """The smaller records: what a site offers, and what its callers have left with it."""
 
+from collections.abc import Iterable, Sequence
+
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.record import Record
+from scheduler_svc.model import limits
+from scheduler_svc.model.booking import Booking
+from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.events import Event
 from scheduler_svc.model.quantities import Amounts
+from scheduler_svc.model.quota import OTHER_PEERS
 from scheduler_svc.model.resource import Offer
+from scheduler_svc.model.time import FOREVER, later
 from scheduler_svc.model.workflow import Workflow
 
 
@@ -52,3 +60,48 @@ class KnownEpoch(Record, frozen=True, kw_only=True):
     """The epoch in which a peer was last seen."""
 
     epoch: str
+
+
+class StoredMaintenance(Record, frozen=True, kw_only=True):
+    resource_id: str
+    instance: str | None = None
+    start: int
+    end: int
+    reason: str = ""
+    bookings: tuple[Booking, ...] = ()  # one for each instance, from when it was put
+
+    def booked(self) -> Sequence[Booking]:
+        return self.bookings
+
+    def due(self) -> int:
+        return later(self.end, 2 * limits.PAST_S)
+
+
+class StoredQuota(Record, frozen=True, kw_only=True):
+    subject: str
+    resource_id: str | None = None
+    max_concurrent: Amounts = {}
+    max_duration_s: int | None = None
+    max_priority: int | None = None
+
+    def covered(self, peer_id: str, share: OwnedBookings, bookings: Iterable[Booking]) -> list[Booking]:
+        """Those of a share's bookings that count against this quota. Projects are this peer's own."""
+        broad = f"project:{share.project}" if share.coordinator == peer_id else OTHER_PEERS
+        if self.subject not in (broad, f"peer:{share.coordinator}"):
+            return []
+        return [booking for booking in bookings if self.resource_id in (None, booking.resource_id)]
+
+
+class StoredToken(Record, frozen=True, kw_only=True):
+    """It stays when revoked or expired, so that a peer that has had a token never falls open again."""
+
+    id: str
+    project: str
+    role: Role
+    created_at: int
+    expires_at: int = FOREVER
+    revoked: bool = False
+    calendar: bool = False  # good only for reading calendars, whose clients need it in the URL
+
+    def is_valid(self, now: int) -> bool:
+        return not self.revoked and now < self.expires_at

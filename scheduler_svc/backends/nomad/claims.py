@@ -1,0 +1,126 @@
+"""Claiming runners. A claim is one ledger command, so any replica may serve it, and Nomad is not asked."""
+
+import zlib
+
+import msgspec
+from msgspec import structs
+
+from scheduler_svc.backends.nomad.environments import count_runners, find_environment
+from scheduler_svc.backends.nomad.jobs import Kind
+from scheduler_svc.backends.nomad.pools import free_runners
+from scheduler_svc.backends.nomad.recovery import note_deletion, recovered
+from scheduler_svc.coordinator.idempotency import Key
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.nomad import StoredRunner
+from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.model import limits
+from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.codec import encode
+from scheduler_svc.model.errors import NotFound, TooMany, Unavailable
+from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.runtime import Claim, RunnerView
+from scheduler_svc.model.time import to_end
+
+
+class Claims:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    async def claim(self, caller: Caller, claim: Claim, idempotency_key: str | None) -> RunnerView:
+        key = Key.of(caller, idempotency_key, "claim", claim)
+
+        def command(tx: Transaction) -> RunnerView:
+            if key and (used := key.find(tx, tx.now)) and used.reply:
+                return msgspec.json.decode(zlib.decompress(used.reply), type=RunnerView)
+            _require_room(tx, caller.project)
+            runner_id = self._idle_runner(tx, claim.environment)
+            taken = structs.replace(
+                tx.runners[runner_id],
+                project=caller.project,
+                inactivity_timeout_s=claim.inactivity_timeout_s,
+                expires_at=tx.now + claim.inactivity_timeout_s,
+            )
+            tx.runners.put(runner_id, taken)
+            view = _view(tx, runner_id)
+            if key:
+                tx.keys.put(key.name, structs.replace(key.claim(tx, ""), reply=zlib.compress(encode(view))))
+            return view
+
+        return await self._ledger.execute(command)
+
+    async def keep_alive(self, caller: Caller, runner_id: str) -> RunnerView:
+        def command(tx: Transaction) -> RunnerView:
+            runner = _find(tx, caller, runner_id, tx.now)
+            if runner.inactivity_timeout_s:
+                later = tx.now + runner.inactivity_timeout_s
+                tx.runners.put(runner_id, structs.replace(runner, expires_at=later))
+            return _view(tx, runner_id)
+
+        return await self._ledger.execute(command)
+
+    async def get(self, caller: Caller, runner_id: str) -> RunnerView:
+        async with self._ledger.searching() as state:
+            _find(state, caller, runner_id, self._ledger.now())
+        return _view(state, runner_id)
+
+    async def list(self, caller: Caller, paging: Paging) -> Page[RunnerView]:
+        state, now = await self._ledger.latest(), self._ledger.now()
+        shown = ((key, key) for key, runner in state.runners.items() if _shown(caller, runner, now))
+        return paging.page(shown, lambda key: _view(state, key))
+
+    async def delete(self, caller: Caller, runner_id: str) -> None:
+        def command(tx: Transaction) -> None:
+            _find(tx, caller, runner_id, tx.now)
+            tx.runners.delete(runner_id)
+            note_deletion(tx, self._ledger.epoch, Kind.RUNNER, runner_id)
+
+        await self._ledger.execute(command)
+
+    async def expire(self) -> None:
+        def command(tx: Transaction, key: str) -> None:
+            if key in tx.runners and tx.runners[key].due() <= tx.now:
+                tx.runners.delete(key)
+
+        state = self._ledger.state
+        await self._ledger.execute_each(command, state.due(state.runners, self._ledger.now()))
+
+    def _idle_runner(self, tx: Transaction, name: str) -> str:
+        pool_size = find_environment(tx, name).pool_size
+        free = free_runners(tx)[name]
+        if free and tx.runners[free[0]].allocation and recovered(tx, self._ledger.epoch):
+            return free[0]
+        starting = count_runners(tx)[name, "starting"]
+        cause = f"{starting} starting" if pool_size else "its `prewarming_pool_size` is 0"
+        raise Unavailable(f"The environment {name} has no idle runner: {cause}", code="no_idle_runner")
+
+
+def _require_room(tx: Transaction, project: str) -> None:
+    claims = (each for each in tx.runners.values() if each.project == project and not each.booking)
+    if sum(tx.now < each.due() for each in claims) >= limits.CLAIMS:
+        raise TooMany(f"A project may have {limits.CLAIMS} claimed runners at once: delete one first")
+
+
+def _shown(caller: Caller, runner: StoredRunner, now: int) -> bool:
+    in_use = runner.taken and bool(runner.allocation) and now < runner.due()
+    return in_use and caller.sees(runner.project or "")
+
+
+def _find(state: LedgerState, caller: Caller, runner_id: str, now: int) -> StoredRunner:
+    runner = state.runners.get(runner_id)
+    if not runner or not _shown(caller, runner, now):
+        raise NotFound(f"There is no runner {runner_id} on {state.peer_id}")
+    return runner
+
+
+def _view(state: LedgerState, runner_id: str) -> RunnerView:
+    runner = state.runners[runner_id]
+    share = state.owned.get(runner.booking[0]) if runner.booking else None
+    return RunnerView(
+        id=runner_id,
+        environment=runner.environment,
+        ports=runner.ports,
+        project=runner.project or None,
+        scheduling_id=share.scheduling_id if share else None,
+        inactivity_timeout_s=runner.inactivity_timeout_s,
+        expires_at=to_end(runner.expires_at),
+    )

@@ -1,0 +1,201 @@
+"""Which of Nomad's jobs are ours, and what has become of each."""
+
+import re
+from enum import Enum, StrEnum, auto
+
+from msgspec import Struct, field
+
+from scheduler_svc.backends.nomad.nomad import Down, Nomad
+
+# The keys of a job's meta.
+PEER = "scheduler_peer"
+OWNER = "scheduler_owner"  # the id of its provisioner or environment
+VERSION = "scheduler_version"
+CPU = "scheduler_millicores"
+DEFINITION = "scheduler_definition"  # of a template's environment
+
+
+class Kind(StrEnum):
+    WORKER = "worker"
+    TEMPLATE = "template"
+    RUNNER = "runner"
+
+
+class Phase(Enum):
+    PENDING = auto()
+    RUNNING = auto()
+    DEAD = auto()  # by itself
+    STOPPING = auto()
+    STOPPED = auto()  # only now may it be purged, as a purge hides tasks that still run
+
+
+def prefix(peer_id: str) -> str:
+    """Ids have no dots, so no peer's prefix begins another's."""
+    return f"scheduler.{peer_id}."
+
+
+def job_id(peer_id: str, kind: Kind, name: str) -> str:
+    return f"{prefix(peer_id)}{kind}.{name}"
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: Kind
+    name: str  # the end of its id
+    owner: str
+    version: str
+    cpu: int
+    definition: str
+    age_rank: int  # lower is older
+    phase: Phase
+    allocation: str | None  # the one that runs
+    ports: dict[str, str]
+    cause: str  # of its end
+
+    @property
+    def active(self) -> bool:
+        return self.phase in (Phase.PENDING, Phase.RUNNING)
+
+
+class Listing(Struct, frozen=True):
+    jobs: dict[str, Job]
+    ids: frozenset[str]  # also of others' jobs that are named like ours
+
+    def of(self, kind: Kind) -> list[Job]:
+        return [job for job in self.jobs.values() if job.kind is kind]
+
+
+class _Reply(Struct, frozen=True, kw_only=True, rename="pascal"):
+    """Nomad sends null for what is empty."""
+
+
+class _Stub(_Reply, frozen=True):
+    id: str = field(name="ID")
+    status: str
+    stop: bool
+    create_index: int
+    meta: dict[str, str] | None = None
+
+
+class _Port(_Reply, frozen=True):
+    label: str
+    value: int
+    host: str = field(name="HostIP", default="")
+
+
+class _Shared(_Reply, frozen=True):
+    ports: list[_Port] | None = None
+
+
+class _Resources(_Reply, frozen=True):
+    shared: _Shared = _Shared()
+
+
+class _Event(_Reply, frozen=True):
+    type: str
+    display_message: str = ""
+
+
+class _TaskState(_Reply, frozen=True):
+    events: list[_Event] | None = None
+
+
+class _Allocation(_Reply, frozen=True):
+    id: str = field(name="ID")
+    job_id: str = field(name="JobID")
+    create_index: int
+    client_status: str
+    desired_status: str
+    allocated_resources: _Resources | None = None
+    task_states: dict[str, _TaskState] | None = None
+
+
+class _Shortage(_Reply, frozen=True):
+    dimension_exhausted: dict[str, int] | None = None
+    constraint_filtered: dict[str, int] | None = None
+
+
+class _Evaluation(_Reply, frozen=True):
+    failed: dict[str, _Shortage] | None = field(name="FailedTGAllocs", default=None)
+
+
+async def probe(nomad: Nomad, peer_id: str) -> None:
+    await nomad.get("/v1/jobs", list[_Stub], prefix=prefix(peer_id), per_page=1)
+
+
+async def list_jobs(nomad: Nomad, peer_id: str) -> Listing:
+    """A job is ours if both its id and its meta say so. Allocations are read last, so none is missed."""
+    start = prefix(peer_id)
+    stubs = await nomad.pages("/v1/jobs", list[_Stub], prefix=start, meta=True)
+    allocations: dict[str, list[_Allocation]] = {}
+    for each in await nomad.pages(
+        "/v1/allocations", list[_Allocation], resources=True, filter=f'JobID contains "{start}"'
+    ):
+        allocations.setdefault(each.job_id, []).append(each)
+    ours = re.compile(rf"{re.escape(start)}({'|'.join(Kind)})\.([\w.-]+)", re.ASCII)
+    jobs = {
+        stub.id: _job(stub, Kind(named[1]), named[2], allocations.get(stub.id, []))
+        for stub in stubs
+        if (named := ours.fullmatch(stub.id)) and (stub.meta or {}).get(PEER) == peer_id
+    }
+    return Listing(jobs, frozenset(stub.id for stub in stubs))
+
+
+async def why_pending(nomad: Nomad, job: Job) -> str:
+    try:
+        evaluations = await nomad.get(f"/v1/job/{job.id}/evaluations", list[_Evaluation])
+    except Down:
+        return job.cause
+    causes: set[str] = set()
+    for evaluation in evaluations:
+        for shortage in (evaluation.failed or {}).values():
+            causes |= {f"short of {name}" for name in shortage.dimension_exhausted or {}}
+            causes |= {f"ruled out by {name}" for name in shortage.constraint_filtered or {}}
+    return f"nodes are {', or '.join(sorted(causes))}" if causes else job.cause
+
+
+def _job(stub: _Stub, kind: Kind, name: str, allocations: list[_Allocation]) -> Job:
+    meta = stub.meta or {}
+    alive = [each for each in allocations if each.client_status not in ("complete", "failed", "lost")]
+    # Earlier ones belong to a purged job of the same id.
+    own = [each for each in allocations if each.create_index > stub.create_index]
+    wanted = [each for each in alive if each.desired_status == "run" and each in own]
+    running = next((each for each in wanted if each.client_status == "running"), None)
+    if stub.stop:
+        phase = Phase.STOPPING if alive else Phase.STOPPED
+    elif running:
+        phase = Phase.RUNNING
+    else:
+        phase = Phase.DEAD if stub.status == "dead" or (own and not wanted) else Phase.PENDING
+    return Job(
+        id=stub.id,
+        kind=kind,
+        name=name,
+        owner=meta.get(OWNER, ""),
+        version=meta.get(VERSION, ""),
+        cpu=int(cpu) if (cpu := meta.get(CPU, "")).isdecimal() else 0,
+        definition=meta.get(DEFINITION, ""),
+        age_rank=stub.create_index,
+        phase=phase,
+        allocation=running.id if running else None,
+        ports=_addresses(running) if running else {},
+        cause="it was stopped in Nomad" if stub.stop else _last_event(own),
+    )
+
+
+def _addresses(allocation: _Allocation) -> dict[str, str]:
+    ports = (allocation.allocated_resources or _Resources()).shared.ports or []
+    return {p.label: f"[{p.host}]:{p.value}" if ":" in p.host else f"{p.host}:{p.value}" for p in ports}
+
+
+def _last_event(allocations: list[_Allocation]) -> str:
+    if not allocations:
+        return "it was never placed"
+    last = max(allocations, key=lambda each: each.create_index)
+    events = [
+        f"{event.type}: {event.display_message[:300]}"
+        for task in (last.task_states or {}).values()
+        for event in task.events or []
+        if event.type != "Not Restarting"
+    ]
+    return events[-1] if events and last.client_status != "lost" else f"its task is {last.client_status}"

@@ -1,0 +1,160 @@
+"""Bringing each environment's template and runners in line with the ledger."""
+
+from random import Random
+from typing import TypeVar
+
+import structlog
+from msgspec import structs
+
+from scheduler_svc.backends.nomad.jobs import Job, Kind, Listing, job_id
+from scheduler_svc.backends.nomad.nomad import Rejected
+from scheduler_svc.backends.nomad.orders import Orders, Submit
+from scheduler_svc.backends.nomad.recovery import read_template
+from scheduler_svc.backends.nomad.setbacks import Setbacks
+from scheduler_svc.backends.nomad.specs import Spec, definition, runner_spec
+from scheduler_svc.backends.nomad.template import Template
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.nomad import StoredRunner, Task
+from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.model.errors import Refused
+from scheduler_svc.settings import Settings
+
+T = TypeVar("T")
+
+log = structlog.get_logger()
+
+
+class Pools:
+    def __init__(
+        self, settings: Settings, ledger: Ledger, template: Template, setbacks: Setbacks, random: Random
+    ) -> None:
+        self._settings = settings
+        self._ledger = ledger
+        self._template = template
+        self._setbacks = setbacks
+        self._random = random
+        self._logged: set[tuple[str, str]] = set()
+
+    async def plan(self, listing: Listing, sound: dict[str, Job], orders: Orders) -> None:
+        tasks = {name: each.task for name, each in self._ledger.state.environments.items()}
+        specs, failures = await self._specs(tasks)
+
+        def unchanged(state: LedgerState, by_name: dict[str, T]) -> dict[str, T]:
+            same = {name for name, each in state.environments.items() if each.task == tasks.get(name)}
+            return {name: each for name, each in by_name.items() if name in same}
+
+        def command(tx: Transaction) -> None:
+            _follow(tx, listing, sound, unchanged(tx, specs), self._random)
+            for name, free in free_runners(tx).items():
+                _resize(tx, name, free, self._random)
+            for name, failure in unchanged(tx, failures).items():
+                tx.environments.put(name, structs.replace(tx.environments[name], last_failure=failure))
+
+        await self._ledger.execute(command)
+        state = self._ledger.state
+        specs = unchanged(state, specs)
+        orders.specs += specs.values()
+        self._order_templates(state, listing, specs, orders)
+        _order_runners(state, listing, specs, orders)
+
+    async def _specs(self, tasks: dict[str, Task]) -> tuple[dict[str, Spec], dict[str, str]]:
+        """By environment, its spec and its last failure. With a faulty template, runners are left alone."""
+        try:
+            template = await self._template.job() if tasks else {}
+        except Refused as error:
+            self._log_once("the template file is invalid; an environment's last_failure says why", "")
+            return {}, dict.fromkeys(tasks, error.detail)
+        except Rejected as no:
+            self._log_once("Nomad refuses to parse the template; an environment's last_failure says why", "")
+            return {}, dict.fromkeys(tasks, f"Nomad refuses to parse the template: {no.text}")
+        specs = {name: runner_spec(self._settings, name, task, template) for name, task in tasks.items()}
+        return specs, {name: cause for name, spec in specs.items() if (cause := self._setbacks.cause(spec))}
+
+    def _order_templates(
+        self, state: LedgerState, listing: Listing, specs: dict[str, Spec], orders: Orders
+    ) -> None:
+        for job in listing.of(Kind.TEMPLATE):
+            if job.name in state.environments:
+                orders.spare.append(job)
+            elif isinstance(fault := read_template(job), str):
+                self._log_once(f"a template is skipped, as it is {fault}", job.id)
+                orders.spare.append(job)
+        for name, spec in specs.items():
+            environment, template_id = state.environments[name], job_id(state.peer_id, Kind.TEMPLATE, name)
+            found = listing.jobs.get(template_id)
+            if not found and template_id in listing.ids:
+                self._log_once("a template is skipped, as another's job has its id", template_id)
+            elif not (
+                found
+                and found.active
+                and (found.version, found.definition) == (spec.version, definition(environment))
+            ):
+                if found and isinstance(fault := read_template(found), str):
+                    self._log_once(f"a template is registered again, as it is {fault}", found.id)
+                orders.submit.append(Submit(spec, spec.template(environment), replacing=bool(found)))
+
+    def _log_once(self, event: str, job: str) -> None:
+        if (event, job) not in self._logged:
+            self._logged.add((event, job))
+            log.warning(event, job=job or None)
+
+
+def new_runner_id(random: Random) -> str:
+    return f"{random.getrandbits(96):024x}"
+
+
+def _follow(
+    tx: Transaction, listing: Listing, sound: dict[str, Job], specs: dict[str, Spec], random: Random
+) -> None:
+    """Note the runners that have come up, and drop those that are gone or out of date."""
+    for key, runner in list(tx.runners.items()):
+        name = job_id(tx.peer_id, Kind.RUNNER, key)
+        job, spec = sound.get(name), specs.get(runner.environment)
+        if not job:
+            if runner.allocation or name in listing.ids:
+                _lose(tx, key, random)
+        elif runner.allocation and runner.allocation != job.allocation:
+            _lose(tx, key, random)  # what Nomad has put in its place is not what was handed out
+        elif spec and job.version != spec.version and not runner.taken:
+            tx.runners.delete(key)
+        elif job.allocation and not runner.allocation:
+            tx.runners.put(key, structs.replace(runner, allocation=job.allocation, ports=job.ports))
+
+
+def _lose(tx: Transaction, key: str, random: Random) -> None:
+    """A booking gets a new one. With one from the pool, it would get round its wait after a failure."""
+    lost = tx.runners[key]
+    tx.runners.delete(key)
+    if lost.booking:
+        fresh = structs.replace(lost, created_at=tx.now, allocation=None, ports={})
+        tx.runners.put(new_runner_id(random), fresh)
+
+
+def free_runners(state: LedgerState) -> dict[str, list[str]]:
+    """By environment, the runners that nobody has taken: idle ones first, and then the oldest."""
+    free: dict[str, list[str]] = {name: [] for name in state.environments}
+    untaken = [(not r.allocation, r.created_at, key) for key, r in state.runners.items() if not r.taken]
+    for _, _, key in sorted(untaken):
+        free[state.runners[key].environment].append(key)
+    return free
+
+
+def _resize(tx: Transaction, name: str, free: list[str], random: Random) -> None:
+    size = tx.environments[name].pool_size
+    for key in free[size:]:
+        tx.runners.delete(key)
+    for _ in range(size - len(free)):
+        tx.runners.put(new_runner_id(random), StoredRunner(environment=name, created_at=tx.now))
+
+
+def _order_runners(state: LedgerState, listing: Listing, specs: dict[str, Spec], orders: Orders) -> None:
+    # Those that a booking waits for go first.
+    for key, runner in sorted(state.runners.items(), key=lambda pair: not pair[1].booking):
+        name = job_id(state.peer_id, Kind.RUNNER, key)
+        if runner.booking:
+            orders.booked[name] = runner.booking
+        if job := listing.jobs.get(name):
+            # A user may end their own runner, which must not slow the pool for others.
+            (orders.spare if runner.taken and not runner.booking else orders.keep).append(job)
+        elif spec := specs.get(runner.environment):
+            orders.submit.append(Submit(spec, spec.job(key)))

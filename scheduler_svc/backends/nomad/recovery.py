@@ -1,0 +1,73 @@
+"""Taking environments and runners back from Nomad when the store is new or restored.
+
+It is done once in each epoch. From then on the ledger knows every job, so an unknown one is a leftover.
+"""
+
+import msgspec
+
+from scheduler_svc.backends.nomad.jobs import Job, Kind, Listing
+from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredRunner
+from scheduler_svc.ledger.records.site import Counter
+from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.model.names import is_id
+from scheduler_svc.model.runtime import MOST_JOBS
+
+GRACE_S = 3600  # for which a runner lives on if it may have a user
+
+_DELETED = "nomad-deleted-"
+
+
+def recovered(state: LedgerState, epoch: str) -> bool:
+    return _mark(epoch) in state.counters
+
+
+def note_deletion(tx: Transaction, epoch: str, kind: Kind, name: str) -> None:
+    """Keep a recovery that is still to come from taking this job back."""
+    if not recovered(tx, epoch):
+        tx.counters.put(f"{_DELETED}{kind}.{name}", Counter(value=1))
+
+
+def recover(tx: Transaction, epoch: str, listing: Listing) -> None:
+    if recovered(tx, epoch):
+        return
+    deleted = {key for key in tx.counters if key.startswith(_DELETED)}
+
+    def wanted(kind: Kind) -> list[Job]:
+        return [job for job in listing.of(kind) if f"{_DELETED}{kind}.{job.name}" not in deleted]
+
+    for job in wanted(Kind.TEMPLATE):
+        if job.name not in tx.environments and not isinstance(environment := read_template(job), str):
+            tx.environments.put(job.name, environment)
+    # The lost log may have handed out any runner that runs, so none of them is free.
+    for key in [key for key, runner in tx.runners.items() if not runner.taken]:
+        tx.runners.delete(key)
+    for job in wanted(Kind.RUNNER):
+        if job.allocation and job.owner in tx.environments and job.name not in tx.runners and is_id(job.name):
+            runner = StoredRunner(
+                environment=job.owner,
+                created_at=tx.now,
+                allocation=job.allocation,
+                ports=job.ports,
+                project="",
+                inactivity_timeout_s=GRACE_S,
+                expires_at=tx.now + GRACE_S,
+            )
+            tx.runners.put(job.name, runner)
+    for key in sorted(deleted):
+        tx.counters.delete(key)
+    tx.counters.put(_mark(epoch), Counter(value=1))
+
+
+def read_template(job: Job) -> StoredEnvironment | str:
+    """Its environment, or what is wrong with it."""
+    if not job.active:
+        return "stopped"
+    try:
+        environment = msgspec.json.decode(job.definition, type=StoredEnvironment)
+    except (msgspec.DecodeError, RecursionError):
+        return "malformed"
+    return environment if is_id(job.name) and 0 <= environment.pool_size <= MOST_JOBS else "malformed"
+
+
+def _mark(epoch: str) -> str:
+    return f"nomad-recovered-{epoch}"

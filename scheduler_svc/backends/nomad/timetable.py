@@ -1,0 +1,109 @@
+"""The confirmed bookings by start, kept up from the ledger's commits so that nothing has to scan them all."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+from sortedcontainers import SortedList
+
+from scheduler_svc.ledger.log import Commit, Ledger
+from scheduler_svc.ledger.records.nomad import StoredProvisioner
+from scheduler_svc.ledger.records.owned import OwnedBookings, group_key
+from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.time import FOREVER
+from scheduler_svc.planning.profile import footprint, peak
+
+
+class Span(Struct, frozen=True):
+    """The bookings from now to some time ahead."""
+
+    bookings: list[Booking]
+    cpu: int  # at its peak
+    holds_until: int
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self._bookings: dict[str, Booking] = {}
+        self._starts: SortedList[tuple[int, str]] = SortedList()
+        self._spans: dict[int, Span] = {}  # by how far they look ahead
+
+    def add(self, booking: Booking) -> None:
+        self._bookings[booking.id] = booking
+        self._starts.add((booking.start, booking.id))
+        self._spans.clear()
+
+    def discard(self, booking_id: str) -> None:
+        if booking := self._bookings.pop(booking_id, None):
+            self._starts.remove((booking.start, booking_id))
+            self._spans.clear()
+
+    def span(self, now: int, ahead_s: int = 0) -> Span:
+        if ahead_s not in self._spans or self._spans[ahead_s].holds_until <= now:
+            self._spans[ahead_s] = self._measure(now, ahead_s)
+        return self._spans[ahead_s]
+
+    def _measure(self, now: int, ahead_s: int) -> Span:
+        horizon = now + ahead_s + 1
+        begun = [self._bookings[each] for _, each in self._starts.irange(maximum=(horizon, ""))]
+        bookings = [booking for booking in begun if booking.end > now]
+        for over in (booking for booking in begun if booking.end <= now):
+            self.discard(over.id)
+        coming, _ = next(self._starts.irange(minimum=(horizon, "")), (FOREVER, ""))
+        cpu = peak(footprint((max(b.start, now), min(b.end, horizon), b.demand) for b in bookings))
+        return Span(bookings, cpu.get("cpu", 0), min([coming - ahead_s, *(b.end for b in bookings)]))
+
+
+class Timetable:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._rebuild()
+
+    def target(self, provisioner: StoredProvisioner) -> int:
+        """In millicores."""
+        wanted = provisioner.target_cpu
+        if wanted is None:
+            timeline = self._with_cpu[provisioner.resource_id or ""]
+            wanted = timeline.span(self._ledger.now(), provisioner.lead_s).cpu
+        return min(wanted, provisioner.max_cpu)
+
+    def with_environments(self) -> Span:
+        """The bookings under way that name one."""
+        return self._with_environments.span(self._ledger.now())
+
+    def shares_concerned(self) -> set[str]:
+        """Those that should have a runner now, or that show one."""
+        return {group_key(booking) for booking in self.with_environments().bookings} | self._showing
+
+    def follow(self, commit: Commit) -> None:
+        if commit.full:
+            return self._rebuild()
+        for change in commit.changes:
+            if change.table == self._ledger.state.owned.name:
+                old, new = (
+                    each if isinstance(each, OwnedBookings) else None for each in (change.old, change.new)
+                )
+                self._replace(change.key, old, new)
+        return None
+
+    def _rebuild(self) -> None:
+        self._with_cpu: dict[str, Timeline] = defaultdict(Timeline)  # by resource
+        self._with_environments = Timeline()
+        self._showing: set[str] = set()
+        for key, share in self._ledger.state.owned.items():
+            self._replace(key, None, share)
+
+    def _replace(self, key: str, old: OwnedBookings | None, new: OwnedBookings | None) -> None:
+        before, after = (share.having(BookingState.CONFIRMED) if share else [] for share in (old, new))
+        if before != after:
+            for booking in before:
+                self._with_cpu[booking.resource_id].discard(booking.id)
+                self._with_environments.discard(booking.id)
+            for booking in after:
+                if booking.demand.get("cpu"):
+                    self._with_cpu[booking.resource_id].add(booking)
+                if booking.environments:
+                    self._with_environments.add(booking)
+        if new and new.runners:
+            self._showing.add(key)
+        else:
+            self._showing.discard(key)

@@ -1,0 +1,58 @@
+"""Idempotency keys: a repeated call gets the first call's answer, and never books twice."""
+
+import zlib
+from hashlib import blake2b
+
+import msgspec
+from msgspec import Struct, structs
+
+from scheduler_svc.ledger.records.site import UsedKey
+from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.check import CheckResult
+from scheduler_svc.model.codec import encode
+from scheduler_svc.model.errors import Invalid, Refused, TooMany
+
+KEPT_S = 24 * 3600
+LONGEST = 255
+MOST = 200_000  # of one project, as each stays in memory
+
+
+class Key(Struct, frozen=True):
+    name: str
+    fingerprint: str
+
+    @classmethod
+    def of(cls, caller: Caller, key: str | None, *request: object) -> "Key | None":
+        if not key:
+            return None
+        if len(key) > LONGEST:
+            raise Invalid(f"The idempotency key is longer than {LONGEST} characters")
+        digest = blake2b(msgspec.json.encode(request, order="sorted"), digest_size=16).hexdigest()
+        return cls(f"{caller.project}/{key}", digest)
+
+    def find(self, state: LedgerState, now: int) -> UsedKey | None:
+        used = state.keys.get(self.name)
+        if used is None or used.expires_at <= now:
+            return None
+        if used.fingerprint != self.fingerprint:
+            raise Refused("This idempotency key was used for another request", code="idempotency_key_reused")
+        return used
+
+    def claim(self, tx: Transaction, scheduling_id: str) -> UsedKey:
+        """Log the key, with the scheduling that all repeats of the call will work on."""
+        if used := self.find(tx, tx.now):
+            return used
+        if tx.keys_used[self.name.partition("/")[0]] >= MOST:
+            raise TooMany(f"A project may use {MOST} idempotency keys in 24 hours")
+        new = UsedKey(fingerprint=self.fingerprint, scheduling_id=scheduling_id, expires_at=tx.now + KEPT_S)
+        return tx.keys.put(self.name, new)
+
+    def reply(self, state: LedgerState, now: int) -> CheckResult | None:
+        used = self.find(state, now)
+        if used is None or used.reply is None:
+            return None
+        return msgspec.json.decode(zlib.decompress(used.reply), type=CheckResult)
+
+    def keep_reply(self, tx: Transaction, result: CheckResult) -> None:
+        tx.keys.put(self.name, structs.replace(tx.keys[self.name], reply=zlib.compress(encode(result), 1)))

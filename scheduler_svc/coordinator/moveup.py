@@ -1,0 +1,136 @@
+"""`when_possible` schedulings move earlier as capacity comes free, and are booked again if preempted."""
+
+import asyncio
+import contextlib
+
+from scheduler_svc.background import Background
+from scheduler_svc.coordinator.changes import Changes
+from scheduler_svc.coordinator.checking.refit import length_of
+from scheduler_svc.federation.cache import PlannerCache
+from scheduler_svc.ledger.lease import Lease
+from scheduler_svc.ledger.log import Commit, Ledger
+from scheduler_svc.ledger.records.scheduling import PlannedBooking, Scheduling
+from scheduler_svc.model.errors import Unavailable
+from scheduler_svc.model.scheduling import State
+from scheduler_svc.model.time import FOREVER
+from scheduler_svc.planning.moveup import Move, Waiter, moves
+from scheduler_svc.planning.planner import Planner
+from scheduler_svc.settings import Settings
+
+REVIEW_EVERY_S = 30  # all are tried, for what no planner shows: a quota raised, a move that failed
+
+
+class Waiting:
+    def __init__(
+        self,
+        ledger: Ledger,
+        cache: PlannerCache,
+        changes: Changes,
+        lease: Lease,
+        background: Background,
+        settings: Settings,
+    ) -> None:
+        self._ledger = ledger
+        self._cache = cache
+        self._changes = changes
+        self._lease = lease
+        self._background = background
+        self._buffer_s = settings.asap_buffer_s
+        self._records = {key: each for key, each in ledger.state.schedulings.items() if _waits(each)}
+        self._untried: set[str] = set()
+        self._refused: set[str] = set()  # by an owner, since the last review
+        self._seen: dict[str, tuple[Planner, int]] = {}  # each owner's planner, and its `freed`, last round
+        self._reviewed_at = 0
+        ledger.listeners.append(self._on_commit)
+        cache.watchers.append(self._on_planner)
+
+    async def wake(self) -> None:
+        if self._records and self._lease.held:
+            self._background.wake("move up", self._round)
+
+    def _on_planner(self, peer: str) -> None:
+        if peer in self._seen and self._lease.held and self._has_freed(peer):
+            self._background.wake("move up", self._round)
+
+    def _on_commit(self, commit: Commit) -> None:
+        if commit.full:
+            self._records.clear()
+        for change in commit.changes:
+            if change.table != "schedulings":
+                continue
+            former = self._records.pop(change.key, None)
+            if isinstance(change.new, Scheduling) and _waits(change.new):
+                self._records[change.key] = change.new
+                if not former or former.state is not change.new.state:
+                    self._untried.add(change.key)
+            else:
+                self._untried.discard(change.key)
+
+    def _has_freed(self, peer: str) -> bool:
+        cached = self._cache.peers.get(peer)
+        return bool(cached and self._seen.get(peer) != (cached.planner, cached.planner.freed))
+
+    async def _round(self) -> None:
+        soonest = self._ledger.now() + self._buffer_s
+        for turn in moves([self._waiter(record) for record in self._hopeful(soonest)], soonest):
+            before = self._records.get(turn.key)
+            with contextlib.suppress(Unavailable):
+                await self._offer(turn)
+            after = self._records.get(turn.key)
+            if before and after and after.turn > before.turn and after.revision == before.revision:
+                # Releasing what the other owners granted frees capacity, which would set off the same try.
+                self._refused.add(turn.key)
+            await asyncio.sleep(0)
+
+    def _hopeful(self, soonest: int) -> list[Scheduling]:
+        """Those for which something has changed since the last round."""
+        now, untried, self._untried = self._ledger.now(), self._untried, set()
+        if review := now >= self._reviewed_at + REVIEW_EVERY_S:
+            self._reviewed_at = now
+            self._refused.clear()
+        owners = {
+            key: record.attempt.owners()
+            for key, record in self._records.items()
+            if record.awaits_rebooking or record.attempt.start > soonest
+        }
+        peers = sorted({peer for each in owners.values() for peer in each})
+        planners = {peer: planner for peer in peers if (planner := self._cache.fresh(peer))}
+        freed = {peer for peer in planners if self._has_freed(peer)}
+        self._seen = {peer: (planner, planner.freed) for peer, planner in planners.items()}
+        return [
+            self._records[key]
+            for key, each in owners.items()
+            if all(peer in planners for peer in each)
+            and (review or key in untried or (freed.intersection(each) and key not in self._refused))
+        ]
+
+    async def _offer(self, turn: Move) -> None:
+        record = self._records.get(turn.key)
+        if not record or not self._lease.held:
+            return
+        latest = (FOREVER if record.awaits_rebooking else record.attempt.start) - 1
+        if (since := max(turn.since, self._ledger.now())) <= latest:
+            await self._changes.move(
+                record, self._changes.question(record, since, when_possible=True), latest
+            )
+
+    def _waiter(self, record: Scheduling) -> Waiter:
+        attempt = record.attempt
+        size = sum(self._fraction(each) * (each.end - each.start) for each in attempt.bookings)
+        return Waiter(record.id, size, length_of(attempt), attempt.not_before or 0)
+
+    def _fraction(self, booking: PlannedBooking) -> float:
+        """Amounts of different dimensions compare by the part of their resource that they take."""
+        peer, _, resource_id = booking.resource.partition("/")
+        offer = self._cache.peers[peer].planner.offers.get(resource_id)
+        capacities = offer.capacities.values() if offer else ()
+        return max(
+            amount / max(1, sum(capacity.get(dimension, 0) for capacity in capacities))
+            for dimension, amount in booking.demand.items()
+        )
+
+
+def _waits(record: Scheduling) -> bool:
+    if record.state is State.CONFIRMED:
+        return record.attempt.not_before is not None and record.announced < record.attempt.start
+    return record.awaits_rebooking

@@ -1,0 +1,167 @@
+"""Reading, confirming and cancelling schedulings."""
+
+import contextlib
+
+from msgspec import structs
+
+from scheduler_svc.coordinator import steps
+from scheduler_svc.coordinator.agreement import Coordinator, Decision, require_decided
+from scheduler_svc.coordinator.idempotency import Key
+from scheduler_svc.coordinator.views import span_of, view_scheduling
+from scheduler_svc.ledger import history
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.scheduling import Scheduling
+from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable
+from scheduler_svc.model.page import Page
+from scheduler_svc.model.protocol import Cut, Outcome
+from scheduler_svc.model.scheduling import ConfirmRequest, SchedulingFilter, SchedulingView, State
+from scheduler_svc.model.time import spell_time
+from scheduler_svc.store.interface import Search
+
+
+class Schedulings:
+    def __init__(self, ledger: Ledger, coordinator: Coordinator) -> None:
+        self._ledger = ledger
+        self._coordinator = coordinator
+
+    def view(self, record: Scheduling) -> SchedulingView:
+        return view_scheduling(self._ledger.peer_id, record, self._ledger.now())
+
+    async def record(self, caller: Caller, scheduling_id: str) -> Scheduling:
+        """Up to date with the store and with the clock."""
+        ledger = self._ledger
+        async with ledger.searching() as state:
+            record = state.schedulings.get(scheduling_id)
+            if record and record.next_step() <= ledger.now() and ledger.healthy:
+                record = await ledger.execute(lambda tx: steps.advance(tx, scheduling_id))
+            record = record or await history.recall(ledger, state.schedulings, scheduling_id)
+            return visible(caller, scheduling_id, record)
+
+    async def get(self, caller: Caller, scheduling_id: str) -> SchedulingView:
+        return self.view(await self.record(caller, scheduling_id))
+
+    async def list(self, caller: Caller, wanted: SchedulingFilter) -> Page[SchedulingView]:
+        return wanted.page((await self.matching(caller, wanted)).items(), self.view)
+
+    async def matching(self, caller: Caller, wanted: SchedulingFilter) -> dict[str, Scheduling]:
+        """All that match in the ledger, and enough from the history to fill a page."""
+        ledger, (since, until) = self._ledger, wanted.span()
+        await ledger.latest()
+        if ledger.healthy:
+            await advance_due(ledger)
+        live, found = dict(ledger.state.schedulings.records), {}
+        if wanted.state not in (State.HELD, State.CONFIRMING, State.CONFIRMED):
+            search = Search(
+                kind="schedulings", project=caller.confined_to, state=wanted.state, since=since, until=until
+            )
+            search = structs.replace(search, after=wanted.cursor, limit=wanted.limit + 1)
+            async for key, record in history.browse(ledger, ledger.state.schedulings, search):
+                if key not in live:
+                    found[key] = record
+                if len(found) > wanted.limit:
+                    break
+        for key, record in live.items():
+            if record.current and caller.sees(record.project) and wanted.state in (None, record.state):
+                start, end = span_of(record)
+                if start < until and since < end:
+                    found[key] = record
+        return found
+
+    async def confirm(
+        self, caller: Caller, scheduling_id: str, request: ConfirmRequest, key: str | None = None
+    ) -> SchedulingView:
+        used = Key.of(caller, key, "confirm", scheduling_id, request.revision)
+
+        def begin(tx: Transaction, record: Scheduling | None) -> Scheduling | Decision:
+            record = visible(caller, scheduling_id, record)
+            if used:
+                used.claim(tx, scheduling_id)
+            if not (repeated := record.state in (State.CONFIRMED, State.COMPLETED)):
+                require_decided(record)
+                require_held(record)
+            if request.revision not in (None, record.revision, record.confirmed_revision or None):
+                detail = f"`revision` is {request.revision}, but the hold is now at {record.revision}"
+                raise Refused(detail, code="hold_changed", revision=record.revision)
+            return Decision(record, agreed=True) if repeated else steps.begin_confirming(tx, record)
+
+        try:
+            decision = await self._coordinator.agree(scheduling_id, begin)
+        except NotFound:
+            finished = await self.record(caller, scheduling_id)
+            decision = Decision(finished, agreed=finished.state is State.COMPLETED)
+        if not decision.agreed:
+            raise _not_confirmed(decision)
+        return self.view(decision.record)
+
+    async def cancel(self, caller: Caller, scheduling_id: str, occurrence: int | None = None) -> None:
+        def begin(tx: Transaction, record: Scheduling | None) -> Decision:
+            record = visible(caller, scheduling_id, record)
+            if occurrence is not None:
+                record = _cancel_occurrence(tx, record, occurrence)
+            elif record.awaits_rebooking or not (record.ended or record.state is State.COMPLETED):
+                record = steps.end(tx, record, State.CANCELLED)
+            return Decision(record, agreed=True)
+
+        try:
+            await self._coordinator.agree(scheduling_id, begin)
+        except NotFound as missing:
+            if missing.code != NotFound.code:
+                raise
+            await self.record(caller, scheduling_id)
+
+    async def drop_hold(self, scheduling_id: str) -> None:
+        """Cancel it, unless it is confirmed or on its way to that."""
+
+        def begin(tx: Transaction, record: Scheduling | None) -> Decision:
+            if not record or not record.current or record.state is not State.HELD:
+                raise NotFound(f"There is no hold {scheduling_id}")
+            return Decision(steps.end(tx, record, State.CANCELLED), agreed=True)
+
+        with contextlib.suppress(NotFound, Unavailable):
+            await self._coordinator.agree(scheduling_id, begin)
+
+
+async def advance_due(ledger: Ledger) -> None:
+    now = ledger.now()
+    due = ledger.state.due(ledger.state.schedulings, now)
+    await ledger.execute_each(steps.advance, [key for key, each in due.items() if each.next_step() <= now])
+
+
+def visible(caller: Caller, scheduling_id: str, record: Scheduling | None) -> Scheduling:
+    if not record or not record.current or not caller.sees(record.project):
+        raise NotFound(f"There is no scheduling {scheduling_id}")
+    return record
+
+
+def require_held(record: Scheduling) -> None:
+    if record.state is State.EXPIRED:
+        when = spell_time(record.attempt.expires_at)
+        raise Refused(f"The hold was good until {when}. Check again for a new one", code="hold_expired")
+    if record.state is State.PREEMPTED:
+        raise Refused("The scheduling has been preempted. Check again for a new hold")
+    if record.state is not State.HELD:
+        raise Refused(f"The scheduling is {record.state}, not held", code="not_held")
+
+
+def _cancel_occurrence(tx: Transaction, record: Scheduling, occurrence: int) -> Scheduling:
+    if all(booking.occurrence != occurrence for booking in record.attempt.bookings):
+        raise NotFound(f"The scheduling {record.id} has no occurrence {occurrence}", code="no_occurrence")
+    require_decided(record)
+    if record.state is State.HELD:
+        raise Refused(
+            "Confirm the series first, or check again without this occurrence", code="not_confirmed"
+        )
+    if not any(booking.occurrence == occurrence and booking.end > tx.now for booking in record.standing()):
+        return record
+    return steps.end_occurrence(tx, record, occurrence, Cut(at=tx.now, state=State.CANCELLED))
+
+
+def _not_confirmed(decision: Decision) -> Problem:
+    require_held(decision.record)
+    objection = decision.objection
+    if objection and objection.outcome is Outcome.BUSY:
+        return Refused(f"{decision.objector} refused: {objection.detail}. Check again within the scheduling")
+    who = decision.objector or "An owner"
+    return Unavailable(f"{who} did not answer in time. The hold stands, so confirm again")

@@ -1,0 +1,121 @@
+"""This peer's resources and bookings, and what it knows of the other peers'."""
+
+from msgspec import structs
+
+from scheduler_svc.coordinator.delivery import Messenger
+from scheduler_svc.federation.cache import PlannerCache
+from scheduler_svc.ledger import history
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.owned import OwnedBookings
+from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model.booking import Booking, BookingState, BookingView, number_of
+from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.errors import NotFound
+from scheduler_svc.model.feed import PeerView, PlannerView, write_booking, write_resource
+from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.resource import Resource, ResourceView, to_offer, view_resource
+from scheduler_svc.model.scheduling import Period
+from scheduler_svc.owner import bookings as shares
+from scheduler_svc.owner import resources
+from scheduler_svc.store.interface import Search
+
+
+class Site:
+    def __init__(self, ledger: Ledger, cache: PlannerCache, messenger: Messenger) -> None:
+        self._ledger = ledger
+        self._cache = cache
+        self._messenger = messenger
+
+    async def put_resource(self, resource_id: str, resource: Resource) -> tuple[ResourceView, bool]:
+        """Returns it, and whether it is new."""
+        view = view_resource(self._ledger.peer_id, resource_id, to_offer(resource))
+        created = await self._ledger.execute(lambda tx: resources.put_resource(tx, resource_id, resource))
+        await self._messenger.report_news()
+        return view, created
+
+    async def resource(self, resource_id: str, *, with_access: bool = False) -> ResourceView:
+        async with self._ledger.searching() as state:
+            stored = resources.require_resource(state, resource_id)
+        access = stored.access if with_access else None
+        return view_resource(state.peer_id, resource_id, stored.offer, access, stored.nodes)
+
+    async def delete_resource(self, resource_id: str) -> None:
+        await self._ledger.execute(lambda tx: resources.delete_resource(tx, resource_id))
+
+    async def resources(self, paging: Paging) -> Page[ResourceView]:
+        await self._ledger.latest()
+        offers = (
+            (f"{peer}/{resource_id}", (peer, resource_id, offer))
+            for peer, cached in self._cache.peers.items()
+            for resource_id, offer in cached.planner.offers.items()
+        )
+        return paging.page(offers, lambda each: view_resource(*each))
+
+    def peers(self, paging: Paging) -> Page[PeerView]:
+        return paging.page(((peer, peer) for peer in self._cache.peers), self._cache.view)
+
+    async def planner(self, peer: str) -> PlannerView:
+        await self._ledger.latest()
+        await self._cache.fetch([peer])
+        if peer not in self._cache.peers:
+            raise NotFound(f"The cache has no planner of {peer}")
+        planner = self._cache.planner(peer)
+        return PlannerView(
+            **structs.asdict(self._cache.view(peer)),
+            resources={name: write_resource(offer) for name, offer in planner.offers.items()},
+            bookings=[write_booking(booking) for booking in planner.bookings.values()],
+        )
+
+    async def bookings(self, caller: Caller, period: Period) -> Page[BookingView]:
+        """The live bookings. With a period, all that overlap it, finished ones too."""
+        ledger, (since, until) = self._ledger, period.span()
+        await ledger.latest()
+        if ledger.healthy:
+            await expire_due(ledger)
+        past = period.since is not None or period.until is not None
+        since = since if past else ledger.now()
+
+        def matching(share: OwnedBookings) -> dict[str, tuple[OwnedBookings, Booking]]:
+            if not caller.sees(share.project):
+                return {}
+            return {
+                each.id: (share, each)
+                for each in share.as_it_ran()
+                if each.start < until and since < each.end
+            }
+
+        live = {key: pair for share in ledger.state.owned.values() for key, pair in matching(share).items()}
+        finished: dict[str, tuple[OwnedBookings, Booking]] = {}
+        if past:
+            after = period.cursor.partition("-")[0]
+            search = Search(kind="shares", project=caller.confined_to, since=since, until=until, after=after)
+            last = ""
+            async for _, share in history.browse(ledger, ledger.state.owned, search):
+                if len(finished) > period.limit and share.group != last:
+                    break
+                finished |= {key: pair for key, pair in matching(share).items() if key > period.cursor}
+                last = share.group
+        return period.page((finished | live).items(), lambda pair: self._view(*pair))
+
+    async def evict(self, booking_id: str) -> None:
+        def command(tx: Transaction) -> None:
+            shares.expire_drafts(tx)
+            booking = tx.planner.bookings.get(booking_id)
+            if not booking or booking.maintenance or booking.end <= tx.now:
+                raise NotFound(f"There is no live booking {booking_id} on {tx.peer_id}")
+            shares.preempt(tx, [booking])
+
+        await self._ledger.execute(command)
+        await self._messenger.report_news()
+
+    def _view(self, share: OwnedBookings, booking: Booking) -> BookingView:
+        access = None
+        if booking.state is BookingState.CONFIRMED and booking.end > self._ledger.now():
+            access = shares.access_to(self._ledger.state, booking) | share.runners.get(number_of(booking), {})
+        return share.view(self._ledger.peer_id, booking, access)
+
+
+async def expire_due(ledger: Ledger) -> None:
+    now = ledger.now()
+    due = ledger.state.due(ledger.state.owned, now)
+    await ledger.execute_each(shares.advance, [key for key, each in due.items() if each.next_step() <= now])

@@ -1,0 +1,110 @@
+"""Stored workflows. Each project has its own ids."""
+
+from collections import OrderedDict
+
+from msgspec import structs
+
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.site import StoredWorkflow
+from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.model import limits
+from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.codec import encode
+from scheduler_svc.model.errors import NotFound, TooMany
+from scheduler_svc.model.names import ANY_PEER, peer_of
+from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.workflow import Workflow, WorkflowView
+from scheduler_svc.planning.graph import read_workflow
+from scheduler_svc.planning.plan import Layouts
+from scheduler_svc.pool import Evaluation, Pool
+
+RECENT_BYTES = 2 * 1024 * 1024  # of JSON, of the workflows whose plans are kept
+
+
+class Workflows:
+    def __init__(self, ledger: Ledger, pool: Pool) -> None:
+        self._ledger = ledger
+        self._pool = pool
+        self._recent: OrderedDict[bytes, Layouts] = OrderedDict()
+        self._recent_bytes = 0
+
+    async def put(self, caller: Caller, workflow_id: str, workflow: Workflow) -> tuple[WorkflowView, bool]:
+        """Returns it, and whether it is new."""
+        with self._pool.evaluation() as evaluation:
+            await evaluation.run((await self.layouts(evaluation, workflow)).unlimited)
+        key, record = f"{caller.project}/{workflow_id}", StoredWorkflow(workflow=workflow)
+
+        def command(tx: Transaction) -> bool:
+            created = key not in tx.workflows
+            if (
+                created
+                and sum(each.startswith(f"{caller.project}/") for each in tx.workflows) >= limits.WORKFLOWS
+            ):
+                raise TooMany(f"A project may store {limits.WORKFLOWS} workflows. Delete one first")
+            tx.workflows.put(key, record)
+            return created
+
+        return _view((key, record)), await self._ledger.execute(command)
+
+    async def get(self, caller: Caller, workflow_id: str) -> WorkflowView:
+        async with self._ledger.searching() as state:
+            key = _key(state, caller, workflow_id)
+        return _view((key, state.workflows[key]))
+
+    async def list(self, caller: Caller, paging: Paging) -> Page[WorkflowView]:
+        stored = (await self._ledger.latest()).workflows.items()
+        own = ((key, (key, record)) for key, record in stored if key.partition("/")[0] == caller.project)
+        return paging.page(own, _view)
+
+    async def delete(self, caller: Caller, workflow_id: str) -> None:
+        """Only the project's own, or an admin's repeated call would go on to another project's."""
+        confined = Caller(caller.project, Role.USER)
+        await self._ledger.execute(lambda tx: tx.workflows.delete(_key(tx, confined, workflow_id)))
+
+    async def peers(self, caller: Caller, workflow_id: str, paging: Paging) -> Page[str]:
+        workflow = await self.get(caller, workflow_id)
+        peers = {peer_of(each.resource) for each in workflow.steps} | {
+            peer_of(each.resource) for each in workflow.storage
+        }
+        return paging.page(((peer, peer) for peer in peers - {ANY_PEER}), str)
+
+    async def stored(self, caller: Caller, workflow_id: str) -> Workflow:
+        """From memory. The store is read only for a workflow that another replica may have just put."""
+        try:
+            key = _key(self._ledger.state, caller, workflow_id)
+        except NotFound:
+            async with self._ledger.searching() as state:
+                key = _key(state, caller, workflow_id)
+        return self._ledger.state.workflows[key].workflow
+
+    async def layouts(self, evaluation: Evaluation, workflow: Workflow) -> Layouts:
+        """Those of recent workflows are kept, as a slider asks about the same one again and again."""
+        evaluation.weigh(len(workflow.steps) + len(workflow.storage))
+        key = await evaluation.run(_spelled, workflow)
+        if layouts := self._recent.get(key):
+            self._recent.move_to_end(key)
+            return layouts
+        layouts = Layouts(await evaluation.run(read_workflow, workflow))
+        self._recent_bytes += 0 if key in self._recent else len(key)
+        self._recent[key] = layouts
+        while len(self._recent) > 1 and self._recent_bytes > RECENT_BYTES:
+            self._recent_bytes -= len(self._recent.popitem(last=False)[0])
+        return layouts
+
+
+def _spelled(workflow: Workflow) -> bytes:
+    """All that it says. Step by step, as other threads get no turn within one `encode`."""
+    return b"".join([encode(each) for each in (structs.replace(workflow, steps=[]), *workflow.steps)])
+
+
+def _key(state: LedgerState, caller: Caller, workflow_id: str) -> str:
+    """An admin who has no workflow of this id may read another project's."""
+    if (own := f"{caller.project}/{workflow_id}") in state.workflows:
+        return own
+    if caller.role is Role.ADMIN and (keys := [k for k in state.workflows if k.endswith(f"/{workflow_id}")]):
+        return min(keys)
+    raise NotFound(f"There is no workflow {workflow_id}")
+
+
+def _view(stored: tuple[str, StoredWorkflow]) -> WorkflowView:
+    return WorkflowView(id=stored[0].partition("/")[2], **structs.asdict(stored[1].workflow))

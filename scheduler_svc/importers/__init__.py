@@ -1,0 +1,1 @@
+"""Workflows from other formats."""

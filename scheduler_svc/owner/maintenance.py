@@ -1,0 +1,181 @@
+"""Closing instances for a time. Planners see a window as bookings of whole instances that nobody evicts."""
+
+from msgspec import structs
+
+from scheduler_svc.ledger.records.owned import group_key
+from scheduler_svc.ledger.records.site import StoredMaintenance
+from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.model.booking import Booking, BookingState, group_of
+from scheduler_svc.model.errors import Invalid, NotFound
+from scheduler_svc.model.events import EventType
+from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
+from scheduler_svc.model.names import own_resource
+from scheduler_svc.model.time import FOREVER, spell_span, to_end, to_seconds, to_time
+from scheduler_svc.owner import bookings as shares
+from scheduler_svc.owner.bookings import announce, to_be_reported
+from scheduler_svc.planning.fit import DemandProfile, fits
+from scheduler_svc.planning.instance import grouped
+from scheduler_svc.planning.profile import footprint
+
+GROUP = "maintenance"  # one for all windows, so that those that overlap count once
+
+
+def put_maintenance(tx: Transaction, window_id: str, request: Maintenance) -> tuple[MaintenanceView, bool]:
+    """Returns it, and whether it is new."""
+    shares.expire_drafts(tx)
+    window, created = _read(tx, request), not is_open(tx, window_id, tx.now)
+    _close(tx, window_id)
+    window = _spread(tx, window_id, window)
+    obstacles = [booking for closed in window.bookings for booking in _obstacles(tx, closed)]
+    if obstacles and not request.force:
+        detail = f"{tx.peer_id}/{window.resource_id} is booked {spell_span(window.start, window.end)}"
+        raise shares.in_the_way(tx, detail, obstacles)
+    tx.maintenance.put(window_id, window)
+
+    moved: list[Booking] = []
+    staying: list[Booking] = []
+    for key, bookings in grouped(
+        sorted(obstacles, key=lambda b: (-b.priority, b.start, b.id)), group_key
+    ).items():
+        movable = all(booking in tx.owned[key].bookings for booking in bookings)
+        if movable and (relocated := relocate(tx, key, window.resource_id)):
+            moved += relocated
+        else:
+            staying += bookings
+    view = structs.replace(
+        view_maintenance(tx, window_id), moved=shares.views(tx, moved), preempted=shares.views(tx, staying)
+    )
+    shares.preempt(tx, staying)
+    return view, created
+
+
+def delete_maintenance(tx: Transaction, window_id: str) -> None:
+    require_open(tx, window_id, tx.now)
+    _close(tx, window_id)
+
+
+def follow_resource(tx: Transaction, resource_id: str) -> None:
+    """Keep the windows of a resource in step with its instances."""
+    for window_id, window in list(tx.maintenance.items()):
+        if window.resource_id == resource_id and window.end > tx.now:
+            _close(tx, window_id)
+            if resource_id in tx.resources:
+                tx.maintenance.put(window_id, _spread(tx, window_id, window))
+
+
+def is_open(state: LedgerState, window_id: str, now: int) -> bool:
+    """Whether it is there and not over."""
+    return window_id in state.maintenance and state.maintenance[window_id].end > now
+
+
+def require_open(state: LedgerState, window_id: str, now: int) -> None:
+    if not is_open(state, window_id, now):
+        raise NotFound(f"There is no present or coming maintenance {window_id} on {state.peer_id}")
+
+
+def view_maintenance(state: LedgerState, window_id: str) -> MaintenanceView:
+    window = state.maintenance[window_id]
+    return MaintenanceView(
+        id=window_id,
+        resource=f"{state.peer_id}/{window.resource_id}",
+        instance=window.instance,
+        start=to_time(window.start),
+        end=to_end(window.end),
+        reason=window.reason,
+    )
+
+
+def _read(tx: Transaction, request: Maintenance) -> StoredMaintenance:
+    resource_id = own_resource(request.resource, tx.peer_id)
+    if resource_id not in tx.resources:
+        raise Invalid(f"`resource`: there is no resource {resource_id} on {tx.peer_id}")
+    if request.instance and request.instance not in tx.resources[resource_id].offer.capacities:
+        raise Invalid(f"`instance`: {tx.peer_id}/{resource_id} has no instance {request.instance}")
+    start, end = to_seconds(request.start, "start"), to_seconds(request.end, "end")
+    start, end = tx.now if start is None else start, FOREVER if end is None else end
+    if end <= max(start, tx.now):
+        raise Invalid("`end` must be after `start`, and in the future")
+    return StoredMaintenance(
+        resource_id=resource_id, instance=request.instance, start=start, end=end, reason=request.reason
+    )
+
+
+def _spread(tx: Transaction, key: str, window: StoredMaintenance) -> StoredMaintenance:
+    """The window with a booking from now on for each of its instances."""
+    offered = tx.resources[window.resource_id].offer.capacities
+    bookings = [
+        Booking(
+            id=_booking_id(key, instance),
+            resource_id=window.resource_id,
+            instance=instance,
+            start=max(window.start, tx.now),
+            end=window.end,
+            demand={},
+            group=GROUP,
+            maintenance=True,
+        )
+        for instance in offered
+        if window.instance in (None, instance)
+    ]
+    return structs.replace(window, bookings=tuple(bookings))
+
+
+def _close(tx: Transaction, window_id: str) -> None:
+    """Remove a window. What has passed of it stays for the accounts, under a key that is no id."""
+    if not (window := tx.maintenance.get(window_id)):
+        return
+    tx.maintenance.delete(window_id)
+    key, end = f"{window_id}@{tx.now}", min(window.end, tx.now)
+    past = [
+        structs.replace(booking, id=_booking_id(key, booking.instance), end=end)
+        for booking in window.bookings
+        if booking.start < end
+    ]
+    if past:
+        tx.maintenance.put(key, structs.replace(window, end=end, bookings=tuple(past)))
+
+
+def _booking_id(key: str, instance: str) -> str:
+    return f"{GROUP}-{group_of(key, instance)}"
+
+
+def _obstacles(tx: Transaction, closed: Booking) -> list[Booking]:
+    instance = tx.planner.instance(closed.resource_id, closed.instance)
+    if fits(instance.room, DemandProfile(footprint([(closed.start, closed.end, instance.capacity)])), 0):
+        return []
+    return [
+        booking
+        for booking in instance.bookings.values()
+        if not booking.maintenance
+        and booking.end > tx.now
+        and instance.overlaps(booking, closed.start, closed.end)
+    ]
+
+
+def relocate(tx: Transaction, key: str, resource_id: str) -> list[Booking]:
+    """Move what a share has yet to use of a resource, and return it as it now is. Nothing, if it cannot.
+
+    It cannot once it has started, while it is undecided or claimed, or if its user chose the instance.
+    """
+    share = tx.owned[key]
+    coming = [each for each in share.bookings if each.resource_id == resource_id and each.end > tx.now]
+    started = {booking.occurrence for booking in share.bookings if booking.start <= tx.now}
+    source = tx.planner.instance(resource_id, coming[0].instance)
+    if (
+        resource_id in share.pinned
+        or any(booking.state is not BookingState.CONFIRMED for booking in share.bookings)
+        or any(booking.occurrence in started for booking in coming)
+        or source.claimants(coming)
+    ):
+        return []
+
+    whole = any(booking.demand == source.capacity for booking in coming)
+    for target in tx.planner.instances(resource_id):
+        alike = target.capacity == source.capacity or not whole
+        if target is not source and alike and fits(target.room, DemandProfile(target.footprint(coming)), 0):
+            moved = {booking.id: structs.replace(booking, instance=target.instance) for booking in coming}
+            share = structs.replace(share, bookings=tuple(moved.get(b.id, b) for b in share.bookings))
+            tx.owned.put(key, to_be_reported(tx, share))
+            announce(tx, share, EventType.MOVED, list(moved.values()))
+            return list(moved.values())
+    return []

@@ -1,0 +1,174 @@
+"""The timeline. Its cost follows the steps in view, which numpy summarises, and not the bookings."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler_svc.federation.cache import PlannerCache
+from scheduler_svc.ledger.log import Commit, Ledger
+from scheduler_svc.ledger.records.record import Record
+from scheduler_svc.ledger.records.scheduling import PlannedBooking, Scheduling
+from scheduler_svc.model.booking import booking_id, group_of
+from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.check import Span
+from scheduler_svc.model.codec import convert
+from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.names import ANY_PEER, ResourceName
+from scheduler_svc.model.page import Page
+from scheduler_svc.model.quantities import to_number, to_numbers
+from scheduler_svc.model.time import FOREVER, to_end, to_time
+from scheduler_svc.model.timeline import Lane, Level, NamedBooking, TimelineQuery
+from scheduler_svc.planning.fit import FreeCapacity
+from scheduler_svc.planning.profile import Piece
+from scheduler_svc.planning.skyline import Skyline
+
+DAY_S = 86_400
+MAIN_DIMENSIONS = ("gpu", "cpu", "storage", "memory")
+PROJECTS = 32  # whose own use is kept up to date
+MOST_NAMED = 100  # in one lane
+MOST_SEARCHED = 2_000  # for those in view, among a project's bookings on one instance
+
+Edges = NDArray[np.int64]
+
+_NOTHING = Skyline.flat(0)
+
+
+class _OwnUse:
+    """What one project has taken, as negative skylines by resource, instance, dimension and firmness."""
+
+    def __init__(self, project: str) -> None:
+        self.project = project
+        self.lines: dict[tuple[str, str, str, bool], Skyline] = {}
+        self.confirmed: dict[tuple[str, str], dict[str, tuple[Scheduling, list[PlannedBooking]]]] = {}
+        self.counts: Counter[tuple[str, str]] = Counter()
+
+    def follow(self, records: Iterable[tuple[Record | None, int]]) -> None:
+        pieces: dict[tuple[str, str, str, bool], list[Piece]] = {}
+        for record, sign in records:
+            if isinstance(record, Scheduling) and record.project == self.project:
+                bookings = record.bookings()
+                if record.confirmed_at is not None:
+                    self._index(record, bookings, sign)
+                for each in bookings:
+                    for dimension, amount in each.demand.items():
+                        for firm in {False, record.confirmed_at is not None}:
+                            key = each.resource, each.instance, dimension, firm
+                            pieces.setdefault(key, []).append((each.start, each.end, sign * amount))
+        for key, changes in pieces.items():
+            self.lines[key] = self.lines.get(key, _NOTHING).plus(changes)
+
+    def _index(self, record: Scheduling, bookings: list[PlannedBooking], sign: int) -> None:
+        for each in bookings:
+            place = each.resource, each.instance
+            records = self.confirmed.setdefault(place, {})
+            self.counts[place] -= sign
+            if sign < 0:
+                records.setdefault(record.id, (record, []))[1].append(each)
+            else:
+                records.pop(record.id, None)
+
+    def named(self, peer_id: str, place: tuple[str, str], edges: Edges) -> list[NamedBooking]:
+        if self.counts[place] > MOST_SEARCHED:
+            return []
+        since, until = int(edges[0]), int(edges[-1])
+        found = [
+            (record, each)
+            for record, bookings in self.confirmed.get(place, {}).values()
+            for each in bookings
+            if each.start < until and since < each.end
+        ]
+        if len(found) > MOST_NAMED:
+            return []
+        return [
+            NamedBooking(
+                id=booking_id(group_of(peer_id, record.id), record.attempt.generation, each.number),
+                name=record.attempt.name,
+                start=to_time(each.start),
+                end=to_end(each.end),
+                demand=to_numbers(each.demand),
+            )
+            for record, each in sorted(found, key=lambda pair: (pair[1].start, pair[0].id))
+        ]
+
+
+class Timeline:
+    def __init__(self, ledger: Ledger, cache: PlannerCache) -> None:
+        self._ledger = ledger
+        self._cache = cache
+        self._own: OrderedDict[str, _OwnUse] = OrderedDict()
+        ledger.listeners.append(self._on_commit)
+
+    def lanes(self, caller: Caller, query: TimelineQuery) -> Page[Lane]:
+        edges, own = self._edges(query), self._own_use(caller.project)
+        named = {convert(name.strip(), ResourceName) for name in query.resources.split(",") if name}
+        places = (
+            (f"{peer}/{resource_id}/{index:04}", (peer, resource_id, instance))
+            for peer, cached in self._cache.peers.items()
+            if query.peer in (None, peer)
+            for resource_id, offer in cached.planner.offers.items()
+            if not named or named & {f"{peer}/{resource_id}", f"{ANY_PEER}/{resource_id}"}
+            for index, instance in enumerate(offer.capacities)
+        )
+        return query.page(places, lambda place: self._lane(*place, query.dimension, edges, own))
+
+    def _edges(self, query: TimelineQuery) -> Edges:
+        since, until = query.span()
+        since = since if query.since else self._ledger.now()
+        until = since + DAY_S if until == FOREVER else until
+        if until <= since:
+            raise Invalid("`to` is not after `from`")
+        bucket_s = -(-(until - since) // query.buckets)
+        return np.arange(since, until + bucket_s, bucket_s, dtype=np.int64)
+
+    def _lane(
+        self, peer: str, resource_id: str, instance: str, wanted: str | None, edges: Edges, own: _OwnUse
+    ) -> Lane:
+        planner, resource = self._cache.planner(peer), f"{peer}/{resource_id}"
+        room = planner.instance(resource_id, instance).room
+        dimension = next(name for name in (wanted, *MAIN_DIMENSIONS, *room.capacity) if name in room.capacity)
+        own_lines = [own.lines.get((resource, instance, dimension, firm), _NOTHING) for firm in (False, True)]
+        return Lane(
+            resource=resource,
+            instance=instance,
+            kind=planner.offers[resource_id].kind,
+            fresh=self._cache.fresh(peer) is not None,
+            capacity=to_numbers(room.capacity),
+            dimension=dimension,
+            start=to_time(int(edges[0])),
+            bucket_s=int(edges[1] - edges[0]),
+            levels=_levels(room, dimension, own_lines, edges),
+            maintenance=[
+                Span(start=to_time(start), end=to_end(end))
+                for start, end in sorted(room.maintenance)
+                if start < edges[-1] and edges[0] < end
+            ],
+            named=own.named(self._ledger.peer_id, (resource, instance), edges),
+        )
+
+    def _own_use(self, project: str) -> _OwnUse:
+        if not (own := self._own.pop(project, None)):
+            own = _OwnUse(project)
+            own.follow((record, -1) for record in self._ledger.state.schedulings.records.values())
+        self._own[project] = own
+        if len(self._own) > PROJECTS:
+            self._own.popitem(last=False)
+        return own
+
+    def _on_commit(self, commit: Commit) -> None:
+        if commit.full:
+            self._own.clear()
+        for own in self._own.values():
+            own.follow(pair for change in commit.changes for pair in ((change.old, 1), (change.new, -1)))
+
+
+def _levels(room: FreeCapacity, dimension: str, own: list[Skyline], edges: Edges) -> list[Level]:
+    capacity = room.capacity[dimension]
+    free = [line[dimension].lows(edges).clip(0) for line in (room.free, room.free_of_holds)]
+    peaks = np.stack([capacity - each for each in free] + [-line.lows(edges) for line in own], axis=1)
+    changed = np.append(True, (peaks[1:] != peaks[:-1]).any(axis=1)).nonzero()[0]
+    return [
+        Level(bucket, *(to_number(dimension, amount) for amount in amounts))
+        for bucket, amounts in zip(changed.tolist(), peaks[changed].tolist(), strict=True)
+    ]

@@ -1,0 +1,147 @@
+"""Booked and available amount-hours of this peer's capacity. Sums are exact until a row is written."""
+
+import csv
+import io
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator
+from decimal import Decimal
+
+from msgspec import structs
+
+from scheduler_svc.ledger import history
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.owned import OwnedBookings
+from scheduler_svc.ledger.records.site import StoredResource
+from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.quantities import Amounts, to_number
+from scheduler_svc.model.time import FOREVER
+from scheduler_svc.model.usage import GroupBy, UsageQuery, UsageRow
+from scheduler_svc.store.interface import Search
+
+Span = tuple[int, int]
+Totals = Counter[tuple[str, str]]  # amount-seconds, by group and dimension
+
+DECIMALS = 6
+
+
+async def usage(ledger: Ledger, caller: Caller, query: UsageQuery) -> list[UsageRow]:
+    period, by_resource = query.span(ledger.now()), query.group_by is GroupBy.RESOURCE
+    await ledger.latest()
+    booked: Totals = Counter()
+    async for share, booking in _bookings(ledger, caller, period):
+        group = _group(query.group_by, ledger.peer_id, share, booking)
+        _add(booked, group, booking.demand, _length(_common((booking.start, booking.end), period)))
+
+    available: Totals = Counter()
+    closed = await _maintenance(ledger, period)
+    for resource_id, resource in [*ledger.state.resources.items(), *ledger.state.withdrawn.items()]:
+        group = f"{ledger.peer_id}/{resource_id}" if by_resource else ""
+        for span, capacities in _capacities(resource):
+            for instance, capacity in capacities.items():
+                seconds = _open_seconds(_common(span, period), closed.get((resource_id, instance), []))
+                _add(available, group, capacity, seconds)
+
+    return [
+        _row(group, dimension, booked[group, dimension], available[group if by_resource else "", dimension])
+        for group, dimension in sorted(booked | available if by_resource else booked)
+    ]
+
+
+async def _bookings(
+    ledger: Ledger, caller: Caller, period: Span
+) -> AsyncIterator[tuple[OwnedBookings, Booking]]:
+    """Each confirmed booking once, though a share that is being retired is both live and archived."""
+    seen: set[str] = set()
+    async for share in _shares(ledger, caller, period):
+        for booking in share.as_it_ran():
+            if booking.state is BookingState.CONFIRMED and booking.id not in seen:
+                seen.add(booking.id)
+                yield share, booking
+
+
+async def _shares(ledger: Ledger, caller: Caller, period: Span) -> AsyncIterator[OwnedBookings]:
+    for share in [share for share in ledger.state.owned.values() if caller.sees(share.project)]:
+        yield share
+    search = Search(kind="shares", project=caller.confined_to, since=period[0], until=period[1])
+    async for _, share in history.browse(ledger, ledger.state.owned, search):
+        yield share
+
+
+async def _maintenance(ledger: Ledger, period: Span) -> dict[tuple[str, str], list[Span]]:
+    """When each instance of each resource was closed. The spans may overlap or repeat."""
+    table = ledger.state.maintenance
+    records = list(table.values())
+    search = Search(kind=table.name, since=period[0], until=period[1])
+    records += [record async for _, record in history.browse(ledger, table, search)]
+    closed = defaultdict(list)
+    for record in records:
+        for booking in record.bookings:
+            closed[booking.resource_id, booking.instance].append((booking.start, booking.end))
+    return closed
+
+
+def _capacities(resource: StoredResource) -> Iterator[tuple[Span, dict[str, Amounts]]]:
+    yield (resource.since, FOREVER), resource.offer.capacities
+    for former in resource.former:
+        yield (former.start, former.end), former.capacities
+
+
+def _open_seconds(span: Span, closed: list[Span]) -> int:
+    (since, until), seconds = span, 0
+    for closes, opens in sorted(closed):
+        seconds += _length((since, min(closes, until)))
+        since = max(since, opens)
+    return seconds + _length((since, until))
+
+
+def _group(by: GroupBy, peer_id: str, share: OwnedBookings, booking: Booking) -> str:
+    match by:
+        case GroupBy.RESOURCE:
+            return f"{peer_id}/{booking.resource_id}"
+        case GroupBy.PEER:
+            return share.coordinator
+        case GroupBy.PROJECT:
+            return share.project or f"peer:{share.coordinator}"
+
+
+def _common(one: Span, other: Span) -> Span:
+    return max(one[0], other[0]), min(one[1], other[1])
+
+
+def _length(span: Span) -> int:
+    return max(0, span[1] - span[0])
+
+
+def _add(totals: Totals, group: str, amounts: Amounts, seconds: int) -> None:
+    for dimension, amount in amounts.items():
+        if amount and seconds:
+            totals[group, dimension] += amount * seconds
+
+
+def _row(group: str, dimension: str, booked: int, available: int) -> UsageRow:
+    return UsageRow(
+        group=group,
+        dimension=dimension,
+        booked_hours=round(to_number(dimension, booked) / 3600, DECIMALS),
+        available_hours=round(to_number(dimension, available) / 3600, DECIMALS),
+        utilisation=round(booked / available, DECIMALS) if available else None,
+    )
+
+
+FORMULA_MARKS = ("=", "+", "-", "@")
+
+
+def to_csv(rows: Iterable[UsageRow]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(UsageRow.__struct_fields__)
+    writer.writerows(map(_cell, structs.astuple(row)) for row in rows)
+    return text.getvalue().encode()
+
+
+def _cell(value: str | float | None) -> str:
+    """Text that would run as a formula gets a quote in front. Numbers have no exponent."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(FORMULA_MARKS) else value
+    return "" if value is None else f"{Decimal(repr(value)).normalize():f}"

@@ -1,1 +1,0 @@
-"""Bringing owners to agree: the coordinator's logged steps, and the messages that follow them."""

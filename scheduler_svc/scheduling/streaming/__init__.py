@@ -1,1 +1,0 @@
-"""Checks that stay open, and are answered again whenever the answer changes."""
