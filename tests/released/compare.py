@@ -1,0 +1,73 @@
+"""Give the released program and today's the same generated requests, and compare their answers."""
+
+import argparse
+import json
+import sys
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.released.containment import losses
+from tests.released.program import TODAY, build_released
+
+ACTIONS = 120
+PLANTED = {"slot_step_s": 600}
+
+
+def transcripts(program, first, seeds, actions=ACTIONS, settings=None):
+    """For each seed, the list of its calls."""
+    printed = program.run("tests.released.transcript", first, seeds, actions, json.dumps(settings or {}))
+    return [json.loads(line) for line in printed.splitlines()]
+
+
+def first_difference(released_calls, todays_calls):
+    """Later calls of a seed build on the earlier ones, so only its first difference means anything."""
+    for number, (then, now) in enumerate(zip(released_calls, todays_calls, strict=True)):
+        if found := list(losses(then, now)):
+            return "\n".join(
+                [
+                    f"Seed {then['seed']}, call {number} ({then['kind']}) differs:",
+                    *(f"  {loss[:400]}" for loss in found[:8]),
+                    f"Request:  {json.dumps(then['request'])}",
+                    f"Released: {json.dumps(then['answer'])[:3000]}",
+                    f"Today:    {json.dumps(now['answer'])[:3000]}",
+                ]
+            )
+    return None
+
+
+def outcomes(calls):
+    """By kind of call, how often each outcome came."""
+    counts = defaultdict(Counter)
+    for call in calls:
+        status, body = call["answer"]["status"], call["answer"]["body"]
+        counts[call["kind"]][body.get("code") or body.get("status") or str(status)] += 1
+        counts[call["kind"]].update(
+            f"with {name}" for name in ("victims", "occurrences", "moved", "preempted") if body.get(name)
+        )
+    return counts
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(prog="python -m tests.released.compare", description=__doc__)
+    parser.add_argument("--seeds", type=int, default=10, help="each makes about 250 requests")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--plant", action="store_true", help="give today's program another slot step")
+    parser.add_argument("--trace", action="store_true", help="print every call to the released program")
+    given = parser.parse_args(arguments)
+    with ThreadPoolExecutor() as threads:
+        then = threads.submit(transcripts, build_released(), given.first, given.seeds)
+        now = transcripts(TODAY, given.first, given.seeds, settings=PLANTED if given.plant else None)
+    calls = [call for seed in then.result() for call in seed]
+    if given.trace:
+        print(*map(json.dumps, calls), sep="\n")
+    for kind, counts in sorted(outcomes(calls).items()):
+        print(f"{kind:15}", ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common()))
+    differences = [found for found in map(first_difference, then.result(), now) if found]
+    print(f"{len(calls):,} requests in {given.seeds} seeds. Seeds that differ: {len(differences)}")
+    if differences:
+        print(differences[0], *(each.splitlines()[0].rstrip(":") for each in differences[1:]), sep="\n")
+    return int(bool(differences))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
