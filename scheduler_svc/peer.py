@@ -5,7 +5,7 @@ from random import Random, SystemRandom
 
 from scheduler_svc.access.authenticator import Authenticator
 from scheduler_svc.access.throttle import Throttle
-from scheduler_svc.backends.nomad.runtime import Runtime
+from scheduler_svc.backends.nomad.backend import NomadBackend
 from scheduler_svc.background import Background, Chore
 from scheduler_svc.bus.interface import Bus
 from scheduler_svc.coordinator.agreement import Coordinator
@@ -70,7 +70,7 @@ class Peer:
         self.maintenance = Windows(ledger, self._messenger)
         self.events = Events(ledger, bus, self.lease, self.background)
         waiting = Waiting(ledger, self.cache, self.changes, self.lease, self.background, settings)
-        self.runtime = Runtime(settings, ledger, self.lease, self.loads, self.background, random)
+        self.nomad = NomadBackend(settings, ledger, self.lease, self.loads, self.background, random)
         self.chores = [
             Chore("lease", RENEW_EVERY_S, self.lease.renew),
             Chore("heartbeat", settings.heartbeat_s, self._publisher.heartbeat),
@@ -80,7 +80,7 @@ class Peer:
             Chore("streams", 1, self.streams.watches.tick),
             Chore("retire", 5, self._retire),
             Chore("loads", settings.heartbeat_s, self.loads.repeat),
-            *self.runtime.chores,
+            *self.nomad.chores,
         ]
 
     @classmethod
@@ -117,7 +117,7 @@ class Peer:
     async def close(self) -> None:
         await self.background.close()
         await self.pool.close()
-        await self.runtime.close()
+        await self.nomad.close()
         await self.ledger.close()
         await self.lease.release()
 

@@ -3,9 +3,10 @@
 import asyncio
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from secrets import token_hex
 from typing import Any, Self
 
 import structlog
@@ -16,7 +17,6 @@ from nats.aio.subscription import Subscription
 
 from scheduler_svc.bus import credentials
 from scheduler_svc.bus.delivery import SUBJECT, Service, check_message, finish, notify
-from scheduler_svc.bus.inbox import PREFIX, Inbox
 from scheduler_svc.bus.interface import Handler, Listener, Unreachable
 from scheduler_svc.model.errors import Misconfigured
 
@@ -197,7 +197,7 @@ class NatsBus:
 
     async def _reply(self, inbox: str, data: bytes) -> None:
         # The requester names the inbox, and must not get us to publish under our own authority.
-        if not inbox.startswith(f"{PREFIX}."):
+        if not inbox.startswith(f"{INBOX_PREFIX}."):
             log.warning("reply dropped: its subject is outside _INBOX", subject=inbox)
             return
         self.publish(inbox, data)
@@ -250,3 +250,27 @@ async def _hang_up(client: Client) -> None:
     with suppress(*BROKEN):
         async with asyncio.timeout(FLUSH_TIMEOUT_S):
             await client.close()
+
+
+INBOX_PREFIX = "_INBOX"
+
+
+class Inbox:
+    def __init__(self, name: str) -> None:
+        self._prefix = f"{INBOX_PREFIX}.{name}.{token_hex(8)}"
+        self._waiting: dict[str, asyncio.Future[Msg]] = {}
+        self.subjects = f"{self._prefix}.*"
+
+    @contextmanager
+    def expecting(self) -> Iterator[tuple[str, asyncio.Future[Msg]]]:
+        """A subject for one reply, and the reply to come."""
+        subject = f"{self._prefix}.{token_hex(16)}"
+        self._waiting[subject] = asyncio.get_running_loop().create_future()
+        try:
+            yield subject, self._waiting[subject]
+        finally:
+            del self._waiting[subject]
+
+    async def receive(self, message: Msg) -> None:
+        if (reply := self._waiting.get(message.subject)) and not reply.done():
+            reply.set_result(message)

@@ -6,23 +6,21 @@ from typing import Annotated
 import typer
 
 from scheduler_svc.cli import (
-    accounts,
     apply,
     booking,
     changing,
     demo,
     listing,
-    maintenance,
-    permissions,
-    quotas,
+    nats_config,
+    policy,
     replay,
+    reports,
     serve,
     storage,
-    tokens,
     watching,
     wfformat,
 )
-from scheduler_svc.cli.outcome import Exit, complain
+from scheduler_svc.cli.output import Exit, complain
 from scheduler_svc.model.errors import Misconfigured, Problem
 
 program = typer.Typer(
@@ -51,15 +49,15 @@ program.command()(changing.move)
 program.command()(changing.release)
 program.command()(changing.cancel)
 program.command()(watching.events)
-program.command()(accounts.calendar)
-program.command()(accounts.report)
+program.command()(reports.calendar)
+program.command()(reports.report)
 program.command()(replay.replay)
 program.command()(storage.backup)
 program.command()(storage.restore)
-program.command()(permissions.nats_config)
-program.add_typer(quotas.commands, name="quota", help="Limit what projects and other peers may book.")
-program.add_typer(maintenance.commands, name="maintenance", help="Close instances for a time.")
-program.add_typer(tokens.commands, name="token")
+program.command()(nats_config.nats_config)
+program.add_typer(policy.quota_commands, name="quota", help="Limit what projects and other peers may book.")
+program.add_typer(policy.maintenance_commands, name="maintenance", help="Close instances for a time.")
+program.add_typer(storage.token_commands, name="token")
 program.add_typer(importers, name="import", help="Turn another tool's file into a workflow.")
 
 

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, BadParameter, Option
 
 from scheduler_svc.cli import views
+from scheduler_svc.cli.apply import read_workflow
 from scheduler_svc.cli.documents import STDIN
 from scheduler_svc.cli.options import (
     AsJson,
@@ -19,9 +20,7 @@ from scheduler_svc.cli.options import (
     typed_pairs,
     typed_time,
 )
-from scheduler_svc.cli.outcome import Exit
-from scheduler_svc.cli.output import print_json
-from scheduler_svc.cli.site import read_workflow
+from scheduler_svc.cli.output import Exit, print_json
 from scheduler_svc.client import Client
 from scheduler_svc.client.question import Question
 from scheduler_svc.model import limits

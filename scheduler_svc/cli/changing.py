@@ -8,9 +8,7 @@ from typer import BadParameter, Option
 
 from scheduler_svc.cli import views
 from scheduler_svc.cli.options import AsJson, SchedulingId, Url, connected, typed_length, typed_time
-from scheduler_svc.cli.outcome import Exit
-from scheduler_svc.cli.output import print_json, say
-from scheduler_svc.cli.spelling import moment, window
+from scheduler_svc.cli.output import Exit, moment, print_json, say, window
 from scheduler_svc.client import Client, DoesNotFit, Invalid, Refused
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
 

@@ -16,6 +16,7 @@ from scheduler_svc.model.errors import Invalid
 STDIN = "-"
 
 _BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_TRUTHS = {"yes": True, "on": True, "no": False, "off": False}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -56,6 +57,11 @@ def read_document(path: Path, form: Format | None = None, *, may_be_empty: bool 
     if not isinstance(document, dict):
         raise Invalid("It is empty" if document is None else "It must be a map of keys to values")
     return document
+
+
+def read_truth(value: object) -> object:
+    """The words for true and false that `convert` does not know. Anything else is left to it."""
+    return _TRUTHS.get(str(value).lower(), value)
 
 
 def _read_text(path: Path) -> str:

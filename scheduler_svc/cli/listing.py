@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from scheduler_svc.cli import catalogue, views
+from scheduler_svc.cli import views
 from scheduler_svc.cli.options import AsJson, Url, connected, typed_period
 from scheduler_svc.cli.output import print_json, say
 from scheduler_svc.client import Client, NotFound
@@ -30,9 +30,9 @@ class Listed(StrEnum):
 _TABLES: dict[Listed, Callable[[Sequence[Any]], None]] = {
     Listed.SCHEDULINGS: views.list_schedulings,
     Listed.BOOKINGS: views.list_bookings,
-    Listed.RESOURCES: catalogue.list_resources,
-    Listed.WORKFLOWS: catalogue.list_workflows,
-    Listed.PEERS: catalogue.list_peers,
+    Listed.RESOURCES: views.list_resources,
+    Listed.WORKFLOWS: views.list_workflows,
+    Listed.PEERS: views.list_peers,
 }
 
 
@@ -90,9 +90,9 @@ def show(
         case SchedulingView():
             views.show_scheduling(found, whole=True)
         case WorkflowView():
-            catalogue.show_workflow(found)
+            views.show_workflow(found)
         case ResourceView():
-            catalogue.list_resources([found])
+            views.list_resources([found])
 
 
 def _is_over(item: object) -> bool:

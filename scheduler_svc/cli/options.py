@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from scheduler_svc.cli.outcome import reporting
-from scheduler_svc.cli.output import local_zone
+from scheduler_svc.cli.output import local_zone, reporting
 from scheduler_svc.client import Client, Invalid
 from scheduler_svc.client.typed import is_ago, read_length, read_time
 from scheduler_svc.model.codec import convert

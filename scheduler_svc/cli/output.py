@@ -2,12 +2,18 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime, tzinfo
+from enum import IntEnum
 
 import msgspec
 
+from scheduler_svc.client.wording import reword, spell_length, spell_moment
+from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.codec import encode
+from scheduler_svc.model.errors import Problem, Refused
+from scheduler_svc.model.quantities import Numbers, spell_number
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _UNWRAPPED_WIDTH = 10_000
@@ -83,3 +89,67 @@ def _write(content: bytes) -> None:
 def _encodable(text: str) -> str:
     encoding = sys.stdout.encoding or "utf-8"
     return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def moment(time: datetime | None, beside: datetime | None = None) -> str:
+    return spell_moment(time, local_zone(), beside) if time else "open"
+
+
+def span(start: datetime, end: datetime | None) -> tuple[str, str]:
+    """The two cells of a table."""
+    return moment(start), moment(end, start)
+
+
+def window(start: datetime, end: datetime | None) -> str:
+    if end is None:
+        return f"from {moment(start)} {zone_name()}, with no end"
+    length = spell_length((end - start).total_seconds())
+    return f"{moment(start)} to {moment(end, start)} {zone_name()} ({length})"
+
+
+def amounts(numbers: Numbers) -> str:
+    return ", ".join(spell_number(*each) for each in numbers.items())
+
+
+def name_the_zone() -> None:
+    say(f"Times are in {zone_name()}.")
+
+
+class Exit(IntEnum):
+    DONE = 0
+    ERROR = 1
+    USAGE = 2
+    BUSY = 3
+    NEVER_FITS = 4
+
+    @classmethod
+    def of_result(cls, result: CheckResult) -> "Exit":
+        return cls.DONE if result.available else _BY_CODE.get(result.status, cls.ERROR)
+
+    @classmethod
+    def of_error(cls, error: Exception) -> "Exit":
+        return _BY_CODE.get(error.code, cls.ERROR) if isinstance(error, Problem) else cls.ERROR
+
+
+_BY_CODE: dict[str, Exit] = {
+    Status.BUSY: Exit.BUSY,
+    Status.OVER_QUOTA: Exit.BUSY,
+    Status.NEVER_FITS: Exit.NEVER_FITS,
+}
+
+
+def complain(error: Exception) -> None:
+    detail = reword(error.detail, local_zone()) if isinstance(error, Refused) else error
+    for line in (f"Error: {detail}", *getattr(error, "__notes__", ())):
+        print(printable(line), file=sys.stderr)
+
+
+@contextmanager
+def reporting(as_json: bool) -> Iterator[None]:
+    """With --json, a script finds the problem where it expected the answer."""
+    try:
+        yield
+    except Problem as problem:
+        if as_json:
+            print_json(problem.document())
+        raise

@@ -9,15 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Option
 
 from scheduler_svc.cli.documents import naming
-from scheduler_svc.cli.outcome import reporting
-from scheduler_svc.cli.output import print_json, printable, say
+from scheduler_svc.cli.output import print_json, printable, reporting, say
 from scheduler_svc.model.errors import Invalid
-from scheduler_svc.replay.swf import LARGEST, read_trace
-from scheduler_svc.replay.workload import Tally, Workload, workload
+from scheduler_svc.replay.workload import LARGEST, Tally, Workload, read_trace, workload
 
 if TYPE_CHECKING:
-    from scheduler_svc.replay.machine import Run
-    from scheduler_svc.replay.summary import Summary
+    from scheduler_svc.replay.machine import Run, Summary
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -32,8 +29,7 @@ def replay(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Run a job trace through the planner on a virtual clock."""
-    from scheduler_svc.replay.machine import runs
-    from scheduler_svc.replay.summary import summarise
+    from scheduler_svc.replay.machine import runs, summarise
 
     with reporting(as_json):
         if plot:

@@ -1,11 +1,83 @@
-"""`serve`. An option whose parameter is named as a setting sets it."""
+"""Settings from their three sources: flags over SCHEDULER_* variables over a TOML file."""
 
-from typing import Annotated
+import os
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from msgspec import inspect
 from typer import Option
 
-from scheduler_svc.cli.storage import Config, settings_of
+from scheduler_svc.cli.documents import Format, naming, read_document, read_truth
+from scheduler_svc.model.codec import convert
+from scheduler_svc.model.errors import Invalid
+from scheduler_svc.settings import Settings
+
+Given = tuple[str, str, Any]  # where it was given, the setting, its value
+
+
+def read_settings(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]) -> Settings:
+    """Flags that are no setting, or were not given, are passed over."""
+    shapes = {field.name: field.type for field in inspect.type_info(Settings).fields}  # type: ignore[attr-defined]
+    given = (*_from_file(file), *_from_environment(environment), *_from_flags(flags))
+    values = {}
+    for name, (place, value) in {name: (place, value) for place, name, value in given}.items():
+        values[name] = _from_text(value, shapes[name]) if isinstance(value, str) else value
+        with naming(place):
+            convert({name: values[name]}, Settings, from_text=True)
+    return convert(values, Settings, from_text=True)
+
+
+def _from_file(file: Path | None) -> Iterator[Given]:
+    if file is None:
+        return
+    seen = set()
+    with naming(file):
+        for key, value in read_document(file, Format.TOML, may_be_empty=True).items():
+            name = key.lower().replace("-", "_")
+            if name not in Settings.__struct_fields__:
+                close = get_close_matches(name, Settings.__struct_fields__, n=1) or Settings.__struct_fields__
+                raise Invalid(f"Unknown setting {key!r}: try {', '.join(close)}")
+            if name in seen:
+                raise Invalid(f"The setting {name!r} is repeated")
+            seen.add(name)
+            yield str(file), name, value
+
+
+def _from_environment(environment: Mapping[str, str]) -> Iterator[Given]:
+    for name in Settings.__struct_fields__:
+        variable = f"SCHEDULER_{name.upper()}"
+        if value := environment.get(variable, "").strip():
+            yield variable, name, value
+
+
+def _from_flags(flags: Mapping[str, Any]) -> Iterator[Given]:
+    for name in Settings.__struct_fields__:
+        if flags.get(name) not in (None, (), []):
+            yield f"--{name.replace('_', '-')}", name, flags[name]
+
+
+def _from_text(text: str, shape: inspect.Type) -> object:
+    match shape:
+        case inspect.Metadata(type=inner) | inspect.UnionType(types=(inner, *_)):
+            return _from_text(text, inner)
+        case inspect.CollectionType():
+            return [item.strip() for item in text.split(",") if item.strip()]
+        case inspect.BoolType():
+            return read_truth(text)
+    return text
+
+
+Config = Annotated[
+    Path | None, Option(metavar="FILE.toml", envvar="SCHEDULER_CONFIG", help="The peer's file of settings.")
+]
+
+
+def settings_of(context: typer.Context) -> Settings:
+    config = context.params["config"]
+    return read_settings(config and Path(config), os.environ, context.params)
 
 
 def serve(

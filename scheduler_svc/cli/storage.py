@@ -1,33 +1,36 @@
 """`backup` and `restore`, and the options of all commands that work on the store itself."""
 
 import asyncio
-import os
+from collections.abc import Awaitable, Callable
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 from msgspec import structs
 from typer import Argument, Option
 
-from scheduler_svc.cli.configuration import read_settings
-from scheduler_svc.cli.output import say
+from scheduler_svc.cli.options import AsJson, blaming
+from scheduler_svc.cli.output import moment, name_the_zone, print_json, print_table, say
+from scheduler_svc.cli.serve import Config, settings_of
+from scheduler_svc.client.typed import read_length
+from scheduler_svc.model.caller import Role
 from scheduler_svc.model.errors import Misconfigured, Unavailable
+from scheduler_svc.model.names import require_id
+from scheduler_svc.model.page import Page
+from scheduler_svc.model.time import FOREVER, to_end, to_time
 from scheduler_svc.settings import Settings
 
 if TYPE_CHECKING:
     from scheduler_svc.ledger.backup import Contents
+    from scheduler_svc.ledger.log import Ledger
+    from scheduler_svc.ledger.state import LedgerState
+
+T = TypeVar("T")
 
 File = Annotated[Path, Argument(metavar="FILE")]
 Store = Annotated[str | None, Option(metavar="URL", help="The peer's store, as for `serve`.")]
 PeerId = Annotated[str | None, Option(metavar="ID", help="The peer. A store or a backup knows its own.")]
-Config = Annotated[
-    Path | None, Option(metavar="FILE.toml", envvar="SCHEDULER_CONFIG", help="The peer's file of settings.")
-]
-
-
-def settings_of(context: typer.Context) -> Settings:
-    config = context.params["config"]
-    return read_settings(config and Path(config), os.environ, context.params)
 
 
 def backup(
@@ -35,10 +38,10 @@ def backup(
 ) -> None:
     """Copy a peer's store to a file. The peer may be running."""
     from scheduler_svc.ledger.backup import back_up
-    from scheduler_svc.ledger.visit import visiting
+    from scheduler_svc.ledger.standalone import open_standalone
 
     async def run() -> "Contents":
-        async with visiting(settings_of(context)) as ledger:
+        async with open_standalone(settings_of(context)) as ledger:
             return await back_up(ledger, file)
 
     say(f"Saved {_described(asyncio.run(run()))}")
@@ -73,3 +76,94 @@ def restore(
 def _described(contents: "Contents") -> str:
     peer_id, time = contents.header.peer_id, f"{contents.header.taken_at:%Y-%m-%d %H:%M:%S} UTC"
     return f"{peer_id} as of {time}. Records: {contents.live} live, {contents.past} in the history."
+
+
+token_commands = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Create, list and revoke API tokens."
+)
+
+
+@token_commands.command("create")
+def create_token(
+    context: typer.Context,
+    project: Annotated[str, Option(metavar="NAME", help="The project whose token it is.")],
+    role: Annotated[Role, Option(case_sensitive=False)] = Role.USER,
+    expires: Annotated[str | None, Option(metavar="LENGTH", help="As in 90d. Default: never.")] = None,
+    store: Store = None,
+    peer_id: PeerId = None,
+    config: Config = None,
+) -> None:
+    """Print a new token. From the first on, every caller needs one."""
+    from scheduler_svc.access import tokens
+
+    with blaming("--project"):
+        require_id(project, "project")
+    with blaming("--expires"):
+        lasts_s = FOREVER if expires is None else read_length(expires)
+    say(_on_ledger(context, lambda ledger: tokens.create(ledger, project, role, lasts_s)))
+
+
+@token_commands.command("list")
+def list_tokens(
+    context: typer.Context,
+    store: Store = None,
+    peer_id: PeerId = None,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the tokens, without their secrets."""
+    state, now = _on_ledger(context, _read)
+    rows = [
+        {
+            "id": token.id,
+            "project": token.project,
+            "role": "calendar" if token.calendar else token.role,
+            "state": "valid" if token.is_valid(now) else "revoked" if token.revoked else "expired",
+            "created_at": to_time(token.created_at),
+            "expires_at": to_end(token.expires_at),
+        }
+        for token in sorted(state.tokens.values(), key=lambda token: (token.created_at, token.id))
+    ]
+    if as_json:
+        print_json(Page(rows))
+    elif rows:
+        headings = ["ID", "PROJECT", "ROLE", "STATE", "CREATED", "EXPIRES"]
+        print_table(headings, ([_cell(value) for value in row.values()] for row in rows))
+        name_the_zone()
+    else:
+        say("There are no tokens.")
+
+
+@token_commands.command("revoke")
+def revoke_token(
+    context: typer.Context,
+    token: Annotated[str, Argument(metavar="ID", help="Its id, or the token itself.")],
+    store: Store = None,
+    peer_id: PeerId = None,
+    config: Config = None,
+) -> None:
+    """End a token for good."""
+    from scheduler_svc.access import tokens
+
+    revoked = _on_ledger(context, lambda ledger: tokens.revoke(ledger, token.strip()))
+    say(f"Revoked {revoked.id}, a token of {revoked.project}.")
+
+
+async def _read(ledger: "Ledger") -> "tuple[LedgerState, int]":
+    return ledger.state, ledger.now()
+
+
+def _cell(value: object) -> object:
+    return moment(value) if isinstance(value, datetime) else value
+
+
+def _on_ledger(context: typer.Context, work: Callable[["Ledger"], Awaitable[T]]) -> T:
+    from scheduler_svc.ledger.standalone import open_standalone
+
+    settings = settings_of(context)
+
+    async def run() -> T:
+        async with open_standalone(settings, may_create=context.command.name == "create") as ledger:
+            return await work(ledger)
+
+    return asyncio.run(run())

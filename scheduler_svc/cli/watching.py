@@ -8,8 +8,17 @@ from typer import Option
 
 from scheduler_svc.cli import views
 from scheduler_svc.cli.options import AsJson, SchedulingId, Url, connected, typed_length
-from scheduler_svc.cli.output import print_json, print_json_line, print_table, printable, say, zone_name
-from scheduler_svc.cli.spelling import moment, name_the_zone, span
+from scheduler_svc.cli.output import (
+    moment,
+    name_the_zone,
+    print_json,
+    print_json_line,
+    print_table,
+    printable,
+    say,
+    span,
+    zone_name,
+)
 from scheduler_svc.model.events import Event
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.scheduling import SchedulingView, State

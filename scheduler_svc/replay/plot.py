@@ -8,8 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
-from scheduler_svc.replay.machine import Run
-from scheduler_svc.replay.summary import Summary
+from scheduler_svc.replay.machine import Run, Summary
 
 BINS = 200
 _UNITS = {"days": 86_400, "hours": 3_600, "minutes": 60}

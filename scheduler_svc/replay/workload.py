@@ -1,10 +1,120 @@
-"""Which rows of a trace become jobs on a machine of a given size, and what each job books."""
+"""Reads a trace in the Standard Workload Format: `;` comments, then one row of 18 fields for each job."""
 
-from enum import StrEnum
+import codecs
+import gzip
+import io
+import math
+import re
+import zlib
+from collections.abc import Iterator
+from enum import IntEnum, StrEnum
+from pathlib import Path
 
 from msgspec import Struct
 
-from scheduler_svc.replay.swf import Row
+from scheduler_svc.model.errors import Invalid
+
+FIELDS = 18
+LARGEST = 10**11  # of any number: 3,000 years, and small enough that planned times stay below FOREVER
+LONGEST_LINE = 10_000
+PARTIAL_STATUSES = (2, 3, 4)  # a stretch of a checkpointed job, which has a row for the whole as well
+
+_SIZE = re.compile(r"[;\s]*(MaxProcs|MaxNodes)\s*:\s*([1-9]\d{0,10})(\s|$)", re.IGNORECASE)
+
+
+class Field(IntEnum):
+    """The fields that are read, counted from 1 as the format does."""
+
+    SUBMIT_TIME = 2
+    RUN_TIME = 4
+    ALLOCATED_PROCESSORS = 5
+    REQUESTED_PROCESSORS = 8
+    REQUESTED_TIME = 9
+    STATUS = 11
+
+
+class Row(Struct, frozen=True, kw_only=True, gc=False):
+    """A row with its numbers rounded up. What the trace does not know is negative."""
+
+    line: int
+    submit: int
+    run_s: int
+    requested_s: int
+    cores: int  # requested, or else allocated
+    partial: bool
+
+
+class Trace(Struct, frozen=True, kw_only=True):
+    rows: list[Row]
+    cores: int | None  # the machine's size, if the header gives it
+
+
+def read_trace(path: Path) -> Trace:
+    """Raises Invalid, with the line where there is one. The caller names the file."""
+    rows: list[Row] = []
+    sizes: dict[str, int] = {}
+    width = 0
+    for line, text in enumerate(_lines(path), 1):
+        if len(text) > LONGEST_LINE or "\0" in text:
+            raise Invalid(f"line {line}: This is not SWF text, plain or in gzip")
+        data, _, comment = text.lstrip("\ufeff").partition(";")
+        if fields := data.split():
+            width = width or max(len(fields), FIELDS)
+            if len(fields) != width:
+                raise Invalid(
+                    f"line {line}: Expected {width} fields with spaces between them, got {len(fields)}. "
+                    "A comment starts with `;`"
+                )
+            rows.append(_row(line, fields))
+        elif size := _SIZE.match(comment):
+            sizes.setdefault(size[1].lower(), int(size[2]))
+    if not rows:
+        raise Invalid("It has no job rows")
+    return Trace(rows=rows, cores=sizes.get("maxprocs") or sizes.get("maxnodes"))
+
+
+def _lines(path: Path) -> Iterator[str]:
+    """The content decides on gzip and the encoding, as browsers unpack a download and keep its name."""
+    read = 0
+    try:
+        with path.open("rb") as file:
+            source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            wide = source.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            with io.TextIOWrapper(source, "utf-16" if wide else "utf-8", errors="replace") as text:
+                while line := text.readline(LONGEST_LINE + 1):
+                    read += 1
+                    yield line
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise Invalid(f"line {read + 1}: The gzip data is cut short or damaged ({error})") from None
+    except OSError as error:
+        raise Invalid(f"Cannot read it: {error.strerror}") from None
+
+
+def _row(line: int, fields: list[str]) -> Row:
+    def number(field: Field) -> int:
+        text = fields[field - 1]
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not abs(value) <= LARGEST:
+            name = field.name.lower().replace("_", " ")
+            raise Invalid(
+                f"line {line}: Field {field.value} ({name}) must be a number up to {LARGEST:,}, "
+                f"such as 90 or 1.5, or -1 if unknown: got {text[:40]!r}"
+            )
+        return math.ceil(value) if value >= 0 else -1
+
+    requested, allocated = number(Field.REQUESTED_PROCESSORS), number(Field.ALLOCATED_PROCESSORS)
+    return Row(
+        line=line,
+        submit=number(Field.SUBMIT_TIME),
+        run_s=number(Field.RUN_TIME),
+        requested_s=number(Field.REQUESTED_TIME),
+        cores=requested if requested > 0 else allocated,
+        partial=number(Field.STATUS) in PARTIAL_STATUSES,
+    )
+
 
 LINES_SHOWN = 5
 

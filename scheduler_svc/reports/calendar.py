@@ -1,6 +1,5 @@
 """Schedulings as iCalendar (RFC 5545), with an event for each occurrence."""
 
-import asyncio
 import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -18,6 +17,7 @@ from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.quantities import spell_amount
 from scheduler_svc.model.scheduling import SchedulingFilter
 from scheduler_svc.model.time import FOREVER, spell_span, spell_time, to_time
+from scheduler_svc.pool import Pool
 
 KEPT_S = 30 * 86_400  # in the feed, after its end
 OPEN_END_S = 365 * 86_400  # an event with no end would be shown as an instant
@@ -28,12 +28,14 @@ MOST_LISTED = 20
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029]")
 
 
-async def calendar_of(ledger: Ledger, schedulings: Schedulings, caller: Caller, scheduling_id: str) -> bytes:
+async def calendar_of(
+    ledger: Ledger, pool: Pool, schedulings: Schedulings, caller: Caller, scheduling_id: str
+) -> bytes:
     record = await schedulings.record(caller, scheduling_id)
-    return await asyncio.to_thread(_write, ledger.peer_id, _title(record), [record])
+    return await pool.run(_units([record]), _write, ledger.peer_id, _title(record), [record])
 
 
-async def feed(ledger: Ledger, schedulings: Schedulings, caller: Caller) -> bytes:
+async def feed(ledger: Ledger, pool: Pool, schedulings: Schedulings, caller: Caller) -> bytes:
     """What the caller sees of the schedulings that were ever confirmed, unless they are long over."""
     wanted = SchedulingFilter(since=to_time(ledger.now() - KEPT_S), limit=limits.PAGE)
     records: list[Scheduling] = []
@@ -41,8 +43,14 @@ async def feed(ledger: Ledger, schedulings: Schedulings, caller: Caller) -> byte
         page = wanted.page((await schedulings.matching(caller, wanted)).items(), lambda record: record)
         records += [record for record in page.items if record.confirmed_at is not None]
         if page.next is None:
-            return await asyncio.to_thread(_write, ledger.peer_id, f"Bookings at {ledger.peer_id}", records)
+            return await pool.run(
+                _units(records), _write, ledger.peer_id, f"Bookings at {ledger.peer_id}", records
+            )
         wanted = structs.replace(wanted, cursor=page.next)
+
+
+def _units(records: Iterable[Scheduling]) -> int:
+    return sum(len(record.attempt.bookings) for record in records)
 
 
 def _write(peer_id: str, name: str, records: Iterable[Scheduling]) -> bytes:

@@ -29,8 +29,8 @@ async def usage(ledger: Ledger, caller: Caller, query: UsageQuery) -> list[Usage
     period, by_resource = query.span(ledger.now()), query.group_by is GroupBy.RESOURCE
     await ledger.latest()
     booked: Totals = Counter()
-    async for share, booking in _bookings(ledger, caller, period):
-        group = _group(query.group_by, ledger.peer_id, share, booking)
+    async for owned, booking in _bookings(ledger, caller, period):
+        group = _group(query.group_by, ledger.peer_id, owned, booking)
         _add(booked, group, booking.demand, _length(_common((booking.start, booking.end), period)))
 
     available: Totals = Counter()
@@ -51,21 +51,21 @@ async def usage(ledger: Ledger, caller: Caller, query: UsageQuery) -> list[Usage
 async def _bookings(
     ledger: Ledger, caller: Caller, period: Span
 ) -> AsyncIterator[tuple[OwnedBookings, Booking]]:
-    """Each confirmed booking once, though a share that is being retired is both live and archived."""
+    """Each confirmed booking once, though a owned that is being retired is both live and archived."""
     seen: set[str] = set()
-    async for share in _shares(ledger, caller, period):
-        for booking in share.as_it_ran():
+    async for owned in _owned(ledger, caller, period):
+        for booking in owned.as_it_ran():
             if booking.state is BookingState.CONFIRMED and booking.id not in seen:
                 seen.add(booking.id)
-                yield share, booking
+                yield owned, booking
 
 
-async def _shares(ledger: Ledger, caller: Caller, period: Span) -> AsyncIterator[OwnedBookings]:
-    for share in [share for share in ledger.state.owned.values() if caller.sees(share.project)]:
-        yield share
+async def _owned(ledger: Ledger, caller: Caller, period: Span) -> AsyncIterator[OwnedBookings]:
+    for owned in [owned for owned in ledger.state.owned.values() if caller.sees(owned.project)]:
+        yield owned
     search = Search(kind="shares", project=caller.confined_to, since=period[0], until=period[1])
-    async for _, share in history.browse(ledger, ledger.state.owned, search):
-        yield share
+    async for _, owned in history.browse(ledger, ledger.state.owned, search):
+        yield owned
 
 
 async def _maintenance(ledger: Ledger, period: Span) -> dict[tuple[str, str], list[Span]]:
@@ -95,14 +95,14 @@ def _open_seconds(span: Span, closed: list[Span]) -> int:
     return seconds + _length((since, until))
 
 
-def _group(by: GroupBy, peer_id: str, share: OwnedBookings, booking: Booking) -> str:
+def _group(by: GroupBy, peer_id: str, owned: OwnedBookings, booking: Booking) -> str:
     match by:
         case GroupBy.RESOURCE:
             return f"{peer_id}/{booking.resource_id}"
         case GroupBy.PEER:
-            return share.coordinator
+            return owned.coordinator
         case GroupBy.PROJECT:
-            return share.project or f"peer:{share.coordinator}"
+            return owned.project or f"peer:{owned.coordinator}"
 
 
 def _common(one: Span, other: Span) -> Span:

@@ -3,11 +3,13 @@
 Every method raises `Unavailable` when the database does not answer within a few seconds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Protocol
 
 from msgspec import Struct
 
+from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.model.time import FOREVER
 
 FORMAT = 1
@@ -95,3 +97,15 @@ class Store(Protocol):
         """Take or renew the store's one lease until `now + ttl_s`, unless another holder's still runs."""
 
     async def close(self) -> None: ...
+
+
+def refuse_newer(found: int, store: str) -> None:
+    if found > FORMAT:
+        raise Misconfigured(
+            f"{store} has format {found}, newer than this version's format {FORMAT}: upgrade scheduler-svc"
+        )
+
+
+def until_gap(entries: Iterable[Entry], after: int) -> list[Entry]:
+    numbered = enumerate(entries, after + 1)
+    return [entry for _, entry in takewhile(lambda pair: pair[0] == pair[1].seq, numbered)]

@@ -14,8 +14,16 @@ from pymongo import IndexModel, ReplaceOne, WriteConcern
 from pymongo.errors import DuplicateKeyError, PyMongoError
 
 from scheduler_svc.model.errors import Misconfigured, Unavailable
-from scheduler_svc.store.interface import FORMAT, Archived, Entry, Identity, Search, Snapshot
-from scheduler_svc.store.rules import refuse_newer, until_gap
+from scheduler_svc.store.interface import (
+    FORMAT,
+    Archived,
+    Entry,
+    Identity,
+    Search,
+    Snapshot,
+    refuse_newer,
+    until_gap,
+)
 
 Document = Mapping[str, Any]
 

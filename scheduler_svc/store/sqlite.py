@@ -12,8 +12,16 @@ from typing import Any, Self, TypeVar
 from msgspec.structs import asdict, astuple
 
 from scheduler_svc.model.errors import Misconfigured, Unavailable
-from scheduler_svc.store.interface import FORMAT, Archived, Entry, Identity, Search, Snapshot
-from scheduler_svc.store.rules import refuse_newer, until_gap
+from scheduler_svc.store.interface import (
+    FORMAT,
+    Archived,
+    Entry,
+    Identity,
+    Search,
+    Snapshot,
+    refuse_newer,
+    until_gap,
+)
 
 T = TypeVar("T")
 

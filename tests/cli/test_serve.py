@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from scheduler_svc.cli.configuration import read_settings
+from scheduler_svc.cli.serve import read_settings
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.settings import Settings
 from tests.client.served import PROGRAM, clean_environment, serving

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from scheduler_svc.cli import main, views
-from scheduler_svc.cli.site import read_site
+from scheduler_svc.cli.apply import read_site
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.scheduling import SchedulingView
 

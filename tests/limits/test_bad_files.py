@@ -8,9 +8,9 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from scheduler_svc.cli.configuration import read_settings
+from scheduler_svc.cli.apply import read_site
 from scheduler_svc.cli.replay import replay
-from scheduler_svc.cli.site import read_site
+from scheduler_svc.cli.serve import read_settings
 from scheduler_svc.cli.wfformat import import_wfformat
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Invalid

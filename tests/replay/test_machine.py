@@ -2,10 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler_svc.planning import moveup
-from scheduler_svc.replay.machine import Run, runs
-from scheduler_svc.replay.summary import summarise
-from scheduler_svc.replay.swf import read_trace
-from scheduler_svc.replay.workload import Job, Skip, workload
+from scheduler_svc.replay.machine import Run, runs, summarise
+from scheduler_svc.replay.workload import Job, Skip, read_trace, workload
 from tests.replay.traces import most_cores_in_use
 
 

@@ -127,7 +127,7 @@ async def test_a_name_stays_text(site):
 
 async def test_another_project_sees_nothing(site):
     booked = await site.book(gpu=2, during="10:00-11:00")
-    outsider = site.peer.ledger, site.peer.schedulings, Caller("physics", Role.USER)
+    outsider = site.peer.ledger, site.peer.pool, site.peer.schedulings, Caller("physics", Role.USER)
     assert Calendar.from_ical(await calendar.feed(*outsider)).events == []
     with pytest.raises(NotFound):
         await calendar.calendar_of(*outsider, booked.scheduling_id)

@@ -1,14 +1,20 @@
 """From what an admin sends to what is stored. No error quotes `config` or a URL, which may hold secrets."""
 
+import asyncio
+import contextlib
+from collections.abc import Iterator
+
 import msgspec
 
-from scheduler_svc.backends.nomad.specs import CONTAINER_DRIVERS, MIB
-from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredProvisioner, Task
+from scheduler_svc.backends.nomad.client import Down, Nomad, Rejected
+from scheduler_svc.backends.nomad.specs import CONTAINER_DRIVERS, MIB, Template, runner_spec, worker_spec
+from scheduler_svc.ledger.records.nomad import JobDefinition, StoredEnvironment, StoredProvisioner
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import own_resource
 from scheduler_svc.model.quantities import Quantity, to_amounts
 from scheduler_svc.model.runtime import Config, Environment, Provisioner
+from scheduler_svc.settings import Settings
 
 LEAST_MEMORY = 10 * MIB  # Nomad's own
 MOST_CPU = 10_000_000 * 1000
@@ -19,7 +25,7 @@ CONFIG_DEPTH = 16
 def to_provisioner(given: Provisioner, peer_id: str) -> StoredProvisioner:
     if given.resource is None and given.target_cores is None:
         raise Invalid("Give `target_cores`, or a `resource` whose bookings are to be followed")
-    task = Task(
+    task = JobDefinition(
         driver=given.driver,
         config=_config(given.config),
         cpu=_cores(given.cores_per_job, "cores_per_job", least=1),
@@ -43,7 +49,7 @@ def to_provisioner(given: Provisioner, peer_id: str) -> StoredProvisioner:
 def to_environment(given: Environment) -> StoredEnvironment:
     if given.exposed_ports and given.network_access is False:
         raise Invalid("`exposed_ports` cannot be reached while `network_access` is false")
-    task = Task(
+    task = JobDefinition(
         driver=given.driver,
         config=_config(given.config),
         cpu=_cores(given.cpu, "cpu", least=1),
@@ -94,3 +100,36 @@ def _deeper_than(levels: int, value: object) -> bool:
     if isinstance(value, dict):
         value = list(value.values())
     return isinstance(value, list) and (not levels or any(_deeper_than(levels - 1, each) for each in value))
+
+
+PATIENCE_S = 2
+
+
+class Vetting:
+    """While Nomad gives no answer, every definition passes, and a fault shows later as a failure."""
+
+    def __init__(self, settings: Settings, nomad: Nomad, template: Template) -> None:
+        self._settings = settings
+        self._nomad = nomad
+        self._template = template
+
+    async def worker(self, provisioner_id: str, task: JobDefinition) -> None:
+        with _verdict():
+            async with asyncio.timeout(PATIENCE_S):
+                await self._nomad.validate(worker_spec(self._settings, provisioner_id, task).job("trial"))
+
+    async def runner(self, environment_id: str, task: JobDefinition) -> None:
+        with _verdict():
+            async with asyncio.timeout(PATIENCE_S):
+                spec = runner_spec(self._settings, environment_id, task, await self._template.job())
+                await self._nomad.validate(spec.job("trial"))
+
+
+@contextlib.contextmanager
+def _verdict() -> Iterator[None]:
+    try:
+        with contextlib.suppress(Down, TimeoutError):
+            yield
+    except Rejected as rejection:
+        if rejection.invalid:
+            raise Invalid(f"Nomad refuses the job: {rejection.text}") from None

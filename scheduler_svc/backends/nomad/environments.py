@@ -5,11 +5,10 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from scheduler_svc.backends.nomad.definitions import to_environment
-from scheduler_svc.backends.nomad.jobs import Kind
+from scheduler_svc.backends.nomad.definitions import Vetting, to_environment
+from scheduler_svc.backends.nomad.jobs import JobKind
 from scheduler_svc.backends.nomad.recovery import note_deletion
 from scheduler_svc.backends.nomad.specs import has_network
-from scheduler_svc.backends.nomad.vetting import Vetting
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.nomad import StoredEnvironment
 from scheduler_svc.ledger.state import LedgerState, Transaction
@@ -57,7 +56,7 @@ class Environments:
         def command(tx: Transaction) -> None:
             find_environment(tx, name)
             tx.environments.delete(name)
-            note_deletion(tx, self._ledger.epoch, Kind.TEMPLATE, name)
+            note_deletion(tx, self._ledger.epoch, JobKind.TEMPLATE, name)
             _drop_runners(tx, name, taken_too=True)
 
         await self._ledger.execute(command)

@@ -5,7 +5,7 @@ from enum import Enum, StrEnum, auto
 
 from msgspec import Struct, field
 
-from scheduler_svc.backends.nomad.nomad import Down, Nomad
+from scheduler_svc.backends.nomad.client import Down, Nomad
 
 # The keys of a job's meta.
 PEER = "scheduler_peer"
@@ -15,13 +15,13 @@ CPU = "scheduler_millicores"
 DEFINITION = "scheduler_definition"  # of a template's environment
 
 
-class Kind(StrEnum):
+class JobKind(StrEnum):
     WORKER = "worker"
     TEMPLATE = "template"
     RUNNER = "runner"
 
 
-class Phase(Enum):
+class JobPhase(Enum):
     PENDING = auto()
     RUNNING = auto()
     DEAD = auto()  # by itself
@@ -34,34 +34,34 @@ def prefix(peer_id: str) -> str:
     return f"scheduler.{peer_id}."
 
 
-def job_id(peer_id: str, kind: Kind, name: str) -> str:
+def job_id(peer_id: str, kind: JobKind, name: str) -> str:
     return f"{prefix(peer_id)}{kind}.{name}"
 
 
 class Job(Struct, frozen=True, kw_only=True):
     id: str
-    kind: Kind
+    kind: JobKind
     name: str  # the end of its id
     owner: str
     version: str
     cpu: int
     definition: str
     age_rank: int  # lower is older
-    phase: Phase
+    phase: JobPhase
     allocation: str | None  # the one that runs
     ports: dict[str, str]
     cause: str  # of its end
 
     @property
     def active(self) -> bool:
-        return self.phase in (Phase.PENDING, Phase.RUNNING)
+        return self.phase in (JobPhase.PENDING, JobPhase.RUNNING)
 
 
 class Listing(Struct, frozen=True):
     jobs: dict[str, Job]
     ids: frozenset[str]  # also of others' jobs that are named like ours
 
-    def of(self, kind: Kind) -> list[Job]:
+    def of(self, kind: JobKind) -> list[Job]:
         return [job for job in self.jobs.values() if job.kind is kind]
 
 
@@ -132,9 +132,9 @@ async def list_jobs(nomad: Nomad, peer_id: str) -> Listing:
         "/v1/allocations", list[_Allocation], resources=True, filter=f'JobID contains "{start}"'
     ):
         allocations.setdefault(each.job_id, []).append(each)
-    ours = re.compile(rf"{re.escape(start)}({'|'.join(Kind)})\.([\w.-]+)", re.ASCII)
+    ours = re.compile(rf"{re.escape(start)}({'|'.join(JobKind)})\.([\w.-]+)", re.ASCII)
     jobs = {
-        stub.id: _job(stub, Kind(named[1]), named[2], allocations.get(stub.id, []))
+        stub.id: _job(stub, JobKind(named[1]), named[2], allocations.get(stub.id, []))
         for stub in stubs
         if (named := ours.fullmatch(stub.id)) and (stub.meta or {}).get(PEER) == peer_id
     }
@@ -154,7 +154,7 @@ async def why_pending(nomad: Nomad, job: Job) -> str:
     return f"nodes are {', or '.join(sorted(causes))}" if causes else job.cause
 
 
-def _job(stub: _Stub, kind: Kind, name: str, allocations: list[_Allocation]) -> Job:
+def _job(stub: _Stub, kind: JobKind, name: str, allocations: list[_Allocation]) -> Job:
     meta = stub.meta or {}
     alive = [each for each in allocations if each.client_status not in ("complete", "failed", "lost")]
     # Earlier ones belong to a purged job of the same id.
@@ -162,11 +162,11 @@ def _job(stub: _Stub, kind: Kind, name: str, allocations: list[_Allocation]) -> 
     wanted = [each for each in alive if each.desired_status == "run" and each in own]
     running = next((each for each in wanted if each.client_status == "running"), None)
     if stub.stop:
-        phase = Phase.STOPPING if alive else Phase.STOPPED
+        phase = JobPhase.STOPPING if alive else JobPhase.STOPPED
     elif running:
-        phase = Phase.RUNNING
+        phase = JobPhase.RUNNING
     else:
-        phase = Phase.DEAD if stub.status == "dead" or (own and not wanted) else Phase.PENDING
+        phase = JobPhase.DEAD if stub.status == "dead" or (own and not wanted) else JobPhase.PENDING
     return Job(
         id=stub.id,
         kind=kind,

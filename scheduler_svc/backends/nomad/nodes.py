@@ -6,7 +6,7 @@ import math
 import structlog
 from msgspec import Struct, field
 
-from scheduler_svc.backends.nomad.nomad import Down, Nomad, for_each
+from scheduler_svc.backends.nomad.client import Down, Nomad, for_each
 from scheduler_svc.federation.loads import Loads
 from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Ledger

@@ -6,15 +6,13 @@ from typing import TypeVar
 import structlog
 from msgspec import structs
 
-from scheduler_svc.backends.nomad.jobs import Job, Kind, Listing, job_id
-from scheduler_svc.backends.nomad.nomad import Rejected
-from scheduler_svc.backends.nomad.orders import Orders, Submit
+from scheduler_svc.backends.nomad.backoff import Backoff
+from scheduler_svc.backends.nomad.client import Rejected
+from scheduler_svc.backends.nomad.jobs import Job, JobKind, Listing, job_id
 from scheduler_svc.backends.nomad.recovery import read_template
-from scheduler_svc.backends.nomad.setbacks import Setbacks
-from scheduler_svc.backends.nomad.specs import Spec, definition, runner_spec
-from scheduler_svc.backends.nomad.template import Template
+from scheduler_svc.backends.nomad.specs import RoundPlan, Spec, Submit, Template, definition, runner_spec
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.nomad import StoredRunner, Task
+from scheduler_svc.ledger.records.nomad import JobDefinition, StoredRunner
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.errors import Refused
 from scheduler_svc.settings import Settings
@@ -26,16 +24,16 @@ log = structlog.get_logger()
 
 class Pools:
     def __init__(
-        self, settings: Settings, ledger: Ledger, template: Template, setbacks: Setbacks, random: Random
+        self, settings: Settings, ledger: Ledger, template: Template, backoff: Backoff, random: Random
     ) -> None:
         self._settings = settings
         self._ledger = ledger
         self._template = template
-        self._setbacks = setbacks
+        self._backoff = backoff
         self._random = random
         self._logged: set[tuple[str, str]] = set()
 
-    async def plan(self, listing: Listing, sound: dict[str, Job], orders: Orders) -> None:
+    async def plan(self, listing: Listing, healthy: dict[str, Job], plan: RoundPlan) -> None:
         tasks = {name: each.task for name, each in self._ledger.state.environments.items()}
         specs, failures = await self._specs(tasks)
 
@@ -44,7 +42,7 @@ class Pools:
             return {name: each for name, each in by_name.items() if name in same}
 
         def command(tx: Transaction) -> None:
-            _follow(tx, listing, sound, unchanged(tx, specs), self._random)
+            _follow(tx, listing, healthy, unchanged(tx, specs), self._random)
             for name, free in free_runners(tx).items():
                 _resize(tx, name, free, self._random)
             for name, failure in unchanged(tx, failures).items():
@@ -53,11 +51,11 @@ class Pools:
         await self._ledger.execute(command)
         state = self._ledger.state
         specs = unchanged(state, specs)
-        orders.specs += specs.values()
-        self._order_templates(state, listing, specs, orders)
-        _order_runners(state, listing, specs, orders)
+        plan.specs += specs.values()
+        self._plan_templates(state, listing, specs, plan)
+        _plan_runners(state, listing, specs, plan)
 
-    async def _specs(self, tasks: dict[str, Task]) -> tuple[dict[str, Spec], dict[str, str]]:
+    async def _specs(self, tasks: dict[str, JobDefinition]) -> tuple[dict[str, Spec], dict[str, str]]:
         """By environment, its spec and its last failure. With a faulty template, runners are left alone."""
         try:
             template = await self._template.job() if tasks else {}
@@ -68,19 +66,19 @@ class Pools:
             self._log_once("Nomad refuses to parse the template; an environment's last_failure says why", "")
             return {}, dict.fromkeys(tasks, f"Nomad refuses to parse the template: {no.text}")
         specs = {name: runner_spec(self._settings, name, task, template) for name, task in tasks.items()}
-        return specs, {name: cause for name, spec in specs.items() if (cause := self._setbacks.cause(spec))}
+        return specs, {name: cause for name, spec in specs.items() if (cause := self._backoff.cause(spec))}
 
-    def _order_templates(
-        self, state: LedgerState, listing: Listing, specs: dict[str, Spec], orders: Orders
+    def _plan_templates(
+        self, state: LedgerState, listing: Listing, specs: dict[str, Spec], plan: RoundPlan
     ) -> None:
-        for job in listing.of(Kind.TEMPLATE):
+        for job in listing.of(JobKind.TEMPLATE):
             if job.name in state.environments:
-                orders.spare.append(job)
+                plan.spare.append(job)
             elif isinstance(fault := read_template(job), str):
                 self._log_once(f"a template is skipped, as it is {fault}", job.id)
-                orders.spare.append(job)
+                plan.spare.append(job)
         for name, spec in specs.items():
-            environment, template_id = state.environments[name], job_id(state.peer_id, Kind.TEMPLATE, name)
+            environment, template_id = state.environments[name], job_id(state.peer_id, JobKind.TEMPLATE, name)
             found = listing.jobs.get(template_id)
             if not found and template_id in listing.ids:
                 self._log_once("a template is skipped, as another's job has its id", template_id)
@@ -91,7 +89,7 @@ class Pools:
             ):
                 if found and isinstance(fault := read_template(found), str):
                     self._log_once(f"a template is registered again, as it is {fault}", found.id)
-                orders.submit.append(Submit(spec, spec.template(environment), replacing=bool(found)))
+                plan.submit.append(Submit(spec, spec.template(environment), replacing=bool(found)))
 
     def _log_once(self, event: str, job: str) -> None:
         if (event, job) not in self._logged:
@@ -104,12 +102,12 @@ def new_runner_id(random: Random) -> str:
 
 
 def _follow(
-    tx: Transaction, listing: Listing, sound: dict[str, Job], specs: dict[str, Spec], random: Random
+    tx: Transaction, listing: Listing, healthy: dict[str, Job], specs: dict[str, Spec], random: Random
 ) -> None:
     """Note the runners that have come up, and drop those that are gone or out of date."""
     for key, runner in list(tx.runners.items()):
-        name = job_id(tx.peer_id, Kind.RUNNER, key)
-        job, spec = sound.get(name), specs.get(runner.environment)
+        name = job_id(tx.peer_id, JobKind.RUNNER, key)
+        job, spec = healthy.get(name), specs.get(runner.environment)
         if not job:
             if runner.allocation or name in listing.ids:
                 _lose(tx, key, random)
@@ -147,14 +145,14 @@ def _resize(tx: Transaction, name: str, free: list[str], random: Random) -> None
         tx.runners.put(new_runner_id(random), StoredRunner(environment=name, created_at=tx.now))
 
 
-def _order_runners(state: LedgerState, listing: Listing, specs: dict[str, Spec], orders: Orders) -> None:
+def _plan_runners(state: LedgerState, listing: Listing, specs: dict[str, Spec], plan: RoundPlan) -> None:
     # Those that a booking waits for go first.
     for key, runner in sorted(state.runners.items(), key=lambda pair: not pair[1].booking):
-        name = job_id(state.peer_id, Kind.RUNNER, key)
+        name = job_id(state.peer_id, JobKind.RUNNER, key)
         if runner.booking:
-            orders.booked[name] = runner.booking
+            plan.booked[name] = runner.booking
         if job := listing.jobs.get(name):
             # A user may end their own runner, which must not slow the pool for others.
-            (orders.spare if runner.taken and not runner.booking else orders.keep).append(job)
+            (plan.spare if runner.taken and not runner.booking else plan.keep).append(job)
         elif spec := specs.get(runner.environment):
-            orders.submit.append(Submit(spec, spec.job(key)))
+            plan.submit.append(Submit(spec, spec.job(key)))

@@ -4,25 +4,28 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from scheduler_svc.backends.nomad.definitions import to_provisioner
-from scheduler_svc.backends.nomad.timetable import Timetable
-from scheduler_svc.backends.nomad.vetting import Vetting
+from scheduler_svc.backends.nomad.backoff import Backoff
+from scheduler_svc.backends.nomad.booking_index import BookingIndex
+from scheduler_svc.backends.nomad.definitions import Vetting, to_provisioner
+from scheduler_svc.backends.nomad.jobs import Job, JobKind, JobPhase, Listing, job_id
+from scheduler_svc.backends.nomad.specs import RoundPlan, Spec, Submit, worker_spec
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.nomad import StoredProvisioner
+from scheduler_svc.ledger.records.nomad import JobCounts, StoredProvisioner
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.quantities import to_number
 from scheduler_svc.model.runtime import NomadState, Provisioner, ProvisionerStats, ProvisionerView
+from scheduler_svc.settings import Settings
 
 
 class Provisioners:
     def __init__(
-        self, ledger: Ledger, timetable: Timetable, vetting: Vetting, nomad_state: Callable[[], NomadState]
+        self, ledger: Ledger, index: BookingIndex, vetting: Vetting, nomad_state: Callable[[], NomadState]
     ) -> None:
         self._ledger = ledger
-        self._timetable = timetable
+        self._index = index
         self._vetting = vetting
         self._nomad_state = nomad_state
 
@@ -74,7 +77,7 @@ class Provisioners:
             orchestrator_url=task.orchestrator_url if admin else None,
             stop_on_exit=stored.stop_on_exit,
             stats=ProvisionerStats(
-                target_cores=to_number("cpu", self._timetable.target(stored)),
+                target_cores=to_number("cpu", self._index.target(stored)),
                 estimated_cores=to_number("cpu", stored.census.cpu),
                 active_jobs=stored.census.active,
                 running_jobs=stored.census.running,
@@ -88,3 +91,60 @@ def _find(state: LedgerState, name: str) -> StoredProvisioner:
     if name not in state.provisioners:
         raise NotFound(f"There is no provisioner {name} on {state.peer_id}")
     return state.provisioners[name]
+
+
+class Workers:
+    def __init__(self, settings: Settings, ledger: Ledger, index: BookingIndex, backoff: Backoff) -> None:
+        self._settings = settings
+        self._ledger = ledger
+        self._index = index
+        self._backoff = backoff
+
+    async def plan(self, listing: Listing, healthy: dict[str, Job], plan: RoundPlan) -> None:
+        seen: dict[str, tuple[StoredProvisioner, JobCounts, str | None]] = {}
+        workers = listing.of(JobKind.WORKER)
+        for name, provisioner in self._ledger.state.provisioners.items():
+            spec = worker_spec(self._settings, name, provisioner.task)
+            jobs = [job for job in workers if job.owner == name]
+            wanted = min(-(-self._index.target(provisioner) // provisioner.task.cpu), _slots(provisioner))
+            current = [job for job in jobs if job.id in healthy and job.version == spec.version]
+            kept = sorted(current, key=lambda job: (job.phase is JobPhase.PENDING, job.age_rank))[:wanted]
+            plan.specs.append(spec)
+            plan.keep += kept
+            missing = min(wanted - len(kept), _jobs_allowed(provisioner, jobs))
+            plan.submit += _submits(spec, provisioner, listing, missing)
+            seen[name] = provisioner, _count_jobs(jobs), self._backoff.cause(spec)
+
+        def note(tx: Transaction) -> None:
+            for name, (planned, census, cause) in seen.items():
+                if (now := tx.provisioners.get(name)) and now.task == planned.task:
+                    failure = cause or now.last_failure
+                    tx.provisioners.put(name, structs.replace(now, census=census, last_failure=failure))
+
+        if seen:
+            await self._ledger.execute(note)
+
+
+def _slots(provisioner: StoredProvisioner) -> int:
+    return min(provisioner.max_jobs, provisioner.max_cpu // provisioner.task.cpu)
+
+
+def _jobs_allowed(provisioner: StoredProvisioner, jobs: list[Job]) -> int:
+    """For how many more jobs. One that is being stopped still counts."""
+    present = [job for job in jobs if job.phase is not JobPhase.STOPPED]
+    free_cpu = provisioner.max_cpu - sum(job.cpu for job in present)
+    return min(provisioner.max_jobs - len(present), free_cpu // provisioner.task.cpu)
+
+
+def _submits(spec: Spec, provisioner: StoredProvisioner, listing: Listing, count: int) -> list[Submit]:
+    if count <= 0:
+        return []
+    names = (f"{spec.owner}.{slot}" for slot in range(_slots(provisioner)))
+    free = [name for name in names if job_id(spec.peer_id, JobKind.WORKER, name) not in listing.ids]
+    return [Submit(spec, spec.job(name)) for name in free[:count]]
+
+
+def _count_jobs(jobs: list[Job]) -> JobCounts:
+    active = [job for job in jobs if job.active]
+    running = sum(job.phase is JobPhase.RUNNING for job in active)
+    return JobCounts(cpu=sum(job.cpu for job in active), active=len(active), running=running)

@@ -5,7 +5,7 @@ It is done once in each epoch. From then on the ledger knows every job, so an un
 
 import msgspec
 
-from scheduler_svc.backends.nomad.jobs import Job, Kind, Listing
+from scheduler_svc.backends.nomad.jobs import Job, JobKind, Listing
 from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredRunner
 from scheduler_svc.ledger.records.site import Counter
 from scheduler_svc.ledger.state import LedgerState, Transaction
@@ -21,7 +21,7 @@ def recovered(state: LedgerState, epoch: str) -> bool:
     return _mark(epoch) in state.counters
 
 
-def note_deletion(tx: Transaction, epoch: str, kind: Kind, name: str) -> None:
+def note_deletion(tx: Transaction, epoch: str, kind: JobKind, name: str) -> None:
     """Keep a recovery that is still to come from taking this job back."""
     if not recovered(tx, epoch):
         tx.counters.put(f"{_DELETED}{kind}.{name}", Counter(value=1))
@@ -32,16 +32,16 @@ def recover(tx: Transaction, epoch: str, listing: Listing) -> None:
         return
     deleted = {key for key in tx.counters if key.startswith(_DELETED)}
 
-    def wanted(kind: Kind) -> list[Job]:
+    def wanted(kind: JobKind) -> list[Job]:
         return [job for job in listing.of(kind) if f"{_DELETED}{kind}.{job.name}" not in deleted]
 
-    for job in wanted(Kind.TEMPLATE):
+    for job in wanted(JobKind.TEMPLATE):
         if job.name not in tx.environments and not isinstance(environment := read_template(job), str):
             tx.environments.put(job.name, environment)
     # The lost log may have handed out any runner that runs, so none of them is free.
     for key in [key for key, runner in tx.runners.items() if not runner.taken]:
         tx.runners.delete(key)
-    for job in wanted(Kind.RUNNER):
+    for job in wanted(JobKind.RUNNER):
         if job.allocation and job.owner in tx.environments and job.name not in tx.runners and is_id(job.name):
             runner = StoredRunner(
                 environment=job.owner,

@@ -1,16 +1,19 @@
 """Job specs. Nomad interpolates their fields, so they hold only ids and what an admin has set."""
 
+import codecs
 from copy import deepcopy
 from hashlib import blake2b
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from scheduler_svc.backends.nomad import jobs
-from scheduler_svc.backends.nomad.jobs import Kind
-from scheduler_svc.backends.nomad.nomad import Json
-from scheduler_svc.ledger.records.nomad import StoredEnvironment, Task
+from scheduler_svc.backends.nomad.client import Json, Nomad, Rejected
+from scheduler_svc.backends.nomad.jobs import Job, JobKind
+from scheduler_svc.ledger.records.nomad import JobDefinition, StoredEnvironment
 from scheduler_svc.model.codec import encode
+from scheduler_svc.model.errors import Misconfigured, Refused
 from scheduler_svc.model.quantities import to_number
 from scheduler_svc.settings import Settings
 
@@ -27,7 +30,7 @@ class Spec(Struct, frozen=True):
     """What the jobs of one provisioner or environment have in common."""
 
     peer_id: str
-    kind: Kind
+    kind: JobKind
     owner: str
     version: str
     body: Json
@@ -39,23 +42,25 @@ class Spec(Struct, frozen=True):
     def template(self, environment: StoredEnvironment) -> Json:
         """Being parameterized, it takes no resources and Nomad keeps it."""
         meta = {jobs.DEFINITION: definition(environment)}
-        return self._named(Kind.TEMPLATE, self.owner, meta) | {"ParameterizedJob": {"Payload": "forbidden"}}
+        return self._named(JobKind.TEMPLATE, self.owner, meta) | {
+            "ParameterizedJob": {"Payload": "forbidden"}
+        }
 
-    def _named(self, kind: Kind, name: str, meta: dict[str, str]) -> Json:
+    def _named(self, kind: JobKind, name: str, meta: dict[str, str]) -> Json:
         job_id = jobs.job_id(self.peer_id, kind, name)
         ours = {jobs.PEER: self.peer_id, jobs.OWNER: self.owner, jobs.VERSION: self.version}
         return self.body | {"ID": job_id, "Name": job_id, "Meta": self.body["Meta"] | ours | meta}
 
 
-def worker_spec(settings: Settings, provisioner_id: str, task: Task) -> Spec:
+def worker_spec(settings: Settings, provisioner_id: str, task: JobDefinition) -> Spec:
     told = {"WORKER_CORES": str(to_number("cpu", task.cpu)), "WORKER_MEMORY": str(task.memory)}
     if task.orchestrator_url:
         told["ORCHESTRATOR_URL"] = task.orchestrator_url
-    return _spec(settings, Kind.WORKER, provisioner_id, _WORKER, task, told)
+    return _spec(settings, JobKind.WORKER, provisioner_id, _WORKER, task, told)
 
 
-def runner_spec(settings: Settings, environment_id: str, task: Task, template: Json) -> Spec:
-    return _spec(settings, Kind.RUNNER, environment_id, template, task, {})
+def runner_spec(settings: Settings, environment_id: str, task: JobDefinition, template: Json) -> Spec:
+    return _spec(settings, JobKind.RUNNER, environment_id, template, task, {})
 
 
 def definition(environment: StoredEnvironment) -> str:
@@ -67,12 +72,14 @@ def main_task(group: Json) -> Json | None:
     return next((task for task in tasks if len(tasks) == 1 or task["Name"] == "runner"), None)
 
 
-def has_network(task: Task) -> bool:
+def has_network(task: JobDefinition) -> bool:
     """Only a container can be kept from it."""
     return task.driver not in CONTAINER_DRIVERS or bool(task.network_access or task.ports)
 
 
-def _spec(settings: Settings, kind: Kind, owner: str, base: Json, task: Task, env: dict[str, str]) -> Spec:
+def _spec(
+    settings: Settings, kind: JobKind, owner: str, base: Json, task: JobDefinition, env: dict[str, str]
+) -> Spec:
     job: Json = deepcopy(base) | {"Type": "batch", "ParameterizedJob": None, "Periodic": None}
     job["Meta"] = (job.get("Meta") or {}) | {jobs.CPU: str(task.cpu)}
     group = job["TaskGroups"][0]
@@ -88,13 +95,13 @@ def _spec(settings: Settings, kind: Kind, owner: str, base: Json, task: Task, en
         "Cores": None,
         "MemoryMB": -(-task.memory // MIB),
     }
-    if kind is Kind.RUNNER:
+    if kind is JobKind.RUNNER:
         _confine(group, main["Config"], task)
     version = blake2b(msgspec.json.encode(job, order="sorted"), digest_size=8).hexdigest()
     return Spec(settings.peer_id, kind, owner, version, job)
 
 
-def _confine(group: Json, config: Json, task: Task) -> None:
+def _confine(group: Json, config: Json, task: JobDefinition) -> None:
     """A port's label is its number. Outside a container, the task must listen on NOMAD_PORT_<number>."""
     contained = task.driver in CONTAINER_DRIVERS
     if task.image:
@@ -111,3 +118,65 @@ def _confine(group: Json, config: Json, task: Task) -> None:
         group["Networks"] = [network]
         if contained:
             config["ports"] = [port["Label"] for port in network["DynamicPorts"]]
+
+
+DEFAULT = Path(__file__).with_name("runner.hcl")
+
+
+class Template:
+    def __init__(self, nomad: Nomad, path: str | None) -> None:
+        self._nomad = nomad
+        self._path = Path(path) if path else DEFAULT
+        self._hcl = _read(self._path)
+        self._parsed: Json | str | None = None  # or what is wrong with it
+
+    async def job(self) -> Json:
+        """Only Nomad can parse it, so a fault in it shows after the start."""
+        if self._parsed is None:
+            self._parsed = await self._parse()
+        if isinstance(self._parsed, str):
+            raise Refused(f"The template {self._path} is invalid: {self._parsed}", code="template_invalid")
+        return self._parsed
+
+    async def _parse(self) -> Json | str:
+        try:
+            job = await self._nomad.parse(self._hcl)
+        except Rejected as rejection:
+            if not rejection.invalid:
+                raise
+            return rejection.text.replace("input.hcl:", "line ")
+        groups = job.get("TaskGroups") or []
+        if len(groups) != 1 or main_task(groups[0]) is None:
+            return 'it needs one group, with one task or a task named "runner"'
+        return job
+
+
+def _read(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n")
+    except OSError as error:
+        raise Misconfigured(f"Cannot read `nomad_template` {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise Misconfigured(f"`nomad_template` {path}, line {line}: it is not UTF-8") from None
+
+
+BookingKey = tuple[str, int]  # the key of a owned, and a booking's number
+
+
+class Submit(Struct, frozen=True):
+    spec: Spec
+    job: Json
+    replacing: bool = False
+
+
+class RoundPlan(Struct):
+    """Every job of ours that is neither kept nor spared is stopped."""
+
+    specs: list[Spec] = []
+    keep: list[Job] = []
+    spare: list[Job] = []  # kept too, but their end is no failure
+    submit: list[Submit] = []
+    booked: dict[str, BookingKey] = {}  # by job, the booking whose runner it is

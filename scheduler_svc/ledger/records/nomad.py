@@ -6,7 +6,7 @@ from scheduler_svc.model.runtime import Config
 from scheduler_svc.model.time import FOREVER
 
 
-class Task(Message, frozen=True, kw_only=True):
+class JobDefinition(Message, frozen=True, kw_only=True):
     """All that a job is made from. When it changes, jobs are replaced."""
 
     driver: str
@@ -19,7 +19,7 @@ class Task(Message, frozen=True, kw_only=True):
     ports: tuple[int, ...] = ()
 
 
-class Census(Message, frozen=True, kw_only=True):
+class JobCounts(Message, frozen=True, kw_only=True):
     """A provisioner's jobs as the leader last saw them, so that every replica can tell."""
 
     cpu: int = 0
@@ -28,19 +28,19 @@ class Census(Message, frozen=True, kw_only=True):
 
 
 class StoredProvisioner(Record, frozen=True, kw_only=True):
-    task: Task
+    task: JobDefinition
     resource_id: str | None = None
     max_cpu: int
     max_jobs: int
     lead_s: int = 0
     target_cpu: int | None = None  # without one, it follows the bookings
     stop_on_exit: bool = False
-    census: Census = Census()
+    census: JobCounts = JobCounts()
     last_failure: str | None = None
 
 
 class StoredEnvironment(Record, frozen=True, kw_only=True):
-    task: Task
+    task: JobDefinition
     pool_size: int = 0
     last_failure: str | None = None
 
@@ -53,7 +53,7 @@ class StoredRunner(Record, frozen=True, kw_only=True):
     allocation: str | None = None  # once it runs
     ports: dict[str, str] = {}
     project: str | None = None  # once taken; empty if that is none of this peer's
-    booking: tuple[str, int] | None = None  # the key of a share, and a booking's number
+    booking: tuple[str, int] | None = None  # the key of a owned, and a booking's number
     inactivity_timeout_s: int | None = None
     expires_at: int | None = None
 

@@ -5,8 +5,8 @@ from functools import partial
 import httpx
 import pytest
 
-from scheduler_svc.backends.nomad import runtime
-from scheduler_svc.backends.nomad.nomad import Nomad
+from scheduler_svc.backends.nomad import backend
+from scheduler_svc.backends.nomad.client import Nomad
 
 
 class Scripted:
@@ -58,5 +58,5 @@ class Scripted:
 @pytest.fixture
 def nomad(monkeypatch):
     scripted = Scripted()
-    monkeypatch.setattr(runtime, "Nomad", partial(Nomad, transport=httpx.MockTransport(scripted)))
+    monkeypatch.setattr(backend, "Nomad", partial(Nomad, transport=httpx.MockTransport(scripted)))
     return scripted

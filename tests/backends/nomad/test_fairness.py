@@ -100,6 +100,6 @@ async def test_a_project_has_only_so_many_live_claims(federation, lyon, monkeypa
 
     assert (await claim(lyon, expect=429))["code"] == "too_many"
     assert await claim(lyon, **once) == first
-    await lyon.peer.runtime.claims.claim(Caller("other", Role.USER), Claim(environment="python"), None)
+    await lyon.peer.nomad.claims.claim(Caller("other", Role.USER), Claim(environment="python"), None)
     federation.clock.set("08:00:06")
     await claim(lyon)

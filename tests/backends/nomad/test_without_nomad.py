@@ -5,9 +5,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from scheduler_svc.api.routes.runtime import routes
-from scheduler_svc.backends.nomad import vetting
-from scheduler_svc.backends.nomad.nomad import Nomad
-from scheduler_svc.backends.nomad.template import Template
+from scheduler_svc.backends.nomad import definitions
+from scheduler_svc.backends.nomad.client import Nomad
+from scheduler_svc.backends.nomad.specs import Template
 from scheduler_svc.ledger import backup
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.codec import encode
@@ -89,7 +89,7 @@ async def test_recovery_waits_for_a_leader(federation, lyon, nomad):
 
 
 async def test_a_nomad_that_hangs_holds_up_no_booking(lyon, nomad, monkeypatch):
-    monkeypatch.setattr(vetting, "PATIENCE_S", 0.01)
+    monkeypatch.setattr(definitions, "PATIENCE_S", 0.01)
     nomad.hangs = True
     await lyon.put(DASK, **provisioner(resource="pool", lead_s=7200))
     await lyon.put(PYTHON, **environment())
@@ -149,7 +149,7 @@ async def test_only_admins_see_how_jobs_are_run(lyon):
     config = {"command": SECRET}
     await lyon.put(DASK, **provisioner(config=config, target_cores=1, orchestrator_url=f"tcp://{SECRET}@x"))
     await lyon.put(PYTHON, **environment(config=config))
-    for part in (lyon.peer.runtime.provisioners, lyon.peer.runtime.environments):
+    for part in (lyon.peer.nomad.provisioners, lyon.peer.nomad.environments):
         for role in Role:
             [view] = (await part.list(Caller("physics", role), Paging())).items
             shown = encode(view).decode()

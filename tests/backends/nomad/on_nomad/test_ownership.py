@@ -6,8 +6,7 @@ from functools import partial
 import httpx
 import pytest
 
-from scheduler_svc.backends.nomad import nomad as client
-from scheduler_svc.backends.nomad import runtime
+from scheduler_svc.backends.nomad import backend, client
 from tests.backends.nomad.builders import (
     DASK,
     PATIENCE_S,
@@ -41,7 +40,7 @@ async def test_a_submit_that_timed_out_is_adopted(federation, nomad, tasks, monk
         return response
 
     lossy = httpx.MockTransport(lose_replies_to_submits)
-    monkeypatch.setattr(runtime, "Nomad", partial(client.Nomad, transport=lossy))
+    monkeypatch.setattr(backend, "Nomad", partial(client.Nomad, transport=lossy))
     monkeypatch.setattr(client, "PER_PAGE", 1)
     async with httpx.AsyncHTTPTransport(verify=trust) as real:
         lyon = await federation.site("lyon", **nomad.settings)
@@ -73,7 +72,7 @@ async def test_only_the_leader_drives_and_its_exit_stops_what_asks_for_that(fede
     replica = await federation.site("lyon", **nomad.settings)
     await replica.put(DASK, **provisioner(target_cores=0.5, stop_on_exit=True))
     await replica.put("/v1/provisioners/ray", **provisioner(target_cores=0.5))
-    for chore in replica.peer.runtime.chores:
+    for chore in replica.peer.nomad.chores:
         await chore.work()
     await replica.peer.background.wait()
     assert nomad.jobs() == {}

@@ -66,7 +66,7 @@ async def test_a_claim_is_its_projects_and_lasts_while_it_is_kept_alive(federati
             return False
 
     await eventually(answers)
-    claims, stranger = lyon.peer.runtime.claims, Caller("other", Role.USER)
+    claims, stranger = lyon.peer.nomad.claims, Caller("other", Role.USER)
     for call in (claims.get, claims.delete, claims.keep_alive):
         with pytest.raises(NotFound):
             await call(stranger, claimed["id"])

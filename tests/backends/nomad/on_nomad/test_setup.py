@@ -1,13 +1,12 @@
-"""Templates, vetting, nodes and credentials."""
+"""Templates, validation, nodes and credentials."""
 
 import os
 
 import pytest
 
-from scheduler_svc.backends.nomad import nomad as client
+from scheduler_svc.backends.nomad import client
 from scheduler_svc.backends.nomad.definitions import to_environment
-from scheduler_svc.backends.nomad.specs import runner_spec
-from scheduler_svc.backends.nomad.template import Template
+from scheduler_svc.backends.nomad.specs import Template, runner_spec
 from scheduler_svc.model.runtime import Environment
 from scheduler_svc.settings import Settings
 from tests.backends.nomad.builders import (

@@ -30,7 +30,7 @@ async def test_a_confirmed_booking_starts_workers_and_its_end_stops_them(federat
     await federation.at("09:59")
     await stats_reach(lyon, target_cores=0.8, estimated_cores=1, active_jobs=2, running_jobs=2, nomad="ok")
     await eventually(lambda: list(tasks.started().values()) == [f"{url} 0.5"] * 2)
-    assert lyon.peer.runtime.gauges().items() >= {"nomad_up": 1, "nomad_running_jobs": 2}.items()
+    assert lyon.peer.nomad.gauges().items() >= {"nomad_up": 1, "nomad_running_jobs": 2}.items()
     await federation.at("10:59:59")
     assert len(tasks.alive()) == 2
 

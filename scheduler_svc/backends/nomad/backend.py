@@ -6,16 +6,15 @@ from random import Random
 import structlog
 from msgspec import Struct
 
-from scheduler_svc.backends.nomad.claims import Claims
-from scheduler_svc.backends.nomad.driver import Driver
+from scheduler_svc.backends.nomad.booking_index import BookingIndex
+from scheduler_svc.backends.nomad.client import TIMEOUT_S, Down, Nomad
+from scheduler_svc.backends.nomad.definitions import Vetting
 from scheduler_svc.backends.nomad.environments import Environments, count_runners
 from scheduler_svc.backends.nomad.nodes import Nodes
-from scheduler_svc.backends.nomad.nomad import TIMEOUT_S, Down, Nomad
 from scheduler_svc.backends.nomad.provisioners import Provisioners
-from scheduler_svc.backends.nomad.reconciler import Reconciler
-from scheduler_svc.backends.nomad.template import Template
-from scheduler_svc.backends.nomad.timetable import Timetable
-from scheduler_svc.backends.nomad.vetting import Vetting
+from scheduler_svc.backends.nomad.reconciler import Reconciler, Triggers
+from scheduler_svc.backends.nomad.runners import Claims
+from scheduler_svc.backends.nomad.specs import Template
 from scheduler_svc.background import Background, Chore
 from scheduler_svc.federation.loads import Loads
 from scheduler_svc.ledger.lease import Lease
@@ -31,14 +30,14 @@ log = structlog.get_logger()
 
 class _Parts(Struct, frozen=True):
     nomad: Nomad
-    timetable: Timetable
+    index: BookingIndex
     reconciler: Reconciler
     provisioners: Provisioners
     environments: Environments
     claims: Claims
 
 
-class Runtime:
+class NomadBackend:
     def __init__(
         self,
         settings: Settings,
@@ -56,13 +55,13 @@ class Runtime:
             return
         nomad = Nomad(settings)
         template = Template(nomad, settings.nomad_template)
-        timetable, claims, vetting = Timetable(ledger), Claims(ledger), Vetting(settings, nomad, template)
-        reconciler = Reconciler(settings, ledger, lease, nomad, template, timetable, random)
-        provisioners = Provisioners(ledger, timetable, vetting, lambda: reconciler.state)
+        index, claims, vetting = BookingIndex(ledger), Claims(ledger), Vetting(settings, nomad, template)
+        reconciler = Reconciler(settings, ledger, lease, nomad, template, index, random)
+        provisioners = Provisioners(ledger, index, vetting, lambda: reconciler.state)
         environments = Environments(ledger, vetting, lambda: reconciler.state)
-        self._parts = _Parts(nomad, timetable, reconciler, provisioners, environments, claims)
+        self._parts = _Parts(nomad, index, reconciler, provisioners, environments, claims)
         self.chores = [
-            *Driver(ledger, lease, background, timetable, claims, reconciler, random).chores,
+            *Triggers(ledger, lease, background, index, claims, reconciler, random).chores,
             Chore("nomad-loads", LOAD_EVERY_S, Nodes(ledger, lease, loads, nomad).poll),
         ]
 
@@ -85,7 +84,7 @@ class Runtime:
         provisioners, runners = self._ledger.state.provisioners.values(), count_runners(self._ledger.state)
         return {
             "nomad_up": float(self._parts.reconciler.state is NomadState.OK),
-            "nomad_target_cores": sum(map(self._parts.timetable.target, provisioners)) / 1000,
+            "nomad_target_cores": sum(map(self._parts.index.target, provisioners)) / 1000,
             "nomad_estimated_cores": sum(each.census.cpu for each in provisioners) / 1000,
             "nomad_active_jobs": sum(each.census.active for each in provisioners),
             "nomad_running_jobs": sum(each.census.running for each in provisioners),

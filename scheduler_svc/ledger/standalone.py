@@ -15,7 +15,7 @@ REPLICAS_READ_WITHIN_S = 1.2
 
 
 @asynccontextmanager
-async def visiting(settings: Settings, *, may_create: bool = False) -> AsyncIterator[Ledger]:
+async def open_standalone(settings: Settings, *, may_create: bool = False) -> AsyncIterator[Ledger]:
     """The store says whose it is, unless a peer is named. What was written is in force on leaving."""
     store = await open_store(settings.store_url)
     try:

@@ -9,46 +9,45 @@ from random import Random
 import structlog
 from msgspec import Struct
 
-from scheduler_svc.backends.nomad.jobs import Job, Kind, Listing, Phase, why_pending
-from scheduler_svc.backends.nomad.nomad import Nomad, for_each
-from scheduler_svc.backends.nomad.orders import BookingKey, Orders, Submit
-from scheduler_svc.backends.nomad.specs import Spec
+from scheduler_svc.backends.nomad.client import Nomad, for_each
+from scheduler_svc.backends.nomad.jobs import Job, JobKind, JobPhase, Listing, why_pending
+from scheduler_svc.backends.nomad.specs import BookingKey, RoundPlan, Spec, Submit
 from scheduler_svc.model.time import FOREVER, Clock, spell_time
 
 FIRST_WAIT_S = 1
 LONGEST_WAIT_S = 60
-FORGIVEN_AFTER_S = 120  # beyond the time that a job may stay pending
+RESET_AFTER_S = 120  # beyond the time that a job may stay pending
 
 log = structlog.get_logger()
 
 
-class Owner(Struct, frozen=True):
+class BackoffKey(Struct, frozen=True):
     """Who waits after a failure."""
 
-    definition: tuple[Kind, str, str]  # with its id and version, so that a new one is tried at once
+    definition: tuple[JobKind, str, str]  # with its id and version, so that a new one is tried at once
     booking: BookingKey | None
 
 
-class Setback(Struct, frozen=True):
+class _Failure(Struct, frozen=True):
     wait_s: float
     retry_at: float
     cause: str
 
 
-def owner_of(each: Job | Spec, booking: BookingKey | None = None) -> Owner:
-    return Owner((each.kind, each.owner, each.version), booking)
+def backoff_key(each: Job | Spec, booking: BookingKey | None = None) -> BackoffKey:
+    return BackoffKey((each.kind, each.owner, each.version), booking)
 
 
-class Setbacks:
+class Backoff:
     def __init__(self, nomad: Nomad, pending_s: int, clock: Clock, random: Random) -> None:
         self._nomad = nomad
         self._pending_s = pending_s
         self._clock = clock
         self._random = random
-        self._expected: dict[str, Owner] = {}  # by job
+        self._expected: dict[str, BackoffKey] = {}  # by job
         self._booked: dict[str, BookingKey] = {}  # by job
         self._pending_since: dict[tuple[str, int], float] = {}
-        self._setbacks: dict[Owner, Setback] = {}  # the latest last
+        self._failures: dict[BackoffKey, _Failure] = {}  # the latest last
 
     async def review(self, listing: Listing) -> dict[str, Job]:
         """The jobs that are worth keeping. Expected ones that are not among them count as failures."""
@@ -56,14 +55,14 @@ class Setbacks:
         self._pending_since = {
             (job.id, job.age_rank): self._pending_since.get((job.id, job.age_rank), now)
             for job in listing.jobs.values()
-            if job.phase is Phase.PENDING and job.kind is not Kind.TEMPLATE
+            if job.phase is JobPhase.PENDING and job.kind is not JobKind.TEMPLATE
         }
         late = {job_id for (job_id, _), since in self._pending_since.items() if now - since > self._pending_s}
-        sound = {job.id: job for job in listing.jobs.values() if job.active and job.id not in late}
-        failed = {owner: job_id for job_id, owner in self._expected.items() if job_id not in sound}
-        self._expected = {job_id: owner for job_id, owner in self._expected.items() if job_id in sound}
+        healthy = {job.id: job for job in listing.jobs.values() if job.active and job.id not in late}
+        failed = {owner: job_id for job_id, owner in self._expected.items() if job_id not in healthy}
+        self._expected = {job_id: owner for job_id, owner in self._expected.items() if job_id in healthy}
 
-        async def record(owner: Owner) -> None:
+        async def record(owner: BackoffKey) -> None:
             job = listing.jobs.get(failed[owner])
             if job and job.id in late:
                 why = await why_pending(self._nomad, job)
@@ -74,45 +73,45 @@ class Setbacks:
                 self.fail(owner, failed[owner], "vanished", "Nomad no longer lists it")
 
         await for_each(failed, record)
-        return sound
+        return healthy
 
-    def expect(self, orders: Orders) -> None:
-        """Watch the kept jobs from now on, and forget the setbacks that are old or of other specs."""
-        self._booked = orders.booked
-        self._expected = {job.id: owner_of(job, self._booked.get(job.id)) for job in orders.keep}
-        current = {owner_of(spec).definition for spec in orders.specs}
-        self._setbacks = {
+    def expect(self, plan: RoundPlan) -> None:
+        """Watch the kept jobs from now on, and forget the backoff that are old or of other specs."""
+        self._booked = plan.booked
+        self._expected = {job.id: backoff_key(job, self._booked.get(job.id)) for job in plan.keep}
+        current = {backoff_key(spec).definition for spec in plan.specs}
+        self._failures = {
             owner: each
-            for owner, each in self._setbacks.items()
-            if owner.definition in current and not self._forgiven(each)
+            for owner, each in self._failures.items()
+            if owner.definition in current and not self._expired(each)
         }
 
     def submitted(self, job_id: str, spec: Spec) -> None:
-        self._expected[job_id] = owner_of(spec, self._booked.get(job_id))
+        self._expected[job_id] = backoff_key(spec, self._booked.get(job_id))
 
-    def fail(self, owner: Owner, job_id: str, what: str, why: str, *, for_good: bool = False) -> None:
+    def fail(self, owner: BackoffKey, job_id: str, what: str, why: str, *, for_good: bool = False) -> None:
         """Failures during a wait do not lengthen it: they are of jobs that were submitted together."""
-        now, last = self._clock(), self._setbacks.pop(owner, None)
+        now, last = self._clock(), self._failures.pop(owner, None)
         if last and now < last.retry_at:
             wait_s, retry_at = last.wait_s, last.retry_at
         else:
-            again = last and not self._forgiven(last)
+            again = last and not self._expired(last)
             wait_s = min(2 * last.wait_s, LONGEST_WAIT_S) if last and again else FIRST_WAIT_S
             retry_at = now + wait_s * self._random.uniform(0.9, 1)
         cause = f"{spell_time(int(now))}: {job_id} {what}: {why}"
-        self._setbacks[owner] = Setback(wait_s, FOREVER if for_good else retry_at, cause)
+        self._failures[owner] = _Failure(wait_s, FOREVER if for_good else retry_at, cause)
         log.warning(f"a Nomad job {what}", job=job_id)
 
     def waiting(self, order: Submit) -> bool:
-        owners = owner_of(order.spec), owner_of(order.spec, self._booked.get(order.job["ID"]))
-        return any(self._clock() < each.retry_at for each in map(self._setbacks.get, owners) if each)
+        owners = backoff_key(order.spec), backoff_key(order.spec, self._booked.get(order.job["ID"]))
+        return any(self._clock() < each.retry_at for each in map(self._failures.get, owners) if each)
 
     def cause(self, spec: Spec) -> str | None:
-        definition, latest_first = owner_of(spec).definition, reversed(self._setbacks.items())
+        definition, latest_first = backoff_key(spec).definition, reversed(self._failures.items())
         return next((each.cause for owner, each in latest_first if owner.definition == definition), None)
 
     def next_retry(self, after: float) -> float:
-        return min((s.retry_at for s in self._setbacks.values() if s.retry_at > after), default=FOREVER)
+        return min((s.retry_at for s in self._failures.values() if s.retry_at > after), default=FOREVER)
 
-    def _forgiven(self, setback: Setback) -> bool:
-        return self._clock() >= setback.retry_at + self._pending_s + FORGIVEN_AFTER_S
+    def _expired(self, setback: _Failure) -> bool:
+        return self._clock() >= setback.retry_at + self._pending_s + RESET_AFTER_S

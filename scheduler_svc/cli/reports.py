@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from scheduler_svc.cli.options import AsJson, Url, connected, typed_period
-from scheduler_svc.cli.output import print_file, print_json, print_table, say
-from scheduler_svc.cli.spelling import window
+from scheduler_svc.cli.output import print_file, print_json, print_table, say, window
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.quantities import BYTE_DIMENSIONS
 from scheduler_svc.model.usage import DEFAULT_PERIOD_S, GroupBy, UsageRow

@@ -13,7 +13,7 @@ from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.profile import footprint, peak
 
 
-class Span(Struct, frozen=True):
+class Lookahead(Struct, frozen=True):
     """The bookings from now to some time ahead."""
 
     bookings: list[Booking]
@@ -21,11 +21,11 @@ class Span(Struct, frozen=True):
     holds_until: int
 
 
-class Timeline:
+class _ByStart:
     def __init__(self) -> None:
         self._bookings: dict[str, Booking] = {}
         self._starts: SortedList[tuple[int, str]] = SortedList()
-        self._spans: dict[int, Span] = {}  # by how far they look ahead
+        self._spans: dict[int, Lookahead] = {}  # by how far they look ahead
 
     def add(self, booking: Booking) -> None:
         self._bookings[booking.id] = booking
@@ -37,12 +37,12 @@ class Timeline:
             self._starts.remove((booking.start, booking_id))
             self._spans.clear()
 
-    def span(self, now: int, ahead_s: int = 0) -> Span:
+    def span(self, now: int, ahead_s: int = 0) -> Lookahead:
         if ahead_s not in self._spans or self._spans[ahead_s].holds_until <= now:
             self._spans[ahead_s] = self._measure(now, ahead_s)
         return self._spans[ahead_s]
 
-    def _measure(self, now: int, ahead_s: int) -> Span:
+    def _measure(self, now: int, ahead_s: int) -> Lookahead:
         horizon = now + ahead_s + 1
         begun = [self._bookings[each] for _, each in self._starts.irange(maximum=(horizon, ""))]
         bookings = [booking for booking in begun if booking.end > now]
@@ -50,10 +50,10 @@ class Timeline:
             self.discard(over.id)
         coming, _ = next(self._starts.irange(minimum=(horizon, "")), (FOREVER, ""))
         cpu = peak(footprint((max(b.start, now), min(b.end, horizon), b.demand) for b in bookings))
-        return Span(bookings, cpu.get("cpu", 0), min([coming - ahead_s, *(b.end for b in bookings)]))
+        return Lookahead(bookings, cpu.get("cpu", 0), min([coming - ahead_s, *(b.end for b in bookings)]))
 
 
-class Timetable:
+class BookingIndex:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._rebuild()
@@ -66,11 +66,11 @@ class Timetable:
             wanted = timeline.span(self._ledger.now(), provisioner.lead_s).cpu
         return min(wanted, provisioner.max_cpu)
 
-    def with_environments(self) -> Span:
+    def with_environments(self) -> Lookahead:
         """The bookings under way that name one."""
         return self._with_environments.span(self._ledger.now())
 
-    def shares_concerned(self) -> set[str]:
+    def keys_to_serve(self) -> set[str]:
         """Those that should have a runner now, or that show one."""
         return {group_key(booking) for booking in self.with_environments().bookings} | self._showing
 
@@ -86,14 +86,14 @@ class Timetable:
         return None
 
     def _rebuild(self) -> None:
-        self._with_cpu: dict[str, Timeline] = defaultdict(Timeline)  # by resource
-        self._with_environments = Timeline()
+        self._with_cpu: dict[str, _ByStart] = defaultdict(_ByStart)  # by resource
+        self._with_environments = _ByStart()
         self._showing: set[str] = set()
-        for key, share in self._ledger.state.owned.items():
-            self._replace(key, None, share)
+        for key, owned in self._ledger.state.owned.items():
+            self._replace(key, None, owned)
 
     def _replace(self, key: str, old: OwnedBookings | None, new: OwnedBookings | None) -> None:
-        before, after = (share.having(BookingState.CONFIRMED) if share else [] for share in (old, new))
+        before, after = (owned.having(BookingState.CONFIRMED) if owned else [] for owned in (old, new))
         if before != after:
             for booking in before:
                 self._with_cpu[booking.resource_id].discard(booking.id)

@@ -1,25 +1,29 @@
 """Claiming runners. A claim is one ledger command, so any replica may serve it, and Nomad is not asked."""
 
 import zlib
+from collections.abc import Iterable
+from random import Random
 
 import msgspec
 from msgspec import structs
 
 from scheduler_svc.backends.nomad.environments import count_runners, find_environment
-from scheduler_svc.backends.nomad.jobs import Kind
-from scheduler_svc.backends.nomad.pools import free_runners
+from scheduler_svc.backends.nomad.jobs import JobKind
+from scheduler_svc.backends.nomad.pools import free_runners, new_runner_id
 from scheduler_svc.backends.nomad.recovery import note_deletion, recovered
 from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.nomad import StoredRunner
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model import limits
+from scheduler_svc.model.booking import BookingState, number_of
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import NotFound, TooMany, Unavailable
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.runtime import Claim, RunnerView
 from scheduler_svc.model.time import to_end
+from scheduler_svc.owner.bookings import to_be_reported
 
 
 class Claims:
@@ -32,7 +36,7 @@ class Claims:
         def command(tx: Transaction) -> RunnerView:
             if key and (used := key.find(tx, tx.now)) and used.reply:
                 return msgspec.json.decode(zlib.decompress(used.reply), type=RunnerView)
-            _require_room(tx, caller.project)
+            _require_claim_allowed(tx, caller.project)
             runner_id = self._idle_runner(tx, claim.environment)
             taken = structs.replace(
                 tx.runners[runner_id],
@@ -72,7 +76,7 @@ class Claims:
         def command(tx: Transaction) -> None:
             _find(tx, caller, runner_id, tx.now)
             tx.runners.delete(runner_id)
-            note_deletion(tx, self._ledger.epoch, Kind.RUNNER, runner_id)
+            note_deletion(tx, self._ledger.epoch, JobKind.RUNNER, runner_id)
 
         await self._ledger.execute(command)
 
@@ -94,7 +98,7 @@ class Claims:
         raise Unavailable(f"The environment {name} has no idle runner: {cause}", code="no_idle_runner")
 
 
-def _require_room(tx: Transaction, project: str) -> None:
+def _require_claim_allowed(tx: Transaction, project: str) -> None:
     claims = (each for each in tx.runners.values() if each.project == project and not each.booking)
     if sum(tx.now < each.due() for each in claims) >= limits.CLAIMS:
         raise TooMany(f"A project may have {limits.CLAIMS} claimed runners at once: delete one first")
@@ -114,13 +118,49 @@ def _find(state: LedgerState, caller: Caller, runner_id: str, now: int) -> Store
 
 def _view(state: LedgerState, runner_id: str) -> RunnerView:
     runner = state.runners[runner_id]
-    share = state.owned.get(runner.booking[0]) if runner.booking else None
+    owned = state.owned.get(runner.booking[0]) if runner.booking else None
     return RunnerView(
         id=runner_id,
         environment=runner.environment,
         ports=runner.ports,
         project=runner.project or None,
-        scheduling_id=share.scheduling_id if share else None,
+        scheduling_id=owned.scheduling_id if owned else None,
         inactivity_timeout_s=runner.inactivity_timeout_s,
         expires_at=to_end(runner.expires_at),
     )
+
+
+def serve_bookings(tx: Transaction, owned_keys: Iterable[str], epoch: str, random: Random) -> None:
+    had = {(each.booking, each.environment): key for key, each in tx.runners.items() if each.booking}
+    free = free_runners(tx) if recovered(tx, epoch) else {}
+    keys = {*owned_keys, *(key for (key, _), _ in had)}
+    for key in sorted(key for key in keys if key in tx.owned):
+        owned = tx.owned[key]
+        access: dict[int, dict[str, str]] = {}
+        for booking in owned.having(BookingState.CONFIRMED):
+            if not booking.start <= tx.now < booking.end:
+                continue
+            number = number_of(booking)
+            for name in (name for name in booking.environments if name in tx.environments):
+                runner_id = had.pop(((key, number), name), None)
+                if not runner_id:
+                    runner_id = free[name].pop(0) if free.get(name) else new_runner_id(random)
+                    runner = tx.runners.get(runner_id) or StoredRunner(environment=name, created_at=tx.now)
+                    taken = structs.replace(runner, project=owned.project, booking=(key, number))
+                    tx.runners.put(runner_id, taken)
+                if tx.runners[runner_id].allocation:
+                    one_of_many = len(booking.environments) > 1
+                    access.setdefault(number, {}).update(
+                        _access(runner_id, tx.runners[runner_id], one_of_many)
+                    )
+        if access != owned.runners:
+            tx.owned.put(key, to_be_reported(tx, structs.replace(owned, runners=access)))
+    for runner_id in had.values():
+        tx.runners.delete(runner_id)
+
+
+def _access(runner_id: str, runner: StoredRunner, one_of_many: bool) -> dict[str, str]:
+    access = {"runner": runner_id} | {f"port_{port}": address for port, address in runner.ports.items()}
+    if one_of_many:
+        return {f"{runner.environment}.{name}": text for name, text in access.items()}
+    return access | {"environment": runner.environment}
