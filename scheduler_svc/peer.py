@@ -8,30 +8,31 @@ from scheduler_svc.access.throttle import Throttle
 from scheduler_svc.backends.nomad.backend import NomadBackend
 from scheduler_svc.background import Background, Chore
 from scheduler_svc.bus.interface import Bus
-from scheduler_svc.coordinator.agreement import Coordinator
+from scheduler_svc.coordinator.agreement import Agreement
 from scheduler_svc.coordinator.changes import Changes
 from scheduler_svc.coordinator.check import Checks
-from scheduler_svc.coordinator.checking.lookout import Lookout
-from scheduler_svc.coordinator.delivery import Messenger
+from scheduler_svc.coordinator.delivery import Delivery, notice_restores
 from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.hold import Holds
-from scheduler_svc.coordinator.moveup import Waiting
-from scheduler_svc.coordinator.policy import Quotas, Windows
-from scheduler_svc.coordinator.restores import notice_restores
-from scheduler_svc.coordinator.retirement import retire_finished
+from scheduler_svc.coordinator.moveup import MoveUp
 from scheduler_svc.coordinator.schedulings import Schedulings, advance_due
-from scheduler_svc.coordinator.site import Site, expire_due
+from scheduler_svc.coordinator.snapshot import Snapshots
 from scheduler_svc.coordinator.stream import Streams, Watches
 from scheduler_svc.coordinator.workflows import Workflows
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.link import Link
 from scheduler_svc.federation.loads import Loads
 from scheduler_svc.federation.publisher import Publisher
-from scheduler_svc.ledger.checkpoint import checkpoint
+from scheduler_svc.ledger.history import retire_finished
 from scheduler_svc.ledger.lease import RENEW_EVERY_S, Lease
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.snapshots import save_when_due
 from scheduler_svc.metrics import Metrics
 from scheduler_svc.model.time import Clock
+from scheduler_svc.owner import bookings
+from scheduler_svc.owner.maintenance import MaintenanceWindows
+from scheduler_svc.owner.quotas import Quotas
+from scheduler_svc.owner.site import Site
 from scheduler_svc.pool import Pool
 from scheduler_svc.reports.timeline import Timeline
 from scheduler_svc.settings import Settings
@@ -50,32 +51,32 @@ class Peer:
         self.throttle = Throttle(settings, self.authenticator, ledger.clock)
 
         link = Link(bus, settings)
-        self.cache = PlannerCache(ledger, link, self.background, settings)
         self.loads = Loads(ledger, link)
+        self.cache = PlannerCache(ledger, link, self.background, settings)
         self._publisher = Publisher(ledger, link, random)
-        self._messenger = Messenger(ledger, link, self.cache, self.background)
-        coordinator = Coordinator(ledger, self._messenger)
+        self._delivery = Delivery(ledger, link, self.cache, self.background)
+        agreement = Agreement(ledger, self._delivery)
         self.pool = Pool(settings.pool_workers, settings.pool_queue, settings.pool_heavy_from)
-        lookout = Lookout(ledger, self.cache, self.loads, self.pool, settings)
-        holds = Holds(ledger, coordinator, lookout, settings, random)
+        snapshots = Snapshots(ledger, self.cache, self.loads)
+        holds = Holds(ledger, snapshots, agreement, self.pool, settings, random)
 
-        self.site = Site(ledger, self.cache, self._messenger)
+        self.site = Site(ledger, self.cache, self._delivery.report_now)
         self.workflows = Workflows(ledger, self.pool)
-        self.schedulings = Schedulings(ledger, coordinator)
-        self.checks = Checks(ledger, self.workflows, self.schedulings, lookout, holds, self.pool, settings)
-        self.changes = Changes(ledger, self.schedulings, coordinator, lookout, random)
-        self.streams = Streams(ledger, self.checks, self.schedulings, Watches(ledger, self.cache))
+        self.schedulings = Schedulings(ledger, agreement)
+        self.checks = Checks(ledger, snapshots, self.workflows, self.schedulings, holds, self.pool, settings)
+        self.changes = Changes(ledger, self.schedulings, holds)
+        self.streams = Streams(ledger, self.checks, holds, self.schedulings, Watches(ledger, self.cache))
         self.timeline = Timeline(ledger, self.cache)
         self.quotas = Quotas(ledger)
-        self.maintenance = Windows(ledger, self._messenger)
+        self.maintenance = MaintenanceWindows(ledger, self._delivery.report_now)
         self.events = Events(ledger, bus, self.lease, self.background)
-        waiting = Waiting(ledger, self.cache, self.changes, self.lease, self.background, settings)
         self.nomad = NomadBackend(settings, ledger, self.lease, self.loads, self.background, random)
+        move_up = MoveUp(ledger, self.cache, self.changes, self.lease, self.background, settings)
         self.chores = [
             Chore("lease", RENEW_EVERY_S, self.lease.renew),
             Chore("heartbeat", settings.heartbeat_s, self._publisher.heartbeat),
             Chore("sweep", 1, self._sweep),
-            Chore("waiting", 1, waiting.wake),
+            Chore("move_up", 1, move_up.wake),
             Chore("events", 1, self.events.deliver),
             Chore("streams", 1, self.streams.watches.tick),
             Chore("retire", 5, self._retire),
@@ -102,7 +103,7 @@ class Peer:
         peer = cls(settings, ledger, bus, random, replica or f"{random.getrandbits(48):012x}")
         await peer.lease.renew()
         await peer._publisher.start()
-        await peer._messenger.start()
+        await peer._delivery.start()
         await peer.cache.start()
         await peer.loads.start()
         # Greeting a newcomer fills its cache at once, and not only with the next heartbeats.
@@ -122,14 +123,15 @@ class Peer:
         await self.lease.release()
 
     async def _sweep(self) -> None:
+        self.ledger.revive_listeners()
         await self.ledger.refresh()
-        await expire_due(self.ledger)
+        await bookings.advance_due(self.ledger)
         await advance_due(self.ledger)
         if self.lease.held:
             await notice_restores(self.ledger, self.cache)
-        await self._messenger.repeat()
+        await self._delivery.repeat()
 
     async def _retire(self) -> None:
         if self.lease.held:
             await retire_finished(self.ledger)
-            await checkpoint(self.ledger, self.settings.snapshot_after)
+            await save_when_due(self.ledger, self.settings.snapshot_after)

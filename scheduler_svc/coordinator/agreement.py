@@ -1,4 +1,9 @@
-"""Runs one step of a scheduling from its intent to its decision."""
+"""Runs one step of a scheduling from its intent to its decision.
+
+Every coordinator asks the owners in the order of their ids, so that of two rivals one gets everything, and
+not each a half. This peer's own answer costs no log entry when it comes first or last: it shares the entry
+of the intent or of the decision. With no other owner, the whole step is one entry.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -8,20 +13,28 @@ from msgspec import Struct
 
 from scheduler_svc.bus.interface import Unreachable
 from scheduler_svc.coordinator import steps
-from scheduler_svc.coordinator.delivery import Messenger, answer
+from scheduler_svc.coordinator.delivery import Delivery
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import Transaction
-from scheduler_svc.model.errors import Problem, Unavailable
+from scheduler_svc.model.errors import Problem
 from scheduler_svc.model.protocol import Answer, Outcome
+from scheduler_svc.owner.holds import answer
 
 T = TypeVar("T")
 
 PATIENCE_S = 15  # for another step of the same scheduling to be decided
 
+OnCommit = Callable[[Transaction, Scheduling], object]
 
-class Undecided(Unavailable):
-    """Another step of this scheduling is open."""
+
+class Step(Struct, frozen=True):
+    """A step whose intent is logged, and that waits for its owners."""
+
+    record: Scheduling
+    unasked: list[str]
+    answers: dict[str, Answer]
+    on_commit: OnCommit | None  # runs in the entry of the decision, if all agree
 
 
 class Decision(Struct, frozen=True):
@@ -33,36 +46,23 @@ class Decision(Struct, frozen=True):
     objection: Answer | None = None  # None from an objector who did not answer
 
 
-Begin = Callable[[Transaction, Scheduling | None], Scheduling | Decision]
-Then = Callable[[Transaction, Scheduling], object]
+def open_step(tx: Transaction, record: Scheduling, on_commit: OnCommit | None = None) -> Step | Decision:
+    """Take a step that has just begun as far as it can go within the same entry."""
+    step = _with_own_answer(tx, Step(record, steps.to_ask(record), {}, on_commit))
+    return step if step.unasked and _all_granted(step) else _decide(tx, step)
 
 
-class Coordinator:
-    def __init__(self, ledger: Ledger, messenger: Messenger) -> None:
+class Agreement:
+    def __init__(self, ledger: Ledger, delivery: Delivery) -> None:
         self._ledger = ledger
-        self._messenger = messenger
+        self._delivery = delivery
 
-    async def agree(self, scheduling_id: str, begin: Begin, then: Then | None = None) -> Decision:
-        """Run the step that `begin` logs, unless it returns a decision. `then` is logged with a commit."""
+    async def agree(
+        self, scheduling_id: str, begin: Callable[[Transaction, Scheduling | None], Step | Decision]
+    ) -> Decision:
+        return await self.finish(await self.run_when_decided(scheduling_id, begin))
 
-        def open_step(tx: Transaction, record: Scheduling | None) -> Scheduling | Decision:
-            begun = begin(tx, record)
-            if isinstance(begun, Decision) or steps.to_ask(begun) != [tx.peer_id]:
-                return begun
-            # With no other owner to wait for, the whole step is one entry.
-            own = answer(tx, tx.peer_id, steps.request(begun, tx.peer_id), begun.project)
-            return _decide(tx, begun, {tx.peer_id: own}, then)
-
-        opened = await self.patiently(scheduling_id, open_step)
-        if isinstance(opened, Decision):
-            decision = opened
-        else:
-            answers = await self._ask(opened)
-            decision = await self._ledger.execute(lambda tx: _decide(tx, opened, answers, then))
-        await self._messenger.tell(decision.record)
-        return decision
-
-    async def patiently(
+    async def run_when_decided(
         self, scheduling_id: str, command: Callable[[Transaction, Scheduling | None], T]
     ) -> T:
         """Run a command on a scheduling, and again for as long as it raises `Undecided`."""
@@ -79,37 +79,63 @@ class Coordinator:
         loop = asyncio.get_running_loop()
         give_up_at = loop.time() + PATIENCE_S
         while isinstance(result := await self._ledger.execute(advance_and_run), Problem):
-            if not isinstance(result, Undecided) or loop.time() > give_up_at:
+            if not isinstance(result, steps.Undecided) or loop.time() > give_up_at:
                 raise result
             await self._ledger.changed(within_s=0.2)
         return result
 
-    async def _ask(self, record: Scheduling) -> dict[str, Answer]:
-        """One owner after the other, so that of two rivals one gets everything, and not each a half."""
-        answers = {}
-        for owner in steps.to_ask(record):
+    async def finish(self, step: Step | Decision) -> Decision:
+        """Ask the owners that are left, log the decision, and tell them of it."""
+        if isinstance(step, Step):
+            asked = await self._ask(step)
+            step = await self._ledger.execute(lambda tx: _decide_unless_overtaken(tx, asked))
+        await self._delivery.tell(step.record)
+        return step
+
+    async def _ask(self, step: Step) -> Step:
+        while step.unasked and step.unasked != [self._ledger.peer_id] and _all_granted(step):
+            owner = step.unasked[0]
             try:
-                answers[owner] = await self._messenger.ask(owner, steps.request(record, owner), record)
+                step = _answered(
+                    step, await self._delivery.ask(owner, steps.request(step.record, owner), step.record)
+                )
             except Unreachable:
                 break
-            if answers[owner].outcome is not Outcome.GRANTED:
-                break
-        return answers
+        return step
 
 
-def require_decided(record: Scheduling) -> None:
-    if record.deadline is not None:
-        raise Undecided(f"Another change to the scheduling {record.id} is under way")
+def _with_own_answer(tx: Transaction, step: Step) -> Step:
+    if step.unasked[:1] != [tx.peer_id] or not _all_granted(step):
+        return step
+    return _answered(
+        step, answer(tx, tx.peer_id, steps.request(step.record, tx.peer_id), step.record.project)
+    )
 
 
-def _decide(tx: Transaction, begun: Scheduling, answers: dict[str, Answer], then: Then | None) -> Decision:
-    record = tx.schedulings.get(begun.id)
-    if not record or record.turn != begun.turn:
-        return Decision(record or begun, agreed=False)
-    record = steps.decide(tx, record, answers)
-    for owner in steps.to_ask(begun):
-        if owner not in answers or answers[owner].outcome is not Outcome.GRANTED:
-            return Decision(record, agreed=False, objector=owner, objection=answers.get(owner))
-    if then:
-        then(tx, record)
+def _answered(step: Step, reply: Answer) -> Step:
+    return Step(step.record, step.unasked[1:], {**step.answers, step.unasked[0]: reply}, step.on_commit)
+
+
+def _all_granted(step: Step) -> bool:
+    return {reply.outcome for reply in step.answers.values()} <= {Outcome.GRANTED}
+
+
+def _decide_unless_overtaken(tx: Transaction, step: Step) -> Decision:
+    record = tx.schedulings.get(step.record.id)
+    if not record or record.turn != step.record.turn:
+        return Decision(record or step.record, agreed=False)
+    return _decide(tx, _with_own_answer(tx, step))
+
+
+def _decide(tx: Transaction, step: Step) -> Decision:
+    record = tx.schedulings[step.record.id]
+    for owner, reply in step.answers.items():
+        if reply.outcome is not Outcome.GRANTED:
+            record = steps.abort(tx, record, lapsed=reply.outcome is Outcome.EXPIRED)
+            return Decision(record, agreed=False, objector=owner, objection=reply)
+    if step.unasked:
+        return Decision(steps.abort(tx, record), agreed=False, objector=step.unasked[0])
+    record = steps.commit(tx, record, step.answers)
+    if step.on_commit:
+        step.on_commit(tx, record)
     return Decision(record, agreed=True)

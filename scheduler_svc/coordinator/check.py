@@ -1,62 +1,88 @@
 """The check: whether a workflow fits and, if it does and the caller wishes, a hold on it."""
 
-from msgspec import Struct, structs
+import math
+from collections import OrderedDict
 
-from scheduler_svc.coordinator.checking.lookout import Lookout
-from scheduler_svc.coordinator.checking.question import Question, resolve, within
-from scheduler_svc.coordinator.hold import Holds, Order
+from msgspec import structs
+
+from scheduler_svc.coordinator.hold import Holds
 from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.coordinator.schedulings import Schedulings
-from scheduler_svc.coordinator.views import held_span
+from scheduler_svc.coordinator.snapshot import Snapshots
 from scheduler_svc.coordinator.workflows import Workflows
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model import limits
-from scheduler_svc.model.caller import Caller
-from scheduler_svc.model.check import CheckRequest, CheckResult, Status
-from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.booking import group_of
+from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.check import CheckRequest, CheckResult
+from scheduler_svc.model.codec import encode
+from scheduler_svc.model.errors import Forbidden, Invalid
+from scheduler_svc.model.time import spell_time, to_seconds
 from scheduler_svc.model.workflow import Workflow
+from scheduler_svc.planning import recurrence
+from scheduler_svc.planning.find import find
+from scheduler_svc.planning.graph import read_workflow
 from scheduler_svc.planning.plan import Layouts
-from scheduler_svc.pool import Evaluation, Gone, Pool
+from scheduler_svc.planning.query import Query
+from scheduler_svc.pool import Gone, Pool, abandoned
 from scheduler_svc.settings import Settings
 
-CRON_UNITS = 4  # of weight for finding each match
+PREEMPTION_PRIORITY = 50
+CRON_UNITS = 4  # of work for finding each match
+RECENT_BYTES = 2 * 1024 * 1024  # of JSON, of the workflows whose plans are kept
 
 
-class Checks(Struct, frozen=True):
-    ledger: Ledger
-    workflows: Workflows
-    schedulings: Schedulings
-    lookout: Lookout
-    holds: Holds
-    pool: Pool
-    settings: Settings
+class Checks:
+    def __init__(
+        self,
+        ledger: Ledger,
+        snapshots: Snapshots,
+        workflows: Workflows,
+        schedulings: Schedulings,
+        holds: Holds,
+        pool: Pool,
+        settings: Settings,
+    ) -> None:
+        self._ledger = ledger
+        self._snapshots = snapshots
+        self._workflows = workflows
+        self._schedulings = schedulings
+        self._holds = holds
+        self._pool = pool
+        self._settings = settings
+        self._recent: OrderedDict[bytes, Layouts] = OrderedDict()
+        self._recent_bytes = 0
 
     async def check(
         self,
         caller: Caller,
         request: CheckRequest,
         workflow_id: str | None = None,
-        key: str | None = None,
+        idempotency_key: str | None = None,
         gone: Gone | None = None,
     ) -> CheckResult:
-        used = Key.of(caller, key, "check", workflow_id, request)
-        if used and (reply := used.reply(self.ledger.state, self.ledger.now())):
+        key = Key.of(caller, idempotency_key, "check", workflow_id, request) if idempotency_key else None
+        if key and (reply := key.reply(self._ledger.state, self._ledger.now())):
             return reply
-        with self.pool.evaluation(gone) as evaluation:
-            layouts = await self.workflows.layouts(
-                evaluation, await self.workflow(caller, request, workflow_id)
-            )
-            question = await self.question(evaluation, caller, request, layouts)
-            record = (
-                await self.schedulings.record(caller, request.scheduling_id)
-                if request.scheduling_id
-                else None
-            )
-            if not request.hold:
-                return await self.look(evaluation, layouts, question, record)
-            order = Order(caller=caller, evaluation=evaluation, layouts=layouts, within=record, key=used)
-            return await self.holds.hold(order, question)
+        workflow = await self.workflow(caller, request, workflow_id)
+        query = await self.resolve(caller, request, workflow, gone)
+        within = (
+            await self._schedulings.record(caller, request.scheduling_id) if request.scheduling_id else None
+        )
+        query = self.for_scheduling(query, within) if within else query
+        if request.hold:
+            return (await self._holds.hold(self._holds.request(query, within, key), gone)).reply
+        return await self.look(query, within, gone)
+
+    async def look(self, query: Query, within: Scheduling | None, gone: Gone | None = None) -> CheckResult:
+        """Answer from the cache. With fresh planners, nothing here waits for the store or for another peer."""
+        await self._snapshots.fetch(query.plans)
+        snapshot = self._snapshots.take(query)
+        if snapshot.units >= self._pool.heavy_from:
+            snapshot = snapshot.frozen()
+        found = await self._pool.run(snapshot.units, find, snapshot, query, abandoned, gone=gone)
+        return structs.replace(found.reply, held=within.held_span()) if within else found.reply
 
     async def workflow(self, caller: Caller, request: CheckRequest, workflow_id: str | None) -> Workflow:
         if workflow_id is None:
@@ -65,19 +91,98 @@ class Checks(Struct, frozen=True):
             return request.workflow
         if request.workflow is not None:
             raise Invalid("`workflow` cannot be given together with the id of a stored workflow")
-        return await self.workflows.stored(caller, workflow_id)
+        return await self._workflows.stored(caller, workflow_id)
 
-    async def question(
-        self, evaluation: Evaluation, caller: Caller, request: CheckRequest, layouts: Layouts
-    ) -> Question:
-        if request.cron:
-            evaluation.weigh(CRON_UNITS * (request.count or limits.OCCURRENCES))
-        return await evaluation.run(resolve, request, layouts.graph, caller, self.ledger.now(), self.settings)
+    async def resolve(
+        self, caller: Caller, request: CheckRequest, workflow: Workflow, gone: Gone | None = None
+    ) -> Query:
+        """Lay the workflow out, and read the request against the clock, the settings and the caller's role."""
+        layouts, now = await self._layouts(workflow, gone), int(self._ledger.clock())
+        units = CRON_UNITS * (request.count or limits.OCCURRENCES) if request.cron else 0
+        return await self._pool.run(units, _query, request, layouts, caller, now, self._settings, gone=gone)
 
-    async def look(
-        self, evaluation: Evaluation, layouts: Layouts, question: Question, record: Scheduling | None
-    ) -> CheckResult:
-        finding = await self.lookout.look(evaluation, layouts, within(question, self.ledger.peer_id, record))
-        assumed = finding.status is Status.UNKNOWN and self.settings.assume_available
-        result = await evaluation.run(finding.result, question, assumed or finding.status is Status.AVAILABLE)
-        return structs.replace(result, held=held_span(record)) if record else result
+    def for_scheduling(self, query: Query, record: Scheduling) -> Query:
+        """The scheduling's own bookings are not in its way, and their instances are preferred."""
+        preferred: dict[str, dict[str, None]] = {}
+        for booking in reversed(record.standing()):
+            preferred.setdefault(booking.resource, {})[booking.instance] = None
+        group = group_of(self._ledger.peer_id, record.id)
+        return structs.replace(query, project=record.project, group=group, preferred=preferred)
+
+    async def _layouts(self, workflow: Workflow, gone: Gone | None) -> Layouts:
+        """Those of recent workflows are kept, as a slider asks about the same one again and again."""
+        units = len(workflow.steps) + len(workflow.storage)
+        key = await self._pool.run(units, _as_json, workflow, gone=gone)
+        if layouts := self._recent.get(key):
+            self._recent.move_to_end(key)
+            return layouts
+        layouts = await self._pool.run(units, lambda: Layouts(read_workflow(workflow)), gone=gone)
+        self._recent_bytes += 0 if key in self._recent else len(key)
+        self._recent[key] = layouts
+        while len(self._recent) > 1 and self._recent_bytes > RECENT_BYTES:
+            self._recent_bytes -= len(self._recent.popitem(last=False)[0])
+        return layouts
+
+
+def _as_json(workflow: Workflow) -> bytes:
+    """A large one is encoded step by step, as no other thread can run during one `encode`."""
+    if len(workflow.steps) < 100:
+        return encode(workflow)
+    return b"".join([encode(each) for each in (structs.replace(workflow, steps=[]), *workflow.steps)])
+
+
+def _query(request: CheckRequest, layouts: Layouts, caller: Caller, now: int, settings: Settings) -> Query:
+    if (request.preemption or request.priority) and caller.role is Role.USER:
+        raise Forbidden("`preemption` and `priority` need the preempt role")
+    for resource in request.selected_instances:
+        if resource not in layouts.resources:
+            raise Invalid(f"`selected_instances` names {resource}, which the workflow does not use")
+    soonest = now + settings.asap_buffer_s
+    asked = None if request.asap else to_seconds(request.start, "start")
+    start = soonest if asked is None else require_current(asked, now)
+    end = to_seconds(request.end, "end")
+    default_priority = PREEMPTION_PRIORITY if request.preemption else 0
+    return Query(
+        plans=layouts,
+        now=now,
+        project=caller.project,
+        start=max(start, soonest) if request.when_possible else start,
+        asked_start=asked,
+        length=window_length(start, end) if end is not None else math.ceil(request.duration_s or 0) or None,
+        selected=request.selected_instances,
+        priority=default_priority if request.priority is None else request.priority,
+        preemption=request.preemption and not request.when_possible,
+        when_possible=request.when_possible,
+        series=_series(request, start),
+        skip_conflicts=request.skip_conflicts,
+        assume_available=settings.assume_available,
+        slot_step_s=settings.slot_step_s,
+        slot_horizon_s=settings.slot_horizon_s,
+    )
+
+
+def require_current(time: int, now: int, field: str = "start") -> int:
+    if time < now - limits.PAST_S:
+        detail = f"`{field}` {spell_time(time)} is in the past: it is now {spell_time(now)}"
+        raise Invalid(detail, code=f"{field}_in_past")
+    return time
+
+
+def window_length(start: int, end: int) -> int:
+    if end <= start:
+        raise Invalid(f"`end` {spell_time(end)} is not after the start, {spell_time(start)}")
+    if end - start > limits.DURATION_S:
+        raise Invalid(f"`end` is more than {limits.DURATION_S} s after the start")
+    return end - start
+
+
+def _series(request: CheckRequest, start: int) -> list[int]:
+    until = to_seconds(request.until, "until")
+    if request.cron is None:
+        if request.timezone or request.count or until is not None or request.skip_conflicts:
+            raise Invalid("`timezone`, `count`, `until` and `skip_conflicts` need `cron`")
+        return []
+    for field in ("asap", "when_possible", "preemption"):
+        if getattr(request, field):
+            raise Invalid(f"`cron` cannot be combined with `{field}`")
+    return recurrence.starts(request.cron, request.timezone, start, count=request.count, until=until)

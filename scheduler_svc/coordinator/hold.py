@@ -1,7 +1,11 @@
-"""Holding what a check found."""
+"""Holding capacity: find where a query fits, and bring the owners to agree.
+
+Holds that are planned at the same time would all choose the same instance. No lock keeps them apart. A light
+one is planned inside the ledger command that logs it, where it sees this peer's bookings before they are
+durable. What it has chosen on other peers stays *pending* until they have answered, and later snapshots count it.
+"""
 
 import asyncio
-import contextlib
 from functools import partial
 from random import Random
 from weakref import WeakValueDictionary
@@ -9,171 +13,226 @@ from weakref import WeakValueDictionary
 from msgspec import Struct, structs
 
 from scheduler_svc.coordinator import steps
-from scheduler_svc.coordinator.agreement import Coordinator, Decision, require_decided
-from scheduler_svc.coordinator.checking.finding import Finding
-from scheduler_svc.coordinator.checking.lookout import Lookout
-from scheduler_svc.coordinator.checking.question import Question, within
+from scheduler_svc.coordinator.agreement import Agreement, Decision, Step, open_step
 from scheduler_svc.coordinator.idempotency import Key
-from scheduler_svc.coordinator.pursuit import pursue
-from scheduler_svc.coordinator.schedulings import require_held
-from scheduler_svc.coordinator.views import held_span
+from scheduler_svc.coordinator.snapshot import Snapshots
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import group_of
-from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckResult, Status
-from scheduler_svc.model.errors import NotFound, Problem, TooMany
+from scheduler_svc.model.errors import NotFound, TooMany, Unavailable
 from scheduler_svc.model.names import peer_of
-from scheduler_svc.model.time import to_time
-from scheduler_svc.planning.plan import Layouts
-from scheduler_svc.pool import Evaluation
+from scheduler_svc.model.protocol import Outcome
+from scheduler_svc.model.time import FOREVER, to_time
+from scheduler_svc.owner.bookings import expire_drafts
+from scheduler_svc.planning.explain import Fit, explain
+from scheduler_svc.planning.find import FitResult, find
+from scheduler_svc.planning.query import Query, Refusal
+from scheduler_svc.pool import Gone, Pool, abandoned
 from scheduler_svc.settings import Settings
 
+TRIES = 30
 SHORTEST_HOLD_S = 5  # even where the ASAP buffer is set to less
 
 
-class _Answered(Problem):
-    """Another call with the same idempotency key has its answer."""
+class HoldRequest(Struct, frozen=True, kw_only=True):
+    """The hold that a check asks for. A change of a scheduling is one too, with its own two methods."""
 
-    def __init__(self, reply: CheckResult) -> None:
-        super().__init__("answered")
-        self.reply = reply
-
-
-class Order(Struct, frozen=True, kw_only=True):
-    caller: Caller
-    evaluation: Evaluation
-    layouts: Layouts
-    within: Scheduling | None = None  # the scheduling whose hold this one replaces
-    revive: bool = False  # even if that hold has ended
+    scheduling_id: str
+    query: Query
+    within: Scheduling | None = None  # the scheduling whose bookings it replaces
+    revive: bool = False  # even if that one's hold has ended
     key: Key | None = None
-    scheduling_id: str = ""
+    tries: int = 0
+    silent: bool = False  # whether an owner has failed to answer it
+    found: FitResult | None = None  # set once there is nothing more to look for
 
-    def require_open(self, record: Scheduling) -> None:
-        if not (self.revive and record.ended and record.confirmed_at is None):
-            require_held(record)
+    @property
+    def group(self) -> str:
+        return self.query.group or ""
 
-    def require_unanswered(self, tx: Transaction, record: Scheduling | None) -> None:
-        if self.key and (reply := self.key.reply(tx, tx.now)):
-            raise _Answered(reply)
-        if record:
-            require_decided(record)
+    def scheduling(self, tx: Transaction, record: Scheduling | None, settings: Settings) -> Scheduling:
+        """The scheduling that gets the new bookings. Raises if it may not have them."""
+        if self.within and not record and not self.revive:
+            raise NotFound(f"There is no scheduling {self.scheduling_id}")
+        record = record or self.within or Scheduling(id=self.scheduling_id, project=self.query.project)
+        if self.within:
+            _require_open(record, self.revive)
+        if not record.is_hold and tx.holds[record.project] >= settings.max_holds:
+            detail = f"A project may have {settings.max_holds} open holds. Confirm or drop one first"
+            raise TooMany(detail, code="too_many_holds")
+        return record
+
+    def generation(self, record: Scheduling, fit: Fit, now: int, settings: Settings) -> Generation:
+        """A start that the service chose is held only until it comes."""
+        query, expires_at = self.query, now + settings.hold_ttl
+        if fit.start != query.asked_start:
+            expires_at = min(expires_at, max(fit.start, now + SHORTEST_HOLD_S))
+        victims: dict[str, list[str]] = {}
+        for resource, bookings in fit.victims.items():
+            victims.setdefault(peer_of(resource), []).extend(booking.id for booking in bookings)
+        return Generation(
+            name=query.plans.name,
+            start=fit.start,
+            end=fit.end,
+            expires_at=expires_at,
+            bookings=fit.bookings,
+            priority=query.priority,
+            victims=victims,
+            pinned=fit.pinned,
+            not_before=query.start if query.when_possible else None,
+            recurring=bool(fit.occurrences),
+        )
+
+
+class HoldResult(Struct, frozen=True):
+    reply: CheckResult
+    record: Scheduling | None = None  # if this call has held it
+
+
+class _Begun(Struct, frozen=True):
+    step: Step | Decision
+    found: FitResult
 
 
 class Holds:
     def __init__(
-        self, ledger: Ledger, coordinator: Coordinator, lookout: Lookout, settings: Settings, random: Random
+        self,
+        ledger: Ledger,
+        snapshots: Snapshots,
+        agreement: Agreement,
+        pool: Pool,
+        settings: Settings,
+        random: Random,
     ) -> None:
         self._ledger = ledger
-        self._coordinator = coordinator
-        self._lookout = lookout
+        self._snapshots = snapshots
+        self._agreement = agreement
+        self._pool = pool
         self._settings = settings
         self._random = random
-        self._queues: WeakValueDictionary[frozenset[str], asyncio.Lock] = WeakValueDictionary()
+        self._heavy: WeakValueDictionary[frozenset[str], asyncio.Lock] = WeakValueDictionary()
 
-    async def hold(self, order: Order, question: Question) -> CheckResult:
-        if order.within:
-            order.require_open(order.within)
-        scheduling_id = order.within.id if order.within else self.new_id()
-        if key := order.key:
-            scheduling_id = (
-                await self._ledger.execute(lambda tx: key.claim(tx, scheduling_id))
-            ).scheduling_id
-        order = structs.replace(order, scheduling_id=scheduling_id)
-        question = within(question, self._ledger.peer_id, order.within)
-        question = structs.replace(question, group=group_of(self._ledger.peer_id, scheduling_id))
-        try:
-            async with self._turn(order.layouts, question):
-                return await self._pursue(order, question)
-        except _Answered as answered:
-            return answered.reply
+    async def hold(self, request: HoldRequest, gone: Gone | None = None) -> HoldResult:
+        """The cache may be behind, so an owner's refusal means looking again."""
+        while True:
+            await self._snapshots.fetch(request.query.plans)
+            group = request.group
+            try:
+                found = request.found or await self._find_if_heavy(request, gone)
+                begin = partial(self._begin, request, found)
+                match await self._agreement.run_when_decided(request.scheduling_id, begin):
+                    case _Begun(step, found):
+                        decision = await self._agreement.finish(step)
+                    case CheckResult() as reply:
+                        return HoldResult(reply)
+                    case HoldRequest() as request:
+                        continue
+            finally:
+                self._snapshots.pending.pop(group, None)
+            if decision.agreed:
+                return HoldResult(_held(found.reply, decision.record), decision.record)
+            request = await self._next_try(request, found.fit, decision)
 
-    def new_id(self) -> str:
-        """Ids sort by their time, so that lists do."""
-        return f"{int(self._ledger.clock() * 1000):011x}{self._random.getrandbits(52):013x}"
+    def request(
+        self, query: Query, within: Scheduling | None, key: Key | None = None, *, revive: bool = False
+    ) -> HoldRequest:
+        """The hold for a check: in a new scheduling, whose id sorts by its time, or else `within` one."""
+        if within:
+            _require_open(within, revive)
+        new_id = f"{int(self._ledger.clock() * 1000):011x}{self._random.getrandbits(52):013x}"
+        request = HoldRequest(scheduling_id="", query=query, within=within, revive=revive, key=key)
+        return self._for_scheduling(request, within.id if within else new_id)
 
-    def _turn(self, layouts: Layouts, question: Question) -> contextlib.AbstractAsyncContextManager[None]:
-        """Requests with a choice take turns. Planned at once, they would all make the same one."""
-        if not self._lookout.has_a_choice(layouts, question):
-            return contextlib.nullcontext()
-        return self._queues.setdefault(frozenset(layouts.graph.largest), asyncio.Lock())
+    def _for_scheduling(self, request: HoldRequest, scheduling_id: str) -> HoldRequest:
+        group = group_of(self._ledger.peer_id, scheduling_id)
+        query = structs.replace(request.query, group=group, assume_available=False)
+        return structs.replace(request, scheduling_id=scheduling_id, query=query)
 
-    async def _pursue(self, order: Order, question: Question) -> CheckResult:
-        result: CheckResult
+    async def _find_if_heavy(self, request: HoldRequest, gone: Gone | None) -> FitResult | None:
+        """Heavy holds on the same resources are planned in turn, so that each sees what the last one chose."""
+        query = request.query
+        if (units := self._snapshots.take(query).units) < self._pool.heavy_from:
+            return None
+        await self._ledger.refresh()
+        async with self._heavy.setdefault(frozenset(query.plans.resources), asyncio.Lock()):
+            snapshot = self._snapshots.take(query, to_hold=True).frozen()
+            found = await self._pool.run(units, find, snapshot, query, abandoned, gone=gone)
+            self._snapshots.pending[request.group] = found.fit
+        return found
 
-        async def take(finding: Finding) -> Decision:
-            nonlocal result
-            result = await order.evaluation.run(finding.result, question, True)
-            return await self._try(order, self._attempt(order, question, finding), result)
+    def _begin(
+        self, request: HoldRequest, found: FitResult | None, tx: Transaction, record: Scheduling | None
+    ) -> _Begun | CheckResult | HoldRequest:
+        """The ledger command that finds a place and logs the intent to hold it.
 
-        look = partial(self._lookout.look, order.evaluation, order.layouts)
-        outcome = await pursue(self._ledger, self._random, question, look, take)
-        if isinstance(outcome, Finding) and outcome.status is Status.UNKNOWN and order.layouts.anywhere:
-            # The cache now doubts the peer that kept silent, so another may be chosen.
-            outcome = await pursue(self._ledger, self._random, question, look, take)
-        if isinstance(outcome, Finding):
-            return await self._decline(order, outcome.result(question, available=False))
-        return _held(result, outcome)
+        It returns a reply if there is nothing to hold, and another request if an earlier call with the same
+        idempotency key has begun a scheduling of its own.
+        """
+        key, query = request.key, request.query
+        if key and (first := key.claim(tx, request.scheduling_id)).scheduling_id != request.scheduling_id:
+            return self._for_scheduling(request, first.scheduling_id)
+        if key and (reply := key.reply(tx, tx.now)):
+            return reply
+        expire_drafts(tx)
+        found = found or find(self._snapshots.take(query, tx, to_hold=True), query)
+        fits = found.fit.status is Status.AVAILABLE
+        if record and (fits or key):
+            steps.require_decided(record)
+        if not fits:
+            reply = structs.replace(found.reply, held=request.within.held_span() if request.within else None)
+            return key.keep_reply(tx, reply) if key else reply
 
-    def _attempt(self, order: Order, question: Question, finding: Finding) -> Generation:
-        now, ttl = self._ledger.now(), self._settings.hold_ttl
-        expires_at = now + ttl
-        if finding.start != question.asked_start:
-            expires_at = min(expires_at, max(finding.start, now + SHORTEST_HOLD_S))
-        victims: dict[str, list[str]] = {}
-        for resource, bookings in finding.victims.items():
-            victims.setdefault(peer_of(resource), []).extend(booking.id for booking in bookings)
-        return Generation(
-            name=order.layouts.graph.name,
-            start=finding.start,
-            end=finding.end,
-            expires_at=expires_at,
-            bookings=finding.bookings,
-            priority=question.priority,
-            victims=victims,
-            pinned=finding.pinned,
-            not_before=question.start if question.when_possible else None,
-            recurring=bool(finding.occurrences),
-        )
+        record = request.scheduling(tx, record, self._settings)
+        record = steps.begin_hold(tx, record, request.generation(record, found.fit, tx.now, self._settings))
+        step = open_step(tx, record, partial(_keep_reply, key, found.reply) if key else None)
+        if isinstance(step, Step):
+            self._snapshots.pending[request.group] = found.fit  # only advice, so a rerun may leave it
+        return _Begun(step, found)
 
-    async def _try(self, order: Order, attempt: Generation, result: CheckResult) -> Decision:
-        def begin(tx: Transaction, record: Scheduling | None) -> Scheduling:
-            order.require_unanswered(tx, record)
-            if order.within and not record and not order.revive:
-                raise NotFound(f"There is no scheduling {order.scheduling_id}")
-            record = (
-                record or order.within or Scheduling(id=order.scheduling_id, project=order.caller.project)
+    async def _next_try(self, request: HoldRequest, fit: Fit, decision: Decision) -> HoldRequest:
+        """The request again, with what the owner that objected has taught it."""
+        query, owner, objection = request.query, decision.objector, decision.objection
+        request = structs.replace(request, tries=request.tries + 1)
+        if owner and not objection:
+            # The cache now doubts that owner, so once, another peer may be chosen for `*`.
+            gives_up = request.silent or not query.plans.anywhere
+            return structs.replace(
+                request, silent=True, found=_unanswered(fit, query, owner) if gives_up else None
             )
-            if order.within:
-                order.require_open(record)
-            if not record.is_hold and tx.holds[record.project] >= self._settings.max_holds:
-                detail = (
-                    f"A project may have {self._settings.max_holds} open holds. Confirm or drop one first"
-                )
-                raise TooMany(detail, code="too_many_holds")
-            return steps.begin_hold(tx, record, attempt)
-
-        def keep_reply(tx: Transaction, record: Scheduling) -> None:
-            if order.key:
-                order.key.keep_reply(tx, _held(result, record))
-
-        return await self._coordinator.agree(order.scheduling_id, begin, keep_reply)
-
-    async def _decline(self, order: Order, result: CheckResult) -> CheckResult:
-        result = structs.replace(result, held=held_span(order.within))
-        if key := order.key:
-
-            def keep_reply(tx: Transaction, record: Scheduling | None) -> None:
-                order.require_unanswered(tx, record)
-                key.keep_reply(tx, result)
-
-            await self._coordinator.patiently(order.scheduling_id, keep_reply)
-        return result
+        if request.tries >= TRIES or (objection and objection.outcome is Outcome.EXPIRED):
+            obstacle = f"{owner} refused: {objection.detail}" if objection else "the planners kept changing"
+            raise Unavailable(f"The capacity could not be held, as {obstacle}")
+        if owner and objection and objection.outcome in (Outcome.OVER_QUOTA, Outcome.NEVER_FITS):
+            until = fit.start + objection.delay_s if objection.delay_s else FOREVER
+            refusals = {
+                **query.refusals,
+                owner: (until, Refusal(objection.detail, outcome=objection.outcome)),
+            }
+            return structs.replace(request, query=structs.replace(query, refusals=refusals))
+        await asyncio.sleep(self._random.uniform(0, 0.005 * (request.tries - 1)))
+        return request
 
 
-def _held(result: CheckResult, record: Scheduling) -> CheckResult:
-    expires_at = to_time(record.attempt.expires_at)
+def _require_open(record: Scheduling, revive: bool) -> None:
+    if not (revive and record.ended and record.confirmed_at is None):
+        steps.require_held(record)
+
+
+def _unanswered(fit: Fit, query: Query, owner: str) -> FitResult:
+    resources = dict.fromkeys(each.resource for each in fit.bookings if peer_of(each.resource) == owner)
+    warnings = [f"{resource} is unknown: the peer {owner} did not answer" for resource in resources]
+    unknown = Fit(status=Status.UNKNOWN, start=fit.start, end=fit.end, warnings=warnings)
+    return FitResult(unknown, explain(unknown, query))
+
+
+def _keep_reply(key: Key, reply: CheckResult, tx: Transaction, record: Scheduling) -> None:
+    key.keep_reply(tx, _held(reply, record))
+
+
+def _held(reply: CheckResult, record: Scheduling) -> CheckResult:
+    expires_at = to_time(record.generation.expires_at)
     return structs.replace(
-        result, scheduling_id=record.id, revision=record.revision, hold_expires_at=expires_at
+        reply, scheduling_id=record.id, revision=record.revision, hold_expires_at=expires_at
     )

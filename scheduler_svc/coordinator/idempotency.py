@@ -23,9 +23,7 @@ class Key(Struct, frozen=True):
     fingerprint: str
 
     @classmethod
-    def of(cls, caller: Caller, key: str | None, *request: object) -> "Key | None":
-        if not key:
-            return None
+    def of(cls, caller: Caller, key: str, *request: object) -> "Key":
         if len(key) > LONGEST:
             raise Invalid(f"The idempotency key is longer than {LONGEST} characters")
         digest = blake2b(msgspec.json.encode(request, order="sorted"), digest_size=16).hexdigest()
@@ -54,5 +52,6 @@ class Key(Struct, frozen=True):
             return None
         return msgspec.json.decode(zlib.decompress(used.reply), type=CheckResult)
 
-    def keep_reply(self, tx: Transaction, result: CheckResult) -> None:
+    def keep_reply(self, tx: Transaction, result: CheckResult) -> CheckResult:
         tx.keys.put(self.name, structs.replace(tx.keys[self.name], reply=zlib.compress(encode(result), 1)))
+        return result

@@ -5,22 +5,22 @@ import contextlib
 
 from scheduler_svc.background import Background
 from scheduler_svc.coordinator.changes import Changes
-from scheduler_svc.coordinator.checking.refit import length_of
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Commit, Ledger
-from scheduler_svc.ledger.records.scheduling import PlannedBooking, Scheduling
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.model.scheduling import State
-from scheduler_svc.model.time import FOREVER
+from scheduler_svc.model.time import LATEST
 from scheduler_svc.planning.moveup import Move, Waiter, moves
+from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.planning.planner import Planner
 from scheduler_svc.settings import Settings
 
-REVIEW_EVERY_S = 30  # all are tried, for what no planner shows: a quota raised, a move that failed
+REVIEW_EVERY_S = 30  # then every waiter is tried, as no planner update shows a raised quota or a failed move
 
 
-class Waiting:
+class MoveUp:
     def __init__(
         self,
         ledger: Ledger,
@@ -72,26 +72,26 @@ class Waiting:
 
     async def _round(self) -> None:
         soonest = self._ledger.now() + self._buffer_s
-        for turn in moves([self._waiter(record) for record in self._hopeful(soonest)], soonest):
-            before = self._records.get(turn.key)
+        for move in moves([self._waiter(record) for record in self._worth_trying(soonest)], soonest):
+            before = self._records.get(move.key)
             with contextlib.suppress(Unavailable):
-                await self._offer(turn)
-            after = self._records.get(turn.key)
+                await self._try(move)
+            after = self._records.get(move.key)
             if before and after and after.turn > before.turn and after.revision == before.revision:
                 # Releasing what the other owners granted frees capacity, which would set off the same try.
-                self._refused.add(turn.key)
+                self._refused.add(move.key)
             await asyncio.sleep(0)
 
-    def _hopeful(self, soonest: int) -> list[Scheduling]:
+    def _worth_trying(self, soonest: int) -> list[Scheduling]:
         """Those for which something has changed since the last round."""
         now, untried, self._untried = self._ledger.now(), self._untried, set()
         if review := now >= self._reviewed_at + REVIEW_EVERY_S:
             self._reviewed_at = now
             self._refused.clear()
         owners = {
-            key: record.attempt.owners()
+            key: record.generation.owners()
             for key, record in self._records.items()
-            if record.awaits_rebooking or record.attempt.start > soonest
+            if record.awaits_rebooking or record.generation.start > soonest
         }
         peers = sorted({peer for each in owners.values() for peer in each})
         planners = {peer: planner for peer in peers if (planner := self._cache.fresh(peer))}
@@ -104,20 +104,18 @@ class Waiting:
             and (review or key in untried or (freed.intersection(each) and key not in self._refused))
         ]
 
-    async def _offer(self, turn: Move) -> None:
-        record = self._records.get(turn.key)
+    async def _try(self, move: Move) -> None:
+        record = self._records.get(move.key)
         if not record or not self._lease.held:
             return
-        latest = (FOREVER if record.awaits_rebooking else record.attempt.start) - 1
-        if (since := max(turn.since, self._ledger.now())) <= latest:
-            await self._changes.move(
-                record, self._changes.question(record, since, when_possible=True), latest
-            )
+        latest = LATEST - 1 if record.awaits_rebooking else record.generation.start - 1
+        if (since := max(move.since, self._ledger.now())) <= latest:
+            await self._changes.move_up(record, since, latest)
 
     def _waiter(self, record: Scheduling) -> Waiter:
-        attempt = record.attempt
-        size = sum(self._fraction(each) * (each.end - each.start) for each in attempt.bookings)
-        return Waiter(record.id, size, length_of(attempt), attempt.not_before or 0)
+        generation = record.generation
+        size = sum(self._fraction(each) * (each.end - each.start) for each in generation.bookings)
+        return Waiter(record.id, size, generation.length, generation.not_before or 0)
 
     def _fraction(self, booking: PlannedBooking) -> float:
         """Amounts of different dimensions compare by the part of their resource that they take."""
@@ -132,5 +130,5 @@ class Waiting:
 
 def _waits(record: Scheduling) -> bool:
     if record.state is State.CONFIRMED:
-        return record.attempt.not_before is not None and record.announced < record.attempt.start
+        return record.generation.not_before is not None and record.announced < record.generation.start
     return record.awaits_rebooking

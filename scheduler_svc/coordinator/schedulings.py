@@ -5,26 +5,33 @@ import contextlib
 from msgspec import structs
 
 from scheduler_svc.coordinator import steps
-from scheduler_svc.coordinator.agreement import Coordinator, Decision, require_decided
+from scheduler_svc.coordinator.agreement import Agreement, Decision, Step, open_step
 from scheduler_svc.coordinator.idempotency import Key
-from scheduler_svc.coordinator.views import span_of, view_scheduling
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.record import spans
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.protocol import Cut, Outcome
-from scheduler_svc.model.scheduling import ConfirmRequest, SchedulingFilter, SchedulingView, State
-from scheduler_svc.model.time import spell_time
+from scheduler_svc.model.scheduling import (
+    ConfirmRequest,
+    OccurrenceView,
+    Phase,
+    SchedulingFilter,
+    SchedulingView,
+    State,
+)
+from scheduler_svc.model.time import to_end, to_time
 from scheduler_svc.store.interface import Search
 
 
 class Schedulings:
-    def __init__(self, ledger: Ledger, coordinator: Coordinator) -> None:
+    def __init__(self, ledger: Ledger, agreement: Agreement) -> None:
         self._ledger = ledger
-        self._coordinator = coordinator
+        self._agreement = agreement
 
     def view(self, record: Scheduling) -> SchedulingView:
         return view_scheduling(self._ledger.peer_id, record, self._ledger.now())
@@ -64,7 +71,7 @@ class Schedulings:
                     break
         for key, record in live.items():
             if record.current and caller.sees(record.project) and wanted.state in (None, record.state):
-                start, end = span_of(record)
+                start, end = record.span()
                 if start < until and since < end:
                     found[key] = record
         return found
@@ -72,22 +79,26 @@ class Schedulings:
     async def confirm(
         self, caller: Caller, scheduling_id: str, request: ConfirmRequest, key: str | None = None
     ) -> SchedulingView:
-        used = Key.of(caller, key, "confirm", scheduling_id, request.revision)
+        used = Key.of(caller, key, "confirm", scheduling_id, request.revision) if key else None
 
-        def begin(tx: Transaction, record: Scheduling | None) -> Scheduling | Decision:
+        def begin(tx: Transaction, record: Scheduling | None) -> Step | Decision:
             record = visible(caller, scheduling_id, record)
             if used:
                 used.claim(tx, scheduling_id)
             if not (repeated := record.state in (State.CONFIRMED, State.COMPLETED)):
-                require_decided(record)
-                require_held(record)
+                steps.require_decided(record)
+                steps.require_held(record)
             if request.revision not in (None, record.revision, record.confirmed_revision or None):
                 detail = f"`revision` is {request.revision}, but the hold is now at {record.revision}"
                 raise Refused(detail, code="hold_changed", revision=record.revision)
-            return Decision(record, agreed=True) if repeated else steps.begin_confirming(tx, record)
+            return (
+                Decision(record, agreed=True)
+                if repeated
+                else open_step(tx, steps.begin_confirming(tx, record))
+            )
 
         try:
-            decision = await self._coordinator.agree(scheduling_id, begin)
+            decision = await self._agreement.agree(scheduling_id, begin)
         except NotFound:
             finished = await self.record(caller, scheduling_id)
             decision = Decision(finished, agreed=finished.state is State.COMPLETED)
@@ -105,7 +116,7 @@ class Schedulings:
             return Decision(record, agreed=True)
 
         try:
-            await self._coordinator.agree(scheduling_id, begin)
+            await self._agreement.agree(scheduling_id, begin)
         except NotFound as missing:
             if missing.code != NotFound.code:
                 raise
@@ -120,7 +131,7 @@ class Schedulings:
             return Decision(steps.end(tx, record, State.CANCELLED), agreed=True)
 
         with contextlib.suppress(NotFound, Unavailable):
-            await self._coordinator.agree(scheduling_id, begin)
+            await self._agreement.agree(scheduling_id, begin)
 
 
 async def advance_due(ledger: Ledger) -> None:
@@ -135,20 +146,10 @@ def visible(caller: Caller, scheduling_id: str, record: Scheduling | None) -> Sc
     return record
 
 
-def require_held(record: Scheduling) -> None:
-    if record.state is State.EXPIRED:
-        when = spell_time(record.attempt.expires_at)
-        raise Refused(f"The hold was good until {when}. Check again for a new one", code="hold_expired")
-    if record.state is State.PREEMPTED:
-        raise Refused("The scheduling has been preempted. Check again for a new hold")
-    if record.state is not State.HELD:
-        raise Refused(f"The scheduling is {record.state}, not held", code="not_held")
-
-
 def _cancel_occurrence(tx: Transaction, record: Scheduling, occurrence: int) -> Scheduling:
-    if all(booking.occurrence != occurrence for booking in record.attempt.bookings):
+    if all(booking.occurrence != occurrence for booking in record.generation.bookings):
         raise NotFound(f"The scheduling {record.id} has no occurrence {occurrence}", code="no_occurrence")
-    require_decided(record)
+    steps.require_decided(record)
     if record.state is State.HELD:
         raise Refused(
             "Confirm the series first, or check again without this occurrence", code="not_confirmed"
@@ -159,9 +160,46 @@ def _cancel_occurrence(tx: Transaction, record: Scheduling, occurrence: int) -> 
 
 
 def _not_confirmed(decision: Decision) -> Problem:
-    require_held(decision.record)
+    steps.require_held(decision.record)
     objection = decision.objection
     if objection and objection.outcome is Outcome.BUSY:
         return Refused(f"{decision.objector} refused: {objection.detail}. Check again within the scheduling")
     who = decision.objector or "An owner"
     return Unavailable(f"{who} did not answer in time. The hold stands, so confirm again")
+
+
+def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingView:
+    generation, (start, end) = record.generation, record.span()
+    over = record.ended or record.state is State.COMPLETED or end <= now
+    usable = record.state is State.CONFIRMED
+    return SchedulingView(
+        scheduling_id=record.id,
+        name=generation.name,
+        project=record.project,
+        state=record.state,
+        phase=Phase.ENDED if over else Phase.ACTIVE if start <= now else Phase.UPCOMING,
+        revision=record.revision,
+        start=to_time(start),
+        end=to_end(end),
+        priority=generation.priority,
+        when_possible=record.awaits_rebooking
+        if record.state is State.PREEMPTED
+        else generation.not_before is not None,
+        hold_expires_at=to_time(generation.expires_at) if record.state is State.HELD else None,
+        occurrences=_occurrences(record, now) if generation.recurring else [],
+        bookings=[record.view(peer_id, booking, with_access=usable) for booking in record.bookings()],
+    )
+
+
+def _occurrences(record: Scheduling, now: int) -> list[OccurrenceView]:
+    views = []
+    for occurrence, (start, end) in spans(record.generation.bookings).items():
+        cut = record.cuts.get(occurrence, record.ended)
+        if record.confirmed_at is not None and end <= (cut.at if cut else now):
+            state = State.COMPLETED
+        else:
+            state = cut.state if cut else record.state
+        views.append(
+            OccurrenceView(occurrence=occurrence, start=to_time(start), end=to_time(end), state=state)
+        )
+    return views

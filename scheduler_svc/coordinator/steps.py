@@ -2,7 +2,7 @@
 
 1. `begin_hold` or `begin_confirming` logs the intent and a deadline.
 2. Each owner is sent its `request`.
-3. `decide` logs the outcome. Past the deadline any replica may log an abort, and the first decision wins.
+3. `commit` or `abort` logs the outcome. Past the deadline any replica may log an abort, and the first decision wins.
 
 Owners hear only logged decisions, so a crash at any point leaves either an intent that will be aborted or
 a decision that will be repeated.
@@ -13,116 +13,134 @@ from typing import Any
 
 from msgspec import structs
 
-from scheduler_svc.coordinator.announcements import announce
-from scheduler_svc.ledger.records.record import announced_after_change, milestones
+from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event
+from scheduler_svc.ledger.records.record import announced_after_change, milestones, spans
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
 from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model.errors import Refused, Unavailable
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.names import peer_of
-from scheduler_svc.model.protocol import Answer, Cut, Hold, Line, Outcome, Prepare, Report
+from scheduler_svc.model.protocol import (
+    Answer,
+    Assignment,
+    Cut,
+    Eviction,
+    Hold,
+    Prepare,
+    Report,
+)
 from scheduler_svc.model.scheduling import State
+from scheduler_svc.model.time import spell_time
 from scheduler_svc.owner.settlement import settle
+from scheduler_svc.planning.plan import lines_for
 
 DECIDE_WITHIN_S = 6  # and two more for each owner
 
 
-def begin_hold(tx: Transaction, record: Scheduling, attempt: Generation) -> Scheduling:
+class Undecided(Unavailable):
+    """Another step of this scheduling is open."""
+
+
+def require_decided(record: Scheduling) -> None:
+    if record.deadline is not None:
+        raise Undecided(f"Another change to the scheduling {record.id} is under way")
+
+
+def require_held(record: Scheduling) -> None:
+    if record.state is State.EXPIRED:
+        when = spell_time(record.generation.expires_at)
+        raise Refused(f"The hold was good until {when}. Check again for a new one", code="hold_expired")
+    if record.state is State.PREEMPTED:
+        raise Refused("The scheduling has been preempted. Check again for a new hold")
+    if record.state is not State.HELD:
+        raise Refused(f"The scheduling is {record.state}, not held", code="not_held")
+
+
+def begin_hold(tx: Transaction, record: Scheduling, generation: Generation) -> Scheduling:
     turn = _next_turn(tx, record)
     return _save(
         tx,
         record,
         turn=turn,
-        deadline=_deadline(tx, attempt),
-        pending=structs.replace(attempt, generation=turn),
-        fence_until=max(record.fence_until, attempt.expires_at),
+        deadline=_deadline(tx, generation),
+        pending=structs.replace(generation, number=turn),
+        fence_until=max(record.fence_until, generation.expires_at),
     )
 
 
 def begin_confirming(tx: Transaction, record: Scheduling) -> Scheduling:
-    deadline = _deadline(tx, record.attempt)
+    deadline = _deadline(tx, record.generation)
     return _save(tx, record, turn=_next_turn(tx, record), deadline=deadline, state=State.CONFIRMING)
 
 
 def to_ask(record: Scheduling) -> list[str]:
     """The owners of the undecided step, in the order in which all coordinators visit them."""
-    attempt = record.pending or record.attempt
-    return sorted({peer_of(booking.resource) for booking in attempt.bookings if booking.end > attempt.since})
+    generation = record.pending or record.generation
+    return sorted(
+        {peer_of(booking.resource) for booking in generation.bookings if booking.end > generation.since}
+    )
 
 
 def request(record: Scheduling, owner: str) -> Hold | Prepare:
-    if not (attempt := record.pending):
-        return Prepare(scheduling_id=record.id, generation=record.attempt.generation, turn=record.turn)
+    if not (generation := record.pending):
+        return Prepare(scheduling_id=record.id, generation=record.generation.number, turn=record.turn)
     prefix = f"{owner}/"
     return Hold(
         scheduling_id=record.id,
-        generation=attempt.generation,
-        expires_at=attempt.expires_at,
-        lines=[
-            Line(
-                number=booking.number,
-                resource_id=booking.resource.removeprefix(prefix),
-                instance=booking.instance,
-                start=booking.start,
-                end=booking.end,
-                demand=booking.demand,
-                occurrence=booking.occurrence,
-                environments=booking.environments,
-            )
-            for booking in attempt.bookings
-            if booking.resource.startswith(prefix)
+        generation=generation.number,
+        expires_at=generation.expires_at,
+        lines=lines_for(owner, generation.bookings),
+        priority=generation.priority,
+        victims=generation.victims.get(owner, []),
+        pinned=[
+            resource.removeprefix(prefix) for resource in generation.pinned if resource.startswith(prefix)
         ],
-        priority=attempt.priority,
-        victims=attempt.victims.get(owner, []),
-        pinned=[resource.removeprefix(prefix) for resource in attempt.pinned if resource.startswith(prefix)],
         prepared=record.confirmed_at is not None,
-        since=attempt.since,
+        since=generation.since,
         standing=record.verdict(owner) if record.current else None,
     )
 
 
-def decide(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -> Scheduling:
-    """Commit the undecided step if every owner has granted it, and abort it otherwise."""
-    outcomes = [answers[owner].outcome if owner in answers else None for owner in to_ask(record)]
-    if any(outcome is not Outcome.GRANTED for outcome in outcomes):
-        if Outcome.EXPIRED in outcomes and record.state is State.CONFIRMING:
-            return end(tx, record, State.EXPIRED)
-        return abort(tx, record)
-
-    attempt = record.pending or record.attempt
+def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -> Scheduling:
+    """Every owner has granted the undecided step."""
+    generation = record.pending or record.generation
     for owner, answer in answers.items():
-        attempt = seated(attempt, owner, answer.report, tx.now)
+        generation = _as_reported(generation, owner, answer.report, tx.now)
     if record.pending and record.confirmed_at is None:
         record = structs.replace(record, state=State.HELD, ended=None)
         # Owners have the drafts already. Only those of the former generation have anything to learn.
         former = record.current.owners() if record.current else []
-        return conclude(tx, record, former, current=attempt, revision=record.revision + 1)
+        return _log_decision(tx, record, former, current=generation, revision=record.revision + 1)
     if record.state is State.CONFIRMING:
-        attempt = structs.replace(attempt, victims={})
+        generation = structs.replace(generation, victims={})
         record = structs.replace(record, confirmed_at=tx.now, confirmed_revision=record.revision)
-        record = conclude(tx, record, current=attempt, state=State.CONFIRMED)
+        record = _log_decision(tx, record, current=generation, state=State.CONFIRMED)
         return announce(tx, record, EventType.CONFIRMED)
-    announced = announced_after_change(record.announced, record.attempt.bookings, attempt.bookings)
+    announced = announced_after_change(record.announced, record.generation.bookings, generation.bookings)
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
-    record = conclude(tx, record, current=attempt, revision=record.revision + 1)
+    record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
     return announce(tx, record, EventType.MOVED)
 
 
-def abort(tx: Transaction, record: Scheduling) -> Scheduling:
+def abort(tx: Transaction, record: Scheduling, *, lapsed: bool = False) -> Scheduling:
+    """Undo the undecided step. A hold that has `lapsed` on one owner cannot be confirmed later, so it ends."""
+    if lapsed and record.state is State.CONFIRMING:
+        return end(tx, record, State.EXPIRED)
     state = State.HELD if record.state is State.CONFIRMING else record.state
-    return conclude(tx, record, to_ask(record), state=state)
+    return _log_decision(tx, record, to_ask(record), state=state)
 
 
 def end(tx: Transaction, record: Scheduling, state: State, at: int | None = None) -> Scheduling:
     """End it early, and abort any undecided step."""
     ended = Cut(at=record.ended.at if record.ended else min(tx.now, at or tx.now), state=state)
-    record = conclude(tx, record, state=state, ended=ended, revision=record.revision + 1)
+    record = _log_decision(tx, record, state=state, ended=ended, revision=record.revision + 1)
     return announce(tx, record, EventType(state))
 
 
 def end_occurrence(tx: Transaction, record: Scheduling, occurrence: int, cut: Cut) -> Scheduling:
     if {booking.occurrence for booking in record.standing()} == {occurrence}:
         return end(tx, record, cut.state, cut.at)
-    record = conclude(tx, record, cuts={**record.cuts, occurrence: cut}, revision=record.revision + 1)
+    record = _log_decision(tx, record, cuts={**record.cuts, occurrence: cut}, revision=record.revision + 1)
     return announce(tx, record, EventType(cut.state), occurrence)
 
 
@@ -144,7 +162,7 @@ def advance(tx: Transaction, scheduling_id: str) -> Scheduling | None:
     return _save(tx, record, announced=tx.now, state=state)
 
 
-def conclude(
+def _log_decision(
     tx: Transaction, record: Scheduling, owners: Iterable[str] | None = None, **changes: Any
 ) -> Scheduling:
     """Log a decision, to be told to `owners`: by default all that the scheduling has had to do with.
@@ -161,27 +179,45 @@ def conclude(
     return record
 
 
-def seated(attempt: Generation, owner: str, report: Report | None, now: int) -> Generation:
-    """The attempt with the instances and the access that an owner has reported for it."""
-    if not report or report.generation != attempt.generation or report.serial < attempt.serials.get(owner, 0):
-        return attempt
-    seats = {f"{owner}/{resource_id}": seat for resource_id, seat in report.seats.items()}
-    bookings = [
-        structs.replace(booking, instance=seat.instance)
-        if (seat := seats.get(booking.resource)) and seat.instance != booking.instance and booking.end > now
-        else booking
-        for booking in attempt.bookings
-    ]
-    access = attempt.access | {resource: seat.access for resource, seat in seats.items()}
+def _as_reported(generation: Generation, owner: str, report: Report | None, now: int) -> Generation:
+    """The generation with the instances and the access that an owner has reported for it."""
+    if (
+        not report
+        or report.generation != generation.number
+        or report.serial < generation.serials.get(owner, 0)
+    ):
+        return generation
+    assignments = report.assignments or _from_seats(generation, owner, report)
+    assigned = {number: each for each in assignments for number in each.numbers}
+    bookings, access = [], {name: each for name, each in generation.access.items() if peer_of(name) != owner}
+    for booking in generation.bookings:
+        if peer_of(booking.resource) == owner and (assignment := assigned.get(booking.number)):
+            if assignment.instance != booking.instance and booking.end > now:
+                booking = structs.replace(booking, instance=assignment.instance)
+            if access.setdefault(booking.resource, assignment.access) != assignment.access:
+                access[f"{booking.resource}/{booking.instance}"] = assignment.access
+        bookings.append(booking)
     own = {each.number for each in bookings if each.environments and peer_of(each.resource) == owner}
-    runners = {number: each for number, each in attempt.runners.items() if number not in own}
+    runners = {number: each for number, each in generation.runners.items() if number not in own}
     return structs.replace(
-        attempt,
+        generation,
         bookings=bookings,
         runners=runners | {number: each for number, each in report.runners.items() if number in own},
-        access={resource: each for resource, each in access.items() if each},
-        serials=attempt.serials | {owner: report.serial} if report.serial else attempt.serials,
+        access=access if any(access.values()) else {},
+        serials=generation.serials | {owner: report.serial} if report.serial else generation.serials,
     )
+
+
+def _from_seats(generation: Generation, owner: str, report: Report) -> list[Assignment]:
+    """For an owner that reports one instance for each resource."""
+    return [
+        Assignment(
+            instance=seat.instance,
+            numbers=[b.number for b in generation.bookings if b.resource == f"{owner}/{resource_id}"],
+            access=seat.access,
+        )
+        for resource_id, seat in report.seats.items()
+    ]
 
 
 def _save(tx: Transaction, record: Scheduling, **changes: Any) -> Scheduling:
@@ -193,5 +229,67 @@ def _next_turn(tx: Transaction, record: Scheduling) -> int:
     return max(record.turn + 1, tx.now)
 
 
-def _deadline(tx: Transaction, attempt: Generation) -> int:
-    return tx.now + DECIDE_WITHIN_S + (2 + attempt.extra_s) * len(attempt.owners())
+def _deadline(tx: Transaction, generation: Generation) -> int:
+    return tx.now + DECIDE_WITHIN_S + (2 + generation.extra_s) * len(generation.owners())
+
+
+def acknowledged(tx: Transaction, scheduling_id: str, turn: int, reports: dict[str, Report]) -> None:
+    """These owners have carried out the decision of this turn."""
+    for owner, report in reports.items():
+        if report.scheduling_id == scheduling_id:
+            apply_owner_report(tx, owner, report)
+    if (record := tx.schedulings.get(scheduling_id)) and record.decided == turn:
+        untold = [owner for owner in record.untold if owner not in reports]
+        tx.schedulings.put(record.id, structs.replace(record, untold=untold))
+
+
+def apply_owner_report(tx: Transaction, owner: str, report: Report) -> Scheduling | None:
+    """Take in what an owner has done by itself: evicted bookings, or moved them to other instances."""
+    record = advance(tx, report.scheduling_id)
+    if record is None:
+        return None
+    for eviction in report.evictions:
+        record = _evicted(tx, record, owner, eviction)
+    if not record.current or record.ended or owner not in record.current.owners():
+        return record
+    generation = _as_reported(record.current, owner, report, tx.now)
+    moved = generation.bookings != record.current.bookings
+    record = structs.replace(record, current=generation, revision=record.revision + moved)
+    tx.schedulings.put(record.id, record)
+    return announce(tx, record, EventType.MOVED) if moved else record
+
+
+def _evicted(tx: Transaction, record: Scheduling, owner: str, eviction: Eviction) -> Scheduling:
+    pending, current = record.pending, record.current
+    if pending and pending.number == eviction.generation and owner in pending.owners():
+        return abort(tx, record)
+    if not current or current.number != eviction.generation or owner not in current.owners():
+        return record
+    if record.ended or record.state is State.COMPLETED:
+        return record
+    if eviction.occurrence is None or record.confirmed_at is None:
+        return end(tx, record, State.PREEMPTED, eviction.at)
+    if not any(booking.occurrence == eviction.occurrence for booking in record.standing()):
+        return record
+    cut = Cut(at=min(eviction.at, tx.now), state=State.PREEMPTED)
+    return end_occurrence(tx, record, eviction.occurrence, cut)
+
+
+def announce(
+    tx: Transaction, record: Scheduling, kind: EventType, occurrence: int | None = None
+) -> Scheduling:
+    generation = record.generation
+    bookings = [booking for booking in generation.bookings if occurrence in (None, booking.occurrence)]
+    local = [booking for booking in bookings if peer_of(booking.resource) == tx.peer_id]
+    record_event(
+        tx,
+        kind,
+        coordinator=tx.peer_id,
+        scheduling_id=record.id,
+        project=record.project,
+        revision=record.revision,
+        occurrence=occurrence if generation.recurring else None,
+        span=(generation.start, generation.end) if occurrence is None else spans(bookings)[occurrence],
+        bookings=[record.view(tx.peer_id, booking) for booking in local[:MOST_BOOKINGS]],
+    )
+    return record

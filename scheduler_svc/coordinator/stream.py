@@ -1,6 +1,6 @@
 """One client's check stream.
 
-Nothing is queued. A change only marks the stream as stirred, and the answer is worked out when the client
+Nothing is queued. A change only marks the stream as stale, and the answer is worked out when the client
 is ready for it. So bursts coalesce, and a slow client costs nothing.
 """
 
@@ -11,8 +11,7 @@ from collections.abc import AsyncGenerator, Callable, Hashable, Iterable
 from msgspec import Struct, structs
 
 from scheduler_svc.coordinator.check import Checks
-from scheduler_svc.coordinator.checking.question import Question
-from scheduler_svc.coordinator.hold import Order
+from scheduler_svc.coordinator.hold import Holds
 from scheduler_svc.coordinator.schedulings import Schedulings
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger.log import Commit, Ledger
@@ -24,8 +23,7 @@ from scheduler_svc.model.errors import Invalid, Problem, Unavailable
 from scheduler_svc.model.names import ANY_PEER, peer_of
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.model.workflow import Workflow
-from scheduler_svc.planning.plan import Layouts
-from scheduler_svc.pool import Evaluation
+from scheduler_svc.planning.query import Query
 
 PUSH_GAP_S = 0.1
 
@@ -94,6 +92,7 @@ class Watches:
 class Streams(Struct, frozen=True):
     ledger: Ledger
     checks: Checks
+    holds: Holds
     schedulings: Schedulings
     watches: Watches
 
@@ -104,16 +103,15 @@ class Streams(Struct, frozen=True):
 class _Watched(Struct, frozen=True):
     request: StreamRequest
     workflow: Workflow
-    layouts: Layouts
-    question: Question
+    query: Query
 
     @property
     def good_until(self) -> int:
         """A start that the service chose stays as it is for a while, or no two answers would be the same."""
-        question = self.question
-        if question.start == question.asked_start:
-            return question.start + limits.PAST_S + 1
-        return max(question.start, question.now + limits.PAST_S)
+        query = self.query
+        if query.start == query.asked_start:
+            return query.start + limits.PAST_S + 1
+        return max(query.start, query.now + limits.PAST_S)
 
 
 class Stream:
@@ -127,41 +125,38 @@ class Stream:
         self._scheduling_id: str | None = None
         self._has_held = False
         self._closed = asyncio.Event()
-        self._spoken_to = asyncio.Event()
-        self._stirred = asyncio.Event()
+        self._asked_again = asyncio.Event()
+        self._stale = asyncio.Event()
 
     def ask(self, request: StreamRequest) -> None:
         self._asked = request
-        self._spoken_to.set()
-        self._stirred.set()
+        self._asked_again.set()
+        self._stale.set()
 
     def close(self) -> None:
         """`replies` then ends, after any hold that is under way, and drops the stream's hold."""
         self._closed.set()
-        self._spoken_to.set()
-        self._stirred.set()
+        self._asked_again.set()
+        self._stale.set()
 
     async def replies(self) -> AsyncGenerator[Reply, None]:
         try:
-            while await self._stirred.wait() and not self._closed.is_set():
-                self._stirred.clear()
-                self._spoken_to.clear()
+            while await self._stale.wait() and not self._closed.is_set():
+                self._stale.clear()
+                self._asked_again.clear()
                 request, self._asked = self._asked, None
-                with self._parts.checks.pool.evaluation(self._closed.wait) as evaluation:
-                    reply = await (
-                        self._answer_to(evaluation, request) if request else self._news(evaluation)
-                    )
+                reply = await (self._answer_to(request) if request else self._update())
                 if reply:
                     yield reply
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(PUSH_GAP_S):
-                        await self._spoken_to.wait()
+                        await self._asked_again.wait()
         finally:
-            self._parts.watches.forget(self._stirred.set)
+            self._parts.watches.forget(self._stale.set)
             if self._has_held and self._scheduling_id:
                 await self._parts.schedulings.drop_hold(self._scheduling_id)
 
-    async def _answer_to(self, evaluation: Evaluation, request: StreamRequest) -> Reply:
+    async def _answer_to(self, request: StreamRequest) -> Reply:
         """A request that is refused leaves the former one watched."""
         parts, former = self._parts, self._watched
         try:
@@ -169,23 +164,17 @@ class Stream:
                 raise Invalid(f"`scheduling_id` must be this stream's own, {self._scheduling_id}")
             scheduling_id = self._scheduling_id or request.scheduling_id
             record = await parts.schedulings.record(self._caller, scheduling_id) if scheduling_id else None
-            watched = await self._resolve(evaluation, request)
+            watched = await self._resolve(request)
             self._scheduling_id = scheduling_id
             self._watch(watched)
             if not request.hold:
-                self._answer = result = await self._look(evaluation, watched, record)
+                self._answer = result = await self._look(watched, record)
                 return request.request_id, result
-            order = Order(
-                caller=self._caller,
-                evaluation=evaluation,
-                layouts=watched.layouts,
-                within=record,
-                revive=True,
-            )
-            self._answer = result = await parts.checks.holds.hold(order, watched.question)
+            hold = parts.holds.request(self._query(watched, record), record, revive=True)
+            self._answer = result = (await parts.holds.hold(hold, self._closed.wait)).reply
         except Problem as problem:
             self._watch(former)
-            self._stirred.set()
+            self._stale.set()
             return request.request_id, problem
         if result.scheduling_id:
             self._scheduling_id, self._has_held = result.scheduling_id, True
@@ -196,7 +185,7 @@ class Stream:
             )
         return request.request_id, result
 
-    async def _news(self, evaluation: Evaluation) -> Reply | None:
+    async def _update(self) -> Reply | None:
         if not (watched := self._watched):
             return None
         ledger, checks = self._parts.ledger, self._parts.checks
@@ -204,10 +193,10 @@ class Stream:
         try:
             workflow = await checks.workflow(self._caller, watched.request, self._workflow_id)
             if workflow is not watched.workflow or ledger.now() >= watched.good_until:
-                watched = await self._resolve(evaluation, watched.request)
+                watched = await self._resolve(watched.request)
             self._watch(watched)
             record = ledger.state.schedulings.get(self._scheduling_id or "")
-            reply = await self._look(evaluation, watched, record)
+            reply = await self._look(watched, record)
         except Problem as problem:
             reply = problem
             self._watch(watched, alarm=0 if isinstance(problem, Unavailable) else FOREVER)
@@ -217,33 +206,32 @@ class Stream:
         self._answer = answer
         return watched.request.request_id, reply
 
-    async def _look(
-        self, evaluation: Evaluation, watched: _Watched, record: Scheduling | None
-    ) -> CheckResult:
+    async def _look(self, watched: _Watched, record: Scheduling | None) -> CheckResult:
         """Once its hold is confirmed, that is a booking like any other, unless the client names it."""
         if record and record.confirmed_at is not None and not watched.request.scheduling_id:
             record = None
         ignored = record if record and record.current else None
-        return await self._parts.checks.look(evaluation, watched.layouts, watched.question, ignored)
+        return await self._parts.checks.look(self._query(watched, ignored), ignored, self._closed.wait)
 
-    async def _resolve(self, evaluation: Evaluation, request: StreamRequest) -> _Watched:
+    def _query(self, watched: _Watched, record: Scheduling | None) -> Query:
+        return self._parts.checks.for_scheduling(watched.query, record) if record else watched.query
+
+    async def _resolve(self, request: StreamRequest) -> _Watched:
         checks = self._parts.checks
         workflow = await checks.workflow(self._caller, request, self._workflow_id)
-        layouts = await checks.workflows.layouts(evaluation, workflow)
-        return _Watched(
-            request, workflow, layouts, await checks.question(evaluation, self._caller, request, layouts)
-        )
+        query = await checks.resolve(self._caller, request, workflow, self._closed.wait)
+        return _Watched(request, workflow, query)
 
     def _watch(self, watched: _Watched | None, alarm: int | None = None) -> None:
         self._watched = watched
         if watched is None:
-            return self._parts.watches.forget(self._stirred.set)
-        topics: list[Topic] = [peer_of(resource) for resource in watched.layouts.graph.largest]
+            return self._parts.watches.forget(self._stale.set)
+        topics: list[Topic] = [peer_of(resource) for resource in watched.query.plans.resources]
         topics += [
             ("quotas", None),
             ("workflows", self._workflow_id or ""),
             ("schedulings", self._scheduling_id or ""),
         ]
         return self._parts.watches.watch(
-            self._stirred.set, topics, watched.good_until if alarm is None else alarm
+            self._stale.set, topics, watched.good_until if alarm is None else alarm
         )

@@ -1,7 +1,5 @@
 """Stored workflows. Each project has its own ids."""
 
-from collections import OrderedDict
-
 from msgspec import structs
 
 from scheduler_svc.ledger.log import Ledger
@@ -9,29 +7,25 @@ from scheduler_svc.ledger.records.site import StoredWorkflow
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller, Role
-from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import NotFound, TooMany
 from scheduler_svc.model.names import ANY_PEER, peer_of
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.workflow import Workflow, WorkflowView
 from scheduler_svc.planning.graph import read_workflow
 from scheduler_svc.planning.plan import Layouts
-from scheduler_svc.pool import Evaluation, Pool
-
-RECENT_BYTES = 2 * 1024 * 1024  # of JSON, of the workflows whose plans are kept
+from scheduler_svc.pool import Pool
 
 
 class Workflows:
     def __init__(self, ledger: Ledger, pool: Pool) -> None:
         self._ledger = ledger
         self._pool = pool
-        self._recent: OrderedDict[bytes, Layouts] = OrderedDict()
-        self._recent_bytes = 0
 
     async def put(self, caller: Caller, workflow_id: str, workflow: Workflow) -> tuple[WorkflowView, bool]:
         """Returns it, and whether it is new."""
-        with self._pool.evaluation() as evaluation:
-            await evaluation.run((await self.layouts(evaluation, workflow)).unlimited)
+        await self._pool.run(
+            len(workflow.steps) + len(workflow.storage), lambda: Layouts(read_workflow(workflow))
+        )
         key, record = f"{caller.project}/{workflow_id}", StoredWorkflow(workflow=workflow)
 
         def command(tx: Transaction) -> bool:
@@ -76,25 +70,6 @@ class Workflows:
             async with self._ledger.searching() as state:
                 key = _key(state, caller, workflow_id)
         return self._ledger.state.workflows[key].workflow
-
-    async def layouts(self, evaluation: Evaluation, workflow: Workflow) -> Layouts:
-        """Those of recent workflows are kept, as a slider asks about the same one again and again."""
-        evaluation.weigh(len(workflow.steps) + len(workflow.storage))
-        key = await evaluation.run(_spelled, workflow)
-        if layouts := self._recent.get(key):
-            self._recent.move_to_end(key)
-            return layouts
-        layouts = Layouts(await evaluation.run(read_workflow, workflow))
-        self._recent_bytes += 0 if key in self._recent else len(key)
-        self._recent[key] = layouts
-        while len(self._recent) > 1 and self._recent_bytes > RECENT_BYTES:
-            self._recent_bytes -= len(self._recent.popitem(last=False)[0])
-        return layouts
-
-
-def _spelled(workflow: Workflow) -> bytes:
-    """All that it says. Step by step, as other threads get no turn within one `encode`."""
-    return b"".join([encode(each) for each in (structs.replace(workflow, steps=[]), *workflow.steps)])
 
 
 def _key(state: LedgerState, caller: Caller, workflow_id: str) -> str:

@@ -1,7 +1,6 @@
 """The measured load of every peer's instances. It is soon out of date, so it is not stored."""
 
 import structlog
-from msgspec import Struct
 
 from scheduler_svc.federation.link import PREFIX, Link
 from scheduler_svc.ledger.log import Ledger
@@ -9,17 +8,12 @@ from scheduler_svc.model.codec import decode, encode
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.load import Load, LoadUpdate, Measurement, to_measurement
 from scheduler_svc.model.time import to_time
-from scheduler_svc.owner.resources import require_resource
+from scheduler_svc.planning.query import Reading
 
 STALE_AFTER_S = 120
 AT_ONCE = 100  # instances in one message
 
 log = structlog.get_logger()
-
-
-class Reading(Struct, frozen=True):
-    taken_at: int
-    used: dict[str, float]
 
 
 class Loads:
@@ -41,7 +35,7 @@ class Loads:
     async def put(self, resource_id: str, load: Load) -> LoadUpdate:
         """Take measurements of this peer's instances. Those that are left out keep their last."""
         async with self._ledger.searching() as state:
-            stored = require_resource(state, resource_id)
+            stored = state.resource(resource_id)
         for instance in load.keys() - stored.offer.capacities.keys():
             raise Invalid(f"`{instance}` is not an instance of {state.peer_id}/{resource_id}")
         measured = {

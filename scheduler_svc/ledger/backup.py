@@ -16,9 +16,9 @@ from secrets import token_hex
 import msgspec
 from msgspec import Raw, Struct, structs
 
-from scheduler_svc.ledger.checkpoint import in_parts
 from scheduler_svc.ledger.events import event_id, last_event
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.snapshots import in_parts
 from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured

@@ -15,6 +15,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from random import Random
 from typing import Any, TypeVar
 
+import structlog
 from msgspec import Struct
 
 from scheduler_svc.ledger import entries
@@ -32,6 +33,8 @@ READ_AHEAD = 500
 RACES = 40  # lost to other replicas before a batch gives up
 PATIENCE_S = 3  # for learning whether a write that failed took effect
 
+log = structlog.get_logger()
+
 
 class Commit(Struct, frozen=True, kw_only=True):
     """An entry that became durable, or with `full`, the whole state after loading it."""
@@ -41,6 +44,9 @@ class Commit(Struct, frozen=True, kw_only=True):
     delta: Delta
     own: bool = False
     full: bool = False
+
+
+Listener = Callable[[Commit], None]
 
 
 class _Job(Struct):
@@ -60,7 +66,8 @@ class Ledger:
         self.seq = 0
         self.healthy = True
         self.unsaved_changes = 0  # since the last snapshot that this replica has loaded or saved
-        self.listeners: list[Callable[[Commit], None]] = []
+        self.listeners: list[Listener] = []  # each keeps state of its own, and depends on no other
+        self.behind: set[Listener] = set()  # those that have failed, until they have taken the whole state
         self._random = random
         self._working = Transaction(self.peer_id)
         self._queue: deque[_Job] = deque()
@@ -128,7 +135,7 @@ class Ledger:
 
     @contextlib.asynccontextmanager
     async def searching(self) -> AsyncIterator[Committed]:
-        """`latest`, for a reader who refuses what is not there. Only an up-to-date state can show that."""
+        """`latest`, for a lookup. While the store is down, "not found" becomes 503: it may be out of date."""
         state = await self.latest()
         up_to_date = self.healthy
         try:
@@ -139,6 +146,10 @@ class Ledger:
             raise Unavailable(
                 "The store is down, and another replica may know what this one does not"
             ) from None
+
+    def revive_listeners(self) -> None:
+        for listener in [each for each in self.listeners if each in self.behind]:
+            self._tell(listener, self._everything())
 
     async def changed(self, within_s: float) -> None:
         """Wait for the next entry, but no longer than this."""
@@ -172,7 +183,7 @@ class Ledger:
         for race in range(RACES):
             rows = self._run(batch)
             if not rows:
-                # Nothing is written that would show the state to be the latest, so look.
+                # Without a write, nothing shows that the state was the latest, so read the log's tail.
                 if await self._catch_up():
                     self._requeue_writers(batch)
                 return
@@ -188,7 +199,7 @@ class Ledger:
         raise Unavailable("Other replicas kept writing first")
 
     def _requeue_writers(self, batch: list[_Job]) -> None:
-        """Run a batch again after catching up. It is answered now unless it has come to write."""
+        """Run a batch again after catching up. If it now has something to write, it goes back in the queue."""
         if self._run(batch):
             self._working.roll_back()
             self._queue.extendleft(reversed(batch))
@@ -267,7 +278,25 @@ class Ledger:
         self.unsaved_changes = 0 if full else self.unsaved_changes + len(changes)
         self._changed.set()
         self._changed = asyncio.Event()
-        if self.listeners:
-            commit = Commit(seq=seq, changes=changes, delta=planner_delta(changes), own=own, full=full)
-            for listener in self.listeners:
-                listener(commit)
+        commit = Commit(seq=seq, changes=changes, delta=planner_delta(changes), own=own, full=full)
+        for listener in self.listeners:
+            if listener not in self.behind and not self._tell(listener, commit):
+                self._tell(listener, self._everything())
+
+    def _tell(self, listener: Listener, commit: Commit) -> bool:
+        try:
+            listener(commit)
+        except Exception:
+            if listener not in self.behind:
+                log.exception("a listener failed, and will be given the whole state", seq=commit.seq)
+            self.behind.add(listener)
+            return False
+        self.behind.discard(listener)
+        return True
+
+    def _everything(self) -> Commit:
+        tables = self.state.tables.items()
+        changes = [
+            Change(name, key, None, each) for name, table in tables for key, each in table.records.items()
+        ]
+        return Commit(seq=self.seq, changes=changes, delta=planner_delta(changes), full=True)

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from sortedcontainers import SortedList
 
-from scheduler_svc.ledger.allowances import Allowance
 from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredProvisioner, StoredRunner
 from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.record import Record
@@ -24,9 +23,10 @@ from scheduler_svc.ledger.records.site import (
     UsedKey,
 )
 from scheduler_svc.model.booking import Booking
+from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.planner import Planner
+from scheduler_svc.planning.planner import InstancePlanner, Planner
 
 R = TypeVar("R", bound=Record)
 
@@ -46,6 +46,7 @@ class Table(Mapping[str, R]):
         self.name = name
         self.kind = kind
         self.records: dict[str, R] = {}
+        self.get = self.records.get  # type: ignore[method-assign]  # Mapping's own is ten times slower
         self._state = state
         state.tables[name] = self
 
@@ -66,6 +67,31 @@ class Table(Mapping[str, R]):
     def delete(self, key: str) -> None:
         if key in self.records:
             self._state.write(Change(self.name, key, self.records[key], None))
+
+
+class Allowance(InstancePlanner):
+    """What a quota has left over time. It is counted as an instance is, with the limit as the capacity."""
+
+    def __init__(self, peer_id: str, quota: StoredQuota, records: Iterable[OwnedBookings]) -> None:
+        super().__init__(quota.subject)
+        self._peer_id = peer_id
+        self._quota = quota
+        self.reshape(quota.max_concurrent, 0)
+        self.follow([], records)
+
+    def follow(self, before: Iterable[OwnedBookings], after: Iterable[OwnedBookings]) -> None:
+        removed, added = self._covered(before), self._covered(after)
+        if removed != added:
+            self.update(removed, added)
+
+    def _covered(self, records: Iterable[OwnedBookings]) -> list[Booking]:
+        return [
+            booking
+            for owned in records
+            if self._quota.binds(self._peer_id, owned.coordinator, owned.project)
+            for booking in owned.bookings
+            if self._quota.resource_id in (None, booking.resource_id)
+        ]
 
 
 class LedgerState:
@@ -91,8 +117,13 @@ class LedgerState:
         self.holds: collections.Counter[str] = collections.Counter()  # open ones, by project
         self.keys_used: collections.Counter[str] = collections.Counter()  # by project
 
+    def resource(self, resource_id: str) -> StoredResource:
+        if not (stored := self.resources.get(resource_id)):
+            raise NotFound(f"There is no resource {resource_id} on {self.peer_id}")
+        return stored
+
     def write(self, change: Change) -> None:
-        raise TypeError("LedgerState is changed by commands, through their transaction")
+        raise TypeError("State is changed by commands, through their transaction")
 
     def apply(self, changes: list[Change]) -> None:
         for change in changes:
@@ -106,7 +137,7 @@ class LedgerState:
                         self.holds[record.project] += sign
             elif change.table == "keys":
                 self.keys_used[change.key.partition("/")[0]] += bool(change.new) - bool(change.old)
-        if self.allowances or self.quotas:
+        if self.allowances or self.quotas.records:
             self._recount_quotas(changes)
 
     def _recount_quotas(self, changes: list[Change]) -> None:

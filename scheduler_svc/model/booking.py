@@ -4,9 +4,11 @@ from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
 from hashlib import blake2b
+from typing import Any, Protocol
 
 from scheduler_svc.model.codec import Message
-from scheduler_svc.model.quantities import Amounts, Numbers
+from scheduler_svc.model.quantities import Amounts, Numbers, to_numbers
+from scheduler_svc.model.time import to_end, to_time
 
 
 class BookingState(StrEnum):
@@ -53,6 +55,29 @@ class BookingView(Message, frozen=True, kw_only=True):
     priority: int | None = None
     environments: list[str] = []
     access: dict[str, str] = {}
+
+
+class _Booked(Protocol):
+    @property
+    def instance(self) -> str: ...
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+    @property
+    def demand(self) -> Amounts: ...
+
+
+def view_booking(resource: str, booking: _Booked, **facts: Any) -> BookingView:
+    """Where and when it is, and the further facts that this caller may see."""
+    return BookingView(
+        resource=resource,
+        instance=booking.instance or None,
+        start=to_time(booking.start),
+        end=to_end(booking.end),
+        demand=to_numbers(booking.demand),
+        **facts,
+    )
 
 
 @lru_cache(maxsize=4096)

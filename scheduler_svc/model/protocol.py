@@ -94,9 +94,17 @@ class Eviction(Message, frozen=True, kw_only=True):
 
 
 class Seat(Message, frozen=True, kw_only=True):
-    """Where the bookings on a resource are, and how to get in."""
+    """Where the last booking on a resource is, and how to get in. `assignments` says this of every booking."""
 
     instance: Id
+    access: Access = {}
+
+
+class Assignment(Message, frozen=True, kw_only=True):
+    """The bookings that are on one instance, by their `number`, and how to get in."""
+
+    instance: Id
+    numbers: list[Count]
     access: Access = {}
 
 
@@ -107,8 +115,9 @@ class Report(Message, frozen=True, kw_only=True):
     turn: Count = 0
     serial: Count = 0  # rises with each change that the owner makes by itself
     confirmed: Count | None = None
-    generation: Count | None = None  # the one that `seats` describes
-    seats: dict[Id, Seat] = {}
+    generation: Count | None = None  # the one that `assignments` and `seats` describe
+    assignments: list[Assignment] = []
+    seats: dict[Id, Seat] = {}  # by resource id, for coordinators that do not read `assignments`
     runners: dict[Count, dict[Label, Text]] = {}  # how to reach them, by the `number` of their booking
     evictions: list[Eviction] = []
 

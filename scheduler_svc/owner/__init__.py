@@ -1,1 +1,1 @@
-"""The commands by which a peer decides over its own capacity."""
+"""A peer as the owner of its capacity: what it offers, and whom it grants it to."""

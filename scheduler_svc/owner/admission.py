@@ -1,136 +1,162 @@
-"""Setting quotas, and holding new bookings against them and against the other terms of this peer."""
+"""The admission rules: beyond capacity, whether a peer lets a scheduling have these bookings.
 
-from collections.abc import Iterator, Sequence
+The owner asks them before it grants a hold. The coordinator asks the same rules while it plans, so that it
+offers only what can be had. A rule yields a `Refusal` for "no" or "not before", and nothing for "yes".
+"""
 
-from msgspec import Struct
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
-from scheduler_svc.ledger.allowances import Allowance
-from scheduler_svc.ledger.records.owned import OwnedBookings
+from msgspec import Struct, structs
+
 from scheduler_svc.ledger.records.record import spans
 from scheduler_svc.ledger.records.site import StoredQuota
-from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.booking import Booking, BookingState
-from scheduler_svc.model.errors import Invalid
-from scheduler_svc.model.names import own_resource
-from scheduler_svc.model.protocol import Outcome
-from scheduler_svc.model.quantities import spell_amount, to_amounts
-from scheduler_svc.model.quota import OTHER_PEERS, Quota
+from scheduler_svc.model.protocol import Line, Outcome
+from scheduler_svc.model.quantities import spell_amount
+from scheduler_svc.model.quota import OTHER_PEERS
 from scheduler_svc.model.time import FOREVER, LATEST, spell_span
 from scheduler_svc.planning.fit import DemandProfile, earliest, lacking, shortages
+from scheduler_svc.planning.planner import InstancePlanner
 from scheduler_svc.planning.profile import excess, footprint
+from scheduler_svc.planning.query import Refusal
 
 
-class Refusal(Struct, frozen=True):
-    detail: str
-    delay_s: int | None = None  # the same bookings would be within the quota this much later
-    outcome: Outcome = Outcome.OVER_QUOTA
+class Applicant(Struct, frozen=True, kw_only=True):
+    """The scheduling that asks."""
+
+    coordinator: str
+    project: str  # known only when this peer is the coordinator
+    group: str
+    priority: int
+    since: int  # what lies before this has run
+    needs_runners: bool
 
 
-def put_quota(tx: Transaction, quota_id: str, quota: Quota) -> bool:
-    """Returns whether it is new. What is booked already stays, even above it."""
-    resource_id = quota.resource and own_resource(quota.resource, tx.peer_id)
-    if resource_id and resource_id not in tx.resources:
-        raise Invalid(f"`resource`: there is no resource {resource_id} on {tx.peer_id}")
-    if not quota.max_concurrent and quota.max_duration_s is None and quota.max_priority is None:
-        raise Invalid("A quota needs `max_concurrent`, `max_duration_s` or `max_priority`")
-    created = quota_id not in tx.quotas
-    record = StoredQuota(
-        subject=quota.subject,
-        resource_id=resource_id,
-        max_concurrent=to_amounts(quota.max_concurrent, "max_concurrent"),
-        max_duration_s=quota.max_duration_s,
-        max_priority=quota.max_priority,
+class Admission(Struct, frozen=True, kw_only=True):
+    """What the rules read: the part of this peer's state that concerns one applicant."""
+
+    peer_id: str
+    applicant: Applicant
+    quotas: Mapping[str, StoredQuota]  # that bind the applicant
+    allowances: Mapping[str, InstancePlanner]  # what each of those has left
+    environments: Collection[str]
+    entitled: Sequence[Booking]  # confirmed bookings, within which it may always stay
+
+    def refusal(self, lines: list[Line], victims: Collection[str]) -> Refusal | None:
+        """The refusal that lasts longest. A change that only gives back is always admitted."""
+        if self.entitled and _only_gives_back(self.entitled, lines):
+            return None
+        refusals = (refusal for rule in RULES for refusal in rule(self, lines, victims))
+        return max(refusals, key=lambda refusal: refusal.delay_s or FOREVER, default=None)
+
+    def frozen(self) -> "Admission":
+        allowances = {name: allowance.frozen() for name, allowance in self.allowances.items()}
+        return structs.replace(self, allowances=allowances, environments=set(self.environments))
+
+    def under_each_quota(self, lines: list[Line]) -> Iterator[tuple[str, StoredQuota, list[Line]]]:
+        for name, quota in self.quotas.items():
+            if covered := [line for line in lines if quota.resource_id in (None, line.resource_id)]:
+                yield name, quota, covered
+
+    def over(self, name: str, detail: str, delay_s: int | None = None) -> Refusal:
+        subject = self.quotas[name].subject
+        return Refusal(f"{subject} would be over the quota {name} of {self.peer_id}: {detail}", delay_s)
+
+
+def admission_for(state: LedgerState, applicant: Applicant) -> Admission | None:
+    """None if no rule could refuse this applicant anything, which saves asking them."""
+    quotas = {
+        name: quota
+        for name, quota in state.quotas.records.items()
+        if quota.binds(state.peer_id, applicant.coordinator, applicant.project)
+    }
+    asks_for_priority = applicant.priority and applicant.coordinator != state.peer_id
+    if not (quotas or asks_for_priority or applicant.needs_runners):
+        return None
+    owned = state.owned.get(applicant.group)
+    confirmed = owned.having(BookingState.CONFIRMED) if owned else []
+    # A claimant already counts on those bookings' part of its quota.
+    claimed = any(allowance.claimants(confirmed) for allowance in state.allowances.values())
+    return Admission(
+        peer_id=state.peer_id,
+        applicant=applicant,
+        quotas=quotas,
+        allowances={name: state.allowances[name] for name in quotas if name in state.allowances},
+        environments=state.environments.records.keys(),
+        entitled=[] if claimed else confirmed,
     )
-    try:
-        tx.quotas.put(quota_id, record)
-    except OverflowError:
-        raise Invalid("`max_concurrent`: what is booked adds up to more than 64 bits") from None
-    return created
 
 
-def breach(state: LedgerState, share: OwnedBookings, wanted: list[Booking], since: int) -> Refusal | None:
-    """Why a new generation of a share may not be granted. One that only gives back always may."""
-    if _only_gives_back(state, share, wanted):
-        return None
-    if missing := sorted(
-        {name for b in wanted for name in b.environments} - state.environments.records.keys()
-    ):
-        return Refusal(f"{state.peer_id} has no environment {missing[0]}", outcome=Outcome.NEVER_FITS)
-    if not state.quotas and not wanted[0].priority:
-        return None
-    found = list(_priority_breaches(state, share, wanted))
-    for name, quota in state.quotas.items():
-        if covered := quota.covered(state.peer_id, share, wanted):
-            over = f"{quota.subject} would be over the quota {name} of {state.peer_id}"
-            found += _duration_breaches(over, quota, covered)
-            if name in state.allowances:
-                found += _amount_breaches(over, state.allowances[name], covered, since)
-    return max(found, key=lambda each: each.delay_s or FOREVER, default=None)
-
-
-def _only_gives_back(state: LedgerState, share: OwnedBookings, wanted: list[Booking]) -> bool:
-    """Whether it takes no more of any resource at any time. What a claimant counts on is not its to keep."""
-    had = share.having(BookingState.CONFIRMED)
-    if not had or any(allowance.claimants(had) for allowance in state.allowances.values()):
-        return False
-    for resource_id in {booking.resource_id for booking in wanted}:
-        before, after = (
-            footprint((b.start, b.end, b.demand) for b in each if b.resource_id == resource_id)
-            for each in (had, wanted)
-        )
+def _only_gives_back(had: Sequence[Booking], lines: list[Line]) -> bool:
+    """Whether it takes no more of any resource at any time."""
+    for resource_id in {line.resource_id for line in lines}:
+        before = footprint((b.start, b.end, b.demand) for b in had if b.resource_id == resource_id)
+        after = footprint((b.start, b.end, b.demand) for b in lines if b.resource_id == resource_id)
         if any(excess(after, before).values()):
             return False
     return True
 
 
-def _priority_breaches(state: LedgerState, share: OwnedBookings, wanted: list[Booking]) -> Iterator[Refusal]:
+def environments_exist(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
+    for name in sorted({name for line in lines for name in line.environments}):
+        if name not in admission.environments:
+            yield Refusal(f"{admission.peer_id} has no environment {name}", outcome=Outcome.NEVER_FITS)
+
+
+def max_priority(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
     """The narrowest quota decides. Without any, this peer's projects are free, and other peers have 0."""
-    for booking in {booking.resource_id: booking for booking in wanted}.values():
+    applicant = admission.applicant
+    own = applicant.coordinator == admission.peer_id
+    for resource_id in dict.fromkeys(line.resource_id for line in lines):
         grants = [
             (quota.subject == OTHER_PEERS, quota.resource_id is None, quota.max_priority)
-            for quota in state.quotas.values()
-            if quota.max_priority is not None and quota.covered(state.peer_id, share, [booking])
+            for quota in admission.quotas.values()
+            if quota.max_priority is not None and quota.resource_id in (None, resource_id)
         ]
-        own = share.coordinator == state.peer_id
-        limit = min(grants)[2] if grants else booking.priority if own else 0
-        if booking.priority > limit:
-            who = f"project:{share.project}" if own else f"peer:{share.coordinator}"
+        limit = min(grants)[2] if grants else applicant.priority if own else 0
+        if applicant.priority > limit:
+            who = f"project:{applicant.project}" if own else f"peer:{applicant.coordinator}"
             yield Refusal(
-                f"{state.peer_id}/{booking.resource_id} grants {who} a `max_priority` of {limit}, "
-                f"and this asks for {booking.priority}"
+                f"{admission.peer_id}/{resource_id} grants {who} a `max_priority` of {limit}, "
+                f"and this asks for {applicant.priority}"
             )
 
 
-def _duration_breaches(over: str, quota: StoredQuota, covered: list[Booking]) -> Iterator[Refusal]:
-    longest = max(FOREVER if end == FOREVER else end - start for start, end in spans(covered).values())
-    if quota.max_duration_s is not None and longest > quota.max_duration_s:
-        asked = "has no end" if longest == FOREVER else f"asks for {longest} s"
-        yield Refusal(f"{over}: the limit is {quota.max_duration_s} s, and this {asked}")
+def max_duration(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
+    for name, quota, covered in admission.under_each_quota(lines):
+        longest = max(FOREVER if end == FOREVER else end - start for start, end in spans(covered).values())
+        if quota.max_duration_s is not None and longest > quota.max_duration_s:
+            asked = "has no end" if longest == FOREVER else f"asks for {longest} s"
+            yield admission.over(name, f"the limit is {quota.max_duration_s} s, and this {asked}")
 
 
-def _amount_breaches(
-    over: str, allowance: Allowance, covered: Sequence[Booking], since: int
-) -> Iterator[Refusal]:
-    limit = allowance.capacity
-    claimed = dict.fromkeys(victim for booking in covered for victim in booking.replaces)
-    victims = [allowance.bookings[victim] for victim in claimed if victim in allowance.bookings]
-    room = allowance.room_without(covered[0].group).plus(allowance.yielded(victims))
-    need = DemandProfile(
-        {name: each for name, each in allowance.footprint(covered).items() if name in limit}
-    ).since(since)
-    if too_much := lacking(limit, need.peak):
-        name = too_much[0]
-        asked = spell_amount(name, need.peak[name])
-        yield Refusal(
-            f"{over}: the limit is {spell_amount(name, limit[name])} at once, and this asks for {asked}"
+def max_concurrent(admission: Admission, lines: list[Line], victims: Collection[str]) -> Iterator[Refusal]:
+    for name, quota, covered in admission.under_each_quota(lines):
+        if not (allowance := admission.allowances.get(name)):
+            continue
+        limit, evicted = (
+            quota.max_concurrent,
+            [allowance.bookings[v] for v in victims if v in allowance.bookings],
         )
-    elif delay_s := earliest(room, need, 0, LATEST):
-        first = min(shortages(room, need, 0), key=lambda shortage: shortage.start)
-        name = first.dimension
-        used = limit[name] - room.free[name].least(first.start, first.end)
-        yield Refusal(
-            f"{over}: the limit is {spell_amount(name, limit[name])} at once, {spell_amount(name, used)} "
-            f"is in use {spell_span(first.start, first.end)}, and this asks for "
-            f"{spell_amount(name, first.needed)}",
-            delay_s if delay_s < FOREVER else None,
+        free = allowance.free_for(admission.applicant.group).plus(allowance.freed_by(evicted))
+        load = footprint((line.start, line.end, line.demand) for line in covered)
+        demand = DemandProfile({key: load[key] for key in load if key in limit}).since(
+            admission.applicant.since
         )
+        if too_much := lacking(limit, demand.peak):
+            most, asked = (spell_amount(too_much[0], each[too_much[0]]) for each in (limit, demand.peak))
+            yield admission.over(name, f"the limit is {most} at once, and this asks for {asked}")
+        elif delay_s := earliest(free, demand, 0, LATEST):
+            first = min(shortages(free, demand, 0), key=lambda shortage: shortage.start)
+            key = first.dimension
+            in_use = limit[key] - free.skylines[key].least(first.start, first.end)
+            most, used, asked = (spell_amount(key, amount) for amount in (limit[key], in_use, first.needed))
+            detail = f"{used} is in use {spell_span(first.start, first.end)}, and this asks for {asked}"
+            detail = f"the limit is {most} at once, {detail}"
+            yield admission.over(name, detail, delay_s if delay_s < FOREVER else None)
+
+
+Rule = Callable[[Admission, list[Line], Collection[str]], Iterator[Refusal]]
+
+RULES: tuple[Rule, ...] = (environments_exist, max_priority, max_duration, max_concurrent)

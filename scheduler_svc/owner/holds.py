@@ -7,76 +7,86 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState, booking_id
 from scheduler_svc.model.errors import Invalid
-from scheduler_svc.model.protocol import Answer, Hold, Outcome, Prepare
+from scheduler_svc.model.protocol import Answer, Hold, Outcome, Prepare, Verdict
 from scheduler_svc.model.time import FOREVER, LATEST
-from scheduler_svc.owner.admission import breach
+from scheduler_svc.owner.admission import Applicant, admission_for
 from scheduler_svc.owner.bookings import expire_drafts, report
-from scheduler_svc.owner.settlement import SKEW_S, settle, share_of
+from scheduler_svc.owner.settlement import SKEW_S, owned_by, settle
 from scheduler_svc.planning.fit import DemandProfile, fits
-from scheduler_svc.planning.instance import grouped
+from scheduler_svc.planning.planner import grouped
+from scheduler_svc.planning.query import Refusal
+
+
+def answer(tx: Transaction, coordinator: str, request: Hold | Prepare | Verdict, project: str = "") -> Answer:
+    """This peer's answer as an owner. It learns the project only when it is the coordinator too."""
+    if isinstance(request, Hold):
+        return hold(tx, coordinator, request, project)
+    if isinstance(request, Prepare):
+        return prepare(tx, coordinator, request)
+    return settle(tx, coordinator, request)
 
 
 def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") -> Answer:
     expire_drafts(tx)
     if request.standing:
         settle(tx, coordinator, request.standing)
-    share = structs.replace(share_of(tx, coordinator, request.scheduling_id), project=project)
-    if request.generation <= share.turn:
-        repeated = request.generation == share.turn and share.generation(request.generation)
-        return _granted(tx, share) if repeated else Answer(outcome=Outcome.SUPERSEDED)
+    owned = structs.replace(owned_by(tx, coordinator, request.scheduling_id), project=project)
+    if request.generation <= owned.turn:
+        repeated = request.generation == owned.turn and owned.generation(request.generation)
+        return _granted(tx, owned) if repeated else Answer(outcome=Outcome.SUPERSEDED)
     if not tx.now < request.expires_at <= tx.now + limits.HOLD_TTL_S + SKEW_S:
         return Answer(outcome=Outcome.EXPIRED, detail="by its clock the hold's deadline is not ahead")
-    if _being_evicted(tx, share) or _would_undo_eviction(share, request):
+    if _being_evicted(tx, owned) or _would_undo_eviction(owned, request):
         return _busy("the scheduling is being preempted")
 
     drafts: list[Booking] = []
-    for (resource_id, instance), wanted in grouped(_drafts(share, request), _place).items():
-        victims = _make_room(tx, request, wanted)
+    for (resource_id, instance), wanted in grouped(_drafts(owned, request), _place).items():
+        victims = _claim_room(tx, request, wanted)
         if victims is None:
             return _busy(f"{tx.peer_id}/{resource_id} has no room on {instance}")
         drafts += [structs.replace(wanted[0], replaces=tuple(victim.id for victim in victims)), *wanted[1:]]
-    if over := breach(tx, share, drafts, min(request.since, tx.now)):
-        return Answer(outcome=over.outcome, detail=over.detail, delay_s=over.delay_s)
+    if refusal := _refusal(tx, owned, request, drafts):
+        return Answer(outcome=refusal.outcome, detail=refusal.detail, delay_s=refusal.delay_s)
 
-    share = structs.replace(
-        share,
+    owned = structs.replace(
+        owned,
         turn=request.generation,
-        bookings=(*share.bookings, *drafts),
+        bookings=(*owned.bookings, *drafts),
         pinned=tuple(request.pinned),
-        prepared_at=tx.now if request.prepared else share.prepared_at,
-        keep_until=max(share.keep_until, request.expires_at),
+        prepared_at=tx.now if request.prepared else owned.prepared_at,
+        keep_until=max(owned.keep_until, request.expires_at),
     )
-    return _granted(tx, tx.owned.put(share.group, share))
+    return _granted(tx, tx.owned.put(owned.group, owned))
 
 
 def prepare(tx: Transaction, coordinator: str, request: Prepare) -> Answer:
     expire_drafts(tx)
-    share = share_of(tx, coordinator, request.scheduling_id)
-    drafts = share.generation(request.generation)
-    if request.turn < share.turn:
+    owned = owned_by(tx, coordinator, request.scheduling_id)
+    drafts = owned.generation(request.generation)
+    if request.turn < owned.turn:
         return Answer(outcome=Outcome.SUPERSEDED)
-    if any(eviction.generation == request.generation for eviction in share.evictions):
+    if any(eviction.generation == request.generation for eviction in owned.evictions):
         return _busy("the hold has been preempted")
     if not drafts:
         return Answer(outcome=Outcome.EXPIRED)
     if drafts[0].state is BookingState.DRAFT:
-        if _being_evicted(tx, share):
+        if _being_evicted(tx, owned):
             return _busy("the hold is being preempted")
-        if not all(_at_rest(tx, victim) for draft in drafts for victim in draft.replaces):
+        if not all(_is_settled(tx, victim) for draft in drafts for victim in draft.replaces):
             return _busy("a booking that it would evict is being confirmed or changed")
 
     bookings = tuple(
         structs.replace(booking, state=BookingState.PREPARED, expires_at=None)
         if booking.generation == request.generation and booking.state is BookingState.DRAFT
         else booking
-        for booking in share.bookings
+        for booking in owned.bookings
     )
-    share = structs.replace(share, turn=request.turn, bookings=bookings, prepared_at=tx.now)
-    return _granted(tx, tx.owned.put(share.group, share))
+    owned = structs.replace(owned, turn=request.turn, bookings=bookings, prepared_at=tx.now)
+    return _granted(tx, tx.owned.put(owned.group, owned))
 
 
-def _drafts(share: OwnedBookings, request: Hold) -> list[Booking]:
-    lines, group = request.lines, share.group
+def _drafts(owned: OwnedBookings, request: Hold) -> list[Booking]:
+    lines, group = request.lines, owned.group
     if len({line.number for line in lines}) < len(lines):
         raise Invalid("`lines` repeats a `number`")
     if any(line.end <= line.start or LATEST < line.end < FOREVER for line in lines):
@@ -101,40 +111,54 @@ def _drafts(share: OwnedBookings, request: Hold) -> list[Booking]:
     ]
 
 
-def _make_room(tx: Transaction, request: Hold, wanted: list[Booking]) -> list[Booking] | None:
+def _claim_room(tx: Transaction, request: Hold, wanted: list[Booking]) -> list[Booking] | None:
     """The listed victims that these bookings on one instance claim, or None if they do not fit."""
     resource_id, instance_id = _place(wanted[0])
     offer, since = tx.planner.offers.get(resource_id), min(request.since, tx.now)
     if not offer or instance_id not in offer.capacities:
         return [] if all(booking.end <= since for booking in wanted) else None
     instance, group = tx.planner.instance(resource_id, instance_id), wanted[0].group
-    room, victims = instance.room_without(group), []
+    free, victims = instance.free_for(group), []
     if request.victims and not request.prepared:
         listed = set(request.victims)
         for lot in instance.evictable(group, request.priority, 0, FOREVER, tx.now):
             if all(booking.id in listed for booking in lot):
                 victims += lot
-        room = room.plus(instance.footprint(victims))
-    need = DemandProfile(instance.footprint(wanted)).since(since)
-    return victims if fits(room, need, 0) else None
+        free = free.plus(instance.footprint(victims))
+    demand = DemandProfile(instance.footprint(wanted)).since(since)
+    return victims if fits(free, demand, 0) else None
 
 
-def _being_evicted(tx: Transaction, share: OwnedBookings) -> bool:
+def _refusal(tx: Transaction, owned: OwnedBookings, request: Hold, drafts: list[Booking]) -> Refusal | None:
+    applicant = Applicant(
+        coordinator=owned.coordinator,
+        project=owned.project,
+        group=drafts[0].group,
+        priority=request.priority,
+        since=min(request.since, tx.now),
+        needs_runners=any(line.environments for line in request.lines),
+    )
+    if not (admission := admission_for(tx, applicant)):
+        return None
+    return admission.refusal(request.lines, [victim for b in drafts for victim in b.replaces])
+
+
+def _being_evicted(tx: Transaction, owned: OwnedBookings) -> bool:
     """Whether a claimant of its bookings is prepared, which locks them."""
     return any(
         tx.owned[claimant].having(BookingState.PREPARED)
-        for place, bookings in grouped(share.bookings, _place).items()
+        for place, bookings in grouped(owned.bookings, _place).items()
         for claimant in tx.planner.instance(*place).claimants(bookings)
     )
 
 
-def _would_undo_eviction(share: OwnedBookings, request: Hold) -> bool:
+def _would_undo_eviction(owned: OwnedBookings, request: Hold) -> bool:
     """Whether it is a change to bookings that were evicted, of which the coordinator has yet to hear."""
     changed = request.standing.keep if request.standing and request.prepared else None
-    return any(eviction.generation == changed for eviction in share.evictions)
+    return any(eviction.generation == changed for eviction in owned.evictions)
 
 
-def _at_rest(tx: Transaction, victim_id: str) -> bool:
+def _is_settled(tx: Transaction, victim_id: str) -> bool:
     victim = tx.planner.bookings.get(victim_id)
     return not victim or all(
         booking.generation == victim.generation and booking.state is not BookingState.PREPARED
@@ -146,8 +170,8 @@ def _place(booking: Booking) -> tuple[str, str]:
     return booking.resource_id, booking.instance
 
 
-def _granted(tx: Transaction, share: OwnedBookings) -> Answer:
-    return Answer(outcome=Outcome.GRANTED, report=report(tx, share))
+def _granted(tx: Transaction, owned: OwnedBookings) -> Answer:
+    return Answer(outcome=Outcome.GRANTED, report=report(tx, owned))
 
 
 def _busy(detail: str) -> Answer:

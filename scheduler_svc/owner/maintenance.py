@@ -1,7 +1,10 @@
 """Closing instances for a time. Planners see a window as bookings of whole instances that nobody evicts."""
 
+from collections.abc import Awaitable, Callable
+
 from msgspec import structs
 
+from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.owned import group_key
 from scheduler_svc.ledger.records.site import StoredMaintenance
 from scheduler_svc.ledger.state import LedgerState, Transaction
@@ -10,26 +13,53 @@ from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.names import own_resource
+from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.time import FOREVER, spell_span, to_end, to_seconds, to_time
-from scheduler_svc.owner import bookings as shares
-from scheduler_svc.owner.bookings import announce, to_be_reported
-from scheduler_svc.planning.fit import DemandProfile, fits
-from scheduler_svc.planning.instance import grouped
+from scheduler_svc.owner.bookings import announce, expire_drafts, in_the_way, preempt, to_be_reported, views
+from scheduler_svc.planning.fit import Candidate, DemandProfile, assign, fits
+from scheduler_svc.planning.graph import Target
+from scheduler_svc.planning.planner import InstancePlanner, grouped
 from scheduler_svc.planning.profile import footprint
 
 GROUP = "maintenance"  # one for all windows, so that those that overlap count once
 
 
+class MaintenanceWindows:
+    """Maintenance that is under way or coming."""
+
+    def __init__(self, ledger: Ledger, report_now: Callable[[], Awaitable[None]]) -> None:
+        self._ledger = ledger
+        self._report_now = report_now
+
+    async def put(self, window_id: str, request: Maintenance) -> tuple[MaintenanceView, bool]:
+        put = await self._ledger.execute(lambda tx: put_maintenance(tx, window_id, request))
+        await self._report_now()
+        return put
+
+    async def get(self, window_id: str) -> MaintenanceView:
+        async with self._ledger.searching() as state:
+            require_open(state, window_id, self._ledger.now())
+        return view_maintenance(state, window_id)
+
+    async def list(self, paging: Paging) -> Page[MaintenanceView]:
+        state, now = await self._ledger.latest(), self._ledger.now()
+        shown = ((key, key) for key in state.maintenance if is_open(state, key, now))
+        return paging.page(shown, lambda key: view_maintenance(state, key))
+
+    async def delete(self, window_id: str) -> None:
+        await self._ledger.execute(lambda tx: delete_maintenance(tx, window_id))
+
+
 def put_maintenance(tx: Transaction, window_id: str, request: Maintenance) -> tuple[MaintenanceView, bool]:
     """Returns it, and whether it is new."""
-    shares.expire_drafts(tx)
+    expire_drafts(tx)
     window, created = _read(tx, request), not is_open(tx, window_id, tx.now)
     _close(tx, window_id)
-    window = _spread(tx, window_id, window)
+    window = _with_bookings(tx, window_id, window)
     obstacles = [booking for closed in window.bookings for booking in _obstacles(tx, closed)]
     if obstacles and not request.force:
         detail = f"{tx.peer_id}/{window.resource_id} is booked {spell_span(window.start, window.end)}"
-        raise shares.in_the_way(tx, detail, obstacles)
+        raise in_the_way(tx, detail, obstacles)
     tx.maintenance.put(window_id, window)
 
     moved: list[Booking] = []
@@ -38,14 +68,15 @@ def put_maintenance(tx: Transaction, window_id: str, request: Maintenance) -> tu
         sorted(obstacles, key=lambda b: (-b.priority, b.start, b.id)), group_key
     ).items():
         movable = all(booking in tx.owned[key].bookings for booking in bookings)
-        if movable and (relocated := relocate(tx, key, window.resource_id)):
+        closed = list(dict.fromkeys(booking.instance for booking in bookings))
+        if movable and (relocated := _relocate(tx, key, window.resource_id, closed)):
             moved += relocated
         else:
             staying += bookings
     view = structs.replace(
-        view_maintenance(tx, window_id), moved=shares.views(tx, moved), preempted=shares.views(tx, staying)
+        view_maintenance(tx, window_id), moved=views(tx, moved), preempted=views(tx, staying)
     )
-    shares.preempt(tx, staying)
+    preempt(tx, staying)
     return view, created
 
 
@@ -60,7 +91,7 @@ def follow_resource(tx: Transaction, resource_id: str) -> None:
         if window.resource_id == resource_id and window.end > tx.now:
             _close(tx, window_id)
             if resource_id in tx.resources:
-                tx.maintenance.put(window_id, _spread(tx, window_id, window))
+                tx.maintenance.put(window_id, _with_bookings(tx, window_id, window))
 
 
 def is_open(state: LedgerState, window_id: str, now: int) -> bool:
@@ -100,7 +131,7 @@ def _read(tx: Transaction, request: Maintenance) -> StoredMaintenance:
     )
 
 
-def _spread(tx: Transaction, key: str, window: StoredMaintenance) -> StoredMaintenance:
+def _with_bookings(tx: Transaction, key: str, window: StoredMaintenance) -> StoredMaintenance:
     """The window with a booking from now on for each of its instances."""
     offered = tx.resources[window.resource_id].offer.capacities
     bookings = [
@@ -121,7 +152,7 @@ def _spread(tx: Transaction, key: str, window: StoredMaintenance) -> StoredMaint
 
 
 def _close(tx: Transaction, window_id: str) -> None:
-    """Remove a window. What has passed of it stays for the accounts, under a key that is no id."""
+    """Remove a window. What has passed of it stays for the accounts, under a key that no user can choose."""
     if not (window := tx.maintenance.get(window_id)):
         return
     tx.maintenance.delete(window_id)
@@ -141,7 +172,7 @@ def _booking_id(key: str, instance: str) -> str:
 
 def _obstacles(tx: Transaction, closed: Booking) -> list[Booking]:
     instance = tx.planner.instance(closed.resource_id, closed.instance)
-    if fits(instance.room, DemandProfile(footprint([(closed.start, closed.end, instance.capacity)])), 0):
+    if fits(instance.free, DemandProfile(footprint([(closed.start, closed.end, instance.capacity)])), 0):
         return []
     return [
         booking
@@ -152,30 +183,48 @@ def _obstacles(tx: Transaction, closed: Booking) -> list[Booking]:
     ]
 
 
-def relocate(tx: Transaction, key: str, resource_id: str) -> list[Booking]:
-    """Move what a share has yet to use of a resource, and return it as it now is. Nothing, if it cannot.
+def _relocate(tx: Transaction, key: str, resource_id: str, closed: list[str]) -> list[Booking]:
+    """Move a scheduling off these instances, at the same times. Returns the moved bookings: all, or none.
 
-    It cannot once it has started, while it is undecided or claimed, or if its user chose the instance.
+    It cannot move once it has started, while it is undecided or claimed, or if its user chose the instance.
     """
-    share = tx.owned[key]
-    coming = [each for each in share.bookings if each.resource_id == resource_id and each.end > tx.now]
-    started = {booking.occurrence for booking in share.bookings if booking.start <= tx.now}
-    source = tx.planner.instance(resource_id, coming[0].instance)
+    owned, instances = tx.owned[key], tx.planner.offered[resource_id]
+    coming = [each for each in owned.bookings if each.resource_id == resource_id and each.end > tx.now]
+    by_instance = grouped(coming, lambda booking: booking.instance)
+    started = {booking.occurrence for booking in owned.bookings if booking.start <= tx.now}
     if (
-        resource_id in share.pinned
-        or any(booking.state is not BookingState.CONFIRMED for booking in share.bookings)
-        or any(booking.occurrence in started for booking in coming)
-        or source.claimants(coming)
+        resource_id in owned.pinned
+        or any(booking.state is not BookingState.CONFIRMED for booking in owned.bookings)
+        or any(booking.occurrence in started for name in closed for booking in by_instance[name])
+        or any(instances[name].claimants(by_instance[name]) for name in closed)
     ):
         return []
 
-    whole = any(booking.demand == source.capacity for booking in coming)
-    for target in tx.planner.instances(resource_id):
-        alike = target.capacity == source.capacity or not whole
-        if target is not source and alike and fits(target.room, DemandProfile(target.footprint(coming)), 0):
-            moved = {booking.id: structs.replace(booking, instance=target.instance) for booking in coming}
-            share = structs.replace(share, bookings=tuple(moved.get(b.id, b) for b in share.bookings))
-            tx.owned.put(key, to_be_reported(tx, share))
-            announce(tx, share, EventType.MOVED, list(moved.values()))
-            return list(moved.values())
-    return []
+    others = [instance for name, instance in instances.items() if name not in by_instance]
+    ranked = {
+        Target(resource_id, instances=(name,)): _substitutes(instances[name], by_instance[name], others)
+        for name in closed
+    }
+    moved = {
+        booking.id: structs.replace(booking, instance=chosen.free.instance)
+        for target, (chosen,) in (assign(ranked) or {}).items()
+        for booking in by_instance[target.instances[0]]
+    }
+    if moved:
+        owned = structs.replace(owned, bookings=tuple(moved.get(b.id, b) for b in owned.bookings))
+        tx.owned.put(key, to_be_reported(tx, owned))
+        announce(tx, owned, EventType.MOVED, list(moved.values()))
+    return list(moved.values())
+
+
+def _substitutes(
+    source: InstancePlanner, bookings: list[Booking], others: list[InstancePlanner]
+) -> list[Candidate]:
+    """The instances that have room for these bookings. A whole instance is replaced only by its like."""
+    whole = any(booking.demand == source.capacity for booking in bookings)
+    demand = DemandProfile(source.footprint(bookings))
+    return [
+        Candidate(other.free, demand)
+        for other in others
+        if (other.capacity == source.capacity or not whole) and fits(other.free, demand, 0)
+    ]

@@ -3,9 +3,8 @@
 from msgspec import structs
 
 from scheduler_svc.ledger.records.site import FormerCapacity, StoredResource
-from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState
-from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.resource import Offer, Resource, to_offer
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.owner.bookings import expire_drafts, in_the_way, to_be_reported
@@ -33,23 +32,17 @@ def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> bool:
 
 def delete_resource(tx: Transaction, resource_id: str) -> None:
     expire_drafts(tx)
-    require_resource(tx, resource_id)
+    tx.resource(resource_id)
     tx.withdrawn.put(resource_id, _successor(tx, resource_id, Offer(capacities={})))
     tx.resources.delete(resource_id)
     follow_resource(tx, resource_id)
     _require_room(tx, resource_id)
 
 
-def require_resource(state: LedgerState, resource_id: str) -> StoredResource:
-    if not (stored := state.resources.get(resource_id)):
-        raise NotFound(f"There is no resource {resource_id} on {state.peer_id}")
-    return stored
-
-
 def _report_access(tx: Transaction, resource_id: str) -> None:
-    for key, share in list(tx.owned.items()):
-        if any(b.resource_id == resource_id and b.end > tx.now for b in share.having(BookingState.CONFIRMED)):
-            tx.owned.put(key, to_be_reported(tx, share))
+    for key, owned in list(tx.owned.items()):
+        if any(b.resource_id == resource_id and b.end > tx.now for b in owned.having(BookingState.CONFIRMED)):
+            tx.owned.put(key, to_be_reported(tx, owned))
 
 
 def _successor(tx: Transaction, resource_id: str, offer: Offer) -> StoredResource:
@@ -80,7 +73,7 @@ def _stranded(tx: Transaction, booking: Booking) -> bool:
         return True
     start, end = max(booking.start, tx.now), min(booking.end + instance.buffer_s, FOREVER)
     return any(
-        instance.room.free[name].first_below(0, start, end) < end
+        instance.free.skylines[name].first_below(0, start, end) < end
         for name in booking.demand
         if name in instance.capacity
     )

@@ -11,41 +11,41 @@ from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Answer, Cut, Eviction, Outcome, Verdict
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.owner.bookings import announce, cut_short, evict, report, to_be_reported
-from scheduler_svc.planning.instance import grouped
+from scheduler_svc.planning.planner import grouped
 
 SKEW_S = 3600  # by which a coordinator's clock may be ahead
 
 
-def share_of(tx: Transaction, coordinator: str, scheduling_id: str) -> OwnedBookings:
+def owned_by(tx: Transaction, coordinator: str, scheduling_id: str) -> OwnedBookings:
     found = tx.owned.get(group_of(coordinator, scheduling_id))
     return found or OwnedBookings(coordinator=coordinator, scheduling_id=scheduling_id)
 
 
 def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> Answer:
-    share = share_of(tx, coordinator, verdict.scheduling_id)
-    if verdict.turn >= share.turn:
+    owned = owned_by(tx, coordinator, verdict.scheduling_id)
+    if verdict.turn >= owned.turn:
         latest = tx.now + limits.HOLD_TTL_S
-        claimants = [booking for booking in share.generation(verdict.keep) if booking.replaces]
-        share = _cut(tx, share, verdict)
+        claimants = [booking for booking in owned.generation(verdict.keep) if booking.replaces]
+        owned = _cut(tx, owned, verdict)
         if verdict.confirmed:
             _evict_victims(tx, claimants)
-            share = _confirm(tx, share, verdict)
+            owned = _confirm(tx, owned, verdict)
         else:
-            share = _keep_as_draft(tx, share, verdict.keep, min(verdict.expires_at, latest))
-        keep_until = max(share.keep_until, min(verdict.fence_until, latest))
-        share = tx.owned.put(share.group, structs.replace(share, turn=verdict.turn, keep_until=keep_until))
-    return Answer(outcome=Outcome.GRANTED, report=report(tx, share))
+            owned = _keep_as_draft(tx, owned, verdict.keep, min(verdict.expires_at, latest))
+        keep_until = max(owned.keep_until, min(verdict.fence_until, latest))
+        owned = tx.owned.put(owned.group, structs.replace(owned, turn=verdict.turn, keep_until=keep_until))
+    return Answer(outcome=Outcome.GRANTED, report=report(tx, owned))
 
 
-def _cut(tx: Transaction, share: OwnedBookings, verdict: Verdict) -> OwnedBookings:
+def _cut(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookings:
     def cut_of(booking: Booking) -> Cut | None:
         return verdict.cuts.get(booking.occurrence, verdict.ended)
 
-    for cut, bookings in grouped(share.bookings, cut_of).items():
+    for cut, bookings in grouped(owned.bookings, cut_of).items():
         if cut:
             why = EventType.PREEMPTED if cut.state is State.PREEMPTED else EventType.CANCELLED
-            share = cut_short(tx, share, bookings, min(cut.at, tx.now), why)
-    return share
+            owned = cut_short(tx, owned, bookings, min(cut.at, tx.now), why)
+    return owned
 
 
 def _evict_victims(tx: Transaction, claimants: list[Booking]) -> None:
@@ -56,37 +56,37 @@ def _evict_victims(tx: Transaction, claimants: list[Booking]) -> None:
         evict(tx, victims, start - instance.buffer_s)
 
 
-def _confirm(tx: Transaction, share: OwnedBookings, verdict: Verdict) -> OwnedBookings:
-    kept, former = share.generation(verdict.keep), share.having(BookingState.CONFIRMED)
-    announced = share.announced
+def _confirm(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookings:
+    kept, former = owned.generation(verdict.keep), owned.having(BookingState.CONFIRMED)
+    announced = owned.announced
     if kept and kept[0].state is not BookingState.CONFIRMED:
         kept = [structs.replace(b, state=BookingState.CONFIRMED, expires_at=None, replaces=()) for b in kept]
-        announce(tx, share, EventType.MOVED if former else EventType.CONFIRMED, kept)
+        announce(tx, owned, EventType.MOVED if former else EventType.CONFIRMED, kept)
         announced = announced_after_change(announced, former, kept)
-    elif not kept and verdict.keep is not None and _is_lost(tx, share, verdict):
-        share = cut_short(tx, share, former, tx.now, EventType.PREEMPTED)
+    elif not kept and verdict.keep is not None and _is_lost(tx, owned, verdict):
+        owned = cut_short(tx, owned, former, tx.now, EventType.PREEMPTED)
         lost = Eviction(generation=verdict.keep, at=tx.now)
-        share = to_be_reported(tx, structs.replace(share, evictions=(*share.evictions, lost)))
+        owned = to_be_reported(tx, structs.replace(owned, evictions=(*owned.evictions, lost)))
     elif not kept:
         # A change leaves out an owner whose bookings are over, or are no longer wanted.
-        share = cut_short(tx, share, former, max(tx.now, verdict.end), EventType.CANCELLED)
-    return structs.replace(share, bookings=tuple(kept), announced=announced)
+        owned = cut_short(tx, owned, former, max(tx.now, verdict.end), EventType.CANCELLED)
+    return structs.replace(owned, bookings=tuple(kept), announced=announced)
 
 
-def _is_lost(tx: Transaction, share: OwnedBookings, verdict: Verdict) -> bool:
+def _is_lost(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> bool:
     """Whether bookings that should stand are gone, as only a store restored from before their hold can be."""
-    known = {each.generation for each in share.evictions} | {each.generation for each in share.ran}
+    known = {each.generation for each in owned.evictions} | {each.generation for each in owned.ran}
     if verdict.end <= tx.now or verdict.keep in known:
         return False
-    # What the coordinator takes to be over may, by this clock, still have a while to run.
-    return not any(verdict.end <= min(booking.end, tx.now + SKEW_S) for booking in share.booked())
+    # This clock may be behind the coordinator's, so a booking that it saw end may still be running here.
+    return not any(verdict.end <= min(booking.end, tx.now + SKEW_S) for booking in owned.booked())
 
 
 def _keep_as_draft(
-    tx: Transaction, share: OwnedBookings, generation: int | None, expires_at: int
+    tx: Transaction, owned: OwnedBookings, generation: int | None, expires_at: int
 ) -> OwnedBookings:
     kept = [
         structs.replace(booking, state=BookingState.DRAFT, expires_at=expires_at)
-        for booking in share.generation(generation)
+        for booking in owned.generation(generation)
     ]
-    return structs.replace(share, bookings=tuple(kept) if expires_at > tx.now else ())
+    return structs.replace(owned, bookings=tuple(kept) if expires_at > tx.now else ())

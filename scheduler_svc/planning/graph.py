@@ -15,11 +15,23 @@ from scheduler_svc.model.workflow import Step, Storage, Workflow
 UNTIMED = limits.STEPS * limits.DURATION_S + 1
 
 
+class Target(Struct, frozen=True, gc=False, cache_hash=True):
+    """Where steps run: on `nodes` different instances of a resource, with a booking on each.
+
+    Steps with equal targets share their instances. Different targets never share one.
+    """
+
+    resource: str
+    nodes: int = 1
+    instances: tuple[str, ...] = ()  # that it is booked on already, and keeps if they fit
+    fixed: bool = False  # it may use no others
+
+
 class WorkItem(Struct, frozen=True, gc=False):
     """A step or a storage item. `links` are the steps that it comes after, or that use it."""
 
     name: str
-    resource: str
+    target: Target
     demand: Amounts  # empty for the whole instance
     links: list[int]
     duration: int = 0
@@ -32,7 +44,7 @@ class Graph(Struct, frozen=True, kw_only=True):
     storage: list[WorkItem]
     successors: list[list[int]]
     tails: list[int]  # for each step, the longest path from its start to the end of the workflow
-    largest: dict[str, Amounts]  # for each resource, the most that a single task asks of each dimension
+    largest: dict[Target, Amounts]  # for each target, the most that a single item asks of each dimension
 
 
 def read_workflow(workflow: Workflow) -> Graph:
@@ -41,18 +53,19 @@ def read_workflow(workflow: Workflow) -> Graph:
     numbers = _numbered(workflow.steps, "steps")
     _numbered(workflow.storage, "storage")
     steps = [
-        _task(step, f"steps[{index}]", "after", numbers, math.ceil(step.duration_s or 0) or UNTIMED)
+        _read_item(step, f"steps[{index}]", "after", numbers, math.ceil(step.duration_s or 0) or UNTIMED)
         for index, step in enumerate(workflow.steps)
     ]
     storage = [
-        _task(item, f"storage[{index}]", "used_by", numbers, 0) for index, item in enumerate(workflow.storage)
+        _read_item(item, f"storage[{index}]", "used_by", numbers, 0)
+        for index, item in enumerate(workflow.storage)
     ]
     largest = _largest(steps + storage)
     if len(largest) > limits.RESOURCES:
         raise Invalid(f"`steps` and `storage` name more than {limits.RESOURCES} resources")
-    for resource, most in largest.items():
+    for target, most in largest.items():
         if len(most) > limits.DIMENSIONS:
-            raise Invalid(f"The demands on {resource} name more than {limits.DIMENSIONS} dimensions")
+            raise Invalid(f"The demands on {target.resource} name more than {limits.DIMENSIONS} dimensions")
     successors: list[list[int]] = [[] for _ in steps]
     for index, step in enumerate(steps):
         for predecessor in step.links:
@@ -69,18 +82,19 @@ def read_workflow(workflow: Workflow) -> Graph:
 
 def on_peer(graph: Graph, peer: str) -> Graph:
     """The graph with this peer in place of every `*`."""
+    targets = {each: structs.replace(each, resource=with_peer(each.resource, peer)) for each in graph.largest}
     steps, storage = (
-        [structs.replace(task, resource=with_peer(task.resource, peer)) for task in tasks]
-        for tasks in (graph.steps, graph.storage)
+        [structs.replace(item, target=targets[item.target]) for item in items]
+        for items in (graph.steps, graph.storage)
     )
     return structs.replace(graph, steps=steps, storage=storage, largest=_largest(steps + storage))
 
 
-def _largest(tasks: list[WorkItem]) -> dict[str, Amounts]:
-    largest: dict[str, Amounts] = {}
-    for task in tasks:
-        most = largest.setdefault(task.resource, {})
-        for dimension, amount in task.demand.items():
+def _largest(items: list[WorkItem]) -> dict[Target, Amounts]:
+    largest: dict[Target, Amounts] = {}
+    for item in items:
+        most = largest.setdefault(item.target, {})
+        for dimension, amount in item.demand.items():
             if amount > most.get(dimension, 0):
                 most[dimension] = amount
     return largest
@@ -94,14 +108,16 @@ def _numbered(items: Sequence[Step | Storage], field: str) -> dict[str, int]:
     return numbers
 
 
-def _task(item: Step | Storage, field: str, link: str, numbers: dict[str, int], duration: int) -> WorkItem:
+def _read_item(
+    item: Step | Storage, field: str, link: str, numbers: dict[str, int], duration: int
+) -> WorkItem:
     try:
         links = [numbers[name] for name in getattr(item, link)]
     except KeyError as unknown:
         raise Invalid(f"`{field}.{link}` names the unknown step {unknown}") from None
     demand = to_amounts(item.demand, f"{field}.demand")
     environments = (item.environment,) if isinstance(item, Step) and item.environment else ()
-    return WorkItem(item.id, item.resource, demand, links, duration, environments)
+    return WorkItem(item.id, Target(item.resource), demand, links, duration, environments)
 
 
 def _tails(steps: list[WorkItem], successors: list[list[int]]) -> list[int]:
@@ -121,7 +137,7 @@ def _tails(steps: list[WorkItem], successors: list[list[int]]) -> list[int]:
 
 
 def _cycle(steps: list[WorkItem], successors: list[list[int]], unmeasured: list[int]) -> Invalid:
-    """Every unmeasured step has an unmeasured successor, so following those comes round."""
+    """Every unmeasured step has an unmeasured successor, so following those must lead into a cycle."""
     visited: dict[int, int] = {}
     index = next(index for index, count in enumerate(unmeasured) if count)
     while index not in visited:

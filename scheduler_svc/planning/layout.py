@@ -7,13 +7,13 @@ Among the steps that wait, the one with the longest path still ahead of it goes 
 from heapq import heappop, heappush
 
 from scheduler_svc.model.quantities import Amounts
-from scheduler_svc.planning.graph import Graph, WorkItem
+from scheduler_svc.planning.graph import Graph, Target, WorkItem
 
 LOOK_AHEAD = 32  # waiting steps that may be passed over for a smaller one, which bounds the work
 
 
 class _Lane:
-    """The steps that run or wait on one resource."""
+    """The steps that run or wait on one target."""
 
     def __init__(self, capacity: Amounts, demands: list[Amounts]) -> None:
         self.free = dict(capacity)
@@ -59,38 +59,38 @@ class _Lane:
             self.free[name] -= sign * demand.get(name, 0)
 
 
-def lay_out(graph: Graph, capacities: dict[str, Amounts]) -> tuple[list[int], list[str]]:
-    """The start of each step, and the resources on which a step had to wait for space.
+def lay_out(graph: Graph, capacities: dict[Target, Amounts]) -> tuple[list[int], list[Target]]:
+    """The start of each step, and the targets on which a step had to wait for space.
 
-    A resource or a dimension that `capacities` leaves out has no limit.
+    A target or a dimension that `capacities` leaves out has no limit.
     """
     steps, tails = graph.steps, graph.tails
-    demands: dict[str, list[Amounts]] = {resource: [] for resource in graph.largest}
+    demands: dict[Target, list[Amounts]] = {target: [] for target in graph.largest}
     for step in steps:
-        demands[step.resource].append(step.demand)
-    lanes = {resource: _Lane(capacities.get(resource, {}), each) for resource, each in demands.items()}
+        demands[step.target].append(step.demand)
+    lanes = {target: _Lane(capacities.get(target, {}), each) for target, each in demands.items()}
     blockers = [len(step.links) for step in steps]
     for index, step in enumerate(steps):
         if not step.links:
-            heappush(lanes[step.resource].waiting, (-tails[index], index))
+            heappush(lanes[step.target].waiting, (-tails[index], index))
 
     starts = [0] * len(steps)
     running: list[tuple[int, int]] = []
-    now, stirred = 0, dict(lanes)
+    now, changed = 0, dict(lanes)
     while True:
-        for lane in stirred.values():
+        for lane in changed.values():
             for index in lane.admit(steps):
                 starts[index] = now
                 heappush(running, (now + steps[index].duration, index))
         if not running:
-            return starts, [resource for resource, lane in lanes.items() if lane.delayed]
-        now, stirred = running[0][0], {}
+            return starts, [target for target, lane in lanes.items() if lane.delayed]
+        now, changed = running[0][0], {}
         while running and running[0][0] == now:
             ended = heappop(running)[1]
-            resource = steps[ended].resource
-            stirred.setdefault(resource, lanes[resource]).release(steps[ended].demand)
+            target = steps[ended].target
+            changed.setdefault(target, lanes[target]).release(steps[ended].demand)
             for index in graph.successors[ended]:
                 blockers[index] -= 1
                 if not blockers[index]:
-                    resource = steps[index].resource
-                    heappush(stirred.setdefault(resource, lanes[resource]).waiting, (-tails[index], index))
+                    target = steps[index].target
+                    heappush(changed.setdefault(target, lanes[target]).waiting, (-tails[index], index))

@@ -25,7 +25,7 @@ class Move(Struct, frozen=True, gc=False):
 
 
 def moves(waiters: Iterable[Waiter], soonest: int) -> Iterator[Move]:
-    """Smallest first, and equals by key. Each turn is carried out before the next is looked at.
+    """Smallest first, and equals by key. Each move is carried out before the next is looked at.
 
     A waiter keeps its booking until it has a better one, so going last never makes it later.
     """

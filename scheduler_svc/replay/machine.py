@@ -70,7 +70,7 @@ class _Machine:
     def admit(self, key: str, job: Job) -> None:
         need = DemandProfile({DIMENSION: [(0, job.booked_s, job.cores)]})
         waiter = moveup.Waiter(key, job.cores * job.booked_s, job.booked_s, job.submit)
-        promised = earliest(self._pool.room, need, job.submit)
+        promised = earliest(self._pool.free, need, job.submit)
         self.queue[key] = _Queued(job, need, waiter, promised)
         self._book(key, promised)
 
@@ -86,7 +86,7 @@ class _Machine:
     def move_up(self, now: int) -> None:
         for turn in moveup.moves([queued.waiter for queued in self.queue.values()], now):
             latest = self._planner.bookings[turn.key].start - 1
-            start = earliest(self._pool.room_without(turn.key), self.queue[turn.key].need, turn.since, latest)
+            start = earliest(self._pool.free_for(turn.key), self.queue[turn.key].need, turn.since, latest)
             if start != FOREVER:
                 self._book(turn.key, start)
 

@@ -11,12 +11,13 @@ from msgspec import structs
 
 from scheduler_svc.coordinator.schedulings import Schedulings
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import PlannedBooking, Scheduling
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.quantities import spell_amount
 from scheduler_svc.model.scheduling import SchedulingFilter
 from scheduler_svc.model.time import FOREVER, spell_span, spell_time, to_time
+from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.pool import Pool
 
 KEPT_S = 30 * 86_400  # in the feed, after its end
@@ -64,7 +65,7 @@ def _write(peer_id: str, name: str, records: Iterable[Scheduling]) -> bytes:
     calendar.add("x-published-ttl", vDuration(REFRESH))
     occurrence = attrgetter("occurrence")
     for record in records:
-        for _, bookings in groupby(sorted(record.attempt.bookings, key=occurrence), occurrence):
+        for _, bookings in groupby(sorted(record.generation.bookings, key=occurrence), occurrence):
             calendar.add_component(_event(peer_id, record, list(bookings)))
     return bytes(calendar.to_ical())
 
@@ -102,7 +103,7 @@ def _event(peer_id: str, record: Scheduling, bookings: list[PlannedBooking]) -> 
 
 
 def _title(record: Scheduling) -> str:
-    attempt = record.attempt
+    attempt = record.generation
     return attempt.name or ", ".join(_abridged(sorted({booking.resource for booking in attempt.bookings})))
 
 

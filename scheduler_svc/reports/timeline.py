@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.ledger.records.record import Record
-from scheduler_svc.ledger.records.scheduling import PlannedBooking, Scheduling
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model.booking import booking_id, group_of
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import Span
@@ -21,6 +21,7 @@ from scheduler_svc.model.quantities import to_number, to_numbers
 from scheduler_svc.model.time import FOREVER, to_end, to_time
 from scheduler_svc.model.timeline import Lane, Level, NamedBooking, TimelineQuery
 from scheduler_svc.planning.fit import FreeCapacity
+from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.planning.profile import Piece
 from scheduler_svc.planning.skyline import Skyline
 
@@ -83,8 +84,8 @@ class _OwnUse:
             return []
         return [
             NamedBooking(
-                id=booking_id(group_of(peer_id, record.id), record.attempt.generation, each.number),
-                name=record.attempt.name,
+                id=booking_id(group_of(peer_id, record.id), record.generation.number, each.number),
+                name=record.generation.name,
                 start=to_time(each.start),
                 end=to_end(each.end),
                 demand=to_numbers(each.demand),
@@ -126,7 +127,7 @@ class Timeline:
         self, peer: str, resource_id: str, instance: str, wanted: str | None, edges: Edges, own: _OwnUse
     ) -> Lane:
         planner, resource = self._cache.planner(peer), f"{peer}/{resource_id}"
-        room = planner.instance(resource_id, instance).room
+        room = planner.instance(resource_id, instance).free
         dimension = next(name for name in (wanted, *MAIN_DIMENSIONS, *room.capacity) if name in room.capacity)
         own_lines = [own.lines.get((resource, instance, dimension, firm), _NOTHING) for firm in (False, True)]
         return Lane(
@@ -165,7 +166,7 @@ class Timeline:
 
 def _levels(room: FreeCapacity, dimension: str, own: list[Skyline], edges: Edges) -> list[Level]:
     capacity = room.capacity[dimension]
-    free = [line[dimension].lows(edges).clip(0) for line in (room.free, room.free_of_holds)]
+    free = [line[dimension].lows(edges).clip(0) for line in (room.skylines, room.without_holds)]
     peaks = np.stack([capacity - each for each in free] + [-line.lows(edges) for line in own], axis=1)
     changed = np.append(True, (peaks[1:] != peaks[:-1]).any(axis=1)).nonzero()[0]
     return [

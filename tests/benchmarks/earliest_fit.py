@@ -9,7 +9,7 @@ import numpy as np
 
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fit import DemandProfile, earliest
-from scheduler_svc.planning.instance import InstancePlanner
+from scheduler_svc.planning.planner import InstancePlanner
 from scheduler_svc.planning.profile import footprint
 from tests.benchmarks.backlog import CORES, jobs, pack, ragged
 from tests.benchmarks.calendar import BEGINS, CAPACITY, GIB, Calendar
@@ -57,7 +57,7 @@ def _four_dimensions(calendar, wishes, sampled_steps):
             "storage": cores * 8 * GIB,
         }
         took, found = _timed(
-            earliest, _forgetful(planner.room), DemandProfile(footprint([(0, length, demand)])), BEGINS
+            earliest, _forgetful(planner.free), DemandProfile(footprint([(0, length, demand)])), BEGINS
         )
         assert found == calendar.earliest(demand, BEGINS, length), (demand, length)
         times.append(took)
@@ -79,7 +79,7 @@ def _measure(bookings, wishes, sampled_steps):
     planner.update([], bookings)
     spans = [(booking.start, booking.end, booking.demand["cpu"]) for booking in bookings]
     for cores, length in wishes:
-        room = _forgetful(planner.room)
+        room = _forgetful(planner.free)
         need = DemandProfile(footprint([(0, length, {"cpu": cores})]))
         first, found = _timed(earliest, room, need, 0)
         repeated = median(_timed(earliest, room, need, 0)[0] for _ in range(9))
@@ -103,7 +103,7 @@ def _measure(bookings, wishes, sampled_steps):
 
 def _forgetful(room):
     """The same room in new blocks, which remember no amounts: a change of nothing over all time."""
-    return room.plus(dict.fromkeys(room.free, [(0, FOREVER, 0)] * 9))
+    return room.plus(dict.fromkeys(room.skylines, [(0, FOREVER, 0)] * 9))
 
 
 def _timed(function, *arguments):

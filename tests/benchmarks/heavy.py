@@ -15,10 +15,10 @@ from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.time import spell_time
 from scheduler_svc.model.workflow import Workflow
+from scheduler_svc.planning.fit import earliest_start
 from scheduler_svc.planning.graph import read_workflow
 from scheduler_svc.planning.plan import Layouts
 from scheduler_svc.planning.planner import Planner
-from scheduler_svc.planning.search import earliest_start, prospect
 from tests.benchmarks import backlog, checks, traffic
 from tests.benchmarks.calendar import BEGINS, SPARE, Calendar
 from tests.benchmarks.figure import Figure
@@ -144,17 +144,21 @@ async def _beside(port, small, clients, heavy, seconds):
 
 
 def _threads_or_processes(calendar, steps, starts):
-    """The same search by either kind of worker. A process must be sent the rooms."""
+    """The same search by either kind of worker. A process must be sent the instances."""
     planner = Planner()
     planner.apply(calendar.delta())
-    rooms = {"full/cpu": [planner.instance("cpu", "sp2").room]}
-    prospects = [prospect(Layouts(read_workflow(convert({"steps": steps}, Workflow))).plans(rooms)[0], rooms)]
+    instances = {"full/cpu": [planner.instance("cpu", "sp2").free]}
+    plans = [
+        Layouts(read_workflow(convert({"steps": steps}, Workflow)))
+        .suiting(instances)[0]
+        .candidates(instances)
+    ]
     for kind, pool in (("thread", ThreadPoolExecutor), ("process", ProcessPoolExecutor)):
         with pool(1) as workers:
             times = []
             for start in starts:
                 began = perf_counter()
-                found = workers.submit(earliest_start, prospects, start).result()
+                found = workers.submit(earliest_start, plans, start).result()
                 times.append(perf_counter() - began)
-                assert found == earliest_start(prospects, start)
+                assert found == earliest_start(plans, start)
         yield Figure(f"That workflow's search on a {kind}", median(times) * 1e3, "ms")

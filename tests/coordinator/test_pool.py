@@ -5,10 +5,12 @@ import threading
 import pytest
 
 from scheduler_svc.access.authenticator import LOCAL_ADMIN
-from scheduler_svc.coordinator.checking import fitting
 from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Unavailable
+from scheduler_svc.planning import find
+from scheduler_svc.planning.plan import Plan
+from scheduler_svc.planning.planner import InstancePlanner
 from tests.sites import at, iso, step
 from tests.waiting import eventually
 
@@ -24,7 +26,7 @@ async def pooled(federation):
 @pytest.fixture
 def gate(monkeypatch):
     """Holds every instance's answer back until it is set. `asked` lists the threads that came to it."""
-    gate, fits = threading.Event(), fitting.fits
+    gate, fits = threading.Event(), find.fits
     gate.asked = []
 
     def held_back(*arguments):
@@ -32,7 +34,7 @@ def gate(monkeypatch):
         assert gate.wait(30)
         return fits(*arguments)
 
-    monkeypatch.setattr(fitting, "fits", held_back)
+    monkeypatch.setattr(find, "fits", held_back)
     yield gate
     gate.set()
 
@@ -82,14 +84,14 @@ async def test_the_pool_answers_as_inline_checks_do(federation, paris, seed):
 
 
 async def test_a_small_check_is_answered_while_a_heavy_one_runs(federation, monkeypatch):
-    lyon, opened, placed = await federation.site("lyon"), threading.Event(), fitting.placed
+    lyon, opened, bookings = await federation.site("lyon"), threading.Event(), Plan.bookings
     await lyon.offer(gpu=1000)
 
     def slow_when_large(plan, *arguments):
-        assert len(plan.parts["lyon/pool"]) == 1 or opened.wait(30)
-        return placed(plan, *arguments)
+        assert plan.size == 1 or opened.wait(30)
+        return bookings(plan, *arguments)
 
-    monkeypatch.setattr(fitting, "placed", slow_when_large)
+    monkeypatch.setattr(Plan, "bookings", slow_when_large)
     steps = [step("lyon/pool", {"gpu": 1}, id=str(number), duration_s=60) for number in range(300)]
     heavy = asyncio.create_task(lyon.check(steps=steps))
     await eventually(lambda: lyon.peer.pool.checks)
@@ -126,7 +128,7 @@ async def test_work_is_dropped_when_its_caller_has_gone(pooled, gate):
     with pytest.raises(Unavailable, match="dropped"):
         await checking
     gate.set()
-    await pooled.peer.pool.submit(int)
+    await pooled.peer.pool.run(1, int)
 
     assert (len(gate.asked), await pooled.bookings()) == (1, [])
 
@@ -144,10 +146,10 @@ async def test_closing_drops_what_waits_and_ends_the_threads(pooled, gate):
 
 @pytest.mark.parametrize("heavy_from", [1, 10**9])
 async def test_an_instance_that_fails_hides_no_other(federation, monkeypatch, heavy_from):
-    lyon, fits = await federation.site("lyon", pool_heavy_from=heavy_from), fitting.fits
+    lyon, free_for = await federation.site("lyon", pool_heavy_from=heavy_from), InstancePlanner.free_for
     await lyon.offer(gpu=1, instances="ab")
     monkeypatch.setattr(
-        fitting, "fits", lambda room, *more: 1 / 0 if room.instance == "a" else fits(room, *more)
+        InstancePlanner, "free_for", lambda own, group: 1 / 0 if own.instance == "a" else free_for(own, group)
     )
 
     first, second = await lyon.hold(**WISH), await lyon.check(**WISH)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from scheduler_svc.coordinator import retirement
+from scheduler_svc.ledger import history
 from scheduler_svc.model import limits
 from tests.federation.foreign import full
 from tests.sites import step
@@ -49,7 +49,7 @@ async def test_a_snapshot_whose_cursor_stands_still_is_given_up(federation, lyon
 
 
 async def test_one_round_retires_all_that_is_finished(federation, lyon, monkeypatch):
-    monkeypatch.setattr(retirement, "AT_ONCE", 2)
+    monkeypatch.setattr(history, "AT_ONCE", 2)
     await lyon.offer(gpu=5)
     for _ in range(5):
         await lyon.cancel(await lyon.hold(gpu=1, during="10:00-11:00"))

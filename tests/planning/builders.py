@@ -7,7 +7,7 @@ from scheduler_svc.model.time import FOREVER
 from scheduler_svc.model.workflow import Step, Storage, Workflow
 from scheduler_svc.planning.fit import DemandProfile
 from scheduler_svc.planning.graph import read_workflow
-from scheduler_svc.planning.instance import InstancePlanner
+from scheduler_svc.planning.planner import InstancePlanner
 from scheduler_svc.planning.profile import footprint
 
 SETTLED = 80  # nothing that the strategies draw starts, ends or lingers after this

@@ -6,9 +6,8 @@ import pytest
 from msgspec import structs
 
 from scheduler_svc.model.booking import BookingState
-from scheduler_svc.planning.fit import DemandProfile, fits
-from scheduler_svc.planning.search import Candidate
-from scheduler_svc.planning.victims import choose_victims
+from scheduler_svc.planning.fit import Candidate, DemandProfile, fits
+from scheduler_svc.planning.preemption import choose_victims
 from tests.planning import brute
 from tests.planning.builders import booking, instance, need
 
@@ -44,7 +43,7 @@ def hold(planner, rng, group, generation):
         start, demand = rng.randrange(8), {"cpu": rng.randint(1, 4), "gpu": rng.randint(0, 1)}
         name, end = f"{group}-{generation}-{number}", start + rng.randint(1, 8)
         drafts.append(booking(name, start, end, demand, occurrence=rng.randrange(2), **fields))
-    option = Candidate(planner.room_without(group), DemandProfile(planner.footprint(drafts)))
+    option = Candidate(planner.free_for(group), DemandProfile(planner.footprint(drafts)))
     victims = choose_victims(planner, option, 0, group=group, priority=int(group), now=0)
     if victims is not None:
         drafts[0] = structs.replace(drafts[0], replaces=tuple(victim.id for victim in victims))
@@ -75,31 +74,31 @@ def test_the_instance_stays_within_capacity_however_its_holds_end(seed):
 
         most = worst(planner)
         assert (most <= brute.column(CAPACITY)).all()
-        assert (most <= brute.column(CAPACITY) - brute.table(planner.room.free)).all()
+        assert (most <= brute.column(CAPACITY) - brute.table(planner.free.skylines)).all()
         rebuilt = instance(CAPACITY, planner.bookings.values(), planner.buffer_s)
-        assert (brute.table(planner.room.free) == brute.table(rebuilt.room.free)).all()
+        assert (brute.table(planner.free.skylines) == brute.table(rebuilt.free.skylines)).all()
 
 
 def free_cpu(room, *times):
-    return [room.free["cpu"].least(time, time + 1) for time in times]
+    return [room.skylines["cpu"].least(time, time + 1) for time in times]
 
 
 def test_two_generations_count_as_their_maximum():
     old = booking("old", 0, 20, {"cpu": 4}, group="a")
     new = booking("new", 10, 30, {"cpu": 3}, group="a", generation=1, state=DRAFT)
     planner = instance({"cpu": 8}, [old, new])
-    assert free_cpu(planner.room, 0, 10, 20, 30) == [4, 4, 5, 8]
-    assert free_cpu(planner.room_without("a"), 0, 10, 20, 30) == [8, 8, 8, 8]
+    assert free_cpu(planner.free, 0, 10, 20, 30) == [4, 4, 5, 8]
+    assert free_cpu(planner.free_for("a"), 0, 10, 20, 30) == [8, 8, 8, 8]
 
 
 def test_a_claimant_and_its_victims_count_as_the_larger():
     victim = booking("victim", 0, 20, {"cpu": 4})
     claimant = booking("claimant", 10, 30, {"cpu": 6}, state=DRAFT, replaces=("victim",))
     planner = instance({"cpu": 8}, [victim, claimant])
-    assert free_cpu(planner.room, 0, 10, 20) == [4, 2, 2]
-    assert free_cpu(planner.room_without("victim"), 0, 10, 20) == [8, 2, 2]
+    assert free_cpu(planner.free, 0, 10, 20) == [4, 2, 2]
+    assert free_cpu(planner.free_for("victim"), 0, 10, 20) == [8, 2, 2]
     planner.update([victim], [])
-    assert free_cpu(planner.room, 0, 10, 20) == [8, 2, 2]
+    assert free_cpu(planner.free, 0, 10, 20) == [8, 2, 2]
 
 
 def test_a_claimant_cannot_count_on_what_its_victim_takes_again():
@@ -108,19 +107,19 @@ def test_a_claimant_cannot_count_on_what_its_victim_takes_again():
     planner = instance({"cpu": 8}, [victim, claimant])
     moved = booking("moved", 10, 30, {"cpu": 4}, group="victim", generation=1, state=DRAFT)
     planner.update([], [moved])
-    assert free_cpu(planner.room, 0, 10, 20) == [4, 0, 4]
+    assert free_cpu(planner.free, 0, 10, 20) == [4, 0, 4]
     planner.update([moved], [])
-    assert free_cpu(planner.room, 0, 10, 20) == [4, 4, 8]
+    assert free_cpu(planner.free, 0, 10, 20) == [4, 4, 8]
 
 
 def test_maintenance_takes_the_whole_instance_and_no_buffer():
     planner = instance({"cpu": 8}, [booking("work", 10, 20, {}, maintenance=True)], buffer_s=5)
-    assert free_cpu(planner.room, 9, 10, 19, 20) == [8, 0, 0, 8]
+    assert free_cpu(planner.free, 9, 10, 19, 20) == [8, 0, 0, 8]
 
 
 def test_a_whole_instance_booking_grows_with_its_instance():
     planner = instance({"cpu": 8}, [booking("all", 0, 10, {})])
     planner.reshape({"cpu": 16, "gpu": 1}, 0)
-    assert not fits(planner.room, need(1, cpu=1), 9)
-    assert not fits(planner.room, need(1, gpu=1), 9)
-    assert fits(planner.room, need(1, cpu=16, gpu=1), 10)
+    assert not fits(planner.free, need(1, cpu=1), 9)
+    assert not fits(planner.free, need(1, gpu=1), 9)
+    assert fits(planner.free, need(1, cpu=16, gpu=1), 10)

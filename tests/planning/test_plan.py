@@ -5,17 +5,20 @@ from hypothesis import strategies as st
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.limits import DURATION_S
 from scheduler_svc.model.time import FOREVER
+from scheduler_svc.planning.graph import Target
 from scheduler_svc.planning.plan import Layouts, Part
 from tests.planning import brute
 from tests.planning.builders import graph, instance, step, stored
 
+POOL = Target("site/pool")
 
-def rooms_of(**sizes):
-    return {f"site/{name}": [instance(size).room for size in each] for name, each in sizes.items()}
+
+def instances_of(**sizes):
+    return {f"site/{name}": [instance(size).free for size in each] for name, each in sizes.items()}
 
 
 def plans(items, **sizes):
-    return Layouts(graph(*items)).plans(rooms_of(**sizes))
+    return Layouts(graph(*items)).suiting(instances_of(**sizes))
 
 
 def times(plan):
@@ -53,7 +56,7 @@ def test_steps_keep_their_order_fit_their_instance_and_never_wait_for_nothing(wo
             running = [other for other in neighbours if time in range(*at[other.id])]
             exclusive = running and not all(other.demand for other in [each, *running])
             assert exclusive or load[time] + (each.demand or capacity)["gpu"] > size
-    assert set(plan.serialised) == waited
+    assert {target.resource for target in plan.serialised} == waited
     users = [at[name] for name in data.used_by or [each.id for each in steps]]
     assert at["data"] == (min(start for start, _ in users), max(end for _, end in users))
     assert plan.length == max(end for _, end in at.values())
@@ -71,35 +74,35 @@ def test_each_size_of_instance_gets_its_own_plan_shortest_first():
     found = plans([step(name, 10, gpu=2) for name in "abcd"], pool=sizes)
     assert [(plan.length, plan.serialised) for plan in found] == [
         (10, []),
-        (20, ["site/pool"]),
-        (40, ["site/pool"]),
+        (20, [POOL]),
+        (40, [POOL]),
     ]
-    rooms = rooms_of(pool=sizes)["site/pool"]
-    assert [sum(plan.suits("site/pool", room) for room in rooms) for plan in found] == [1, 3, 4]
+    rooms = instances_of(pool=sizes)["site/pool"]
+    assert [sum(plan.suits(POOL, room) for room in rooms) for plan in found] == [1, 3, 4]
 
 
 def test_a_step_above_every_instance_suits_none():
     [plan] = plans([step("a", 10, gpu=9)], pool=[{"gpu": 8}])
-    assert not plan.suits("site/pool", instance({"gpu": 8}).room)
+    assert not plan.suits(POOL, instance({"gpu": 8}).free)
 
 
 def test_steps_queue_for_what_storage_leaves_of_their_instance():
     items = [step("a", 10, storage=30), step("b", 10, storage=30), stored("data", on="site/pool", storage=50)]
     [plan] = plans(items, pool=[{"storage": 100}])
     assert times(plan) == {"a": (0, 10), "b": (10, 20), "data": (0, 20)}
-    assert plan.suits("site/pool", instance({"storage": 100}).room)
+    assert plan.suits(POOL, instance({"storage": 100}).free)
 
 
 def test_a_whole_instance_step_needs_whichever_instance_it_gets():
     [plan] = plans([step("a", 10), step("b", 5, "a", gpu=1)])
-    assert plan.need("site/pool", {"gpu": 4}).load == {"gpu": [(0, 10, 4), (10, 15, 1)]}
-    assert plan.need("site/pool", {"gpu": 2}, buffer_s=1).load == {"gpu": [(0, 11, 2), (11, 16, 1)]}
-    assert plan.at_peak(60).parts == {"site/pool": [Part("site/pool", 0, 60, {})]}
+    assert plan.demand(POOL, {"gpu": 4}).load == {"gpu": [(0, 10, 4), (10, 15, 1)]}
+    assert plan.demand(POOL, {"gpu": 2}, buffer_s=1).load == {"gpu": [(0, 11, 2), (11, 16, 1)]}
+    assert plan.at_peak(60).parts == {POOL: [Part(POOL, 0, 60, {})]}
 
 
 def test_a_window_is_booked_at_the_peak_of_each_dimension():
     [plan] = plans([step("a", 5, gpu=1), step("b", 9, gpu=2), step("c", 5, "b", memory=7)])
-    assert plan.at_peak(60).parts == {"site/pool": [Part("site/pool", 0, 60, {"gpu": 3, "memory": 7})]}
+    assert plan.at_peak(60).parts == {POOL: [Part(POOL, 0, 60, {"gpu": 3, "memory": 7})]}
 
 
 def test_an_untimed_step_and_its_storage_are_open_ended():
@@ -110,7 +113,7 @@ def test_an_untimed_step_and_its_storage_are_open_ended():
 
 def test_a_step_after_an_untimed_one_books_the_peak_from_the_start():
     [plan] = plans([step("a", gpu=1), step("b", 10, "a", gpu=2)])
-    assert plan.parts == {"site/pool": [Part("site/pool", 0, FOREVER, {"gpu": 2})]}
+    assert plan.parts == {POOL: [Part(POOL, 0, FOREVER, {"gpu": 2})]}
 
 
 def test_storage_alone_is_open_ended():

@@ -62,19 +62,19 @@ def test_free_is_the_capacity_less_the_bookings(seed):
         lapsed = {each.id for each in live if each.expires_at in (0, 1, 2)}
         assert {each.id for each in planner.lapsed(2.5)} == lapsed
         for instance, (name, capacity) in zip(
-            planner.instances("pool"), offer.capacities.items(), strict=True
+            planner.offered["pool"].values(), offer.capacities.items(), strict=True
         ):
             here = [each for each in live if each.instance == name]
             confirmed = [each for each in here if each.state is BookingState.CONFIRMED]
             for skylines, counted in [
-                (instance.room.free, here),
-                (instance.room.free_of_holds, confirmed),
-                (instance.room_without("b0").free, [each for each in here if each.id != "b0"]),
+                (instance.free.skylines, here),
+                (instance.free.without_holds, confirmed),
+                (instance.free_for("b0").free, [each for each in here if each.id != "b0"]),
             ]:
                 free = brute.column(capacity) - brute.taken(counted, capacity, offer.buffer_s)
                 assert (brute.table(skylines) == free * (brute.column(capacity) > 0)).all()
             assert instance.count(10, 20) == sum(each.start < 20 and each.end > 10 for each in here)
-            assert sorted(instance.room.maintenance) == sorted(
+            assert sorted(instance.free.maintenance) == sorted(
                 (b.start, b.end) for b in here if b.maintenance
             )
 
@@ -87,11 +87,11 @@ def test_updating_gives_the_same_as_building_from_scratch(seed):
         others = {name: each for name, each in told.bookings.items() if each and each.group != "a"}
         without.apply(Delta(offers=told.offers, bookings=others))
         for ours, fresh, rest in zip(
-            *(p.instances("pool") for p in (planner, rebuilt, without)), strict=True
+            *(p.offered["pool"].values() for p in (planner, rebuilt, without)), strict=True
         ):
-            assert (brute.table(ours.room.free) == brute.table(fresh.room.free)).all()
-            assert (brute.table(ours.room.free_of_holds) == brute.table(fresh.room.free_of_holds)).all()
-            assert (brute.table(ours.room_without("a").free) == brute.table(rest.room.free)).all()
+            assert (brute.table(ours.free.skylines) == brute.table(fresh.free.skylines)).all()
+            assert (brute.table(ours.free.without_holds) == brute.table(fresh.free.without_holds)).all()
+            assert (brute.table(ours.free_for("a").free) == brute.table(rest.free.skylines)).all()
 
 
 def test_a_draft_lapses_at_its_deadline():

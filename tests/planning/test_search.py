@@ -2,9 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.fit import fits
+from scheduler_svc.planning.fit import earliest_start, fits, next_slot
+from scheduler_svc.planning.graph import Target
 from scheduler_svc.planning.plan import Part, Plan
-from scheduler_svc.planning.search import earliest_start, next_slot, prospect
 from tests.planning import brute
 from tests.planning.builders import (
     SETTLED,
@@ -24,17 +24,19 @@ wishes = uses(demands_or_whole, spans(10, 12), min_size=1, max_size=2)
 
 @st.composite
 def situations(draw):
-    """Prospects, and for each of them the model's (instance, free, wanted) on each resource."""
+    """The candidates of some plans, and for each of them the model's (instance, free, wanted) on each resource."""
     site = {name: draw(nodes) for name in "abc"[: draw(st.integers(1, 3))]}
-    rooms = {
-        name: [instance(*n, name=str(i)).room for i, n in enumerate(each)] for name, each in site.items()
+    instances = {
+        name: [instance(*n, name=str(i)).free for i, n in enumerate(each)] for name, each in site.items()
     }
-    prospects, models = [], []
+    plans, models = [], []
     for _ in range(draw(st.integers(1, 2))):
         wish = {name: draw(wishes) for name in site}
-        prospects.append(prospect(Plan(Part(name, *use) for name in site for use in wish[name]), rooms))
+        plans.append(
+            Plan(Part(Target(name), *use) for name in site for use in wish[name]).candidates(instances)
+        )
         models.append({name: [modelled(*node, wish[name]) for node in site[name]] for name in site})
-    return prospects, models
+    return plans, models
 
 
 def modelled(capacity, backlog, buffer_s, wish):
@@ -44,32 +46,34 @@ def modelled(capacity, backlog, buffer_s, wish):
 
 @given(situations(), st.integers(0, 30), st.integers(1, 7), st.integers(1, 50))
 def test_the_search_agrees_with_trying_every_second(situation, start, step_s, horizon_s):
-    prospects, models = situation
+    plans, models = situation
 
     def works(time):
         return any(
             all(any(brute.fits(*node, time) for node in each) for each in model.values()) for model in models
         )
 
-    found = earliest_start(prospects, start)
+    found = earliest_start(plans, start)
     assert found == brute.first(range(start, SETTLED + 1), works)
-    assert earliest_start(prospects, start, start + step_s) == (found if found <= start + step_s else FOREVER)
+    assert earliest_start(plans, start, start + step_s) == (found if found <= start + step_s else FOREVER)
     if found != start:
         grid = range(start + step_s, start + horizon_s, step_s)
-        assert next_slot(prospects, start, found, step_s, horizon_s) == brute.first(grid, works)
-    for name, options in prospects[0].options.items():
-        expected = [str(index) for index, node in enumerate(models[0][name]) if brute.fits(*node, start)]
+        assert next_slot(plans, start, found, step_s, horizon_s) == brute.first(grid, works)
+    for target, options in plans[0].items():
+        expected = [
+            str(index) for index, node in enumerate(models[0][target.resource]) if brute.fits(*node, start)
+        ]
         assert [
-            option.room.instance for option in options if fits(option.room, option.need, start)
+            option.free.instance for option in options if fits(option.free, option.demand, start)
         ] == expected
 
 
 def busy(*windows):
-    return instance({"gpu": 1}, [booking(str(start), start, end, {"gpu": 1}) for start, end in windows]).room
+    return instance({"gpu": 1}, [booking(str(start), start, end, {"gpu": 1}) for start, end in windows]).free
 
 
-def for_30(**rooms):
-    return [prospect(Plan(Part(name, 0, 30, {"gpu": 1}) for name in rooms), rooms)]
+def for_30(**instances):
+    return [Plan(Part(Target(name), 0, 30, {"gpu": 1}) for name in instances).candidates(instances)]
 
 
 def test_resources_must_be_free_together():
@@ -81,7 +85,7 @@ def test_a_scheduling_does_not_hop_between_instances():
 
 
 def test_the_next_slot_skips_a_gap_that_is_off_the_grid_and_stops_before_the_horizon():
-    prospects = for_30(a=[busy((0, 7), (40, 67))])
-    assert earliest_start(prospects, 0) == 7
-    assert next_slot(prospects, 0, 7, step_s=15, horizon_s=76) == 75
-    assert next_slot(prospects, 0, 7, step_s=15, horizon_s=75) == FOREVER
+    plans = for_30(a=[busy((0, 7), (40, 67))])
+    assert earliest_start(plans, 0) == 7
+    assert next_slot(plans, 0, 7, step_s=15, horizon_s=76) == 75
+    assert next_slot(plans, 0, 7, step_s=15, horizon_s=75) == FOREVER

@@ -60,11 +60,11 @@ class Auditor:
         if (
             old
             and old.state == "confirmed"
-            and (group, old.current.generation, new.current.generation) in self._revivals
+            and (group, old.current.number, new.current.number) in self._revivals
         ):
             self.fail("all or nothing", f"{new.id} was evicted, and a change has brought it back")
         if new.confirmed_at is not None:
-            self._decided.add((group, new.current.generation))
+            self._decided.add((group, new.current.number))
         occurrences = {booking.occurrence for booking in new.current.bookings}
         lost = [{number} for number, cut in new.cuts.items() if cut.state == "preempted"]
         for suspects in [*lost, occurrences] if new.state == "preempted" else lost:

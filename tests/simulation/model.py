@@ -75,7 +75,7 @@ class Model:
         request, key = known.wish.request(start, hold=hold, scheduling_id=within), f"call-{self.calls}"
 
         def check(peer):
-            return peer.checks.check(known.caller, request, key=key)
+            return peer.checks.check(known.caller, request, None, key)
 
         brute = self.brute_force(known, within)
         brute = structs.replace(brute, books={peer: books.copy() for peer, books in brute.books.items()})

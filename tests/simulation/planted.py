@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from msgspec import structs
 
-from scheduler_svc.coordinator import news
+from scheduler_svc.coordinator import steps
 from scheduler_svc.coordinator.changes import Changes
 from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.idempotency import Key
@@ -13,9 +13,9 @@ from scheduler_svc.federation.cached import CachedPlanner
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.scheduling import Scheduling
-from scheduler_svc.model.time import FOREVER
+from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner import holds
-from scheduler_svc.planning.instance import InstancePlanner
+from scheduler_svc.planning.planner import InstancePlanner
 from scheduler_svc.planning.profile import negated
 
 
@@ -36,11 +36,11 @@ def victims_subtracted_at_hold():
 
 
 def no_fence_on_late_holds():
-    def share_of(real, *arguments):
+    def owned_by(real, *arguments):
         share = real(*arguments)
         return share if share.bookings else structs.replace(share, turn=0)
 
-    return _around(holds, "share_of", share_of)
+    return _around(holds, "owned_by", owned_by)
 
 
 def reply_before_durable():
@@ -54,7 +54,7 @@ def reply_before_durable():
 
 def owner_expires_prepared():
     def prepare(real, tx, coordinator, request):
-        before = holds.share_of(tx, coordinator, request.scheduling_id)
+        before = holds.owned_by(tx, coordinator, request.scheduling_id)
         answer = real(tx, coordinator, request)
         if after := tx.owned.get(before.group):
             deadlines = {booking.id: booking.expires_at for booking in before.bookings}
@@ -76,7 +76,7 @@ def eviction_not_reported():
 
 
 def coordinator_ignores_evictions():
-    return patch.object(news, "_evicted", lambda _tx, record, *_: record)
+    return patch.object(steps, "_evicted", lambda _tx, record, *_: record)
 
 
 def key_forgotten():
@@ -88,16 +88,16 @@ def key_forgotten():
 
 
 def quotas_unchecked_by_owner():
-    return patch.object(holds, "breach", lambda *_: None)
+    return patch.object(holds, "admission_for", lambda *_: None)
 
 
 def move_up_may_go_later():
-    def move(real, changes, record, question, latest=FOREVER):
-        if question.when_possible and record.revision == 1:
-            return real(changes, record, structs.replace(question, start=question.start + 60))
-        return real(changes, record, question, latest)
+    def move_up(real, changes, record, since, latest):
+        if record.revision == 1:
+            return real(changes, record, since + 60, LATEST)
+        return real(changes, record, since, latest)
 
-    return _around(Changes, "move", move)
+    return _around(Changes, "move_up", move_up)
 
 
 def cache_skips_gaps():

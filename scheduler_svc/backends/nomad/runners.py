@@ -31,7 +31,7 @@ class Claims:
         self._ledger = ledger
 
     async def claim(self, caller: Caller, claim: Claim, idempotency_key: str | None) -> RunnerView:
-        key = Key.of(caller, idempotency_key, "claim", claim)
+        key = Key.of(caller, idempotency_key, "claim", claim) if idempotency_key else None
 
         def command(tx: Transaction) -> RunnerView:
             if key and (used := key.find(tx, tx.now)) and used.reply:

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from scheduler_svc.ledger.records.record import Record, next_milestone
-from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of
+from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of, view_booking
 from scheduler_svc.model.protocol import Eviction
-from scheduler_svc.model.quantities import to_numbers
-from scheduler_svc.model.time import FOREVER, to_end, to_time
+from scheduler_svc.model.time import FOREVER
 
 ASK_AFTER_S = 5  # how long an owner stays prepared before it asks the coordinator
 
@@ -20,7 +19,9 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
     turn: int = 0
     bookings: tuple[Booking, ...] = ()  # of every generation that may yet stand
     ran: tuple[Booking, ...] = ()  # what is left of bookings that ended early
-    overran: tuple[Booking, ...] = ()  # in full, those that `ran` has shorter so that a preemptor fits
+    overran: tuple[
+        Booking, ...
+    ] = ()  # as they really ran, where `ran` ends earlier to leave a preemptor its buffer
     pinned: tuple[str, ...] = ()
     runners: dict[int, dict[str, str]] = {}  # how to reach them, by the number of their booking
     evictions: tuple[Eviction, ...] = ()
@@ -65,17 +66,14 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
         return max([self.keep_until, *(booking.end for booking in self.booked())])
 
     def view(self, peer_id: str, booking: Booking, access: dict[str, str] | None = None) -> BookingView:
-        return BookingView(
+        return view_booking(
+            f"{peer_id}/{booking.resource_id}",
+            booking,
             id=booking.id,
             scheduling_id=self.scheduling_id,
             coordinator=self.coordinator,
             project=self.project or None,
             state=booking.state,
-            resource=f"{peer_id}/{booking.resource_id}",
-            instance=booking.instance,
-            start=to_time(booking.start),
-            end=to_end(booking.end),
-            demand=to_numbers(booking.demand),
             priority=booking.priority,
             environments=list(booking.environments),
             access=access or {},
@@ -83,4 +81,5 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
 
 
 def group_key(booking: Booking) -> str:
+    """The key of its `OwnedBookings`. A booking that has ended early has another `group`, but the same key."""
     return booking.id.partition("-")[0]

@@ -1,39 +1,26 @@
 """What a coordinator keeps of a scheduling."""
 
-from msgspec import structs
+from msgspec import field, structs
 
 from scheduler_svc.ledger.records.record import Record, next_milestone
+from scheduler_svc.model.booking import BookingState, BookingView, booking_id, group_of, view_booking
+from scheduler_svc.model.check import Span
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.protocol import Cut, Verdict
-from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.scheduling import State
-from scheduler_svc.model.time import FOREVER
+from scheduler_svc.model.time import FOREVER, later, to_end, to_time
+from scheduler_svc.planning.plan import PlannedBooking
 
 RETELL_AFTER_S = 2
 LINGER_S = 120  # how long a finished scheduling stays in memory
 GIVE_UP_AFTER_S = 7 * 86_400  # on telling an owner of a hold that has ended, whose drafts lapse anyway
 
 
-class PlannedBooking(Message, frozen=True, kw_only=True, gc=False):
-    """One booking of a scheduling."""
-
-    number: int
-    resource: str
-    instance: str
-    start: int
-    end: int
-    demand: Amounts
-    step: str | None = None
-    occurrence: int = 0
-    whole: bool = False
-    environments: tuple[str, ...] = ()
-
-
 class Generation(Message, frozen=True, kw_only=True):
-    """One generation of a scheduling: its bookings, and the terms on which they were asked for."""
+    """One version of a scheduling's bookings, and the terms on which they were asked for."""
 
-    generation: int = 0
+    number: int = field(default=0, name="generation")  # the turn that began it
     name: str = ""
     start: int
     end: int
@@ -45,7 +32,7 @@ class Generation(Message, frozen=True, kw_only=True):
     not_before: int | None = None  # set for `when_possible`
     recurring: bool = False
     since: int = 0  # for a change while it runs: what lies before this is past
-    access: dict[str, dict[str, str]] = {}  # by resource
+    access: dict[str, dict[str, str]] = {}  # by resource, and by RESOURCE/INSTANCE where that differs
     runners: dict[int, dict[str, str]] = {}  # more access, by booking number
     serials: dict[str, int] = {}  # of the last report from each owner
 
@@ -54,12 +41,21 @@ class Generation(Message, frozen=True, kw_only=True):
         """The time that an owner may take beyond the usual, for so many bookings."""
         return len(self.bookings) // 1000
 
+    @property
+    def length(self) -> int:
+        return later(self.end, -self.start)
+
+    def access_to(self, booking: PlannedBooking) -> dict[str, str]:
+        usual = self.access.get(booking.resource, {})
+        own = self.access.get(f"{booking.resource}/{booking.instance}", usual)
+        return own | self.runners.get(booking.number, {})
+
     def owners(self) -> list[str]:
         return sorted({peer_of(booking.resource) for booking in self.bookings})
 
 
 class Scheduling(Record, frozen=True, kw_only=True):
-    """Users see it once it has a `current` attempt. At most one step is undecided at a time."""
+    """Users see it once it has a `current` generation. At most one step is undecided at a time."""
 
     id: str
     project: str
@@ -80,7 +76,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
     updated_at: int = 0
 
     @property
-    def attempt(self) -> Generation:
+    def generation(self) -> Generation:
         assert self.current is not None
         return self.current
 
@@ -112,14 +108,39 @@ class Scheduling(Record, frozen=True, kw_only=True):
                 found.append(structs.replace(booking, end=cut.at))
         return found
 
+    def span(self) -> tuple[int, int]:
+        """Its start and end. One that was ended while it ran ends there."""
+        start, end = self.generation.start, self.generation.end
+        if self.ended and self.confirmed_at is not None and start <= self.ended.at:
+            return start, min(end, self.ended.at)
+        return start, end
+
+    def held_span(self) -> Span | None:
+        if self.state is not State.HELD:
+            return None
+        return Span(start=to_time(self.generation.start), end=to_end(self.generation.end))
+
+    def view(self, peer_id: str, booking: PlannedBooking, *, with_access: bool = False) -> BookingView:
+        generation = self.generation
+        return view_booking(
+            booking.resource,
+            booking,
+            id=booking_id(group_of(peer_id, self.id), generation.number, booking.number),
+            state=BookingState.DRAFT if self.confirmed_at is None else BookingState.CONFIRMED,
+            step=booking.step,
+            occurrence=booking.occurrence if generation.recurring else None,
+            environments=list(booking.environments),
+            access=generation.access_to(booking) if with_access else {},
+        )
+
     def verdict(self, owner: str) -> Verdict:
         ends = [booking.end for booking in self.standing() if peer_of(booking.resource) == owner]
         return Verdict(
             scheduling_id=self.id,
             turn=self.decided,
-            keep=self.attempt.generation if ends else None,
+            keep=self.generation.number if ends else None,
             confirmed=self.confirmed_at is not None,
-            expires_at=self.attempt.expires_at if ends else 0,
+            expires_at=self.generation.expires_at if ends else 0,
             end=max(ends, default=0),
             ended=self.ended,
             cuts=self.cuts,

@@ -1,8 +1,7 @@
 """The smaller records: what a site offers, and what its callers have left with it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.record import Record
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking
@@ -84,12 +83,10 @@ class StoredQuota(Record, frozen=True, kw_only=True):
     max_duration_s: int | None = None
     max_priority: int | None = None
 
-    def covered(self, peer_id: str, share: OwnedBookings, bookings: Iterable[Booking]) -> list[Booking]:
-        """Those of a share's bookings that count against this quota. Projects are this peer's own."""
-        broad = f"project:{share.project}" if share.coordinator == peer_id else OTHER_PEERS
-        if self.subject not in (broad, f"peer:{share.coordinator}"):
-            return []
-        return [booking for booking in bookings if self.resource_id in (None, booking.resource_id)]
+    def binds(self, peer_id: str, coordinator: str, project: str) -> bool:
+        """Whether a scheduling counts against this quota. Projects are this peer's own."""
+        broad = f"project:{project}" if coordinator == peer_id else OTHER_PEERS
+        return self.subject in (broad, f"peer:{coordinator}")
 
 
 class StoredToken(Record, frozen=True, kw_only=True):

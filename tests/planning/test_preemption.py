@@ -3,10 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduler_svc.model.booking import BookingState
-from scheduler_svc.planning.fit import DemandProfile
+from scheduler_svc.planning.fit import Candidate, DemandProfile
+from scheduler_svc.planning.preemption import choose_victims, harm
 from scheduler_svc.planning.profile import footprint
-from scheduler_svc.planning.search import Candidate
-from scheduler_svc.planning.victims import choose_victims, harm
 from tests.planning import brute
 from tests.planning.builders import booking, buffers, demands, instance, need, spans, uses, wishes
 
@@ -17,7 +16,7 @@ schedulings = st.tuples(
 
 
 def victims_for(planner, wanted, start=0, priority=9, now=0, **more):
-    option = Candidate(planner.room, wanted)
+    option = Candidate(planner.free, wanted)
     return choose_victims(planner, option, start, group=None, priority=priority, now=now, **more)
 
 

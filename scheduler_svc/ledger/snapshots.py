@@ -10,7 +10,7 @@ from scheduler_svc.store.interface import Snapshot
 PART_BYTES = 1024 * 1024
 
 
-async def checkpoint(ledger: Ledger, after_changes: int) -> None:
+async def save_when_due(ledger: Ledger, after_changes: int) -> None:
     """Save a snapshot and empty the entries before it, once replaying them has become a fair part of a start.
 
     The last few stay, so that a replica that is just behind need not load the snapshot.

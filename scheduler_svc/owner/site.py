@@ -1,8 +1,9 @@
 """This peer's resources and bookings, and what it knows of the other peers'."""
 
+from collections.abc import Awaitable, Callable
+
 from msgspec import structs
 
-from scheduler_svc.coordinator.delivery import Messenger
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
@@ -15,27 +16,28 @@ from scheduler_svc.model.feed import PeerView, PlannerView, write_booking, write
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.resource import Resource, ResourceView, to_offer, view_resource
 from scheduler_svc.model.scheduling import Period
-from scheduler_svc.owner import bookings as shares
-from scheduler_svc.owner import resources
+from scheduler_svc.owner import bookings, resources
 from scheduler_svc.store.interface import Search
 
 
 class Site:
-    def __init__(self, ledger: Ledger, cache: PlannerCache, messenger: Messenger) -> None:
+    def __init__(
+        self, ledger: Ledger, cache: PlannerCache, report_now: Callable[[], Awaitable[None]]
+    ) -> None:
         self._ledger = ledger
         self._cache = cache
-        self._messenger = messenger
+        self._report_now = report_now  # tells coordinators what has been done to their bookings
 
     async def put_resource(self, resource_id: str, resource: Resource) -> tuple[ResourceView, bool]:
         """Returns it, and whether it is new."""
         view = view_resource(self._ledger.peer_id, resource_id, to_offer(resource))
         created = await self._ledger.execute(lambda tx: resources.put_resource(tx, resource_id, resource))
-        await self._messenger.report_news()
+        await self._report_now()
         return view, created
 
     async def resource(self, resource_id: str, *, with_access: bool = False) -> ResourceView:
         async with self._ledger.searching() as state:
-            stored = resources.require_resource(state, resource_id)
+            stored = state.resource(resource_id)
         access = stored.access if with_access else None
         return view_resource(state.peer_id, resource_id, stored.offer, access, stored.nodes)
 
@@ -71,51 +73,47 @@ class Site:
         ledger, (since, until) = self._ledger, period.span()
         await ledger.latest()
         if ledger.healthy:
-            await expire_due(ledger)
+            await bookings.advance_due(ledger)
         past = period.since is not None or period.until is not None
         since = since if past else ledger.now()
 
-        def matching(share: OwnedBookings) -> dict[str, tuple[OwnedBookings, Booking]]:
-            if not caller.sees(share.project):
+        def matching(owned: OwnedBookings) -> dict[str, tuple[OwnedBookings, Booking]]:
+            if not caller.sees(owned.project):
                 return {}
             return {
-                each.id: (share, each)
-                for each in share.as_it_ran()
+                each.id: (owned, each)
+                for each in owned.as_it_ran()
                 if each.start < until and since < each.end
             }
 
-        live = {key: pair for share in ledger.state.owned.values() for key, pair in matching(share).items()}
+        live = {key: pair for owned in ledger.state.owned.values() for key, pair in matching(owned).items()}
         finished: dict[str, tuple[OwnedBookings, Booking]] = {}
         if past:
             after = period.cursor.partition("-")[0]
             search = Search(kind="shares", project=caller.confined_to, since=since, until=until, after=after)
             last = ""
-            async for _, share in history.browse(ledger, ledger.state.owned, search):
-                if len(finished) > period.limit and share.group != last:
+            async for _, owned in history.browse(ledger, ledger.state.owned, search):
+                if len(finished) > period.limit and owned.group != last:
                     break
-                finished |= {key: pair for key, pair in matching(share).items() if key > period.cursor}
-                last = share.group
+                finished |= {key: pair for key, pair in matching(owned).items() if key > period.cursor}
+                last = owned.group
         return period.page((finished | live).items(), lambda pair: self._view(*pair))
 
     async def evict(self, booking_id: str) -> None:
         def command(tx: Transaction) -> None:
-            shares.expire_drafts(tx)
+            bookings.expire_drafts(tx)
             booking = tx.planner.bookings.get(booking_id)
             if not booking or booking.maintenance or booking.end <= tx.now:
                 raise NotFound(f"There is no live booking {booking_id} on {tx.peer_id}")
-            shares.preempt(tx, [booking])
+            bookings.preempt(tx, [booking])
 
         await self._ledger.execute(command)
-        await self._messenger.report_news()
+        await self._report_now()
 
-    def _view(self, share: OwnedBookings, booking: Booking) -> BookingView:
+    def _view(self, owned: OwnedBookings, booking: Booking) -> BookingView:
         access = None
         if booking.state is BookingState.CONFIRMED and booking.end > self._ledger.now():
-            access = shares.access_to(self._ledger.state, booking) | share.runners.get(number_of(booking), {})
-        return share.view(self._ledger.peer_id, booking, access)
-
-
-async def expire_due(ledger: Ledger) -> None:
-    now = ledger.now()
-    due = ledger.state.due(ledger.state.owned, now)
-    await ledger.execute_each(shares.advance, [key for key, each in due.items() if each.next_step() <= now])
+            access = bookings.access_to(self._ledger.state, booking) | owned.runners.get(
+                number_of(booking), {}
+            )
+        return owned.view(self._ledger.peer_id, booking, access)

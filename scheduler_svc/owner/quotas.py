@@ -1,16 +1,14 @@
-"""What an operator lays down: quotas and maintenance."""
+"""Setting and reading quotas. `admission` enforces them."""
 
-from scheduler_svc.coordinator.delivery import Messenger
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.caller import Caller, Role
-from scheduler_svc.model.errors import NotFound
-from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
+from scheduler_svc.model.errors import Invalid, NotFound
+from scheduler_svc.model.names import own_resource
 from scheduler_svc.model.page import Page, Paging
-from scheduler_svc.model.quantities import to_numbers
+from scheduler_svc.model.quantities import to_amounts, to_numbers
 from scheduler_svc.model.quota import Quota, QuotaView
-from scheduler_svc.owner import admission as quotas
-from scheduler_svc.owner import maintenance
 
 
 class Quotas:
@@ -21,7 +19,7 @@ class Quotas:
 
     async def put(self, quota_id: str, quota: Quota) -> tuple[QuotaView, bool]:
         def command(tx: Transaction) -> tuple[QuotaView, bool]:
-            created = quotas.put_quota(tx, quota_id, quota)
+            created = _put(tx, quota_id, quota)
             return self._view(tx, quota_id), created
 
         return await self._ledger.execute(command)
@@ -48,7 +46,7 @@ class Quotas:
     def _view(self, state: LedgerState, quota_id: str) -> QuotaView:
         quota, now = state.quotas[quota_id], self._ledger.now()
         in_use = {
-            name: limit - state.allowances[quota_id].room.free[name].least(now, now + 1)
+            name: limit - state.allowances[quota_id].free.skylines[name].least(now, now + 1)
             for name, limit in quota.max_concurrent.items()
         }
         return QuotaView(
@@ -67,27 +65,23 @@ def _shown(state: LedgerState, caller: Caller, quota_id: str) -> bool:
     return bool(quota and (caller.role is Role.ADMIN or quota.subject == f"project:{caller.project}"))
 
 
-class Windows:
-    """Maintenance that is under way or coming."""
-
-    def __init__(self, ledger: Ledger, messenger: Messenger) -> None:
-        self._ledger = ledger
-        self._messenger = messenger
-
-    async def put(self, window_id: str, request: Maintenance) -> tuple[MaintenanceView, bool]:
-        put = await self._ledger.execute(lambda tx: maintenance.put_maintenance(tx, window_id, request))
-        await self._messenger.report_news()
-        return put
-
-    async def get(self, window_id: str) -> MaintenanceView:
-        async with self._ledger.searching() as state:
-            maintenance.require_open(state, window_id, self._ledger.now())
-        return maintenance.view_maintenance(state, window_id)
-
-    async def list(self, paging: Paging) -> Page[MaintenanceView]:
-        state, now = await self._ledger.latest(), self._ledger.now()
-        shown = ((key, key) for key in state.maintenance if maintenance.is_open(state, key, now))
-        return paging.page(shown, lambda key: maintenance.view_maintenance(state, key))
-
-    async def delete(self, window_id: str) -> None:
-        await self._ledger.execute(lambda tx: maintenance.delete_maintenance(tx, window_id))
+def _put(tx: Transaction, quota_id: str, quota: Quota) -> bool:
+    """Returns whether it is new. What is booked already stays, even above it."""
+    resource_id = quota.resource and own_resource(quota.resource, tx.peer_id)
+    if resource_id and resource_id not in tx.resources:
+        raise Invalid(f"`resource`: there is no resource {resource_id} on {tx.peer_id}")
+    if not quota.max_concurrent and quota.max_duration_s is None and quota.max_priority is None:
+        raise Invalid("A quota needs `max_concurrent`, `max_duration_s` or `max_priority`")
+    created = quota_id not in tx.quotas
+    record = StoredQuota(
+        subject=quota.subject,
+        resource_id=resource_id,
+        max_concurrent=to_amounts(quota.max_concurrent, "max_concurrent"),
+        max_duration_s=quota.max_duration_s,
+        max_priority=quota.max_priority,
+    )
+    try:
+        tx.quotas.put(quota_id, record)
+    except OverflowError:
+        raise Invalid("`max_concurrent`: what is booked adds up to more than 64 bits") from None
+    return created

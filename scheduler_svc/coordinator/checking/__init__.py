@@ -1,1 +1,0 @@
-"""Answering a check from the cache: resolve the window, plan, fit, explain."""

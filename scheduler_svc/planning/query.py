@@ -1,0 +1,90 @@
+"""What `find` is given: a query, and a snapshot of all that it needs to answer it."""
+
+from collections.abc import Collection, Mapping
+from typing import Protocol
+
+from msgspec import Struct, structs
+
+from scheduler_svc.model.protocol import Line, Outcome
+from scheduler_svc.model.resource import Placement
+from scheduler_svc.model.time import LATEST
+from scheduler_svc.planning.plan import PlannedBooking, Plans
+from scheduler_svc.planning.planner import InstancePlanner
+
+
+class Refusal(Struct, frozen=True):
+    """An admission rule's "no", or with `delay_s`, its "not before"."""
+
+    detail: str
+    delay_s: int | None = None  # the same bookings would be admitted this much later
+    outcome: Outcome = Outcome.OVER_QUOTA
+
+
+class Rules(Protocol):
+    """An owner's admission rules, as they apply to one scheduling."""
+
+    def refusal(self, lines: list[Line], victims: Collection[str]) -> Refusal | None: ...
+
+    def frozen(self) -> "Rules": ...
+
+
+class Query(Struct, frozen=True, kw_only=True):
+    """A request, resolved against the clock, the settings and the caller's role."""
+
+    plans: Plans
+    now: int
+    project: str
+    start: int
+    asked_start: int | None = None
+    length: int | None = None  # of a given window, for the whole of which the plan is booked at its peak
+    selected: Mapping[str, str | int] = {}  # by resource: the id or the index of the only instance to use
+    preferred: Mapping[str, Collection[str]] = {}  # by resource: instances that are kept if they fit
+    group: str | None = None  # the scheduling that asks, whose own bookings are not in its way
+    priority: int = 0
+    preemption: bool = False
+    when_possible: bool = False
+    latest: int = LATEST  # with `when_possible`, a later start is of no use
+    series: list[int] = []  # the starts of a recurring request
+    skip_conflicts: bool = False
+    assume_available: bool = False  # whether an unknown peer counts as free
+    slot_step_s: int = 1  # the starts that are offered as `next_slot`
+    slot_horizon_s: int = 0
+    changing: bool = False  # the plan is that of bookings that exist
+    running: bool = False  # they have started, so only what lies after `now` needs room
+    finished: list[PlannedBooking] = []  # those that are over, and stay as they are
+    refusals: Mapping[str, tuple[int, Refusal]] = {}  # by owner: until when it refuses this query, and why
+
+
+class Reading(Struct, frozen=True):
+    """The measured load of an instance."""
+
+    taken_at: int
+    used: dict[str, float]
+
+
+class ResourceSnapshot(Struct, frozen=True):
+    instances: Mapping[str, InstancePlanner]
+    placement: Placement = Placement.BASIC
+    readings: Mapping[str, Reading] = {}  # by instance, where placement is dynamic
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    """What is known of the resources that a query names. One that is in neither table is unknown.
+
+    It shares the planners' own indexes, so it holds only until the next `await`, unless it is `frozen`.
+    """
+
+    peer_id: str
+    resources: dict[str, ResourceSnapshot] = {}
+    missing: dict[str, list[str]] = {}  # resources that their peer does not have, and those that it has
+    anywhere: list[str] = []  # the peers that may stand for `*`, in the order of preference
+    rules: Rules | None = None  # of this peer. Another's are known only from its refusals
+    units: int = 0  # of work for `find`: about one for each booking that is tried on an instance
+
+    def frozen(self) -> "Snapshot":
+        """One that no later booking changes, for a thread."""
+        resources = {
+            name: structs.replace(each, instances={key: i.frozen() for key, i in each.instances.items()})
+            for name, each in self.resources.items()
+        }
+        return structs.replace(self, resources=resources, rules=self.rules and self.rules.frozen())
