@@ -76,7 +76,7 @@ class Checks:
         return await self.look(query, within, gone)
 
     async def look(self, query: Query, within: Scheduling | None, gone: Gone | None = None) -> CheckResult:
-        """Answer from the cache. With fresh planners, nothing here waits for the store or for another peer."""
+        """Answer from the cache. With fresh planners, it waits for neither the store nor another peer."""
         await self._snapshots.fetch(query.plans)
         snapshot = self._snapshots.take(query)
         if snapshot.units >= self._pool.heavy_from:
@@ -96,7 +96,7 @@ class Checks:
     async def resolve(
         self, caller: Caller, request: CheckRequest, workflow: Workflow, gone: Gone | None = None
     ) -> Query:
-        """Lay the workflow out, and read the request against the clock, the settings and the caller's role."""
+        """Lay the workflow out, and read the request against the clock and the caller's role."""
         layouts, now = await self._layouts(workflow, gone), int(self._ledger.clock())
         units = CRON_UNITS * (request.count or limits.OCCURRENCES) if request.cron else 0
         return await self._pool.run(units, _query, request, layouts, caller, now, self._settings, gone=gone)

@@ -2,7 +2,7 @@
 
 Holds that are planned at the same time would all choose the same instance. No lock keeps them apart. A light
 one is planned inside the ledger command that logs it, where it sees this peer's bookings before they are
-durable. What it has chosen on other peers stays *pending* until they have answered, and later snapshots count it.
+durable. What it has chosen on other peers is *pending* until they answer, and other holds count it as taken.
 """
 
 import asyncio
@@ -151,7 +151,7 @@ class Holds:
         return structs.replace(request, scheduling_id=scheduling_id, query=query)
 
     async def _find_if_heavy(self, request: HoldRequest, gone: Gone | None) -> FitResult | None:
-        """Heavy holds on the same resources are planned in turn, so that each sees what the last one chose."""
+        """Heavy holds on the same resources are planned in turn, so that each sees the last one's choice."""
         query = request.query
         if (units := self._snapshots.take(query).units) < self._pool.heavy_from:
             return None

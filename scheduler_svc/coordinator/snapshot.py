@@ -39,7 +39,7 @@ class Snapshots:
             if not (planner := tx.planner if tx and peer == own else self._cache.fresh(peer)):
                 continue
             if (instances := planner.offered.get(resource_id)) is None:
-                missing[name] = list(planner.offers)
+                missing[name] = list(self._cache.planner(peer).offers)
                 continue
             if to_hold and self.pending and (len(instances) > 1 or query.when_possible or anywhere):
                 instances = self._with_pending(name, instances, query.group)
@@ -70,7 +70,7 @@ class Snapshots:
     def _with_pending(
         self, resource: str, instances: Mapping[str, InstancePlanner], asker: str | None
     ) -> dict[str, InstancePlanner]:
-        """The instances as they will be if the pending holds are granted. Those that they show are left out."""
+        """The instances, with the pending holds that their planners do not show yet."""
         added: dict[str, list[Booking]] = {}
         for group, fit in self.pending.items():
             victims = tuple(victim.id for victim in fit.victims.get(resource, ()))

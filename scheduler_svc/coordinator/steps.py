@@ -2,7 +2,7 @@
 
 1. `begin_hold` or `begin_confirming` logs the intent and a deadline.
 2. Each owner is sent its `request`.
-3. `commit` or `abort` logs the outcome. Past the deadline any replica may log an abort, and the first decision wins.
+3. `commit` or `abort` logs the outcome. Past the deadline any replica may abort. The first decision wins.
 
 Owners hear only logged decisions, so a crash at any point leaves either an intent that will be aborted or
 a decision that will be repeated.
@@ -123,7 +123,7 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
 
 
 def abort(tx: Transaction, record: Scheduling, *, lapsed: bool = False) -> Scheduling:
-    """Undo the undecided step. A hold that has `lapsed` on one owner cannot be confirmed later, so it ends."""
+    """Undo the undecided step. A hold that has `lapsed` on one owner can never be confirmed, so it ends."""
     if lapsed and record.state is State.CONFIRMING:
         return end(tx, record, State.EXPIRED)
     state = State.HELD if record.state is State.CONFIRMING else record.state

@@ -199,7 +199,7 @@ class Ledger:
         raise Unavailable("Other replicas kept writing first")
 
     def _requeue_writers(self, batch: list[_Job]) -> None:
-        """Run a batch again after catching up. If it now has something to write, it goes back in the queue."""
+        """Run a batch again after catching up. If it now has something to write, it is queued again."""
         if self._run(batch):
             self._working.roll_back()
             self._queue.extendleft(reversed(batch))

@@ -94,7 +94,7 @@ class Eviction(Message, frozen=True, kw_only=True):
 
 
 class Seat(Message, frozen=True, kw_only=True):
-    """Where the last booking on a resource is, and how to get in. `assignments` says this of every booking."""
+    """Where the last booking on a resource is, and how to get in. An `Assignment` says more."""
 
     instance: Id
     access: Access = {}

@@ -1,4 +1,4 @@
-"""What happens to an owner's bookings without their coordinator: drafts lapse, time passes, and the owner evicts."""
+"""What happens to bookings without their coordinator: drafts lapse, time passes, and the owner evicts."""
 
 from collections.abc import Sequence
 
@@ -90,7 +90,7 @@ def _until(at: int, bookings: Sequence[Booking], ids: set[str]) -> tuple[Booking
 
 
 def preempt(tx: Transaction, bookings: Sequence[Booking]) -> None:
-    """Evict because the operator says so. Other generations go too, or a change in flight would bring them back."""
+    """Evict for the operator. Other generations go too, or a change in flight would bring them back."""
     for key, lost in grouped(bookings, group_key).items():
         occurrences = {booking.occurrence for booking in lost}
         evict(

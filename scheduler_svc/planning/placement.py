@@ -70,7 +70,7 @@ def _booked(free: FreeCapacity, window: tuple[int, int]) -> dict[str, float]:
 def _measured(
     instance: InstancePlanner, reading: Reading, window: tuple[int, int], group: str | None
 ) -> Usage:
-    """The measured load, plus the bookings that start after it. Without those, a burst would go to one place."""
+    """The measured load, plus the bookings that start after it, or a burst would all go to one place."""
     unseen = instance.starting(reading.taken_at, window[1])
     coming = peak(instance.footprint([b for b in unseen if b.end > window[0] and b.group != group]))
     return {

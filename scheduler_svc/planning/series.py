@@ -1,4 +1,4 @@
-"""Fitting one plan at many starts. A series keeps to the same instances, and books all of its starts or none."""
+"""Fitting one plan at many starts. A series keeps to the same instances."""
 
 from collections.abc import Callable
 

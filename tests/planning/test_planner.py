@@ -69,7 +69,7 @@ def test_free_is_the_capacity_less_the_bookings(seed):
             for skylines, counted in [
                 (instance.free.skylines, here),
                 (instance.free.without_holds, confirmed),
-                (instance.free_for("b0").free, [each for each in here if each.id != "b0"]),
+                (instance.free_for("b0").skylines, [each for each in here if each.id != "b0"]),
             ]:
                 free = brute.column(capacity) - brute.taken(counted, capacity, offer.buffer_s)
                 assert (brute.table(skylines) == free * (brute.column(capacity) > 0)).all()
@@ -91,7 +91,7 @@ def test_updating_gives_the_same_as_building_from_scratch(seed):
         ):
             assert (brute.table(ours.free.skylines) == brute.table(fresh.free.skylines)).all()
             assert (brute.table(ours.free.without_holds) == brute.table(fresh.free.without_holds)).all()
-            assert (brute.table(ours.free_for("a").free) == brute.table(rest.free.skylines)).all()
+            assert (brute.table(ours.free_for("a").skylines) == brute.table(rest.free.skylines)).all()
 
 
 def test_a_draft_lapses_at_its_deadline():

@@ -24,7 +24,7 @@ wishes = uses(demands_or_whole, spans(10, 12), min_size=1, max_size=2)
 
 @st.composite
 def situations(draw):
-    """The candidates of some plans, and for each of them the model's (instance, free, wanted) on each resource."""
+    """Some plans, and for each the model's (instance, free, wanted) on each resource."""
     site = {name: draw(nodes) for name in "abc"[: draw(st.integers(1, 3))]}
     instances = {
         name: [instance(*n, name=str(i)).free for i, n in enumerate(each)] for name, each in site.items()

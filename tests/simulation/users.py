@@ -146,7 +146,7 @@ class Users:
         """Some send their request twice at once, as a client does that has lost patience."""
 
         def check(peer):
-            return peer.checks.check(caller, request, key=key)
+            return peer.checks.check(caller, request, None, key)
 
         what = "check again" if request.scheduling_id else "hold"
         calls = [self.ask(peer_id, what, check, request) for _ in range(self.random.choice([1, 1, 1, 2]))]

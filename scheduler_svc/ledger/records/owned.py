@@ -81,5 +81,5 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
 
 
 def group_key(booking: Booking) -> str:
-    """The key of its `OwnedBookings`. A booking that has ended early has another `group`, but the same key."""
+    """The key of its `OwnedBookings`. That is its `group`, unless it has ended early."""
     return booking.id.partition("-")[0]
