@@ -6,7 +6,7 @@ const TIMEOUT_MS = 15_000;
 const GATEWAY_FAULTS = [502, 504];
 const KEY = "scheduler-token";
 
-/** Tells of `online`, `offline`, a `token` that has come or gone, and one that was `refused`. */
+/** Emits `online`, `offline`, `token` when the token changes, and `refused` when it is rejected. */
 export const service = new EventTarget();
 let online = true;
 

@@ -61,7 +61,7 @@ export const options = (choices) => choices.map(([value, label]) => h("option", 
 
 export const select = (choices, attributes = {}) => h("select", attributes, options(choices));
 
-/** One of a few. The element's `choose` marks a choice without announcing it. */
+/** A segmented control. The element's `choose` selects a value without calling back. */
 export function segments(label, choices, chosen, onChoose) {
   const buttons = choices.map(([value, text]) =>
     h("button", { type: "button", onclick: () => (choose(value), onChoose(value)) }, text),

@@ -24,7 +24,7 @@ export function h(selector, ...children) {
 const identity = (element) =>
   element.tagName + (element.dataset.key ?? element.getAttribute("aria-label") ?? element.textContent);
 
-/** Replace the children. The focus goes to the new twin of the control that had it, or to the main one. */
+/** Replace the children. Focus moves to the focused control's replacement, or else to the main control. */
 export function fill(parent, ...children) {
   const active = document.activeElement;
   const focused = active !== parent && parent.contains(active) && identity(active);

@@ -1,4 +1,4 @@
-// The form that edits a wish.
+// The form that edits a request.
 
 import { count, dimensionName, isBytes } from "../base/amounts.js";
 import { checkbox, field, input, segments, select } from "../base/controls.js";
@@ -15,24 +15,24 @@ const SOURCES = [
 const FIRST_DEMAND = { gpu: "1", cpu: "4", storage: "100GB" };
 const STEPS_LISTED = 6;
 
-/** `change` takes the fields of the wish that have changed. The element's `sync` shows a change from elsewhere. */
-export function wishForm(wish, { me, resources, workflows }, change) {
+/** `change` takes the fields of the request that have changed. The element's `sync` shows a change from elsewhere. */
+export function requestForm(request, { me, resources, workflows }, change) {
   const bound = (name, attributes) =>
-    input({ value: wish[name], oninput: ({ target }) => change({ [name]: target.value }), ...attributes });
+    input({ value: request[name], oninput: ({ target }) => change({ [name]: target.value }), ...attributes });
   const ticked = (name, label, hint) =>
     checkbox(
       label,
-      { checked: wish[name], onchange: ({ target }) => change({ [name]: target.checked }) },
+      { checked: request[name], onchange: ({ target }) => change({ [name]: target.checked }) },
       hint,
     );
 
   const sources = {
     amount: h(
       ".stack",
-      amountFields(wish, resources, change),
+      amountFields(request, resources, change),
       h(".pair", field("Length", bound("length")), field("Name", bound("name", { placeholder: "Optional" }))),
     ),
-    workflow: h(".stack", workflowFields(wish, workflows, change)),
+    workflow: h(".stack", workflowFields(request, workflows, change)),
     upload: h(
       ".stack",
       uploadFields(resources, (upload) => change({ upload })),
@@ -55,7 +55,7 @@ export function wishForm(wish, { me, resources, workflows }, change) {
       [true, "At a time"],
     ],
     false,
-    (timed) => change({ start: timed ? (wish.start ?? snap(now() + 60 * MINUTE, 60 * MINUTE)) : null }),
+    (timed) => change({ start: timed ? (request.start ?? snap(now() + 60 * MINUTE, 60 * MINUTE)) : null }),
   );
   const priority = field(
     "Priority",
@@ -64,21 +64,21 @@ export function wishForm(wish, { me, resources, workflows }, change) {
   );
 
   function sync() {
-    for (const [source, fields] of Object.entries(sources)) fields.hidden = source !== wish.source;
-    whole.hidden = wish.source === "amount";
-    priority.hidden = !wish.preempt;
-    startField.hidden = !wish.start;
-    timing.choose(Boolean(wish.start));
-    if (wish.start && readTime(start.value) !== wish.start) start.value = toInput(wish.start);
+    for (const [source, fields] of Object.entries(sources)) fields.hidden = source !== request.source;
+    whole.hidden = request.source === "amount";
+    priority.hidden = !request.preempt;
+    startField.hidden = !request.start;
+    timing.choose(Boolean(request.start));
+    if (request.start && readTime(start.value) !== request.start) start.value = toInput(request.start);
   }
 
   const form = h(
-    "fieldset.card.wish",
+    "fieldset.card.request-form",
     { "aria-label": "Request" },
     h(
       "section.stack",
       h("h2", "What"),
-      segments("What to book", SOURCES, wish.source, (source) => change({ source })),
+      segments("What to book", SOURCES, request.source, (source) => change({ source })),
       Object.values(sources),
       whole,
     ),
@@ -97,30 +97,30 @@ export function wishForm(wish, { me, resources, workflows }, change) {
   return Object.assign(form, { sync });
 }
 
-function amountFields(wish, resources, change) {
+function amountFields(request, resources, change) {
   const shared = [...Map.groupBy(resources, ({ id }) => id)].filter(([, each]) => each.length > 1);
   const choices = [
     ...resources.map(({ resource }) => [resource, resource]),
     ...shared.map(([id]) => [`*/${id}`, `${id} on any peer`]),
   ];
-  if (wish.on && !choices.some(([value]) => value === wish.on)) choices.push([wish.on, wish.on]);
+  if (request.on && !choices.some(([value]) => value === request.on)) choices.push([request.on, request.on]);
   const details = h(".stack");
 
   function showDetails() {
-    const matching = resources.filter(({ resource, id }) => [resource, `*/${id}`].includes(wish.on));
+    const matching = resources.filter(({ resource, id }) => [resource, `*/${id}`].includes(request.on));
     const dimensions = dimensionsOf(matching);
-    const kept = Object.entries(wish.demand).filter(([name]) => dimensions.includes(name));
+    const kept = Object.entries(request.demand).filter(([name]) => dimensions.includes(name));
     const main = Object.entries(FIRST_DEMAND).filter(([name]) => name === dimensions[0]);
-    wish.demand = Object.fromEntries(kept.length ? kept : main);
+    request.demand = Object.fromEntries(kept.length ? kept : main);
     const instances = matching.length === 1 ? matching[0].instances.map(({ id }) => [id, id]) : [];
     const amountInput = (name) =>
       input({
-        value: new Map(Object.entries(wish.demand)).get(name),
+        value: new Map(Object.entries(request.demand)).get(name),
         placeholder: "None",
-        oninput: ({ target }) => change({ demand: { ...wish.demand, [name]: target.value } }),
+        oninput: ({ target }) => change({ demand: { ...request.demand, [name]: target.value } }),
       });
     const instance = select([["", "Any that fits"], ...instances], {
-      value: wish.instance,
+      value: request.instance,
       onchange: () => change({ instance: instance.value }),
     });
     fill(
@@ -141,16 +141,16 @@ function amountFields(wish, resources, change) {
   }
 
   function onchange({ target }) {
-    Object.assign(wish, { on: target.value, instance: "" });
+    Object.assign(request, { on: target.value, instance: "" });
     showDetails();
     change({});
   }
 
   showDetails();
-  return [field("Resource", select(choices, { value: wish.on, onchange })), details];
+  return [field("Resource", select(choices, { value: request.on, onchange })), details];
 }
 
-function workflowFields(wish, workflows, change) {
+function workflowFields(request, workflows, change) {
   if (!workflows.length)
     return h(
       "p.muted",
@@ -163,7 +163,7 @@ function workflowFields(wish, workflows, change) {
     h("li", h("b", id), h("span.muted", resource), duration_s && h("span", length(duration_s)));
 
   function showSteps() {
-    const all = workflows.find(({ id }) => id === wish.workflow)?.steps ?? [];
+    const all = workflows.find(({ id }) => id === request.workflow)?.steps ?? [];
     const rest = all.length - STEPS_LISTED;
     fill(
       steps,
@@ -175,5 +175,5 @@ function workflowFields(wish, workflows, change) {
   const choices = workflows.map(({ id, name }) => [id, name ? `${name} (${id})` : id]);
   const onchange = ({ target }) => (change({ workflow: target.value }), showSteps());
   showSteps();
-  return [field("Stored workflow", select(choices, { value: wish.workflow, onchange })), steps];
+  return [field("Stored workflow", select(choices, { value: request.workflow, onchange })), steps];
 }

@@ -7,7 +7,7 @@ import { DAY, HOUR, MINUTE, clock, moment, now, snap } from "../base/time.js";
 const GRAINS = [MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR];
 const KEYS = { ArrowLeft: -15 * MINUTE, ArrowRight: 15 * MINUTE, PageDown: -DAY, PageUp: DAY };
 
-/** To a grain that suits the zoom. A time that has passed gives null, for right away. */
+/** Round a time to suit the zoom. A time in the past gives null, which means as soon as possible. */
 export function startAt(time, viewport) {
   const start = snap(time, GRAINS.find((grain) => grain >= viewport.span / 300) ?? HOUR);
   return start > now() ? start : null;

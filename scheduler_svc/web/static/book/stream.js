@@ -1,4 +1,4 @@
-// The check stream. One message is under way at a time, so a fast drag asks only for its latest place.
+// The check stream. One message is under way at a time, so a fast drag skips to its last position.
 
 import { get, openSocket, token } from "../base/api.js";
 

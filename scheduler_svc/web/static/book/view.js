@@ -12,12 +12,12 @@ import { laneKey } from "../chart/summary.js";
 import { legend, toolbar } from "../chart/toolbar.js";
 import { Viewport } from "../chart/viewport.js";
 import { accessList } from "../schedulings/access.js";
-import { Attempt } from "./attempt.js";
-import { wishForm } from "./form.js";
+import { Hold } from "./hold.js";
+import { requestForm } from "./form.js";
 import { addHandle, startAt } from "./handle.js";
 import { drawMarks } from "./marks.js";
-import { nextSteps, verdictOf, verdictText } from "./verdict.js";
-import { questionOf, readWish, rememberWish, workflowOf } from "./wish.js";
+import { nextSteps, headlineOf, headlineText } from "./result.js";
+import { questionOf, readRequest, rememberRequest, workflowOf } from "./request.js";
 
 const RESOURCE = /^([\w-]+|\*)\/[\w-]+$/;
 
@@ -41,16 +41,16 @@ export function bookView({ me, signal }) {
 }
 
 function desk({ me, signal, resources, workflows }) {
-  const wish = readWish();
-  wish.on ||= (
+  const request = readRequest();
+  request.on ||= (
     resources.find((each) => each.peer_id === me.peer_id && each.kind === "compute") ?? resources[0]
   ).resource;
-  wish.workflow ||= workflows[0]?.id ?? "";
-  wish.preempt &&= me.role !== "user";
+  request.workflow ||= workflows[0]?.id ?? "";
+  request.preempt &&= me.role !== "user";
 
   const viewport = Viewport.addressed(DAY);
-  const attempt = new Attempt(show);
-  const form = wishForm(wish, { me, resources, workflows }, change);
+  const hold = new Hold(show);
+  const form = requestForm(request, { me, resources, workflows }, change);
   const dimension = dimensionSelect(() => change({}));
   const [text, actions, remarks, details] = [
     h(".text", { role: "status" }),
@@ -58,10 +58,10 @@ function desk({ me, signal, resources, workflows }) {
     h(".stack"),
     h(".stack"),
   ];
-  const verdict = h("section.card.verdict", { "aria-label": "Answer" }, text, actions);
+  const resultCard = h("section.card.result", { "aria-label": "Answer" }, text, actions);
   const empty = () => state("No lanes to show", "The instances that the request could use appear here.");
   const moveTo = (start, how) =>
-    attempt.phase === "looking" && start !== wish.start && change({ start }, how);
+    hold.phase === "looking" && start !== request.start && change({ start }, how);
   const chart = new Chart({
     me,
     signal,
@@ -72,14 +72,14 @@ function desk({ me, signal, resources, workflows }) {
   });
   const showWindow = addHandle(chart, moveTo);
   let following = !viewport.given; // whether the next answer may pan the view
-  let followedLength; // so that a zoom of the user's lasts until the length changes
+  let followedLength; // the view zooms by itself only when this length changes
   let phase;
 
   function change(changes, { dragged } = {}) {
-    Object.assign(wish, changes);
+    Object.assign(request, changes);
     if (Object.keys(changes).length) following = !dragged;
-    if (following && wish.start) viewport.reveal(wish.start);
-    const workflow = workflowOf(wish, workflows);
+    if (following && request.start) viewport.reveal(request.start);
+    const workflow = workflowOf(request, workflows);
     const names = [workflow?.steps, workflow?.storage]
       .flat()
       .map((each) => each?.resource)
@@ -89,20 +89,20 @@ function desk({ me, signal, resources, workflows }) {
       : null;
     if (JSON.stringify(filter) !== JSON.stringify(chart.filter)) Object.assign(chart, { filter }).refresh();
     form.sync();
-    rememberWish(wish);
-    if (attempt.phase === "looking") attempt.ask(questionOf(wish, workflow));
+    rememberRequest(request);
+    if (hold.phase === "looking") hold.ask(questionOf(request, workflow));
   }
 
   function show() {
-    const { result, problem, remark, current } = attempt;
-    const said = verdictOf(attempt);
-    if (phase !== attempt.phase) chart.refresh();
-    phase = attempt.phase;
+    const { result, problem, remark, current } = hold;
+    const said = headlineOf(hold);
+    if (phase !== hold.phase) chart.refresh();
+    phase = hold.phase;
     if (following && current && result) follow(timed(result));
     following &&= !current;
     form.disabled = phase !== "looking";
-    verdict.dataset.tone = said.tone;
-    refill(text, said, verdictText);
+    resultCard.dataset.tone = said.tone;
+    refill(text, said, headlineText);
     const stage = { holding: "looking", confirming: "held" }[phase] ?? phase;
     const offers = result && [
       result.available,
@@ -111,7 +111,7 @@ function desk({ me, signal, resources, workflows }) {
       result.start.slice(0, 13),
       result.revision,
     ];
-    refill(actions, [stage, attempt.connected, offers, problem?.code], () => nextSteps(attempt, moveTo));
+    refill(actions, [stage, hold.connected, offers, problem?.code], () => nextSteps(hold, moveTo));
     refill(remarks, [remark], () => remark && notice("warn", remark));
     chart.draw();
   }
@@ -123,12 +123,12 @@ function desk({ me, signal, resources, workflows }) {
   }
 
   function onDraw({ width }) {
-    const { result, layout, current } = attempt;
-    const start = (current || !wish.start) && result ? seconds(result.start) : (wish.start ?? now());
+    const { result, layout, current } = hold;
+    const start = (current || !request.start) && result ? seconds(result.start) : (request.start ?? now());
     const end = start + (result ? seconds(result.end) - seconds(result.start) : 0);
     viewport.focus = start;
     showWindow(
-      result || wish.start ? { start, end, tone: verdict.dataset.tone, locked: phase !== "looking" } : null,
+      result || request.start ? { start, end, tone: resultCard.dataset.tone, locked: phase !== "looking" } : null,
     );
     drawMarks(chart, width, {
       start,
@@ -136,7 +136,7 @@ function desk({ me, signal, resources, workflows }) {
       result: phase === "confirmed" ? null : result,
     });
     const victims = result?.victims?.map((each) => ({ ...each, owner: ownerOf(each) }));
-    if (phase === "confirmed") refill(details, attempt.scheduling, booked);
+    if (phase === "confirmed") refill(details, hold.scheduling, booked);
     else refill(details, result ? { ...result, victims } : null, (found) => found && findings(found));
   }
 
@@ -150,7 +150,7 @@ function desk({ me, signal, resources, workflows }) {
   actions.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), {
     capture: true,
   });
-  signal.addEventListener("abort", () => attempt.end());
+  signal.addEventListener("abort", () => hold.end());
   dimension.offer(dimensionsOf(resources));
   change({});
   const key = legend("Drag the window, or click a lane", { request: "This request", short: "Shortage" });
@@ -159,7 +159,7 @@ function desk({ me, signal, resources, workflows }) {
     form,
     h(
       ".stack",
-      verdict,
+      resultCard,
       remarks,
       h(".card.chart", toolbar(viewport, dimension), chart.element, key),
       details,

@@ -102,7 +102,7 @@ function paintMaintenance({ pen, ink, x, height }, { start, end }) {
   pen.fillText(text, left + (width - needed) / 2 + 4, middle);
 }
 
-/** Nothing, where fewer than five letters would fit. */
+/** No label is drawn where fewer than five letters would fit. */
 function shortened(pen, text, room) {
   if (pen.measureText(text).width <= room) return text;
   const letters = [...text].slice(0, Math.max(0, Math.floor(room / 4)));

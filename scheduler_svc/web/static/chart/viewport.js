@@ -17,7 +17,7 @@ export class Viewport extends EventTarget {
     this.from = from ?? now() - this.span * LEAD;
   }
 
-  /** One that lives in the address. It is `given` if the address had it already. */
+  /** A viewport that is kept in the URL. `given` says whether the URL already had one. */
   static addressed(span) {
     const [from, to] = [parameters().from, parameters().to].map(readTime);
     const given = Boolean(from && to > from);

@@ -31,7 +31,7 @@ export function referenceView() {
   ];
 }
 
-/** OpenAPI has no words for WebSockets, so these are described by the check that they repeat. */
+/** OpenAPI cannot describe WebSockets, so each stream is described by its check route. */
 function streams(spec) {
   const { requestBody, responses } = spec.paths["/v1/check"].post;
   return STREAMS.map((path, index) => ({

@@ -6,7 +6,7 @@ import { where } from "../base/tables.js";
 
 const MOST_PLACES = 20;
 
-// A peer's text goes after `ssh` only if a shell would take it for nothing but a host.
+// A peer's text is shown as an `ssh` command only if a shell would read it as a plain host.
 const isHost = (text) => /^\w[\w.@-]*$/.test(text);
 const isWebAddress = (text) => /^https?:\/\/\S+$/i.test(text);
 

@@ -100,7 +100,7 @@ export function cancel(scheduling, done, occurrence) {
   );
 }
 
-let calendarPath; // each new link is another token, so one is enough
+let calendarPath; // cached, since each new link creates another token
 
 export async function subscribe(me) {
   if (calendarPath?.[0] !== me) calendarPath = [me, (await call("POST", "v1/calendar/links")).path];

@@ -16,7 +16,7 @@ function applyTheme() {
   dispatchEvent(new Event("theme"));
 }
 
-/** Back at the system's own theme, the page follows the system again. */
+/** Choosing the system's theme clears the saved choice, so the page follows the system again. */
 function switchTheme() {
   const dark = root.dataset.theme !== "dark";
   if (dark === prefersDark.matches) localStorage.removeItem(THEME);

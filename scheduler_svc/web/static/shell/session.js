@@ -15,7 +15,7 @@ service.addEventListener("refused", () => {
   setToken(null);
 });
 
-/** Asked on a stream, since a browser logs every HTTP 401 as an error, and being signed out is none. */
+/** Ask over a WebSocket, since browsers log every HTTP 401 as an error, even for a signed-out visitor. */
 function isRefused(candidate) {
   const socket = openSocket("v1/check/stream");
   return new Promise((resolve) => {

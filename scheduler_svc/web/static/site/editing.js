@@ -16,7 +16,7 @@ export const idInput = (value) =>
     title: "Letters, digits, - and _",
   });
 
-/** A PUT would replace it without a word. */
+/** Refuse an id that is taken, since a PUT would silently replace its item. */
 export function requireNew(id, existing) {
   if (existing.some((each) => each.id === id))
     throw new Error(`The id ${id} is taken. Choose another, or edit that one`);

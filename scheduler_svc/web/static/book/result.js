@@ -15,7 +15,7 @@ function windowOf(result) {
 }
 
 /** `{tone, symbol, title, detail}` */
-export function verdictOf({ phase, connected, question, problem, result, scheduling }) {
+export function headlineOf({ phase, connected, question, problem, result, scheduling }) {
   const say = (tone, symbol, title, detail) => ({ tone, symbol, title, detail });
   if (phase === "confirmed") return say("good", "yes", "Confirmed", windowOf(scheduling));
   if (phase === "held" || phase === "confirming")
@@ -44,34 +44,34 @@ export function verdictOf({ phase, connected, question, problem, result, schedul
   );
 }
 
-export const verdictText = ({ symbol, title, detail }) => [
+export const headlineText = ({ symbol, title, detail }) => [
   h(".symbol", icon(symbol)),
   h("div", h("h2", title), h("p", detail)),
 ];
 
-export function nextSteps(attempt, moveTo) {
-  const { phase, result, problem, connected } = attempt;
+export function nextSteps(hold, moveTo) {
+  const { phase, result, problem, connected } = hold;
   if (phase === "confirmed")
     return [
-      button("Book another", () => attempt.restart()),
+      button("Book another", () => hold.restart()),
       h(
         "a.button.primary",
-        { href: link("schedulings", { id: attempt.scheduling.scheduling_id }) },
+        { href: link("schedulings", { id: hold.scheduling.scheduling_id }) },
         "Open the scheduling",
       ),
     ];
   if (phase === "held" || phase === "confirming")
     return [
       countdown(seconds(result.hold_expires_at)),
-      button("Release", () => attempt.phase === "held" && attempt.release()),
-      button(result.victims ? "Evict and confirm" : "Confirm", () => attempt.confirm(), {
+      button("Release", () => hold.phase === "held" && hold.release()),
+      button(result.victims ? "Evict and confirm" : "Confirm", () => hold.confirm(), {
         kind: "primary",
         symbol: "yes",
       }),
     ];
   if (problem?.code === "start_in_past")
     return button("Start right away", () => moveTo(null), { kind: "primary" });
-  if (problem && problem.status !== 400) return button("Check again", () => attempt.restart());
+  if (problem && problem.status !== 400) return button("Check again", () => hold.restart());
   if (!result || !connected) return [];
   const offer = (label, text, kind) => {
     const time = seconds(text);
@@ -85,7 +85,7 @@ export function nextSteps(attempt, moveTo) {
       offer("Earliest start", result.earliest_start, result.next_slot ? "" : lead),
     result.next_slot && offer("Next slot", result.next_slot, lead),
     result.available &&
-      button("Hold this slot", () => attempt.phase === "looking" && attempt.hold(), { kind: "primary" }),
+      button("Hold this slot", () => hold.phase === "looking" && hold.take(), { kind: "primary" }),
   ];
 }
 

@@ -1,4 +1,4 @@
-// One attempt to book: looking, holding, and confirming.
+// The life of a hold: check, hold, and then confirm or release.
 
 import { call, get } from "../base/api.js";
 import { now, seconds } from "../base/time.js";
@@ -10,7 +10,7 @@ const TAKEN = "It could not be held, as the answer has just changed.";
 const pathOf = ({ workflowId }) =>
   workflowId ? `v1/workflows/${encodeURIComponent(workflowId)}/check` : "v1/check";
 
-export class Attempt {
+export class Hold {
   /** "looking", "holding", "held", "confirming" or "confirmed". */
   phase = "looking";
   connected = true;
@@ -38,7 +38,7 @@ export class Attempt {
     this.#stream.ask(question.request);
   }
 
-  hold() {
+  take() {
     this.#set({ phase: "holding", remark: null });
     this.#stream.ask({ ...this.question.request, hold: true });
   }
@@ -55,7 +55,7 @@ export class Attempt {
     }
   }
 
-  /** Closing the stream would drop the hold too, but not one that has outlived a restart of the service. */
+  /** Delete the hold explicitly: closing the stream does not drop one made before the service restarted. */
   async release(remark = null) {
     const scheduling = await this.#scheduling();
     if (scheduling.state === "confirmed") return this.#finish(scheduling);
@@ -75,7 +75,7 @@ export class Attempt {
     this.#stream = null;
   }
 
-  /** The view has gone, and answers that are still under way must open nothing. */
+  /** Call when the view closes, so that late answers cannot open a new stream. */
   end() {
     this.close();
     this.ask = () => {};
@@ -111,7 +111,7 @@ export class Attempt {
     if (reply.scheduling_id) this.#awaitLapse(reply);
   }
 
-  /** The stream tells of a lapse only while it can still answer, which it cannot for a start that has passed. */
+  /** Check for expiry on a timer, since the stream cannot report it once the start has passed. */
   #awaitLapse(held) {
     const waitS = Math.max(1, seconds(held.hold_expires_at) - now());
     setTimeout(async () => {
@@ -134,7 +134,7 @@ export class Attempt {
     return get(`v1/schedulings/${this.result.scheduling_id}`).catch(gone);
   }
 
-  /** A plan slides in time as one piece, so the layout at its first free start holds for any other. */
+  /** Fetch the steps at the first free start. A plan moves as one piece, so they fit any other start. */
   async #learnLayout() {
     if (this.layoutAsked) return;
     this.layoutAsked = true;
