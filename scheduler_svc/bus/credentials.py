@@ -1,4 +1,4 @@
-"""The files by which a peer and a NATS server know each other. No error repeats what a file holds."""
+"""Reads NATS credentials and CA files. No error quotes a file's content."""
 
 import codecs
 import re
@@ -66,7 +66,7 @@ def public_key(path: str) -> str:
 
 
 def _is_user_seed(seed: str) -> bool:
-    """Encoding it again checks its kind and its checksum, which the library passes over."""
+    """Encode the seed again to check its kind and checksum, which the library does not check."""
     try:
         _, raw = nkeys.decode_seed(seed.encode())
         return bool(nkeys.encode_seed(raw, nkeys.PREFIX_BYTE_USER) == seed.encode())

@@ -20,7 +20,7 @@ class Subscription(Struct, frozen=True):
 
 
 class Group(Struct, frozen=True):
-    """Subscriptions that take turns at the matching messages. A listener is alone in its group."""
+    """A queue group: each matching message goes to one member. A listener has a group of its own."""
 
     pattern: re.Pattern[str]
     members: deque[Subscription]

@@ -32,6 +32,8 @@ Callback = Callable[[Msg], Awaitable[None]]
 
 log = structlog.get_logger()
 
+INBOX_PREFIX = "_INBOX"
+
 
 class NatsBus:
     _client: Client
@@ -89,7 +91,7 @@ class NatsBus:
 
     async def flush(self) -> None:
         await self._send_outbox()
-        # The client's ping can overtake its own buffer, so only the second pong proves anything.
+        # The client's ping can overtake buffered messages, so only a second pong shows they arrived.
         for _ in range(2):
             self._require_connection()
             try:
@@ -196,7 +198,7 @@ class NatsBus:
         self._active.append(subscription)
 
     async def _reply(self, inbox: str, data: bytes) -> None:
-        # The requester names the inbox, and must not get us to publish under our own authority.
+        # The requester chooses the reply subject. Reply only to inboxes, or it could publish as us.
         if not inbox.startswith(f"{INBOX_PREFIX}."):
             log.warning("reply dropped: its subject is outside _INBOX", subject=inbox)
             return
@@ -227,14 +229,14 @@ class NatsBus:
         log.info("NATS reconnected", name=self._name)
 
     async def _on_closed(self) -> None:
-        """The client gives up for good on most errors that a server sends, so a new one takes over."""
+        """Replace the client when it closes, which it does for good on most errors from the server."""
         if self._receiving and (self._redialling is None or self._redialling.done()):
             log.warning("NATS closed the connection", error=str(self._client.last_error), name=self._name)
             self._redialling = asyncio.create_task(self._redial())
 
 
 async def _within(seconds: float, work: Coroutine[Any, Any, None]) -> None:
-    """Like `asyncio.timeout`, but it insists: the client misses a cancellation that comes with an error."""
+    """Like `asyncio.timeout`, but cancels repeatedly: the NATS client can swallow a cancellation."""
     task = asyncio.create_task(work)
     try:
         await asyncio.wait([task], timeout=seconds)
@@ -252,10 +254,12 @@ async def _hang_up(client: Client) -> None:
             await client.close()
 
 
-INBOX_PREFIX = "_INBOX"
-
-
 class Inbox:
+    """Where replies arrive. Every peer may publish to this inbox, so each reply's subject is a secret.
+
+    The NATS client's own requests number their subjects, so one that was seen would give away the next.
+    """
+
     def __init__(self, name: str) -> None:
         self._prefix = f"{INBOX_PREFIX}.{name}.{token_hex(8)}"
         self._waiting: dict[str, asyncio.Future[Msg]] = {}

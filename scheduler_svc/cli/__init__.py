@@ -20,7 +20,7 @@ from scheduler_svc.cli import (
     watching,
     wfformat,
 )
-from scheduler_svc.cli.output import Exit, complain
+from scheduler_svc.cli.output import Exit, print_error
 from scheduler_svc.model.errors import Misconfigured, Problem
 
 program = typer.Typer(
@@ -82,5 +82,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         program(arguments, prog_name="scheduler-svc")
     except (Problem, Misconfigured) as error:
-        complain(error)
+        print_error(error)
         raise SystemExit(Exit.of_error(error)) from None

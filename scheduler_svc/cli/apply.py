@@ -1,4 +1,4 @@
-"""Files of resources, workflows, quotas and maintenance, validated in full before anything is sent."""
+"""`apply`, and the site files that it reads. A file is validated in full before anything is sent."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -9,7 +9,7 @@ from msgspec import Struct
 from typer import Argument
 
 from scheduler_svc.cli import views
-from scheduler_svc.cli.documents import naming, read_document, read_truth
+from scheduler_svc.cli.documents import errors_in, read_document, read_truth
 from scheduler_svc.cli.options import AsJson, Url, connected
 from scheduler_svc.cli.output import local_zone, print_json, say
 from scheduler_svc.client import Client, InTheWay
@@ -38,7 +38,7 @@ class Site(Struct, frozen=True, kw_only=True):
 
 def read_site(path: Path, now: datetime) -> Site:
     """A file that is one workflow counts as a site with that workflow, under its `id` or the file's name."""
-    with naming(path):
+    with errors_in(path):
         document = read_document(path)
         if document.keys() & {"steps", "storage"}:
             document = {"workflows": [{"id": path.stem.strip("-") or None, **document}]}
@@ -58,7 +58,7 @@ def read_site(path: Path, now: datetime) -> Site:
 
 
 def read_workflow(path: Path) -> Workflow:
-    with naming(path):
+    with errors_in(path):
         document = read_document(path)
         if document.keys() & set(Site.__struct_fields__):
             raise Invalid("It is not one workflow: `apply` it, then name a workflow by its id")
@@ -69,7 +69,7 @@ def read_workflow(path: Path) -> Workflow:
 def _by_id(section: object, name: str, read: Callable[[dict[str, Any]], T]) -> dict[str, T]:
     items: dict[str, T] = {}
     for place, key, item in _entries(section, name):
-        with naming(place):
+        with errors_in(place):
             if not isinstance(item, dict):
                 raise Invalid("It must be a map of keys to values")
             fields = dict(item)
@@ -118,11 +118,11 @@ def _to_quota(fields: dict[str, Any]) -> Quota:
 
 
 def _to_window(fields: dict[str, Any], now: datetime) -> Maintenance:
-    """Its times are read as on the command line."""
+    """A maintenance window's times are written as on the command line."""
     times: dict[str, datetime] = {}
     for key in ("start", "end"):
         if fields.get(key) is not None:
-            with naming(f"`{key}`"):
+            with errors_in(f"`{key}`"):
                 times[key] = read_time(str(fields[key]), now, local_zone(), after=times.get("start"))
     if len(times) == 2 and times["end"] <= times["start"]:
         raise Invalid("`end` is not after `start`")

@@ -13,7 +13,7 @@ from scheduler_svc.cli.options import (
     AsJson,
     SchedulingId,
     Url,
-    blaming,
+    as_usage_error,
     connected,
     typed_amounts,
     typed_length,
@@ -170,7 +170,7 @@ def _question(flags: dict[str, Any]) -> Question:
         raise BadParameter("Give one end: --until (or --end) or --for, not both")
     if flags["start"] is not None and flags["asap"]:
         raise BadParameter("Give --at or --asap, not both")
-    with blaming("--on"):
+    with as_usage_error("--on"):
         on = None if on is None else convert(on, ResourceName)
     start = typed_time(flags["start"], "--start")
     until = typed_time(flags["until"], "--until", after=start)

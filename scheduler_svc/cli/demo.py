@@ -27,6 +27,13 @@ PEERS = ("lyon", "paris", "geneva")
 
 _DEFAULT_PORT = Settings().port
 
+SAMPLES = Path(__file__).with_name("samples")
+_SEED = 7
+_WEEK_H = 6 * 24
+_TRIES = 3
+_FROM_HOME = 0.6
+_PRIORITIES = (0, 0, 0, 10, 20, 40)
+
 
 def demo(
     port: Annotated[
@@ -93,23 +100,14 @@ def _welcome(urls: dict[str, str], first_port: int) -> None:
 
 
 def _program() -> str:
-    """By its whole path, since another terminal may have another PATH and directory."""
+    """The command that runs this program, as a full path: another terminal may have another PATH."""
     script = Path(sys.argv[0]).absolute()
     return shlex.join(
         [str(script)] if script.stem == "scheduler-svc" else [sys.executable, "-m", "scheduler_svc"]
     )
 
 
-SAMPLES = Path(__file__).with_name("samples")
-
-_SEED = 7
-_WEEK_H = 6 * 24
-_TRIES = 3
-_FROM_HOME = 0.6
-_PRIORITIES = (0, 0, 0, 10, 20, 40)
-
-
-class Load(Struct, frozen=True):
+class _SampleWork(Struct, frozen=True):
     """The work that one resource gets."""
 
     count: int
@@ -120,7 +118,10 @@ class Load(Struct, frozen=True):
 
 
 def book_week(clients: Mapping[str, Client], hour: datetime) -> None:
-    """The files' times count from `hour`, the top of the present hour."""
+    """Book samples/bookings.yaml as written, and a random week drawn from samples/week.yaml.
+
+    The files' times count from `hour`, the start of the current hour.
+    """
     for peer_id, bookings in read_document(SAMPLES / "bookings.yaml").items():
         for booking in bookings:
             at = booking.get("at")
@@ -133,7 +134,7 @@ def book_week(clients: Mapping[str, Client], hour: datetime) -> None:
                 count=int(booking.get("count", 0)) or None,
             )
     random = Random(_SEED)
-    loads = convert(read_document(SAMPLES / "week.yaml"), dict[str, Load], from_text=True)
+    loads = convert(read_document(SAMPLES / "week.yaml"), dict[str, _SampleWork], from_text=True)
     for resource, load in loads.items():
         spare = [(read_time(a, hour, local_zone()), read_time(b, hour, local_zone())) for a, b in load.spare]
         for start in _starts(random, hour, load.count):
@@ -148,7 +149,7 @@ def _job(name: str, resource: str, demand: Quantities) -> dict[str, Any]:
 
 
 def _starts(random: Random, hour: datetime, count: int) -> Iterator[datetime]:
-    """The first is now. People book the near days more than the far ones."""
+    """Start times, beginning with now, and denser in the near days than in the far ones."""
     yield datetime.now(UTC)
     for number in range(1, count):
         hours = _WEEK_H * ((number + random.random()) / count) ** 1.5

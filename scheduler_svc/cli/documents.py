@@ -1,4 +1,4 @@
-"""The one way in for files: YAML, TOML or JSON, as people save them."""
+"""Reads the YAML, TOML and JSON files that commands take, in any common encoding."""
 
 import codecs
 import json
@@ -30,8 +30,8 @@ _SUFFIXES = {".yaml": Format.YAML, ".yml": Format.YAML, ".toml": Format.TOML, ".
 
 
 @contextmanager
-def naming(place: object) -> Iterator[None]:
-    """Say where a mistake is."""
+def errors_in(place: object) -> Iterator[None]:
+    """Prefix the message of an `Invalid` with the file or key where it arose."""
     try:
         yield
     except Invalid as problem:
@@ -60,7 +60,7 @@ def read_document(path: Path, form: Format | None = None, *, may_be_empty: bool 
 
 
 def read_truth(value: object) -> object:
-    """The words for true and false that `convert` does not know. Anything else is left to it."""
+    """Turn yes, no, on and off into booleans. Other values are left for `convert`."""
     return _TRUTHS.get(str(value).lower(), value)
 
 
@@ -89,7 +89,7 @@ def _parse(text: str, form: Format) -> object:
 
 
 def _whole_characters(value: object) -> object:
-    """An escape can spell half a character, which cannot be sent or shown. YAML leaves even pairs apart."""
+    """Join escaped surrogate pairs, which YAML leaves apart, and refuse a lone surrogate."""
     match value:
         case str() if _SURROGATE.search(value):
             try:

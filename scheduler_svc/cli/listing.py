@@ -9,10 +9,9 @@ from typer import Argument, BadParameter, Option
 
 from scheduler_svc.cli import views
 from scheduler_svc.cli.options import AsJson, Url, connected, typed_period
-from scheduler_svc.cli.output import print_json, say
+from scheduler_svc.cli.output import print_json, print_list
 from scheduler_svc.client import Client, NotFound
 from scheduler_svc.model.booking import BookingView
-from scheduler_svc.model.page import Page
 from scheduler_svc.model.resource import ResourceView
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
 from scheduler_svc.model.time import to_time
@@ -57,7 +56,7 @@ def list_items(
     if (since or until or history is not None) and what not in (Listed.SCHEDULINGS, Listed.BOOKINGS):
         raise BadParameter("--from, --to, --history and --live apply to schedulings and bookings only")
     start, end = typed_period(since, until)
-    start = start or (to_time(1) if history else None)  # Only a period brings finished bookings.
+    start = start or (to_time(1) if history else None)  # Finished bookings are listed only for a period.
     with connected(url, as_json) as client:
         # Each is lazy, so only the one that is read asks the service.
         lists = {
@@ -68,12 +67,7 @@ def list_items(
             Listed.PEERS: client.peers(),
         }
         items = [item for item in lists[what] if history in (None, _is_over(item))]
-    if as_json:
-        print_json(Page(items))
-    elif items:
-        _TABLES[what](items)
-    else:
-        say(f"No {what}.")
+    print_list(items, as_json, _TABLES[what], f"No {what}.")
 
 
 def show(

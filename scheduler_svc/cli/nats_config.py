@@ -1,7 +1,7 @@
 """`nats-config`: who may publish and read what, so that NATS vouches for the sender in each subject.
 
-Replies are allowed by inbox, and not by `allow_responses`. That lets a user publish on any subject that a
-message to it names for the reply, and a peer can send itself such a message. It also lapses on a slow reply.
+Replies are allowed by inbox, not with `allow_responses`. That option lets a user publish on any reply subject
+that it is sent, and a peer could send itself such a message. It also expires before a slow reply.
 """
 
 import json
@@ -14,7 +14,7 @@ from typing import Annotated
 from msgspec import Struct
 from typer import Option
 
-from scheduler_svc.cli.options import blaming
+from scheduler_svc.cli.options import as_usage_error
 from scheduler_svc.cli.output import printable
 from scheduler_svc.model.errors import Invalid, Misconfigured
 from scheduler_svc.model.names import require_id
@@ -44,11 +44,11 @@ def nats_config(
     ] = Path("nats-keys"),
 ) -> None:
     """Print a NATS server's authorization block for a federation."""
-    with blaming("--peer"):
+    with as_usage_error("--peer"):
         peers = [require_id(each.strip(), "ID") for each in peer]
-    with blaming("--service"):
+    with as_usage_error("--service"):
         services = [grant for each in service or () for grant in _grants(each, peers, default=peers)]
-    with blaming("--events"):
+    with as_usage_error("--events"):
         readers = [grant for each in events or () for grant in _grants(each, peers, default=[])]
     users = [_user(name, _key(keys, name), each) for name, each in _rights(peers, services, readers).items()]
     print("authorization {", "  users = [", *users, "  ]", "}", sep="\n")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from scheduler_svc.cli.output import local_zone, reporting
+from scheduler_svc.cli.output import errors_as_json, local_zone
 from scheduler_svc.client import Client, Invalid
 from scheduler_svc.client.typed import is_ago, read_length, read_time
 from scheduler_svc.model.codec import convert
@@ -25,12 +25,12 @@ SchedulingId = Annotated[str, typer.Argument(metavar="ID", help="The scheduling'
 
 @contextmanager
 def connected(url: str | None, as_json: bool) -> Iterator[Client]:
-    with reporting(as_json), Client(url) as client:
+    with errors_as_json(as_json), Client(url) as client:
         yield client
 
 
 @contextmanager
-def blaming(option: str) -> Iterator[None]:
+def as_usage_error(option: str) -> Iterator[None]:
     """Make a bad value a usage error that names its option."""
     try:
         yield
@@ -39,29 +39,29 @@ def blaming(option: str) -> Iterator[None]:
 
 
 def typed_time(text: str | None, option: str, after: datetime | None = None) -> datetime | None:
-    with blaming(option):
+    with as_usage_error(option):
         return None if text is None else read_time(text, datetime.now(UTC), local_zone(), after)
 
 
 def typed_period(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
-    """An end follows its start, except that `--from -7d --to +7d` lies around now."""
+    """A relative --to counts from --from, unless that is in the past: `-7d` to `+7d` lies around now."""
     start = typed_time(since, "--from")
     return start, typed_time(until, "--to", after=None if is_ago(since or "") else start)
 
 
 def typed_length(text: str | None, option: str) -> int | None:
-    with blaming(option):
+    with as_usage_error(option):
         return None if text is None else read_length(text)
 
 
 def typed_amounts(
     flags: Mapping[str, Any], others: Sequence[str] | None, option: str, field: str
 ) -> Quantities:
-    """From the flags of the usual dimensions, and the NAME=AMOUNT pairs of `option`."""
+    """The amounts given by --cpu, --memory, --gpu and --storage, and by the NAME=AMOUNT pairs of `option`."""
     named = [
         f"{name}={flags[name]}" for name in ("cpu", "memory", "gpu", "storage") if flags[name] is not None
     ]
-    with blaming("an amount"):
+    with as_usage_error("an amount"):
         amounts = convert(typed_pairs([*named, *(others or ())], option, "NAME=AMOUNT"), Quantities)
         to_amounts(amounts, field)
     return amounts

@@ -1,11 +1,15 @@
-"""Lines, tables and JSON on standard output. Users' text is never read as markup or terminal codes."""
+"""What commands print, and their exit codes. Times are shown in the user's zone.
+
+Text from users is never interpreted as markup or terminal codes.
+"""
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, tzinfo
 from enum import IntEnum
+from typing import TypeVar
 
 import msgspec
 
@@ -13,7 +17,10 @@ from scheduler_svc.client.wording import reword, spell_length, spell_moment
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Problem, Refused
+from scheduler_svc.model.page import Page
 from scheduler_svc.model.quantities import Numbers, spell_number
+
+T = TypeVar("T")
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _UNWRAPPED_WIDTH = 10_000
@@ -31,12 +38,21 @@ def print_json(value: object) -> None:
     _write(msgspec.json.format(encode(value), indent=2) + b"\n")
 
 
+def print_list(items: list[T], as_json: bool, show: Callable[[list[T]], None], if_empty: str) -> None:
+    if as_json:
+        print_json(Page(items))
+    elif items:
+        show(items)
+    else:
+        say(if_empty)
+
+
 def print_json_line(value: object) -> None:
     _write(encode(value) + b"\n")
 
 
 def print_file(text: str) -> None:
-    """In UTF-8, with its own line ends. Only a terminal gets its control characters spelled out."""
+    """Write UTF-8 with the line ends unchanged. On a terminal, escape control characters."""
     if not sys.stdout.isatty():
         _write(text.encode())
         return
@@ -96,7 +112,7 @@ def moment(time: datetime | None, beside: datetime | None = None) -> str:
 
 
 def span(start: datetime, end: datetime | None) -> tuple[str, str]:
-    """The two cells of a table."""
+    """The Start and End cells of a table row."""
     return moment(start), moment(end, start)
 
 
@@ -138,15 +154,15 @@ _BY_CODE: dict[str, Exit] = {
 }
 
 
-def complain(error: Exception) -> None:
+def print_error(error: Exception) -> None:
     detail = reword(error.detail, local_zone()) if isinstance(error, Refused) else error
     for line in (f"Error: {detail}", *getattr(error, "__notes__", ())):
         print(printable(line), file=sys.stderr)
 
 
 @contextmanager
-def reporting(as_json: bool) -> Iterator[None]:
-    """With --json, a script finds the problem where it expected the answer."""
+def errors_as_json(as_json: bool) -> Iterator[None]:
+    """With --json, also print a problem on standard output, where a script reads the answer."""
     try:
         yield
     except Problem as problem:

@@ -35,11 +35,11 @@ class _Loader(yaml.SafeLoader):
 
 
 def _size(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
-    """How many values it has once aliases are written out. A few lines of them can stand for billions."""
+    """Count a node's values with aliases expanded. A few lines of aliases can expand to billions."""
     if isinstance(node, yaml.ScalarNode):
         return 1
     if node not in sizes:
-        sizes[node] = limits.VALUES  # which is what an alias of it from within counts as
+        sizes[node] = limits.VALUES  # so that a node that contains itself exceeds the limit
         parts = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
         sizes[node] = 1 + sum(_size(part, sizes) for part in parts)
         if sizes[node] > limits.VALUES:
@@ -55,7 +55,7 @@ def parse_yaml(text: str) -> object:
         line = f" (line {error.problem_mark.line + 1})" if error.problem_mark else ""
         advice = ": use spaces, not tabs" if "'\\t'" in str(error.problem) else ""
         raise ValueError(f"{error.problem}{line}{advice}") from None
-    # Besides its own errors, PyYAML raises these for a value that belies its tag, or an escape out of range.
+    # Besides its own errors, PyYAML raises these for a value that does not match its tag, or a bad escape.
     except (yaml.YAMLError, LookupError, AttributeError, TypeError, OverflowError) as error:
         raise ValueError(" ".join(str(error).split())) from None
     if len(documents) > 1:

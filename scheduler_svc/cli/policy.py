@@ -1,4 +1,4 @@
-"""`quota set`, `quota list` and `quota remove`."""
+"""`quota` and `maintenance`: the limits that an admin puts on a peer's capacity."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -8,18 +8,38 @@ import typer
 from typer import Argument, BadParameter, Option
 
 from scheduler_svc.cli import views
-from scheduler_svc.cli.options import AsJson, Url, blaming, connected, typed_amounts, typed_length, typed_time
-from scheduler_svc.cli.output import Exit, amounts, name_the_zone, print_json, print_table, say, span, window
+from scheduler_svc.cli.options import (
+    AsJson,
+    Url,
+    as_usage_error,
+    connected,
+    typed_amounts,
+    typed_length,
+    typed_time,
+)
+from scheduler_svc.cli.output import (
+    Exit,
+    amounts,
+    name_the_zone,
+    print_json,
+    print_list,
+    print_table,
+    say,
+    span,
+    window,
+)
 from scheduler_svc.client import InTheWay
 from scheduler_svc.client.wording import spell_length
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.maintenance import MaintenanceView
-from scheduler_svc.model.page import Page
 from scheduler_svc.model.quota import QuotaView, Subject
 
 quota_commands = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
 QuotaId = Annotated[str, Argument(metavar="ID", help="The quota's name.")]
+
+maintenance_commands = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+WindowId = Annotated[str, Argument(metavar="ID", help="The window's name.")]
 
 
 @quota_commands.command("set")
@@ -45,7 +65,7 @@ def set_quota(
     as_json: AsJson = False,
 ) -> None:
     """Create a quota, or replace all of its limits. What is booked stays."""
-    with blaming("--subject"):
+    with as_usage_error("--subject"):
         convert(subject, Subject)
     most = typed_amounts(context.params, others, "--max", "max_concurrent")
     longest_s = typed_length(max_duration, "--max-duration")
@@ -65,12 +85,7 @@ def list_quotas(url: Url = None, as_json: AsJson = False) -> None:
     """List the quotas, and what is in use now."""
     with connected(url, as_json) as client:
         quotas = list(client.quotas())
-    if as_json:
-        print_json(Page(quotas))
-    elif quotas:
-        _print_quotas(quotas)
-    else:
-        say("No quotas.")
+    print_list(quotas, as_json, _print_quotas, "No quotas.")
 
 
 @quota_commands.command("remove")
@@ -101,11 +116,6 @@ def _print_quotas(quotas: Sequence[QuotaView]) -> None:
             for each in quotas
         ),
     )
-
-
-maintenance_commands = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-
-WindowId = Annotated[str, Argument(metavar="ID", help="The window's name.")]
 
 
 @maintenance_commands.command("add")
@@ -152,16 +162,15 @@ def list_maintenance(url: Url = None, as_json: AsJson = False) -> None:
     """List this peer's present and coming maintenance."""
     with connected(url, as_json) as client:
         windows = sorted(client.maintenance_windows(), key=lambda each: each.start)
-    if as_json:
-        print_json(Page(windows))
-    elif windows:
-        print_table(
-            ("Id", "Resource", "Instance", "Start", "End", "Reason"),
-            ((w.id, w.resource, w.instance or "all", *span(w.start, w.end), w.reason) for w in windows),
-        )
-        name_the_zone()
-    else:
-        say("No maintenance.")
+    print_list(windows, as_json, _print_windows, "No maintenance.")
+
+
+def _print_windows(windows: Sequence[MaintenanceView]) -> None:
+    print_table(
+        ("Id", "Resource", "Instance", "Start", "End", "Reason"),
+        ((w.id, w.resource, w.instance or "all", *span(w.start, w.end), w.reason) for w in windows),
+    )
+    name_the_zone()
 
 
 @maintenance_commands.command("remove")

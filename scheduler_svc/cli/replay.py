@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from scheduler_svc.cli.documents import naming
-from scheduler_svc.cli.output import print_json, printable, reporting, say
+from scheduler_svc.cli.documents import errors_in
+from scheduler_svc.cli.output import errors_as_json, print_json, printable, say
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.replay.workload import LARGEST, Tally, Workload, read_trace, workload
 
@@ -31,10 +31,10 @@ def replay(
     """Run a job trace through the planner on a virtual clock."""
     from scheduler_svc.replay.machine import runs, summarise
 
-    with reporting(as_json):
+    with errors_as_json(as_json):
         if plot:
             _check_plot(plot)
-        with naming(file):
+        with errors_in(file):
             load = _read_workload(file, cores)
         started = list(_with_progress(runs(load.jobs, load.cores), len(load.jobs)))
     summary = summarise(load, started)

@@ -1,4 +1,7 @@
-"""Settings from their three sources: flags over SCHEDULER_* variables over a TOML file."""
+"""`serve`, and how settings are read: flags override SCHEDULER_* variables, which override a TOML file.
+
+An option sets the setting that has the same name as its parameter.
+"""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -10,7 +13,7 @@ import typer
 from msgspec import inspect
 from typer import Option
 
-from scheduler_svc.cli.documents import Format, naming, read_document, read_truth
+from scheduler_svc.cli.documents import Format, errors_in, read_document, read_truth
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.settings import Settings
@@ -19,13 +22,13 @@ Given = tuple[str, str, Any]  # where it was given, the setting, its value
 
 
 def read_settings(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]) -> Settings:
-    """Flags that are no setting, or were not given, are passed over."""
+    """Ignores flags that were not given, or that are not settings."""
     shapes = {field.name: field.type for field in inspect.type_info(Settings).fields}  # type: ignore[attr-defined]
     given = (*_from_file(file), *_from_environment(environment), *_from_flags(flags))
     values = {}
     for name, (place, value) in {name: (place, value) for place, name, value in given}.items():
         values[name] = _from_text(value, shapes[name]) if isinstance(value, str) else value
-        with naming(place):
+        with errors_in(place):
             convert({name: values[name]}, Settings, from_text=True)
     return convert(values, Settings, from_text=True)
 
@@ -34,7 +37,7 @@ def _from_file(file: Path | None) -> Iterator[Given]:
     if file is None:
         return
     seen = set()
-    with naming(file):
+    with errors_in(file):
         for key, value in read_document(file, Format.TOML, may_be_empty=True).items():
             name = key.lower().replace("-", "_")
             if name not in Settings.__struct_fields__:

@@ -1,4 +1,4 @@
-"""`backup` and `restore`, and the options of all commands that work on the store itself."""
+"""`backup`, `restore` and `token`. They open the store directly, and need no token or running peer."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,7 +10,7 @@ import typer
 from msgspec import structs
 from typer import Argument, Option
 
-from scheduler_svc.cli.options import AsJson, blaming
+from scheduler_svc.cli.options import AsJson, as_usage_error
 from scheduler_svc.cli.output import moment, name_the_zone, print_json, print_table, say
 from scheduler_svc.cli.serve import Config, settings_of
 from scheduler_svc.client.typed import read_length
@@ -96,9 +96,9 @@ def create_token(
     """Print a new token. From the first on, every caller needs one."""
     from scheduler_svc.access import tokens
 
-    with blaming("--project"):
+    with as_usage_error("--project"):
         require_id(project, "project")
-    with blaming("--expires"):
+    with as_usage_error("--expires"):
         lasts_s = FOREVER if expires is None else read_length(expires)
     say(_on_ledger(context, lambda ledger: tokens.create(ledger, project, role, lasts_s)))
 

@@ -1,4 +1,4 @@
-"""Results, schedulings and bookings, laid out for people."""
+"""Results, schedulings, bookings, resources, workflows and peers, laid out for people."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -24,7 +24,7 @@ from scheduler_svc.model.scheduling import Phase, SchedulingView, State
 from scheduler_svc.model.workflow import WorkflowView
 
 _BOOKINGS_SHOWN = 20
-_VERDICTS = {
+_HEADLINES = {
     Status.AVAILABLE: "Available",
     Status.BUSY: "Busy",
     Status.NEVER_FITS: "Never fits",
@@ -34,11 +34,11 @@ _VERDICTS = {
 
 
 def show_result(result: CheckResult) -> None:
-    verdict = _VERDICTS[result.status]
+    headline = _HEADLINES[result.status]
     if result.available:
-        verdict = "Available by preemption" if result.victims else verdict
-        verdict = "Assumed available" if result.status is Status.UNKNOWN else verdict
-    say(f"{verdict}: {_extent(result.start, result.end, len(result.occurrences))}.")
+        headline = "Available by preemption" if result.victims else headline
+        headline = "Assumed available" if result.status is Status.UNKNOWN else headline
+    say(f"{headline}: {_extent(result.start, result.end, len(result.occurrences))}.")
     show_caveats(result, "Confirming evicts:")
     if result.victims:
         say("It books:")
@@ -66,7 +66,7 @@ def show_caveats(result: CheckResult, victims_heading: str) -> None:
 
 
 def show_refused_change(result: CheckResult) -> None:
-    say(f"{_VERDICTS[result.status]}: {window(result.start, result.end)}. Nothing has changed.")
+    say(f"{_HEADLINES[result.status]}: {window(result.start, result.end)}. Nothing has changed.")
     say(explain_change(result, local_zone()))
 
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from scheduler_svc.cli.documents import Format, naming, read_document
-from scheduler_svc.cli.options import blaming
+from scheduler_svc.cli.documents import Format, errors_in, read_document
+from scheduler_svc.cli.options import as_usage_error
 from scheduler_svc.cli.output import print_json
 from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.codec import convert
@@ -21,10 +21,10 @@ def import_wfformat(
     as_json: Annotated[bool, Option("--json", help="The output is JSON with or without this.")] = False,
 ) -> None:
     """Print a recorded WfFormat run as a workflow, in JSON."""
-    with blaming("--compute"):
+    with as_usage_error("--compute"):
         convert(compute, ResourceName)
-    with blaming("--storage"):
+    with as_usage_error("--storage"):
         convert(compute if storage is None else storage, ResourceName)
-    with naming(file):
+    with errors_in(file):
         workflow = to_workflow(read_document(file, Format.JSON), compute, storage, memory=memory)
     print_json(workflow)

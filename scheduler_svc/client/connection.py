@@ -70,7 +70,7 @@ class Connection:
         query: Mapping[str, Any] = {},
         once_within_s: float | None = None,
     ) -> httpx.Response:
-        """`once_within_s` is for a caller that tries again by itself, and keeps its own time."""
+        """With `once_within_s`, make one attempt with that timeout, for a caller that retries by itself."""
         headers = {"Idempotency-Key": uuid4().hex} if method == "POST" else {}
         if body is not None:
             headers["Content-Type"] = "application/json"

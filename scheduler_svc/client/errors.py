@@ -44,7 +44,7 @@ class DoesNotFit(Refused):
 
 
 class InTheWay(Refused):
-    """Maintenance, or a change to a resource, has met bookings."""
+    """Existing bookings prevent a maintenance window, or a change to a resource."""
 
     @property
     def bookings(self) -> list[BookingView]:

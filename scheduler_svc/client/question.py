@@ -62,7 +62,7 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
     fields["start"] = to_moment(fields.get("start"))
     fields["end"] = to_moment(fields.get("end"), after=fields["start"])
     fields["duration_s"] = to_length(fields.pop("duration", None))
-    if fields["duration_s"] == 0:  # The service would read it as "not given", and book with no end.
+    if fields["duration_s"] == 0:  # The service would read this as "not given", and book with no end.
         raise Invalid("`duration` must be above zero")
     fields["until"] = to_moment(fields.get("until"), after=fields["start"])
     if fields.get("cron") and fields.get("timezone") is None:
@@ -71,7 +71,7 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
 
 
 def to_workflow(workflow: Definition) -> Workflow:
-    """Validated, and without the `id` that a stored one comes back with."""
+    """The workflow, validated, and without the `id` that a stored one has."""
     fields = msgspec.to_builtins(workflow if isinstance(workflow, Workflow) else dict(workflow))
     fields.pop("id", None)
     return convert(fields, Workflow)
@@ -93,7 +93,7 @@ def to_length(length: Length | None) -> float | None:
 
 
 def _own_zone() -> str:
-    """A rule is read as typed times are, in the machine's zone. The service would take UTC."""
+    """A cron rule defaults to the machine's zone, like typed times. The service's default is UTC."""
     from pendulum.tz.local_timezone import get_local_timezone
 
     name: str | None = get_local_timezone().name

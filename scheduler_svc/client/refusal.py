@@ -1,4 +1,4 @@
-"""A refused change, told as the result of a check."""
+"""Turns the refusal of a change into a `CheckResult`."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ from scheduler_svc.model.scheduling import ChangeRequest, SchedulingView
 def refused_change(
     problem: Refused, request: ChangeRequest, present: Callable[[], SchedulingView]
 ) -> Refused:
-    """`DoesNotFit` if capacity or a quota is the cause. `present` gives what the request leaves as it is."""
+    """`DoesNotFit` if capacity or a quota is the cause. `present` supplies the unchanged start or end."""
     if "conflicts" not in problem.facts and problem.code not in (Status.OVER_QUOTA, Status.NEVER_FITS):
         return problem
     old = present()

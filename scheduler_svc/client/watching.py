@@ -53,7 +53,7 @@ def wait(
     occurrence: int | None,
     on_change: Callable[[SchedulingView], None] | None,
 ) -> SchedulingView:
-    """Events only wake it. The scheduling and the service's clock decide, so a missed event does no harm."""
+    """Events only wake the loop, which then reads the scheduling, so a missed event does no harm."""
     deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
     cursor, told = position(connection), None
     runners_by = math.inf
@@ -65,7 +65,7 @@ def wait(
             runners_by = min(runners_by, deadline, time.monotonic() + _RUNNER_S)
             if not _lacks_runner(awaited, now) or (left_s := runners_by - time.monotonic()) <= 0:
                 return awaited
-            connection.sleep(min(_PAUSE_S, left_s))  # no event tells of a runner
+            connection.sleep(min(_PAUSE_S, left_s))  # no event announces a runner, so poll
             with suppress(Unavailable):
                 response = connection.send("GET", path, once_within_s=_REPLY_S)
             continue
@@ -92,7 +92,10 @@ def _page(connection: Connection, cursor: str | None, wait_s: float | None = Non
 
 
 def _news(connection: Connection, cursor: str, scheduling_id: str, within_s: float) -> str:
-    """The cursor after the scheduling's next event, when the time is up, or anew after a restore."""
+    """Wait for the scheduling's next event or the timeout, and return the cursor to go on from.
+
+    After the service was restored from a backup, the cursor starts afresh.
+    """
     deadline = time.monotonic() + within_s
     while (left_s := deadline - time.monotonic()) > 0:
         try:
@@ -118,7 +121,7 @@ def _lacks_runner(started: SchedulingView, now: datetime) -> bool:
 
 
 def _awaited(scheduling: SchedulingView, number: int | None, now: datetime) -> SchedulingView:
-    """The scheduling, or one occurrence of it, unless that will never start."""
+    """The scheduling, or one occurrence of it. Raises if that will never start."""
     name = scheduling.scheduling_id
     if number is not None or (scheduling.occurrences and scheduling.state in _MAY_START):
         scheduling = _occurrence(scheduling, number, now)

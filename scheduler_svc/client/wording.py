@@ -23,7 +23,7 @@ def spell_length(seconds: float) -> str:
 
 
 def spell_moment(moment: datetime, zone: tzinfo | None = None, beside: datetime | None = None) -> str:
-    """Exact, so that it can be typed back. The date is left out when it is that of `beside`."""
+    """A time, exact enough to be typed back. The date is left out if it is the same as `beside`'s."""
     local = moment.astimezone(zone)
     clock = f"{local:%H:%M:%S}" if local.second else f"{local:%H:%M}"
     if local.replace(fold=0).timestamp() != local.replace(fold=1).timestamp():
@@ -33,7 +33,7 @@ def spell_moment(moment: datetime, zone: tzinfo | None = None, beside: datetime 
 
 
 def reword(text: str, zone: tzinfo | None = None) -> str:
-    """A sentence of the service, with its times in the zone and its seconds as lengths."""
+    """Rewrite a message from the service, with its times in `zone` and its seconds as lengths."""
     text = _UTC_TIME.sub(lambda time: spell_moment(datetime.fromisoformat(time[0]), zone), text)
     return _SECONDS.sub(lambda seconds: spell_length(int(seconds[1])), text)
 

@@ -59,7 +59,7 @@ Item = TypeVar("Item", bound=_Item)
 
 
 def to_workflow(document: dict[str, Any], compute: str, storage: str | None, *, memory: bool) -> Workflow:
-    """Every task runs on `compute`, and with `storage`, all files lie there from first to last."""
+    """Every task runs on `compute`. With `storage`, space for all files is booked for the whole run."""
     run = _to_run(document)
     steps = _steps(run.workflow, compute, memory)
     space = [_space(run.workflow.specification.files, storage)] if storage else []

@@ -1,4 +1,7 @@
-"""A backup as a file: gzip of JSON lines. A header, the live records, the history, and a checksum of them."""
+"""Backs up a peer's ledger and history to a file, and restores it into a new store of any kind.
+
+The file is gzipped JSON lines: a header, the live records, the history, and a checksum of them all.
+"""
 
 import codecs
 import gzip
@@ -29,9 +32,11 @@ from scheduler_svc.store.interface import Archived, Entry, Identity, Search, Sna
 FORMAT = 1
 LINE_BYTES = 256 * 1024 * 1024
 
+AT_ONCE = 500  # history records read or written in one call
+
 
 class _Version(Struct, frozen=True, kw_only=True):
-    """What every format begins with."""
+    """The part of the header that every version of the format has."""
 
     scheduler_svc_backup: int
 
@@ -100,7 +105,7 @@ def read_header(path: Path) -> Header:
 
 
 def read_body(path: Path) -> Iterator[Live | Past | End]:
-    """Nothing in it can be trusted until the iteration has ended."""
+    """Yield the items. The checksum is verified last, so trust none of them until the iteration ends."""
     checksum, ended = sha256(), False
     for index, (number, line) in enumerate(_lines(path)):
         if index:
@@ -118,7 +123,7 @@ def read_body(path: Path) -> Iterator[Live | Past | End]:
 
 
 def _lines(path: Path) -> Generator[tuple[int, bytes], None, None]:
-    """A file that was unpacked on its way, or saved again by an editor, reads the same."""
+    """The numbered lines, also of a backup that was unpacked or saved again by an editor."""
     try:
         if path.exists() and not path.is_file():
             raise Misconfigured(f"{path} is not a regular file")
@@ -136,7 +141,7 @@ def _lines(path: Path) -> Generator[tuple[int, bytes], None, None]:
 
 
 def _require_replaceable(path: Path) -> None:
-    """A slip of the hand must not put a backup in the place of the store, or of a device."""
+    """Refuse to overwrite anything but a backup, so that a typing mistake cannot destroy the store."""
     if path.exists() and (not path.is_file() or path.stat().st_size):
         try:
             read_header(path)
@@ -162,9 +167,6 @@ def _replacing(path: Path) -> Iterator[int]:
         os.close(folder)
 
 
-AT_ONCE = 500  # records of the history
-
-
 class Contents(Struct, frozen=True):
     header: Header
     live: int
@@ -186,7 +188,7 @@ async def back_up(ledger: Ledger, path: Path) -> Contents:
                 write(Live(name, key, Raw(encode(record))))
         for name in state.tables:
             async for each in _history(ledger.store, name):
-                # The restored peer will give the numbers of later events to others.
+                # Leave out events newer than the state: the restored peer will reuse their numbers.
                 if name == state.events.name and each.key > newest_event:
                     break
                 write(Past(name, each.key, each.project, each.state, each.start, each.end, Raw(each.data)))
@@ -213,9 +215,9 @@ def verify(path: Path) -> Verified:
 
 
 async def restore(backup: Verified, store: Store) -> None:
-    """The log begins with an empty entry that names the backup, and the snapshot for it is written last.
+    """Write an empty log entry that names the backup, then the history, and last the snapshot.
 
-    So no peer can start on half a restore, and the same restore can be run again to finish it.
+    So no peer can start on a partial restore, and running the same restore again finishes it.
     """
     await _claim(store, backup)
     rows: list[bytes] = []

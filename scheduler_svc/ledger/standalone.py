@@ -1,4 +1,4 @@
-"""A command's visit to a peer's ledger, whether or not the peer is running."""
+"""Opens a peer's ledger from a command, whether or not the peer is running."""
 
 import asyncio
 import time
@@ -16,7 +16,10 @@ REPLICAS_READ_WITHIN_S = 1.2
 
 @asynccontextmanager
 async def open_standalone(settings: Settings, *, may_create: bool = False) -> AsyncIterator[Ledger]:
-    """The store says whose it is, unless a peer is named. What was written is in force on leaving."""
+    """Open the ledger of the peer that the settings name, or else of the peer that the store belongs to.
+
+    After a write, leaving the block waits until running replicas have had time to read it.
+    """
     store = await open_store(settings.store_url)
     try:
         identity = await store.identity()

@@ -1,4 +1,4 @@
-"""One pool of cores, on which every job is a `when_possible` booking, under a virtual clock."""
+"""Runs jobs as `when_possible` bookings on one pool of cores under a virtual clock, and sums them up."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -18,6 +18,8 @@ from scheduler_svc.planning.planner import Planner
 from scheduler_svc.replay.workload import Adjustment, Job, Skip, Tally, Workload
 
 RESOURCE, INSTANCE, DIMENSION = "machine", "pool", "cores"
+
+SLOWDOWN_BOUND_S = 10
 
 
 class Run(Struct, frozen=True, kw_only=True, gc=False):
@@ -42,7 +44,7 @@ class _Queued(Struct, frozen=True):
 
 
 def runs(jobs: list[Job], cores: int) -> Iterator[Run]:
-    """Each job as it starts. The jobs are in order of arrival, and none is wider than the machine."""
+    """Yield each job as it starts. `jobs` must be in order of arrival, and each must fit the machine."""
     machine = _Machine(cores)
     # Keys break ties in the move-up order, so they sort as the jobs arrived.
     arrivals = deque((f"{number:012}", job) for number, job in enumerate(jobs))
@@ -59,7 +61,7 @@ class _Machine:
     def __init__(self, cores: int) -> None:
         self.queue: dict[str, _Queued] = {}
         self._ends: list[tuple[int, str]] = []  # a heap
-        self._starts: list[tuple[int, str]] = []  # a heap, in which a move leaves the former start behind
+        self._starts: list[tuple[int, str]] = []  # a heap; a moved job's old entry stays in it
         self._planner = Planner()
         self._planner.apply(Delta(offers={RESOURCE: Offer(capacities={INSTANCE: {DIMENSION: cores}})}))
         self._pool = self._planner.instance(RESOURCE, INSTANCE)
@@ -112,9 +114,6 @@ class _Machine:
         )
         self._planner.apply(Delta(bookings={key: booking}))
         heappush(self._starts, (start, key))
-
-
-SLOWDOWN_BOUND_S = 10
 
 
 class Summary(Struct, frozen=True, kw_only=True):

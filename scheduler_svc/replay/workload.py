@@ -1,4 +1,7 @@
-"""Reads a trace in the Standard Workload Format: `;` comments, then one row of 18 fields for each job."""
+"""Reads a trace in the Standard Workload Format, and picks the jobs to replay on a machine of a given size.
+
+A trace has `;` comments, and then one row of 18 fields for each job.
+"""
 
 import codecs
 import gzip
@@ -15,11 +18,13 @@ from msgspec import Struct
 from scheduler_svc.model.errors import Invalid
 
 FIELDS = 18
-LARGEST = 10**11  # of any number: 3,000 years, and small enough that planned times stay below FOREVER
+LARGEST = 10**11  # the limit for any field: 3,000 years, which keeps planned times below FOREVER
 LONGEST_LINE = 10_000
-PARTIAL_STATUSES = (2, 3, 4)  # a stretch of a checkpointed job, which has a row for the whole as well
+PARTIAL_STATUSES = (2, 3, 4)  # one part of a checkpointed job; another row covers the whole job
 
 _SIZE = re.compile(r"[;\s]*(MaxProcs|MaxNodes)\s*:\s*([1-9]\d{0,10})(\s|$)", re.IGNORECASE)
+
+LINES_SHOWN = 5
 
 
 class Field(IntEnum):
@@ -34,7 +39,7 @@ class Field(IntEnum):
 
 
 class Row(Struct, frozen=True, kw_only=True, gc=False):
-    """A row with its numbers rounded up. What the trace does not know is negative."""
+    """A row with its numbers rounded up. Unknown values are negative."""
 
     line: int
     submit: int
@@ -74,7 +79,7 @@ def read_trace(path: Path) -> Trace:
 
 
 def _lines(path: Path) -> Iterator[str]:
-    """The content decides on gzip and the encoding, as browsers unpack a download and keep its name."""
+    """Detect gzip and the encoding from the content: browsers unpack a download but keep its name."""
     read = 0
     try:
         with path.open("rb") as file:
@@ -114,9 +119,6 @@ def _row(line: int, fields: list[str]) -> Row:
         cores=requested if requested > 0 else allocated,
         partial=number(Field.STATUS) in PARTIAL_STATUSES,
     )
-
-
-LINES_SHOWN = 5
 
 
 class Skip(StrEnum):

@@ -20,7 +20,7 @@ from scheduler_svc.model.time import FOREVER, spell_span, spell_time, to_time
 from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.pool import Pool
 
-KEPT_S = 30 * 86_400  # in the feed, after its end
+KEPT_S = 30 * 86_400  # how long a scheduling stays in the feed after its end
 OPEN_END_S = 365 * 86_400  # an event with no end would be shown as an instant
 REFRESH = timedelta(minutes=15)
 MOST_LISTED = 20
@@ -37,7 +37,7 @@ async def calendar_of(
 
 
 async def feed(ledger: Ledger, pool: Pool, schedulings: Schedulings, caller: Caller) -> bytes:
-    """What the caller sees of the schedulings that were ever confirmed, unless they are long over."""
+    """The caller's schedulings that were ever confirmed, except those that ended over 30 days ago."""
     wanted = SchedulingFilter(since=to_time(ledger.now() - KEPT_S), limit=limits.PAGE)
     records: list[Scheduling] = []
     while True:
@@ -98,7 +98,7 @@ def _event(peer_id: str, record: Scheduling, bookings: list[PlannedBooking]) -> 
     event.add("summary", _Text.of(title))
     event.add("location", _Text.of(", ".join(_abridged(places))))
     event.add("description", _Text.of("\n".join(notes)))
-    event.add("transp", "TRANSPARENT")  # it takes a machine's time, not its reader's
+    event.add("transp", "TRANSPARENT")  # so that the reader is not shown as busy
     return event
 
 

@@ -1,4 +1,7 @@
-"""The timeline. Its cost follows the steps in view, which numpy summarises, and not the bookings."""
+"""The timeline: peak use of each instance in buckets of time.
+
+It is computed from skylines, so its cost depends on the steps in view and not on the number of bookings.
+"""
 
 from collections import Counter, OrderedDict
 from collections.abc import Iterable
@@ -27,9 +30,9 @@ from scheduler_svc.planning.skyline import Skyline
 
 DAY_S = 86_400
 MAIN_DIMENSIONS = ("gpu", "cpu", "storage", "memory")
-PROJECTS = 32  # whose own use is kept up to date
-MOST_NAMED = 100  # in one lane
-MOST_SEARCHED = 2_000  # for those in view, among a project's bookings on one instance
+PROJECTS = 32  # how many projects' own use is cached
+MOST_NAMED = 100  # a lane with more bookings in view names none
+MOST_SEARCHED = 2_000  # nor does one where the project has more bookings than this in all
 
 Edges = NDArray[np.int64]
 
@@ -37,7 +40,7 @@ _NOTHING = Skyline.flat(0)
 
 
 class _OwnUse:
-    """What one project has taken, as negative skylines by resource, instance, dimension and firmness."""
+    """One project's use, as negative skylines by resource, instance, dimension and confirmed-only."""
 
     def __init__(self, project: str) -> None:
         self.project = project

@@ -51,7 +51,7 @@ async def usage(ledger: Ledger, caller: Caller, query: UsageQuery) -> list[Usage
 async def _bookings(
     ledger: Ledger, caller: Caller, period: Span
 ) -> AsyncIterator[tuple[OwnedBookings, Booking]]:
-    """Each confirmed booking once, though a owned that is being retired is both live and archived."""
+    """Each confirmed booking once, even if its record is both live and archived while it is retired."""
     seen: set[str] = set()
     async for owned in _owned(ledger, caller, period):
         for booking in owned.as_it_ran():
@@ -141,7 +141,7 @@ def to_csv(rows: Iterable[UsageRow]) -> bytes:
 
 
 def _cell(value: str | float | None) -> str:
-    """Text that would run as a formula gets a quote in front. Numbers have no exponent."""
+    """Text that a spreadsheet would run as a formula gets a quote in front. Numbers have no exponent."""
     if isinstance(value, str):
         return f"'{value}" if value.lstrip().startswith(FORMULA_MARKS) else value
     return "" if value is None else f"{Decimal(repr(value)).normalize():f}"

@@ -22,7 +22,7 @@ class Identity(Struct, frozen=True, kw_only=True):
 
 
 class Entry(Struct, frozen=True):
-    """One step of the log. `id` tells a writer its own entry, and compaction sets `data` to None."""
+    """One log entry. `id` lets a writer recognise its own entry, and compaction sets `data` to None."""
 
     seq: int
     id: str
@@ -65,7 +65,7 @@ class Store(Protocol):
         """Whose store this is, or None for a new one."""
 
     async def adopt(self, identity: Identity) -> Identity:
-        """Give a new store its identity. Returns the one that stands, which an earlier call may have set."""
+        """Set the identity if the store has none, and return the identity that it now has."""
 
     async def append(self, entry: Entry) -> bool:
         """Insert durably, or return False if the sequence number is taken.
@@ -77,7 +77,7 @@ class Store(Protocol):
         """The durable entries that follow `after`, in order and without a gap."""
 
     async def save_snapshot(self, snapshot: Snapshot) -> None:
-        """Keep it, whole or not at all, unless a newer one is kept. Older ones are dropped."""
+        """Save it atomically, unless a newer snapshot exists. Older ones are dropped."""
 
     async def load_snapshot(self) -> Snapshot | None:
         """The newest whole snapshot."""

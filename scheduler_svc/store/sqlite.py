@@ -153,7 +153,7 @@ class SqliteStore:
         if self._closed:
             raise Unavailable("the store is closed")
         try:
-            # The limit also covers the wait behind other calls that a lock holds up.
+            # The timeout includes time spent queued behind calls that wait for a lock.
             async with asyncio.timeout(BUSY_TIMEOUT_S + 1):
                 return await asyncio.get_running_loop().run_in_executor(self._thread, work)
         except sqlite3.Error as error:

@@ -1,4 +1,4 @@
-"""The runtime's parts, wired together."""
+"""The back end's parts, wired together. Without the `nomad` setting, its API calls are refused."""
 
 import asyncio
 from random import Random
@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from scheduler_svc.backends.nomad.booking_index import BookingIndex
 from scheduler_svc.backends.nomad.client import TIMEOUT_S, Down, Nomad
-from scheduler_svc.backends.nomad.definitions import Vetting
 from scheduler_svc.backends.nomad.environments import Environments, count_runners
 from scheduler_svc.backends.nomad.nodes import Nodes
 from scheduler_svc.backends.nomad.provisioners import Provisioners
@@ -55,10 +54,10 @@ class NomadBackend:
             return
         nomad = Nomad(settings)
         template = Template(nomad, settings.nomad_template)
-        index, claims, vetting = BookingIndex(ledger), Claims(ledger), Vetting(settings, nomad, template)
+        index, claims = BookingIndex(ledger), Claims(ledger)
         reconciler = Reconciler(settings, ledger, lease, nomad, template, index, random)
-        provisioners = Provisioners(ledger, index, vetting, lambda: reconciler.state)
-        environments = Environments(ledger, vetting, lambda: reconciler.state)
+        provisioners = Provisioners(settings, ledger, nomad, index, lambda: reconciler.state)
+        environments = Environments(settings, ledger, nomad, template, lambda: reconciler.state)
         self._parts = _Parts(nomad, index, reconciler, provisioners, environments, claims)
         self.chores = [
             *Triggers(ledger, lease, background, index, claims, reconciler, random).chores,

@@ -1,7 +1,7 @@
-"""Noticing that jobs fail, and waiting longer each time before replacing them.
+"""Detects failed jobs, and delays their replacement with exponential back-off.
 
-Only the leader knows this, in memory. A new leader starts afresh.
-A booking's user can end its runner, so that runner's failures make only that booking wait.
+The state is in the leader's memory only, so a new leader starts afresh. A user can end their booking's
+runner, so that runner's failures delay only that booking.
 """
 
 from random import Random
@@ -16,15 +16,15 @@ from scheduler_svc.model.time import FOREVER, Clock, spell_time
 
 FIRST_WAIT_S = 1
 LONGEST_WAIT_S = 60
-RESET_AFTER_S = 120  # beyond the time that a job may stay pending
+RESET_AFTER_S = 120  # without a failure, on top of the time that a job may stay pending
 
 log = structlog.get_logger()
 
 
 class BackoffKey(Struct, frozen=True):
-    """Who waits after a failure."""
+    """Jobs with the same key share one back-off."""
 
-    definition: tuple[JobKind, str, str]  # with its id and version, so that a new one is tried at once
+    definition: tuple[JobKind, str, str]  # kind, name and version, so that a new version is tried at once
     booking: BookingKey | None
 
 
@@ -47,10 +47,10 @@ class Backoff:
         self._expected: dict[str, BackoffKey] = {}  # by job
         self._booked: dict[str, BookingKey] = {}  # by job
         self._pending_since: dict[tuple[str, int], float] = {}
-        self._failures: dict[BackoffKey, _Failure] = {}  # the latest last
+        self._failures: dict[BackoffKey, _Failure] = {}  # oldest first
 
     async def review(self, listing: Listing) -> dict[str, Job]:
-        """The jobs that are worth keeping. Expected ones that are not among them count as failures."""
+        """Return the healthy jobs, and record a failure for each expected job that is not healthy."""
         now = self._clock()
         self._pending_since = {
             (job.id, job.age_rank): self._pending_since.get((job.id, job.age_rank), now)
@@ -59,39 +59,39 @@ class Backoff:
         }
         late = {job_id for (job_id, _), since in self._pending_since.items() if now - since > self._pending_s}
         healthy = {job.id: job for job in listing.jobs.values() if job.active and job.id not in late}
-        failed = {owner: job_id for job_id, owner in self._expected.items() if job_id not in healthy}
-        self._expected = {job_id: owner for job_id, owner in self._expected.items() if job_id in healthy}
+        failed = {key: job_id for job_id, key in self._expected.items() if job_id not in healthy}
+        self._expected = {job_id: key for job_id, key in self._expected.items() if job_id in healthy}
 
-        async def record(owner: BackoffKey) -> None:
-            job = listing.jobs.get(failed[owner])
+        async def record(key: BackoffKey) -> None:
+            job = listing.jobs.get(failed[key])
             if job and job.id in late:
                 why = await why_pending(self._nomad, job)
-                self.fail(owner, job.id, f"was pending for over {self._pending_s} s", why)
+                self.fail(key, job.id, f"was pending for over {self._pending_s} s", why)
             elif job:
-                self.fail(owner, job.id, "ended", job.cause)
+                self.fail(key, job.id, "ended", job.cause)
             else:
-                self.fail(owner, failed[owner], "vanished", "Nomad no longer lists it")
+                self.fail(key, failed[key], "vanished", "Nomad no longer lists it")
 
         await for_each(failed, record)
         return healthy
 
     def expect(self, plan: RoundPlan) -> None:
-        """Watch the kept jobs from now on, and forget the backoff that are old or of other specs."""
+        """Watch the plan's kept jobs, and forget old failures and those of replaced specs."""
         self._booked = plan.booked
         self._expected = {job.id: backoff_key(job, self._booked.get(job.id)) for job in plan.keep}
         current = {backoff_key(spec).definition for spec in plan.specs}
         self._failures = {
-            owner: each
-            for owner, each in self._failures.items()
-            if owner.definition in current and not self._expired(each)
+            key: each
+            for key, each in self._failures.items()
+            if key.definition in current and not self._expired(each)
         }
 
     def submitted(self, job_id: str, spec: Spec) -> None:
         self._expected[job_id] = backoff_key(spec, self._booked.get(job_id))
 
-    def fail(self, owner: BackoffKey, job_id: str, what: str, why: str, *, for_good: bool = False) -> None:
-        """Failures during a wait do not lengthen it: they are of jobs that were submitted together."""
-        now, last = self._clock(), self._failures.pop(owner, None)
+    def fail(self, key: BackoffKey, job_id: str, what: str, why: str, *, for_good: bool = False) -> None:
+        """Start or double the wait. Jobs submitted together fail together, so one wait covers them all."""
+        now, last = self._clock(), self._failures.pop(key, None)
         if last and now < last.retry_at:
             wait_s, retry_at = last.wait_s, last.retry_at
         else:
@@ -99,19 +99,19 @@ class Backoff:
             wait_s = min(2 * last.wait_s, LONGEST_WAIT_S) if last and again else FIRST_WAIT_S
             retry_at = now + wait_s * self._random.uniform(0.9, 1)
         cause = f"{spell_time(int(now))}: {job_id} {what}: {why}"
-        self._failures[owner] = _Failure(wait_s, FOREVER if for_good else retry_at, cause)
+        self._failures[key] = _Failure(wait_s, FOREVER if for_good else retry_at, cause)
         log.warning(f"a Nomad job {what}", job=job_id)
 
-    def waiting(self, order: Submit) -> bool:
-        owners = backoff_key(order.spec), backoff_key(order.spec, self._booked.get(order.job["ID"]))
-        return any(self._clock() < each.retry_at for each in map(self._failures.get, owners) if each)
+    def waiting(self, submit: Submit) -> bool:
+        keys = backoff_key(submit.spec), backoff_key(submit.spec, self._booked.get(submit.job["ID"]))
+        return any(self._clock() < each.retry_at for each in map(self._failures.get, keys) if each)
 
     def cause(self, spec: Spec) -> str | None:
         definition, latest_first = backoff_key(spec).definition, reversed(self._failures.items())
-        return next((each.cause for owner, each in latest_first if owner.definition == definition), None)
+        return next((each.cause for key, each in latest_first if key.definition == definition), None)
 
     def next_retry(self, after: float) -> float:
         return min((s.retry_at for s in self._failures.values() if s.retry_at > after), default=FOREVER)
 
-    def _expired(self, setback: _Failure) -> bool:
-        return self._clock() >= setback.retry_at + self._pending_s + RESET_AFTER_S
+    def _expired(self, failure: _Failure) -> bool:
+        return self._clock() >= failure.retry_at + self._pending_s + RESET_AFTER_S

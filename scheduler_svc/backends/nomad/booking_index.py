@@ -1,4 +1,4 @@
-"""The confirmed bookings by start, kept up from the ledger's commits so that nothing has to scan them all."""
+"""An index of confirmed bookings by start, updated on each commit so that nothing has to scan them all."""
 
 from collections import defaultdict
 
@@ -18,29 +18,29 @@ class Lookahead(Struct, frozen=True):
 
     bookings: list[Booking]
     cpu: int  # at its peak
-    holds_until: int
+    valid_until: int  # when a booking next enters or leaves the period
 
 
 class _ByStart:
     def __init__(self) -> None:
         self._bookings: dict[str, Booking] = {}
         self._starts: SortedList[tuple[int, str]] = SortedList()
-        self._spans: dict[int, Lookahead] = {}  # by how far they look ahead
+        self._cached: dict[int, Lookahead] = {}  # by how far they look ahead
 
     def add(self, booking: Booking) -> None:
         self._bookings[booking.id] = booking
         self._starts.add((booking.start, booking.id))
-        self._spans.clear()
+        self._cached.clear()
 
     def discard(self, booking_id: str) -> None:
         if booking := self._bookings.pop(booking_id, None):
             self._starts.remove((booking.start, booking_id))
-            self._spans.clear()
+            self._cached.clear()
 
-    def span(self, now: int, ahead_s: int = 0) -> Lookahead:
-        if ahead_s not in self._spans or self._spans[ahead_s].holds_until <= now:
-            self._spans[ahead_s] = self._measure(now, ahead_s)
-        return self._spans[ahead_s]
+    def ahead(self, now: int, ahead_s: int = 0) -> Lookahead:
+        if ahead_s not in self._cached or self._cached[ahead_s].valid_until <= now:
+            self._cached[ahead_s] = self._measure(now, ahead_s)
+        return self._cached[ahead_s]
 
     def _measure(self, now: int, ahead_s: int) -> Lookahead:
         horizon = now + ahead_s + 1
@@ -59,20 +59,20 @@ class BookingIndex:
         self._rebuild()
 
     def target(self, provisioner: StoredProvisioner) -> int:
-        """In millicores."""
+        """The millicores that its workers should have now."""
         wanted = provisioner.target_cpu
         if wanted is None:
-            timeline = self._with_cpu[provisioner.resource_id or ""]
-            wanted = timeline.span(self._ledger.now(), provisioner.lead_s).cpu
+            by_start = self._with_cpu[provisioner.resource_id or ""]
+            wanted = by_start.ahead(self._ledger.now(), provisioner.lead_s).cpu
         return min(wanted, provisioner.max_cpu)
 
     def with_environments(self) -> Lookahead:
-        """The bookings under way that name one."""
-        return self._with_environments.span(self._ledger.now())
+        """The running bookings that ask for an environment."""
+        return self._with_environments.ahead(self._ledger.now())
 
     def keys_to_serve(self) -> set[str]:
-        """Those that should have a runner now, or that show one."""
-        return {group_key(booking) for booking in self.with_environments().bookings} | self._showing
+        """The keys in `owned` whose bookings need a runner now, or still list one."""
+        return {group_key(booking) for booking in self.with_environments().bookings} | self._with_runners
 
     def follow(self, commit: Commit) -> None:
         if commit.full:
@@ -88,7 +88,7 @@ class BookingIndex:
     def _rebuild(self) -> None:
         self._with_cpu: dict[str, _ByStart] = defaultdict(_ByStart)  # by resource
         self._with_environments = _ByStart()
-        self._showing: set[str] = set()
+        self._with_runners: set[str] = set()
         for key, owned in self._ledger.state.owned.items():
             self._replace(key, None, owned)
 
@@ -104,6 +104,6 @@ class BookingIndex:
                 if booking.environments:
                     self._with_environments.add(booking)
         if new and new.runners:
-            self._showing.add(key)
+            self._with_runners.add(key)
         else:
-            self._showing.discard(key)
+            self._with_runners.discard(key)

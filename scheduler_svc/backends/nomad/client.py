@@ -1,4 +1,7 @@
-"""Nomad's HTTP API. What Nomad says may quote a job's secrets, so it is for admins, and never for the log."""
+"""A client for Nomad's HTTP API.
+
+Nomad's error texts may quote a job's secrets, so they are shown to admins only and are never logged.
+"""
 
 import asyncio
 import re
@@ -89,9 +92,9 @@ class Nomad:
         return _read(await self._call("POST", "/v1/jobs/parse", {}, {"JobHCL": hcl}), dict[str, Any])
 
     async def validate(self, job: Json) -> None:
-        verdict = _read(await self._call("POST", "/v1/validate/job", {}, self._body(job)), dict[str, Any])
-        if verdict.get("Error"):
-            raise Rejected(str(verdict["Error"]), invalid=True)
+        reply = _read(await self._call("POST", "/v1/validate/job", {}, self._body(job)), dict[str, Any])
+        if reply.get("Error"):
+            raise Rejected(str(reply["Error"]), invalid=True)
 
     def _body(self, job: Json) -> Json:
         return {"Job": job | {"Namespace": self._namespace}}
@@ -102,7 +105,7 @@ class Nomad:
                 method, path, params={"namespace": self._namespace, **query}, json=body
             )
         except (httpx.HTTPError, ssl.SSLError) as error:
-            # Only the kind of error is told, as its text may quote the request.
+            # Report only the kind of error, as its text may quote the request.
             tls = re.search(r"\[SSL: (\w+)\]", str(error))
             cause = tls[1] if tls else type(error).__name__
             raise Down(NomadState.UNREACHABLE, f"Nomad is unreachable: {cause}") from None
@@ -124,7 +127,7 @@ class Nomad:
 
 
 async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> None:
-    """A few at a time. After a failure no more are begun, and none is left running."""
+    """Run `work` on a few items at a time. After a failure, start no more, wait for the rest, and raise."""
     rest = iter(items)
     failures: list[Exception] = []
 
@@ -149,7 +152,7 @@ def _read(response: httpx.Response, into: type[T]) -> T:
 
 
 def _address(text: str) -> httpx.URL:
-    """It may hold a password, so no error quotes it."""
+    """The URL may hold a password, so no error quotes it."""
     try:
         url = httpx.URL(text.strip())
     except httpx.InvalidURL:

@@ -1,8 +1,9 @@
-"""From what an admin sends to what is stored. No error quotes `config` or a URL, which may hold secrets."""
+"""Validates the provisioners and environments that an admin sends, and converts them to records.
+
+No error quotes `config` or a URL, since they may hold secrets.
+"""
 
 import asyncio
-import contextlib
-from collections.abc import Iterator
 
 import msgspec
 
@@ -16,10 +17,11 @@ from scheduler_svc.model.quantities import Quantity, to_amounts
 from scheduler_svc.model.runtime import Config, Environment, Provisioner
 from scheduler_svc.settings import Settings
 
-LEAST_MEMORY = 10 * MIB  # Nomad's own
+LEAST_MEMORY = 10 * MIB  # Nomad's minimum
 MOST_CPU = 10_000_000 * 1000
 CONFIG_BYTES = 64 * 1024
 CONFIG_DEPTH = 16
+VALIDATE_TIMEOUT_S = 2
 
 
 def to_provisioner(given: Provisioner, peer_id: str) -> StoredProvisioner:
@@ -102,34 +104,22 @@ def _deeper_than(levels: int, value: object) -> bool:
     return isinstance(value, list) and (not levels or any(_deeper_than(levels - 1, each) for each in value))
 
 
-PATIENCE_S = 2
+async def validate_job(
+    settings: Settings, nomad: Nomad, name: str, task: JobDefinition, template: Template | None = None
+) -> None:
+    """Raise `Invalid` if Nomad would refuse the job: a runner's if `template` is given, or else a worker's.
 
-
-class Vetting:
-    """While Nomad gives no answer, every definition passes, and a fault shows later as a failure."""
-
-    def __init__(self, settings: Settings, nomad: Nomad, template: Template) -> None:
-        self._settings = settings
-        self._nomad = nomad
-        self._template = template
-
-    async def worker(self, provisioner_id: str, task: JobDefinition) -> None:
-        with _verdict():
-            async with asyncio.timeout(PATIENCE_S):
-                await self._nomad.validate(worker_spec(self._settings, provisioner_id, task).job("trial"))
-
-    async def runner(self, environment_id: str, task: JobDefinition) -> None:
-        with _verdict():
-            async with asyncio.timeout(PATIENCE_S):
-                spec = runner_spec(self._settings, environment_id, task, await self._template.job())
-                await self._nomad.validate(spec.job("trial"))
-
-
-@contextlib.contextmanager
-def _verdict() -> Iterator[None]:
+    If Nomad does not answer in time the definition passes, and any fault shows later as `last_failure`.
+    """
     try:
-        with contextlib.suppress(Down, TimeoutError):
-            yield
+        async with asyncio.timeout(VALIDATE_TIMEOUT_S):
+            if template:
+                spec = runner_spec(settings, name, task, await template.job())
+            else:
+                spec = worker_spec(settings, name, task)
+            await nomad.validate(spec.job("trial"))
+    except (Down, TimeoutError):
+        return
     except Rejected as rejection:
         if rejection.invalid:
             raise Invalid(f"Nomad refuses the job: {rejection.text}") from None

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from scheduler_svc.backends.nomad.definitions import Vetting, to_environment
+from scheduler_svc.backends.nomad.client import Nomad
+from scheduler_svc.backends.nomad.definitions import to_environment, validate_job
 from scheduler_svc.backends.nomad.jobs import JobKind
 from scheduler_svc.backends.nomad.recovery import note_deletion
-from scheduler_svc.backends.nomad.specs import has_network
+from scheduler_svc.backends.nomad.specs import Template, has_network
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.nomad import StoredEnvironment
 from scheduler_svc.ledger.state import LedgerState, Transaction
@@ -17,19 +18,29 @@ from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.quantities import to_number
 from scheduler_svc.model.runtime import Environment, EnvironmentView, NomadState
+from scheduler_svc.settings import Settings
 
 Counts = Counter[tuple[str, str]]
 
 
 class Environments:
-    def __init__(self, ledger: Ledger, vetting: Vetting, nomad_state: Callable[[], NomadState]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        ledger: Ledger,
+        nomad: Nomad,
+        template: Template,
+        nomad_state: Callable[[], NomadState],
+    ) -> None:
         self._ledger = ledger
-        self._vetting = vetting
+        self._settings = settings
+        self._nomad = nomad
+        self._template = template
         self._nomad_state = nomad_state
 
     async def put(self, caller: Caller, name: str, given: Environment) -> tuple[EnvironmentView, bool]:
         new = to_environment(given)
-        await self._vetting.runner(name, new.task)
+        await validate_job(self._settings, self._nomad, name, new.task, self._template)
 
         def command(tx: Transaction) -> tuple[EnvironmentView, bool]:
             old = tx.environments.get(name)
@@ -37,7 +48,7 @@ class Environments:
                 tx.environments.put(name, structs.replace(old, pool_size=new.pool_size))
             else:
                 tx.environments.put(name, new)
-                # In the same entry, so that no claim after this reply gets an old one.
+                # Drop them in the same log entry, so that no later claim gets an outdated runner.
                 _drop_runners(tx, name, taken_too=False)
             return self._view(caller, tx, name, count_runners(tx)), not old
 
@@ -91,7 +102,7 @@ def find_environment(state: LedgerState, name: str) -> StoredEnvironment:
 
 
 def count_runners(state: LedgerState) -> Counts:
-    """By environment and state."""
+    """The number of runners by environment and state: starting, idle or used."""
     return Counter(
         (each.environment, "starting" if not each.allocation else "used" if each.taken else "idle")
         for each in state.runners.values()

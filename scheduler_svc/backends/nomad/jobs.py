@@ -1,4 +1,4 @@
-"""Which of Nomad's jobs are ours, and what has become of each."""
+"""Lists this peer's jobs on Nomad, and works out the phase of each."""
 
 import re
 from enum import Enum, StrEnum, auto
@@ -12,7 +12,7 @@ PEER = "scheduler_peer"
 OWNER = "scheduler_owner"  # the id of its provisioner or environment
 VERSION = "scheduler_version"
 CPU = "scheduler_millicores"
-DEFINITION = "scheduler_definition"  # of a template's environment
+DEFINITION = "scheduler_definition"  # on a template job: its environment, as JSON
 
 
 class JobKind(StrEnum):
@@ -24,13 +24,13 @@ class JobKind(StrEnum):
 class JobPhase(Enum):
     PENDING = auto()
     RUNNING = auto()
-    DEAD = auto()  # by itself
+    DEAD = auto()  # it ended without being stopped
     STOPPING = auto()
-    STOPPED = auto()  # only now may it be purged, as a purge hides tasks that still run
+    STOPPED = auto()  # safe to purge; purging earlier would hide tasks that still run
 
 
 def prefix(peer_id: str) -> str:
-    """Ids have no dots, so no peer's prefix begins another's."""
+    """Peer ids have no dots, so one peer's prefix never matches another peer's jobs."""
     return f"scheduler.{peer_id}."
 
 
@@ -48,9 +48,9 @@ class Job(Struct, frozen=True, kw_only=True):
     definition: str
     age_rank: int  # lower is older
     phase: JobPhase
-    allocation: str | None  # the one that runs
+    allocation: str | None  # the id of its running allocation
     ports: dict[str, str]
-    cause: str  # of its end
+    cause: str  # why it ended
 
     @property
     def active(self) -> bool:
@@ -59,7 +59,7 @@ class Job(Struct, frozen=True, kw_only=True):
 
 class Listing(Struct, frozen=True):
     jobs: dict[str, Job]
-    ids: frozenset[str]  # also of others' jobs that are named like ours
+    ids: frozenset[str]  # includes other people's jobs whose ids have our prefix
 
     def of(self, kind: JobKind) -> list[Job]:
         return [job for job in self.jobs.values() if job.kind is kind]
@@ -157,7 +157,7 @@ async def why_pending(nomad: Nomad, job: Job) -> str:
 def _job(stub: _Stub, kind: JobKind, name: str, allocations: list[_Allocation]) -> Job:
     meta = stub.meta or {}
     alive = [each for each in allocations if each.client_status not in ("complete", "failed", "lost")]
-    # Earlier ones belong to a purged job of the same id.
+    # Earlier allocations belong to a purged job of the same id.
     own = [each for each in allocations if each.create_index > stub.create_index]
     wanted = [each for each in alive if each.desired_status == "run" and each in own]
     running = next((each for each in wanted if each.client_status == "running"), None)

@@ -44,7 +44,7 @@ class Nodes:
         self._silent: set[str] = set()
 
     async def poll(self) -> None:
-        """A node that gives no load is left out, and its last measurement goes stale."""
+        """Store each node's load. A node that does not answer is skipped, and its last value goes stale."""
         named = {key: each.nodes for key, each in self._ledger.state.resources.items() if each.nodes}
         if not named or not self._lease.held:
             return

@@ -1,4 +1,4 @@
-"""Bringing each environment's template and runners in line with the ledger."""
+"""Keeps each environment's template job and pool of runners in line with the ledger."""
 
 from random import Random
 from typing import TypeVar
@@ -33,7 +33,7 @@ class Pools:
         self._random = random
         self._logged: set[tuple[str, str]] = set()
 
-    async def plan(self, listing: Listing, healthy: dict[str, Job], plan: RoundPlan) -> None:
+    async def add_to(self, plan: RoundPlan, listing: Listing, healthy: dict[str, Job]) -> None:
         tasks = {name: each.task for name, each in self._ledger.state.environments.items()}
         specs, failures = await self._specs(tasks)
 
@@ -42,7 +42,7 @@ class Pools:
             return {name: each for name, each in by_name.items() if name in same}
 
         def command(tx: Transaction) -> None:
-            _follow(tx, listing, healthy, unchanged(tx, specs), self._random)
+            _sync_runners(tx, listing, healthy, unchanged(tx, specs), self._random)
             for name, free in free_runners(tx).items():
                 _resize(tx, name, free, self._random)
             for name, failure in unchanged(tx, failures).items():
@@ -56,7 +56,7 @@ class Pools:
         _plan_runners(state, listing, specs, plan)
 
     async def _specs(self, tasks: dict[str, JobDefinition]) -> tuple[dict[str, Spec], dict[str, str]]:
-        """By environment, its spec and its last failure. With a faulty template, runners are left alone."""
+        """Each environment's spec and last failure. A faulty template gives no specs, so runners stay."""
         try:
             template = await self._template.job() if tasks else {}
         except Refused as error:
@@ -101,7 +101,7 @@ def new_runner_id(random: Random) -> str:
     return f"{random.getrandbits(96):024x}"
 
 
-def _follow(
+def _sync_runners(
     tx: Transaction, listing: Listing, healthy: dict[str, Job], specs: dict[str, Spec], random: Random
 ) -> None:
     """Note the runners that have come up, and drop those that are gone or out of date."""
@@ -110,17 +110,17 @@ def _follow(
         job, spec = healthy.get(name), specs.get(runner.environment)
         if not job:
             if runner.allocation or name in listing.ids:
-                _lose(tx, key, random)
+                _drop_lost(tx, key, random)
         elif runner.allocation and runner.allocation != job.allocation:
-            _lose(tx, key, random)  # what Nomad has put in its place is not what was handed out
+            _drop_lost(tx, key, random)  # Nomad replaced the allocation that was handed out
         elif spec and job.version != spec.version and not runner.taken:
             tx.runners.delete(key)
         elif job.allocation and not runner.allocation:
             tx.runners.put(key, structs.replace(runner, allocation=job.allocation, ports=job.ports))
 
 
-def _lose(tx: Transaction, key: str, random: Random) -> None:
-    """A booking gets a new one. With one from the pool, it would get round its wait after a failure."""
+def _drop_lost(tx: Transaction, key: str, random: Random) -> None:
+    """Drop a runner. Its booking gets a new one, since one from the pool would bypass the back-off."""
     lost = tx.runners[key]
     tx.runners.delete(key)
     if lost.booking:
@@ -146,7 +146,7 @@ def _resize(tx: Transaction, name: str, free: list[str], random: Random) -> None
 
 
 def _plan_runners(state: LedgerState, listing: Listing, specs: dict[str, Spec], plan: RoundPlan) -> None:
-    # Those that a booking waits for go first.
+    # Runners that a booking is waiting for are submitted first.
     for key, runner in sorted(state.runners.items(), key=lambda pair: not pair[1].booking):
         name = job_id(state.peer_id, JobKind.RUNNER, key)
         if runner.booking:

@@ -1,4 +1,8 @@
-"""Setting and reading provisioners, on any replica."""
+"""Provisioners: their API, and the worker jobs that they keep running.
+
+A worker's id ends in the lowest free slot number. There are only as many slots as the limits allow jobs, so a
+repeated or late submit cannot exceed the limits.
+"""
 
 from collections.abc import Callable
 
@@ -6,7 +10,8 @@ from msgspec import structs
 
 from scheduler_svc.backends.nomad.backoff import Backoff
 from scheduler_svc.backends.nomad.booking_index import BookingIndex
-from scheduler_svc.backends.nomad.definitions import Vetting, to_provisioner
+from scheduler_svc.backends.nomad.client import Nomad
+from scheduler_svc.backends.nomad.definitions import to_provisioner, validate_job
 from scheduler_svc.backends.nomad.jobs import Job, JobKind, JobPhase, Listing, job_id
 from scheduler_svc.backends.nomad.specs import RoundPlan, Spec, Submit, worker_spec
 from scheduler_svc.ledger.log import Ledger
@@ -21,17 +26,25 @@ from scheduler_svc.settings import Settings
 
 
 class Provisioners:
+    """The API's calls, which any replica can serve."""
+
     def __init__(
-        self, ledger: Ledger, index: BookingIndex, vetting: Vetting, nomad_state: Callable[[], NomadState]
+        self,
+        settings: Settings,
+        ledger: Ledger,
+        nomad: Nomad,
+        index: BookingIndex,
+        nomad_state: Callable[[], NomadState],
     ) -> None:
         self._ledger = ledger
         self._index = index
-        self._vetting = vetting
+        self._settings = settings
+        self._nomad = nomad
         self._nomad_state = nomad_state
 
     async def put(self, caller: Caller, name: str, given: Provisioner) -> tuple[ProvisionerView, bool]:
         new = to_provisioner(given, self._ledger.peer_id)
-        await self._vetting.worker(name, new.task)
+        await validate_job(self._settings, self._nomad, name, new.task)
 
         def command(tx: Transaction) -> tuple[StoredProvisioner, bool]:
             if new.target_cpu is None and new.resource_id not in tx.resources:
@@ -94,13 +107,15 @@ def _find(state: LedgerState, name: str) -> StoredProvisioner:
 
 
 class Workers:
+    """Decides which worker jobs to keep and submit, so that each provisioner reaches its target."""
+
     def __init__(self, settings: Settings, ledger: Ledger, index: BookingIndex, backoff: Backoff) -> None:
         self._settings = settings
         self._ledger = ledger
         self._index = index
         self._backoff = backoff
 
-    async def plan(self, listing: Listing, healthy: dict[str, Job], plan: RoundPlan) -> None:
+    async def add_to(self, plan: RoundPlan, listing: Listing, healthy: dict[str, Job]) -> None:
         seen: dict[str, tuple[StoredProvisioner, JobCounts, str | None]] = {}
         workers = listing.of(JobKind.WORKER)
         for name, provisioner in self._ledger.state.provisioners.items():
@@ -130,7 +145,7 @@ def _slots(provisioner: StoredProvisioner) -> int:
 
 
 def _jobs_allowed(provisioner: StoredProvisioner, jobs: list[Job]) -> int:
-    """For how many more jobs. One that is being stopped still counts."""
+    """How many more jobs the limits allow. A job that is being stopped still counts."""
     present = [job for job in jobs if job.phase is not JobPhase.STOPPED]
     free_cpu = provisioner.max_cpu - sum(job.cpu for job in present)
     return min(provisioner.max_jobs - len(present), free_cpu // provisioner.task.cpu)

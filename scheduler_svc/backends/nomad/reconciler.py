@@ -1,7 +1,8 @@
-"""One round on Nomad: list our jobs, compare them with the ledger, and mend the difference.
+"""Makes Nomad match the ledger, in rounds: list our jobs, compare, then stop and submit jobs.
 
-A round keeps nothing that it needs for the next, so it may be cut short anywhere. The ledger is read after
-the list, and a job is submitted only after its record is stored, so a listed job without one is a leftover.
+No round depends on the one before it, so a round may be interrupted anywhere. The ledger is read after the
+jobs are listed, and a job is submitted only after its record is stored, so a listed job without a record is a
+leftover.
 """
 
 from collections.abc import Iterable
@@ -30,8 +31,10 @@ from scheduler_svc.model.runtime import NomadState
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.settings import Settings
 
-FAST_ROUNDS_S = 10  # after an order, for how long rounds follow each other closely while jobs start or stop
-MOST_SUBMITS = 100  # in one round, so that a large target does not hold up what comes after it
+ROUND_EVERY_S = 5
+LEDGER_CHECK_EVERY_S = 0.25
+FAST_ROUNDS_S = 10  # after a submit or stop, rounds repeat quickly for this long while jobs are unsettled
+MOST_SUBMITS = 100  # in one round, so that a large target does not delay the next round
 
 log = structlog.get_logger()
 
@@ -48,7 +51,7 @@ class Reconciler:
         random: Random,
     ) -> None:
         self.state = NomadState.UNKNOWN
-        self.due: float = 0  # when a round is wanted ahead of the regular one
+        self.due: float = 0  # the time of the next extra round
         self._ledger = ledger
         self._lease = lease
         self._nomad = nomad
@@ -58,7 +61,7 @@ class Reconciler:
         self._last_write = 0.0
 
     async def run(self) -> None:
-        """A replica that does not lead only learns Nomad's state."""
+        """Run one round. A replica that is not the leader only checks whether Nomad answers."""
         self.due = FOREVER
         try:
             if self._lease.held:
@@ -83,14 +86,14 @@ class Reconciler:
         ledger, began = self._ledger, self._ledger.clock()
         listing = await list_jobs(self._nomad, ledger.peer_id)
         healthy = await self._backoff.review(listing)
-        # A replica that has lost the lease meanwhile would take the new leader's jobs for vanished.
+        # If the lease was lost meanwhile, the new leader's jobs would look as if they had vanished.
         if not self._lease.held:
             return
         await ledger.execute(lambda tx: recover(tx, ledger.epoch, listing))
 
         plan = RoundPlan()
-        await self._pools.plan(listing, healthy, plan)
-        await self._workers.plan(listing, healthy, plan)
+        await self._pools.add_to(plan, listing, healthy)
+        await self._workers.add_to(plan, listing, healthy)
         self._backoff.expect(plan)
 
         staying = {job.id for job in (*plan.keep, *plan.spare)}
@@ -115,13 +118,13 @@ class Reconciler:
         else:
             self._last_write = self._ledger.clock()
 
-    async def _submit(self, order: Submit) -> None:
-        spec, job = order.spec, order.job
-        if not self._lease.held or self._backoff.waiting(order):
+    async def _submit(self, submit: Submit) -> None:
+        spec, job = submit.spec, submit.job
+        if not self._lease.held or self._backoff.waiting(submit):
             return
         self._last_write = self._ledger.clock()
         try:
-            await (self._nomad.register(job) if order.replacing else self._nomad.create(job))
+            await (self._nomad.register(job) if submit.replacing else self._nomad.create(job))
         except Rejected as no:
             self._backoff.fail(backoff_key(spec), job["ID"], "was refused", no.text, for_good=no.invalid)
         else:
@@ -130,19 +133,19 @@ class Reconciler:
 
 
 def _round_robin(submits: Iterable[Submit]) -> list[Submit]:
-    """One of each spec at a time, so that a large one does not take the whole round."""
+    """Take one job of each spec in turn, so that a large spec does not fill the whole round."""
     queues: dict[BackoffKey, list[Submit]] = {}
     for each in submits:
         queues.setdefault(backoff_key(each.spec), []).append(each)
     return [each for turn in zip_longest(*queues.values()) for each in turn if each]
 
 
-ROUND_EVERY_S = 5
-LEDGER_CHECK_EVERY_S = 0.25
-
-
 class Triggers:
-    """Looking needs only the ledger and has a task of its own, so a slow Nomad does not hold it up."""
+    """Starts a round after a relevant commit, when one is due, and at regular intervals.
+
+    Checking the ledger for started bookings and expired claims is a separate task, so that a slow Nomad does
+    not delay it.
+    """
 
     def __init__(
         self,
@@ -166,7 +169,7 @@ class Triggers:
         self._reconciler = reconciler
         self._random = random
         self._targets: dict[str, int] = {}
-        self._served: Lookahead | None = None  # the bookings whose runners are as they should be
+        self._served: Lookahead | None = None  # the bookings that were last given their runners
         ledger.listeners.append(self._on_commit)
 
     def _on_commit(self, commit: Commit) -> None:
@@ -211,7 +214,7 @@ class Triggers:
 
 
 def _alters_jobs(change: Change) -> bool:
-    """What a round only notes, and a keep-alive, call for no further round."""
+    """Status notes and keep-alives do not trigger a reconciliation."""
     match change.old, change.new:
         case StoredRunner() as old, StoredRunner() as new:
             return structs.replace(old, expires_at=new.expires_at) != new

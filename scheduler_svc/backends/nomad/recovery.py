@@ -1,6 +1,6 @@
-"""Taking environments and runners back from Nomad when the store is new or restored.
+"""Recovers environments and runners from Nomad when the store is new or was restored.
 
-It is done once in each epoch. From then on the ledger knows every job, so an unknown one is a leftover.
+This happens once in each epoch. After that the ledger knows every job, so an unknown job is a leftover.
 """
 
 import msgspec
@@ -12,7 +12,7 @@ from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.names import is_id
 from scheduler_svc.model.runtime import MOST_JOBS
 
-GRACE_S = 3600  # for which a runner lives on if it may have a user
+GRACE_S = 3600  # how long a recovered runner lives on, since someone may be using it
 
 _DELETED = "nomad-deleted-"
 
@@ -22,7 +22,7 @@ def recovered(state: LedgerState, epoch: str) -> bool:
 
 
 def note_deletion(tx: Transaction, epoch: str, kind: JobKind, name: str) -> None:
-    """Keep a recovery that is still to come from taking this job back."""
+    """If recovery has not run yet, tell it not to bring this deleted job back."""
     if not recovered(tx, epoch):
         tx.counters.put(f"{_DELETED}{kind}.{name}", Counter(value=1))
 
@@ -38,7 +38,7 @@ def recover(tx: Transaction, epoch: str, listing: Listing) -> None:
     for job in wanted(JobKind.TEMPLATE):
         if job.name not in tx.environments and not isinstance(environment := read_template(job), str):
             tx.environments.put(job.name, environment)
-    # The lost log may have handed out any runner that runs, so none of them is free.
+    # Any running runner may have been claimed in the lost part of the log, so none counts as free.
     for key in [key for key, runner in tx.runners.items() if not runner.taken]:
         tx.runners.delete(key)
     for job in wanted(JobKind.RUNNER):
@@ -59,7 +59,7 @@ def recover(tx: Transaction, epoch: str, listing: Listing) -> None:
 
 
 def read_template(job: Job) -> StoredEnvironment | str:
-    """Its environment, or what is wrong with it."""
+    """The environment that a template job stores, or a word for why it cannot be read."""
     if not job.active:
         return "stopped"
     try:

@@ -1,4 +1,7 @@
-"""Claiming runners. A claim is one ledger command, so any replica may serve it, and Nomad is not asked."""
+"""Hands out runners, to users who claim one and to bookings that have started.
+
+Both are ledger commands that never call Nomad, so any replica can serve a claim.
+"""
 
 import zlib
 from collections.abc import Iterable
@@ -131,6 +134,7 @@ def _view(state: LedgerState, runner_id: str) -> RunnerView:
 
 
 def serve_bookings(tx: Transaction, owned_keys: Iterable[str], epoch: str, random: Random) -> None:
+    """Give each running booking its runners, and delete the runners of bookings that are over."""
     had = {(each.booking, each.environment): key for key, each in tx.runners.items() if each.booking}
     free = free_runners(tx) if recovered(tx, epoch) else {}
     keys = {*owned_keys, *(key for (key, _), _ in had)}

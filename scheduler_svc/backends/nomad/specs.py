@@ -1,4 +1,7 @@
-"""Job specs. Nomad interpolates their fields, so they hold only ids and what an admin has set."""
+"""The jobs that should run on Nomad: their specs, the template for runners, and a round's plan.
+
+Nomad interpolates a job's fields, so they hold only ids and what an admin has set.
+"""
 
 import codecs
 from copy import deepcopy
@@ -20,10 +23,13 @@ from scheduler_svc.settings import Settings
 CONTAINER_DRIVERS = ("docker", "podman")
 MIB = 1024 * 1024
 
-# Replacing a job is our business, with back-off.
+# Nomad must not restart or reschedule a job: the reconciler replaces it, with back-off.
 _NO_RESTART = {"Attempts": 0, "Mode": "fail"}
 _NO_RESCHEDULE = {"Attempts": 0, "Unlimited": False}
 _WORKER: Json = {"Datacenters": ["*"], "TaskGroups": [{"Name": "worker", "Tasks": [{"Name": "worker"}]}]}
+
+DEFAULT = Path(__file__).with_name("runner.hcl")
+BookingKey = tuple[str, int]  # a key of the ledger's `owned` table, and a booking's number
 
 
 class Spec(Struct, frozen=True):
@@ -40,7 +46,7 @@ class Spec(Struct, frozen=True):
         return self._named(self.kind, name, {})
 
     def template(self, environment: StoredEnvironment) -> Json:
-        """Being parameterized, it takes no resources and Nomad keeps it."""
+        """A job that only stores the environment. It is parameterized, so Nomad never runs it."""
         meta = {jobs.DEFINITION: definition(environment)}
         return self._named(JobKind.TEMPLATE, self.owner, meta) | {
             "ParameterizedJob": {"Payload": "forbidden"}
@@ -73,7 +79,7 @@ def main_task(group: Json) -> Json | None:
 
 
 def has_network(task: JobDefinition) -> bool:
-    """Only a container can be kept from it."""
+    """Only a container can be cut off from the network."""
     return task.driver not in CONTAINER_DRIVERS or bool(task.network_access or task.ports)
 
 
@@ -120,18 +126,17 @@ def _confine(group: Json, config: Json, task: JobDefinition) -> None:
             config["ports"] = [port["Label"] for port in network["DynamicPorts"]]
 
 
-DEFAULT = Path(__file__).with_name("runner.hcl")
-
-
 class Template:
+    """The HCL job that runners are made from: the built-in one, or the operator's."""
+
     def __init__(self, nomad: Nomad, path: str | None) -> None:
         self._nomad = nomad
         self._path = Path(path) if path else DEFAULT
         self._hcl = _read(self._path)
-        self._parsed: Json | str | None = None  # or what is wrong with it
+        self._parsed: Json | str | None = None  # a string says why the template is invalid
 
     async def job(self) -> Json:
-        """Only Nomad can parse it, so a fault in it shows after the start."""
+        """Only Nomad can parse HCL, so a faulty template is found on first use and not at start-up."""
         if self._parsed is None:
             self._parsed = await self._parse()
         if isinstance(self._parsed, str):
@@ -163,9 +168,6 @@ def _read(path: Path) -> str:
         raise Misconfigured(f"`nomad_template` {path}, line {line}: it is not UTF-8") from None
 
 
-BookingKey = tuple[str, int]  # the key of a owned, and a booking's number
-
-
 class Submit(Struct, frozen=True):
     spec: Spec
     job: Json
@@ -173,10 +175,10 @@ class Submit(Struct, frozen=True):
 
 
 class RoundPlan(Struct):
-    """Every job of ours that is neither kept nor spared is stopped."""
+    """What one round of reconciliation will do. Any job of ours not in `keep` or `spare` is stopped."""
 
     specs: list[Spec] = []
     keep: list[Job] = []
-    spare: list[Job] = []  # kept too, but their end is no failure
+    spare: list[Job] = []  # kept too, but it is no failure if they end
     submit: list[Submit] = []
-    booked: dict[str, BookingKey] = {}  # by job, the booking whose runner it is
+    booked: dict[str, BookingKey] = {}  # for each runner job, the booking that it serves

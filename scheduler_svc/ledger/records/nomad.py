@@ -7,7 +7,7 @@ from scheduler_svc.model.time import FOREVER
 
 
 class JobDefinition(Message, frozen=True, kw_only=True):
-    """All that a job is made from. When it changes, jobs are replaced."""
+    """Everything that a Nomad job is built from. When it changes, the jobs are replaced."""
 
     driver: str
     config: Config
@@ -20,7 +20,7 @@ class JobDefinition(Message, frozen=True, kw_only=True):
 
 
 class JobCounts(Message, frozen=True, kw_only=True):
-    """A provisioner's jobs as the leader last saw them, so that every replica can tell."""
+    """A provisioner's jobs as the leader last counted them, stored so that any replica can report them."""
 
     cpu: int = 0
     active: int = 0
@@ -33,7 +33,7 @@ class StoredProvisioner(Record, frozen=True, kw_only=True):
     max_cpu: int
     max_jobs: int
     lead_s: int = 0
-    target_cpu: int | None = None  # without one, it follows the bookings
+    target_cpu: int | None = None  # None: the target follows the bookings
     stop_on_exit: bool = False
     census: JobCounts = JobCounts()
     last_failure: str | None = None
@@ -52,8 +52,8 @@ class StoredRunner(Record, frozen=True, kw_only=True):
     created_at: int
     allocation: str | None = None  # once it runs
     ports: dict[str, str] = {}
-    project: str | None = None  # once taken; empty if that is none of this peer's
-    booking: tuple[str, int] | None = None  # the key of a owned, and a booking's number
+    project: str | None = None  # set once taken; empty if the user is not a local project
+    booking: tuple[str, int] | None = None  # a key of the `owned` table, and a booking's number
     inactivity_timeout_s: int | None = None
     expires_at: int | None = None
 
@@ -62,5 +62,5 @@ class StoredRunner(Record, frozen=True, kw_only=True):
         return self.project is not None
 
     def due(self) -> int:
-        # Times are rounded down, so a second more keeps a timeout from coming early.
+        # Times are rounded down, so add a second to keep the timeout from firing early.
         return FOREVER if self.expires_at is None else self.expires_at + 1

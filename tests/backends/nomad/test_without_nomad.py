@@ -89,7 +89,7 @@ async def test_recovery_waits_for_a_leader(federation, lyon, nomad):
 
 
 async def test_a_nomad_that_hangs_holds_up_no_booking(lyon, nomad, monkeypatch):
-    monkeypatch.setattr(definitions, "PATIENCE_S", 0.01)
+    monkeypatch.setattr(definitions, "VALIDATE_TIMEOUT_S", 0.01)
     nomad.hangs = True
     await lyon.put(DASK, **provisioner(resource="pool", lead_s=7200))
     await lyon.put(PYTHON, **environment())
