@@ -51,7 +51,7 @@ async def feed(ledger: Ledger, pool: Pool, schedulings: Schedulings, caller: Cal
 
 
 def _units(records: Iterable[Scheduling]) -> int:
-    return sum(len(record.attempt.bookings) for record in records)
+    return sum(len(record.generation.bookings) for record in records)
 
 
 def _write(peer_id: str, name: str, records: Iterable[Scheduling]) -> bytes:
