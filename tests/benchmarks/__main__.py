@@ -6,11 +6,22 @@ import sys
 from rich.console import Console
 from rich.table import Table
 
-from tests.benchmarks import booking, checks, earliest_fit, federation, heavy, plot, restart, streams, updates
+from tests.benchmarks import (
+    booking,
+    checks,
+    earliest_fit,
+    federation,
+    heavy,
+    paths,
+    plot,
+    restart,
+    streams,
+    updates,
+)
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module.run
-    for module in (checks, earliest_fit, booking, heavy, updates, federation, streams, restart)
+    for module in (paths, checks, earliest_fit, booking, heavy, updates, federation, streams, restart)
 }
 
 

@@ -13,31 +13,44 @@ from scheduler_svc.model.time import spell_time
 from tests.benchmarks import traffic
 from tests.benchmarks.calendar import BEGINS
 from tests.benchmarks.figure import Figure
-from tests.benchmarks.rig import rig
+from tests.benchmarks.rig import metric, rig
 from tests.servers import mongo_replica_set
 from tests.waiting import until
 
 POOL = {"instances": [{"id": "a", "capacity": {"gpu": 8}}]}
+EIGHT = {"instances": [{"id": name, "capacity": {"gpu": 8}} for name in "abcdefgh"]}
+LAST_ENTRY = "scheduler_ledger_seq"
 
 
-def run(seconds=4, rounds=3, clients=64, crowd=200):
+def run(seconds=4, rounds=3, clients=64, keyed_clients=32, crowd=200):
     with mongo_replica_set() as mongo:
-        with rig() as servers:
-            served, slots = servers.serve("lyon", store=mongo.fresh_url()), count()
-            served.call("PUT", "/v1/resources/gpu", POOL, expect=201)
-            pairs = [
-                (_inserts(mongo, seconds), traffic.run(_book_for(served.port, clients, seconds, slots)))
-                for _ in range(rounds)
-            ]
-            assert Counter(each["state"] for each in served.items("/v1/bookings")) == {
-                "confirmed": next(slots)
-            }
-        yield Figure("Journalled inserts, one at a time", median(inserts for inserts, _ in pairs), "/s")
-        yield Figure(f"Hold and confirm, {clients} clients", median(booked for _, booked in pairs), "/s")
-        yield Figure(
-            "Hold and confirm / inserts", median(b / inserts for inserts, b in pairs), "x", at_least=1
-        )
+        inserts, booked, ratio, _ = _rates(mongo, POOL, clients, seconds, rounds, keyed=False)
+        yield Figure("Journalled inserts, one at a time", inserts, "/s")
+        yield Figure(f"Hold and confirm, {clients} clients", booked, "/s")
+        yield Figure("Hold and confirm / inserts", ratio, "x", at_least=1.5)
+
+        _, booked, ratio, entries = _rates(mongo, EIGHT, keyed_clients, seconds, rounds, keyed=True)
+        work = f"Keyed hold and confirm, 8 instances, {keyed_clients} clients"
+        yield Figure(work, booked, "/s")
+        yield Figure(f"{work} / inserts", ratio, "x", at_least=1.5)
+        yield Figure(f"{work}: log entries for each", entries, "entries", at_most=0.5)
         yield from _crowd(mongo, crowd)
+
+
+def _rates(mongo, resource, clients, seconds, rounds, keyed):
+    """The medians of inserts a second, bookings a second and their ratio, and the log entries per booking."""
+    with rig() as servers:
+        served, slots = servers.serve("lyon", store=mongo.fresh_url()), count()
+        served.call("PUT", "/v1/resources/gpu", resource, expect=201)
+        before = metric(served, LAST_ENTRY)
+        pairs = [
+            (_inserts(mongo, seconds), traffic.run(_book_for(served.port, clients, seconds, slots, keyed)))
+            for _ in range(rounds)
+        ]
+        entries, total = metric(served, LAST_ENTRY) - before, next(slots)
+        assert Counter(each["state"] for each in served.items("/v1/bookings")) == {"confirmed": total}
+    inserts, booked = map(median, zip(*pairs, strict=True))
+    return inserts, booked, median(rate / baseline for baseline, rate in pairs), entries / total
 
 
 def _inserts(mongo, seconds):
@@ -50,11 +63,11 @@ def _inserts(mongo, seconds):
         return done / (perf_counter() - began)
 
 
-async def _book(connection, **fields):
+async def _book(connection, key=None, **fields):
     """The status of the call that failed, or else the scheduling."""
     step = {"id": "main", "resource": "lyon/gpu", "demand": {"gpu": 1}, "duration_s": 3600}
     status, body = await connection.send(
-        traffic.request("/v1/check", {"workflow": {"steps": [step]}, **fields})
+        traffic.request("/v1/check", {"workflow": {"steps": [step]}, **fields}, key=key)
     )
     if status == 200 and (held := json.loads(body))["available"]:
         status, body = await connection.send(
@@ -63,14 +76,15 @@ async def _book(connection, **fields):
     return status, json.loads(body)
 
 
-async def _book_for(port, clients, seconds, slots):
+async def _book_for(port, clients, seconds, slots, keyed):
     began, booked = perf_counter(), 0
 
     async def client():
         nonlocal booked
         connection = await traffic.Connection.open(port)
         while perf_counter() < began + seconds:
-            _, reply = await _book(connection, start=spell_time(BEGINS + 600 * next(slots)))
+            start = spell_time(BEGINS + 600 * next(slots))
+            _, reply = await _book(connection, start if keyed else None, start=start)
             assert reply.get("state") == "confirmed", reply
             booked += 1
         connection.transport.close()

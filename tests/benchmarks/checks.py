@@ -12,7 +12,7 @@ from tests.benchmarks.figure import Figure
 from tests.benchmarks.rig import rig
 
 CLIENTS = 32
-TARGETS = {"free": 0.5, "busy": 0.25}
+TARGETS = {"free": 0.55, "busy": 0.35}
 
 
 def run(sizes=(1_000, 10_000, 100_000), seconds=1.5, rounds=5, requests=20_000):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.benchmarks import checks, earliest_fit, federation, plot, streams, updates
+from tests.benchmarks import booking, checks, earliest_fit, federation, paths, plot, streams, updates
 from tests.benchmarks.__main__ import report
 from tests.benchmarks.figure import Figure
 
@@ -29,6 +29,18 @@ def test_checks_and_updates_make_a_plot(tmp_path):
     assert {figure.curve[0] for figure in figures if figure.curve} == {"bare", *plot.CURVES}
     plot.save(figures, tmp_path / "cost.png")
     assert (tmp_path / "cost.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_few_clients_book_with_and_without_keys():
+    figures = list(booking.run(seconds=0.05, rounds=1, clients=2, keyed_clients=2, crowd=3))
+    [entries] = [figure.value for figure in figures if figure.unit == "entries"]
+    assert entries > 0
+
+
+async def test_a_hold_reaches_the_store_and_a_look_only_check_does_not():
+    check, hold = (await paths.calls_by_file()).values()
+    assert "planning/fit.py" in check.keys() & hold.keys()
+    assert "store/sqlite.py" in hold.keys() - check.keys()
 
 
 def test_a_small_federation_reaches_the_cache():

@@ -9,9 +9,10 @@ import uvloop
 from scheduler_svc.model.codec import encode
 
 
-def request(path, body=None, method="POST"):
+def request(path, body=None, method="POST", key=None):
     data = b"" if body is None else encode(body)
     head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    head += f"Idempotency-Key: {key}\r\n" if key else ""
     return f"{head}Content-Length: {len(data)}\r\n\r\n".encode() + data
 
 
