@@ -63,7 +63,7 @@ class Checks:
         gone: Gone | None = None,
     ) -> CheckResult:
         key = Key.of(caller, idempotency_key, "check", workflow_id, request) if idempotency_key else None
-        if key and (reply := key.reply(self._ledger.state, self._ledger.now())):
+        if key and (reply := key.reply(self._ledger.state, self._ledger.now(), CheckResult)):
             return reply
         workflow = await self.workflow(caller, request, workflow_id)
         query = await self.resolve(caller, request, workflow, gone)

@@ -69,8 +69,9 @@ class Delivery:
 
     async def report_now(self) -> None:
         """Tell coordinators now of what this peer has done to their bookings, waiting only briefly."""
-        unreported = self._ledger.state.due(self._ledger.state.owned, 0).values()
-        coordinators = dict.fromkeys(owned.coordinator for owned in unreported)
+        if not (unreported := self._ledger.state.due(self._ledger.state.owned, 0)):
+            return
+        coordinators = dict.fromkeys(owned.coordinator for owned in unreported.values())
         sent = {peer: self._deliver(peer) for peer in coordinators}
         await wait_briefly((sent[peer] for peer in sent if peer not in self._late), self._link.timeout_s / 2)
         self._late.update(peer for peer, task in sent.items() if not task.done())

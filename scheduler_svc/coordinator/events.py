@@ -30,7 +30,7 @@ class Events:
         self._background = background
         self._published = ""  # the id of the last event that the bus has taken
         self._closing = False
-        ledger.listeners.append(self._on_commit)
+        ledger.listen(self._on_commit, "events")
 
     async def read(self, caller: Caller, query: EventQuery) -> Page[Event]:
         """`next` is null only on an empty page, after which the same cursor still holds."""

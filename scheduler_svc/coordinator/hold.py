@@ -173,7 +173,7 @@ class Holds:
         key, query = request.key, request.query
         if key and (first := key.claim(tx, request.scheduling_id)).scheduling_id != request.scheduling_id:
             return self._for_scheduling(request, first.scheduling_id)
-        if key and (reply := key.reply(tx, tx.now)):
+        if key and (reply := key.reply(tx, tx.now, CheckResult)):
             return reply
         expire_drafts(tx)
         found = found or find(self._snapshots.take(query, tx, to_hold=True), query)

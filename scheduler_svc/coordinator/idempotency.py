@@ -2,6 +2,7 @@
 
 import zlib
 from hashlib import blake2b
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct, structs
@@ -9,9 +10,10 @@ from msgspec import Struct, structs
 from scheduler_svc.ledger.records.site import UsedKey
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.caller import Caller
-from scheduler_svc.model.check import CheckResult
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Invalid, Refused, TooMany
+
+T = TypeVar("T")
 
 KEPT_S = 24 * 3600
 LONGEST = 255
@@ -46,12 +48,12 @@ class Key(Struct, frozen=True):
         new = UsedKey(fingerprint=self.fingerprint, scheduling_id=scheduling_id, expires_at=tx.now + KEPT_S)
         return tx.keys.put(self.name, new)
 
-    def reply(self, state: LedgerState, now: int) -> CheckResult | None:
+    def reply(self, state: LedgerState, now: int, kind: type[T]) -> T | None:
         used = self.find(state, now)
         if used is None or used.reply is None:
             return None
-        return msgspec.json.decode(zlib.decompress(used.reply), type=CheckResult)
+        return msgspec.json.decode(zlib.decompress(used.reply), type=kind)
 
-    def keep_reply(self, tx: Transaction, result: CheckResult) -> CheckResult:
-        tx.keys.put(self.name, structs.replace(tx.keys[self.name], reply=zlib.compress(encode(result), 1)))
-        return result
+    def keep_reply(self, tx: Transaction, reply: T) -> T:
+        tx.keys.put(self.name, structs.replace(tx.keys[self.name], reply=zlib.compress(encode(reply), 1)))
+        return reply

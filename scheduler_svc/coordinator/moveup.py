@@ -41,8 +41,8 @@ class MoveUp:
         self._refused: set[str] = set()  # by an owner, since the last review
         self._seen: dict[str, tuple[Planner, int]] = {}  # each owner's planner, and its `freed`, last round
         self._reviewed_at = 0
-        ledger.listeners.append(self._on_commit)
-        cache.watchers.append(self._on_planner)
+        ledger.listen(self._on_commit, "schedulings")
+        cache.watch(self._on_planner)
 
     async def wake(self) -> None:
         if self._records and self._lease.held:

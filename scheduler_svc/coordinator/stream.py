@@ -42,12 +42,12 @@ class Watches:
         self._topics: dict[Wake, frozenset[Topic]] = {}
         self._alarms: dict[Wake, int] = {}
         self._fresh: dict[str, bool] = {}
-        cache.watchers.append(self._on_planner)
-        ledger.listeners.append(self._on_commit)
 
     def watch(self, wake: Wake, topics: Iterable[Topic], alarm: int) -> None:
         """In place of what it watched before. It is also woken at the time `alarm`."""
         if (wanted := frozenset(topics)) != self._topics.get(wake):
+            self._ledger.listen(self._on_commit)  # from the first stream on
+            self._cache.watch(self._on_planner)
             self.forget(wake)
             self._topics[wake] = wanted
             for topic in wanted:

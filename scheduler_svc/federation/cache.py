@@ -26,7 +26,6 @@ log = structlog.get_logger()
 class PlannerCache:
     def __init__(self, ledger: Ledger, link: Link, background: Background, settings: Settings) -> None:
         self.peers: dict[str, CachedPlanner] = {}
-        self.watchers: list[Callable[[str], None]] = []  # told whose planner has changed
         self.on_newcomer: Callable[[], object] = lambda: None
         self.resyncs = 0
         self._ledger = ledger
@@ -34,12 +33,17 @@ class PlannerCache:
         self._background = background
         self._settings = settings
         self._silent_until: dict[str, float] = {}
+        self._watchers: dict[Callable[[str], None], None] = {}
 
     async def start(self) -> None:
         ledger = self._ledger
         self._on_commit(Commit(seq=ledger.seq, changes=[], delta=ledger.planner(), full=True))
-        ledger.listeners.append(self._on_commit)
+        ledger.listen(self._on_commit)
         await self._link.bus.listen(f"{PREFIX}.planner.*", self._on_update)
+
+    def watch(self, watcher: Callable[[str], None]) -> None:
+        """Tell it whose planner has changed."""
+        self._watchers[watcher] = None
 
     def fresh(self, peer: str) -> Planner | None:
         """The peer's planner as of now, if it can be relied on."""
@@ -97,7 +101,7 @@ class PlannerCache:
         return self.peers[peer]
 
     def _changed(self, peer: str) -> None:
-        for watcher in self.watchers:
+        for watcher in self._watchers:
             watcher(peer)
 
     def _on_commit(self, commit: Commit) -> None:

@@ -37,7 +37,7 @@ class Publisher:
         self._transfers: dict[str, _Transfer] = {}
 
     async def start(self) -> None:
-        self._ledger.listeners.append(self._on_commit)
+        self._ledger.listen(self._on_commit)
         await self._link.serve("snapshot", SnapshotRequest, self._first_page)
         await self._link.serve(f"snapshot.{self._replica}", SnapshotRequest, self._next_page)
 

@@ -66,8 +66,8 @@ class Ledger:
         self.seq = 0
         self.healthy = True
         self.unsaved_changes = 0  # since the last snapshot that this replica has loaded or saved
-        self.listeners: list[Listener] = []  # each keeps state of its own, and depends on no other
         self.behind: set[Listener] = set()  # those that have failed, until they have taken the whole state
+        self._listeners: dict[Listener, tuple[str, ...]] = {}
         self._random = random
         self._working = Transaction(self.peer_id)
         self._queue: deque[_Job] = deque()
@@ -147,8 +147,15 @@ class Ledger:
                 "The store is down, and another replica may know what this one does not"
             ) from None
 
+    def listen(self, listener: Listener, *tables: str) -> None:
+        """Tell it of every commit that changes one of these tables, or without any, of every commit.
+
+        A listener keeps state of its own, and depends on no other. If it raises, it gets the whole state.
+        """
+        self._listeners[listener] = tables
+
     def revive_listeners(self) -> None:
-        for listener in [each for each in self.listeners if each in self.behind]:
+        for listener in [each for each in self._listeners if each in self.behind]:
             self._tell(listener, self._everything())
 
     async def changed(self, within_s: float) -> None:
@@ -216,6 +223,7 @@ class Ledger:
             mark = len(tx.journal)
             try:
                 job.result, job.error = job.command(tx), None
+                tx.update_planner()  # here, so that an overflow fails this command and not the next
                 written = [entries.row(each.table, each.key, each.new) for each in net(tx.journal[mark:])]
             except Exception as error:
                 tx.roll_back(mark)
@@ -279,8 +287,10 @@ class Ledger:
         self._changed.set()
         self._changed = asyncio.Event()
         commit = Commit(seq=seq, changes=changes, delta=planner_delta(changes), own=own, full=full)
-        for listener in self.listeners:
-            if listener not in self.behind and not self._tell(listener, commit):
+        changed = {change.table for change in changes}
+        for listener, tables in list(self._listeners.items()):
+            concerned = full or not tables or not changed.isdisjoint(tables)
+            if concerned and listener not in self.behind and not self._tell(listener, commit):
                 self._tell(listener, self._everything())
 
     def _tell(self, listener: Listener, commit: Commit) -> bool:

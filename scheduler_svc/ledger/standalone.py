@@ -29,7 +29,7 @@ async def open_standalone(settings: Settings, *, may_create: bool = False) -> As
         peer_id = identity.peer_id if identity and unnamed else settings.peer_id
         ledger = await Ledger.open(store, peer_id, time.time, SystemRandom())
         written: list[bool] = []
-        ledger.listeners.append(lambda commit: written.append(commit.own))
+        ledger.listen(lambda commit: written.append(commit.own))
         yield ledger
         if any(written) and not await store.lease("visitor", time.time(), 0):
             await asyncio.sleep(REPLICAS_READ_WITHIN_S)

@@ -30,6 +30,8 @@ from scheduler_svc.planning.planner import InstancePlanner, Planner
 
 R = TypeVar("R", bound=Record)
 
+PLANNED = {"resources", "maintenance", "shares"}  # the tables that make up the planner
+
 
 class Change(Struct, frozen=True):
     table: str
@@ -172,7 +174,10 @@ class Committed(LedgerState):
 
     def due(self, table: Table[R], now: int) -> dict[str, R]:
         """The records that need attention."""
-        return {key: table[key] for _, key in self._agenda[table.name].irange(maximum=(now + 1, ""))}
+        agenda = self._agenda[table.name]
+        if not agenda or agenda[0][0] > now:
+            return {}
+        return {key: table[key] for _, key in agenda.irange(maximum=(now + 1, ""))}
 
 
 class Transaction(LedgerState):
@@ -181,8 +186,20 @@ class Transaction(LedgerState):
     def __init__(self, peer_id: str) -> None:
         super().__init__(peer_id)
         self.now = 0
-        self.planner = Planner()
         self.journal: list[Change] = []
+        self._planner = Planner()
+        self._unplanned: list[Change] = []
+
+    @property
+    def planner(self) -> Planner:
+        self.update_planner()
+        return self._planner
+
+    def update_planner(self) -> None:
+        """It waits until it is read, so that a booking that is prepared and then confirmed counts once."""
+        if self._unplanned:
+            changes, self._unplanned = self._unplanned, []
+            self._planner.apply(planner_delta(net(changes)))
 
     def write(self, change: Change) -> None:
         self.journal.append(change)
@@ -190,8 +207,9 @@ class Transaction(LedgerState):
 
     def apply(self, changes: list[Change]) -> None:
         super().apply(changes)
-        if delta := planner_delta(changes):
-            self.planner.apply(delta)
+        for change in changes:
+            if change.table in PLANNED:
+                self._unplanned.append(change)
 
     def roll_back(self, to: int = 0) -> None:
         undone, self.journal = self.journal[to:], self.journal[:to]
@@ -213,6 +231,8 @@ def planner_delta(changes: list[Change]) -> Delta:
     """What changes, at most one for each record, do to the planner."""
     delta = Delta()
     for change in changes:
+        if change.table not in PLANNED:
+            continue
         if change.table == "resources":
             delta.offers[change.key] = change.new.offer if isinstance(change.new, StoredResource) else None
         before: dict[str, Booking] = {each.id: each for each in change.old.booked()} if change.old else {}

@@ -23,7 +23,7 @@ def answer(tx: Transaction, coordinator: str, request: Hold | Prepare | Verdict,
         return hold(tx, coordinator, request, project)
     if isinstance(request, Prepare):
         return prepare(tx, coordinator, request)
-    return settle(tx, coordinator, request)
+    return _granted(tx, settle(tx, coordinator, request))
 
 
 def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") -> Answer:

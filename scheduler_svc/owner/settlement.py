@@ -8,9 +8,9 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState, group_of
 from scheduler_svc.model.events import EventType
-from scheduler_svc.model.protocol import Answer, Cut, Eviction, Outcome, Verdict
+from scheduler_svc.model.protocol import Cut, Eviction, Verdict
 from scheduler_svc.model.scheduling import State
-from scheduler_svc.owner.bookings import announce, cut_short, evict, report, to_be_reported
+from scheduler_svc.owner.bookings import announce, cut_short, evict, to_be_reported
 from scheduler_svc.planning.planner import grouped
 
 SKEW_S = 3600  # by which a coordinator's clock may be ahead
@@ -21,7 +21,7 @@ def owned_by(tx: Transaction, coordinator: str, scheduling_id: str) -> OwnedBook
     return found or OwnedBookings(coordinator=coordinator, scheduling_id=scheduling_id)
 
 
-def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> Answer:
+def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings:
     owned = owned_by(tx, coordinator, verdict.scheduling_id)
     if verdict.turn >= owned.turn:
         latest = tx.now + limits.HOLD_TTL_S
@@ -34,7 +34,7 @@ def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> Answer:
             owned = _keep_as_draft(tx, owned, verdict.keep, min(verdict.expires_at, latest))
         keep_until = max(owned.keep_until, min(verdict.fence_until, latest))
         owned = tx.owned.put(owned.group, structs.replace(owned, turn=verdict.turn, keep_until=keep_until))
-    return Answer(outcome=Outcome.GRANTED, report=report(tx, owned))
+    return owned
 
 
 def _cut(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookings:

@@ -30,6 +30,8 @@ K = TypeVar("K")
 Bookings = tuple[Booking, ...]
 Place = tuple[str, str]  # resource id and instance id
 
+_WITHDRAWN = Offer(capacities={})
+
 
 def grouped(bookings: Iterable[Booking], key: Callable[[Booking], K]) -> dict[K, list[Booking]]:
     groups: dict[K, list[Booking]] = {}
@@ -285,7 +287,7 @@ class Planner:
                     self._next_deadline = min(self._next_deadline, new.expires_at)
 
         for place, (removed, added) in changes.items():
-            instance, offer = self._at(place), self.offers.get(place[0]) or Offer(capacities={})
+            instance, offer = self._at(place), self.offers.get(place[0], _WITHDRAWN)
             instance.reshape(offer.capacities.get(place[1], {}), offer.buffer_s)
             instance.update(removed, added)
             if place[1] not in offer.capacities and not instance.bookings:

@@ -102,7 +102,6 @@ class Timeline:
         self._ledger = ledger
         self._cache = cache
         self._own: OrderedDict[str, _OwnUse] = OrderedDict()
-        ledger.listeners.append(self._on_commit)
 
     def lanes(self, caller: Caller, query: TimelineQuery) -> Page[Lane]:
         edges, own = self._edges(query), self._own_use(caller.project)
@@ -130,22 +129,22 @@ class Timeline:
         self, peer: str, resource_id: str, instance: str, wanted: str | None, edges: Edges, own: _OwnUse
     ) -> Lane:
         planner, resource = self._cache.planner(peer), f"{peer}/{resource_id}"
-        room = planner.instance(resource_id, instance).free
-        dimension = next(name for name in (wanted, *MAIN_DIMENSIONS, *room.capacity) if name in room.capacity)
+        free = planner.instance(resource_id, instance).free
+        dimension = next(name for name in (wanted, *MAIN_DIMENSIONS, *free.capacity) if name in free.capacity)
         own_lines = [own.lines.get((resource, instance, dimension, firm), _NOTHING) for firm in (False, True)]
         return Lane(
             resource=resource,
             instance=instance,
             kind=planner.offers[resource_id].kind,
             fresh=self._cache.fresh(peer) is not None,
-            capacity=to_numbers(room.capacity),
+            capacity=to_numbers(free.capacity),
             dimension=dimension,
             start=to_time(int(edges[0])),
             bucket_s=int(edges[1] - edges[0]),
-            levels=_levels(room, dimension, own_lines, edges),
+            levels=_levels(free, dimension, own_lines, edges),
             maintenance=[
                 Span(start=to_time(start), end=to_end(end))
-                for start, end in sorted(room.maintenance)
+                for start, end in sorted(free.maintenance)
                 if start < edges[-1] and edges[0] < end
             ],
             named=own.named(self._ledger.peer_id, (resource, instance), edges),
@@ -153,6 +152,7 @@ class Timeline:
 
     def _own_use(self, project: str) -> _OwnUse:
         if not (own := self._own.pop(project, None)):
+            self._ledger.listen(self._on_commit, "schedulings")
             own = _OwnUse(project)
             own.follow((record, -1) for record in self._ledger.state.schedulings.records.values())
         self._own[project] = own
@@ -167,10 +167,10 @@ class Timeline:
             own.follow(pair for change in commit.changes for pair in ((change.old, 1), (change.new, -1)))
 
 
-def _levels(room: FreeCapacity, dimension: str, own: list[Skyline], edges: Edges) -> list[Level]:
-    capacity = room.capacity[dimension]
-    free = [line[dimension].lows(edges).clip(0) for line in (room.skylines, room.without_holds)]
-    peaks = np.stack([capacity - each for each in free] + [-line.lows(edges) for line in own], axis=1)
+def _levels(free: FreeCapacity, dimension: str, own: list[Skyline], edges: Edges) -> list[Level]:
+    capacity = free.capacity[dimension]
+    lows = [line[dimension].lows(edges).clip(0) for line in (free.skylines, free.without_holds)]
+    peaks = np.stack([capacity - each for each in lows] + [-line.lows(edges) for line in own], axis=1)
     changed = np.append(True, (peaks[1:] != peaks[:-1]).any(axis=1)).nonzero()[0]
     return [
         Level(bucket, *(to_number(dimension, amount) for amount in amounts))

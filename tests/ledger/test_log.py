@@ -49,7 +49,7 @@ async def test_a_command_that_changes_nothing_writes_nothing(ledger):
 
 async def test_nobody_learns_of_a_change_before_it_is_durable(ledger):
     commits, meanwhile = [], []
-    ledger.listeners.append(commits.append)
+    ledger.listen(commits.append)
 
     async def look(store, entry):
         meanwhile.append((tickets(ledger.state), list(commits), taking.done()))
@@ -168,3 +168,30 @@ async def test_the_store_of_another_peer_is_refused(ledger, open_ledger):
 def entry(seq):
     """As the taking of ticket `seq` writes it."""
     return Entry(seq, f"id-{seq}", entries.pack([entries.row("counters", "tickets", Counter(value=seq))]))
+
+
+async def test_a_listener_hears_only_of_its_tables(ledger):
+    heard = []
+    ledger.listen(heard.append, "resources")
+    await ledger.execute(take_ticket)
+    await ledger.execute(lambda tx: put_resource(tx, "pool", POOL))
+    assert [commit.seq for commit in heard] == [2]
+
+
+async def test_a_failing_listener_harms_no_other_and_then_gets_the_whole_state(ledger):
+    broken, heard, others = [True], [], []
+
+    def fragile(commit):
+        if broken:
+            raise ArithmeticError
+        heard.append(commit)
+
+    ledger.listen(fragile)
+    ledger.listen(others.append)
+    assert [await ledger.execute(take_ticket) for _ in range(2)] == [1, 2]
+    assert (len(others), ledger.behind) == (2, {fragile})
+
+    broken.clear()
+    ledger.revive_listeners()
+    assert [(commit.full, commit.changes[0].new.value) for commit in heard] == [(True, 2)]
+    assert not ledger.behind

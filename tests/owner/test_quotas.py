@@ -1,5 +1,7 @@
 import pytest
 
+from scheduler_svc.owner import admission
+from scheduler_svc.planning.query import Refusal
 from tests.sites import at, iso
 
 QUOTA = "/v1/quotas/q"
@@ -110,3 +112,19 @@ async def test_a_busy_result_offers_only_starts_that_quotas_allow(lyon, quota, e
     assert result.status == "busy"
     assert (result.earliest_start, result.next_slot) == (earliest and at(earliest), slot and at(slot))
     assert ("quota q" in result.warnings[-1]) is (earliest != "11:00")
+
+
+async def test_a_rule_in_the_list_binds_coordinator_and_owner_alike(monkeypatch, lyon, paris):
+    def not_before_noon(_admission, lines, _victims):
+        if (early := int(at("12:00").timestamp()) - min(line.start for line in lines)) > 0:
+            yield Refusal("nothing starts before noon", delay_s=early)
+
+    monkeypatch.setattr(admission, "RULES", (*admission.RULES, not_before_noon))
+    await lyon.offer(gpu=8)
+    await lyon.put("/v1/quotas/own", subject="project:default", max_duration_s=7200)
+    await lyon.put("/v1/quotas/others", subject="peers", max_duration_s=7200)
+
+    asked = {"on": "lyon/pool", "gpu": 1, "during": "10:00-11:00"}
+    for answer in (await lyon.check(**asked), await paris.hold(**asked)):
+        assert (answer.status, answer.earliest_start) == ("over_quota", at("12:00"))
+        assert answer.warnings == ["nothing starts before noon"]

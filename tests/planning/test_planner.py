@@ -7,7 +7,7 @@ from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.planner import Planner
-from tests.planning import brute
+from tests.planning import brute, builders
 from tests.planning.builders import booking
 
 NAMES = [f"b{number}" for number in range(10)]
@@ -98,3 +98,14 @@ def test_a_draft_lapses_at_its_deadline():
     planner, draft = Planner(), booking("a", 0, 9, {"cpu": 1}, state=BookingState.DRAFT, expires_at=5)
     planner.apply(Delta(bookings={"a": draft}))
     assert (planner.lapsed(4.99), planner.lapsed(5)) == ([], [draft])
+
+
+def test_a_frozen_copy_stays_as_it_was():
+    first, second = booking("first", 0, 10, {"gpu": 1}), booking("second", 5, 20, {"gpu": 2})
+    live = builders.instance({"gpu": 4}, [first])
+    assert live.count(0, 30) == 1
+    frozen = live.frozen()
+    live.update([first], [second])
+
+    assert (list(frozen.bookings), list(frozen.groups), frozen.count(15, 30)) == (["first"], ["first"], 0)
+    assert (frozen.free.skylines["gpu"].least(0, 30), live.free.skylines["gpu"].least(0, 30)) == (3, 2)

@@ -1,8 +1,10 @@
+from itertools import permutations
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.fit import earliest_start, fits, next_slot
+from scheduler_svc.planning.fit import assign, earliest_start, fits, next_slot
 from scheduler_svc.planning.graph import Target
 from scheduler_svc.planning.plan import Part, Plan
 from tests.planning import brute
@@ -89,3 +91,35 @@ def test_the_next_slot_skips_a_gap_that_is_off_the_grid_and_stops_before_the_hor
     assert earliest_start(plans, 0) == 7
     assert next_slot(plans, 0, 7, step_s=15, horizon_s=76) == 75
     assert next_slot(plans, 0, 7, step_s=15, horizon_s=75) == FOREVER
+
+
+@st.composite
+def crowds(draw):
+    """Up to three targets of up to three nodes each, all on one resource, and the model of each pair."""
+    site = draw(st.lists(st.tuples(capacities, backlogs, buffers), min_size=2, max_size=5))
+    targets = {Target("pool", count): draw(wishes) for count in draw(st.sets(st.integers(1, 3), min_size=1))}
+    instances = {"pool": [instance(*node, name=str(index)).free for index, node in enumerate(site)]}
+    plan = Plan(Part(target, *use) for target, wish in targets.items() for use in wish)
+    model = {target: [modelled(*node, wish) for node in site] for target, wish in targets.items()}
+    return plan.candidates(instances), model
+
+
+@given(crowds(), st.integers(0, 30))
+def test_several_nodes_get_the_first_start_at_which_each_has_an_instance_of_its_own(crowd, start):
+    candidates, model = crowd
+    seats = [target for target in model for _ in range(target.nodes)]
+
+    def works(time):
+        fitting = {target: [brute.fits(*node, time) for node in each] for target, each in model.items()}
+        return any(
+            all(fitting[target][index] for target, index in zip(seats, chosen, strict=True))
+            for chosen in permutations(range(len(fitting[seats[0]])), len(seats))
+        )
+
+    found = earliest_start([candidates], start)
+    assert found == brute.first(range(start, SETTLED + 1), works)
+    if found < FOREVER:
+        fitting = {t: [c for c in each if fits(c.free, c.demand, found)] for t, each in candidates.items()}
+        chosen = assign(fitting)
+        assert {target: len(each) for target, each in chosen.items()} == {t: t.nodes for t in model}
+        assert len({each.free.instance for target in chosen for each in chosen[target]}) == len(seats)

@@ -170,7 +170,7 @@ class Triggers:
         self._random = random
         self._targets: dict[str, int] = {}
         self._served: Lookahead | None = None  # the bookings that were last given their runners
-        ledger.listeners.append(self._on_commit)
+        ledger.listen(self._on_commit)
 
     def _on_commit(self, commit: Commit) -> None:
         self._index.follow(commit)

@@ -3,11 +3,9 @@
 Both are ledger commands that never call Nomad, so any replica can serve a claim.
 """
 
-import zlib
 from collections.abc import Iterable
 from random import Random
 
-import msgspec
 from msgspec import structs
 
 from scheduler_svc.backends.nomad.environments import count_runners, find_environment
@@ -21,7 +19,6 @@ from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingState, number_of
 from scheduler_svc.model.caller import Caller
-from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import NotFound, TooMany, Unavailable
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.runtime import Claim, RunnerView
@@ -37,8 +34,8 @@ class Claims:
         key = Key.of(caller, idempotency_key, "claim", claim) if idempotency_key else None
 
         def command(tx: Transaction) -> RunnerView:
-            if key and (used := key.find(tx, tx.now)) and used.reply:
-                return msgspec.json.decode(zlib.decompress(used.reply), type=RunnerView)
+            if key and (reply := key.reply(tx, tx.now, RunnerView)):
+                return reply
             _require_claim_allowed(tx, caller.project)
             runner_id = self._idle_runner(tx, claim.environment)
             taken = structs.replace(
@@ -48,10 +45,10 @@ class Claims:
                 expires_at=tx.now + claim.inactivity_timeout_s,
             )
             tx.runners.put(runner_id, taken)
-            view = _view(tx, runner_id)
             if key:
-                tx.keys.put(key.name, structs.replace(key.claim(tx, ""), reply=zlib.compress(encode(view))))
-            return view
+                key.claim(tx, scheduling_id="")
+                return key.keep_reply(tx, _view(tx, runner_id))
+            return _view(tx, runner_id)
 
         return await self._ledger.execute(command)
 

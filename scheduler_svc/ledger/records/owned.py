@@ -49,7 +49,8 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
         return list({booking.id: booking for booking in (*self.booked(), *self.overran)}.values())
 
     def due(self) -> int:
-        return min(self.next_step(), self.next_call(), self.retires_at())
+        soonest = min(self.next_step(), self.next_call())
+        return soonest if soonest < FOREVER else self.retires_at()
 
     def next_step(self) -> int:
         deadlines = [booking.expires_at for booking in self.bookings if booking.expires_at is not None]

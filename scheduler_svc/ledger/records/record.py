@@ -1,6 +1,7 @@
 """What all records share."""
 
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Protocol
 
 from scheduler_svc.model.booking import Booking
@@ -50,11 +51,12 @@ def milestones(bookings: Iterable[Timed], after: int) -> list[Milestone]:
             # After the start, as a change announces anew only what lies after that.
             found.append((max(start + 1, end - ENDING_NOTICE_S), EventType.ENDING, occurrence))
             found.append((end, EventType.COMPLETED, occurrence))
-    return sorted((each for each in found if each[0] > after), key=lambda each: each[0])
+    return sorted([each for each in found if each[0] > after], key=itemgetter(0))
 
 
 def next_milestone(bookings: Iterable[Timed], after: int) -> int:
-    return next((each[0] for each in milestones(bookings, after)), FOREVER)
+    coming = milestones(bookings, after)
+    return coming[0][0] if coming else FOREVER
 
 
 def announced_after_change(announced: int, before: Iterable[Timed], after: Iterable[Timed]) -> int:

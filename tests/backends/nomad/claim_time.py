@@ -1,4 +1,4 @@
-"""`python -m tests.backends.nomad.claim_time`: how long a caller waits for a warm runner, and for a cold one."""
+"""`python -m tests.backends.nomad.claim_time`: a caller's wait for a warm runner, and for a cold one."""
 
 import statistics
 import tempfile

@@ -1,0 +1,112 @@
+"""A step on several instances: each booking has its own, wherever the scheduling goes."""
+
+import pytest
+from msgspec import structs
+
+from scheduler_svc.planning import graph
+from scheduler_svc.planning.graph import Target
+from tests.sites import at, iso, window
+
+
+@pytest.fixture(autouse=True)
+def two_nodes_on_the_cluster(monkeypatch):
+    """No request can ask for several nodes, so every step that takes 8 GPUs is read as one of two."""
+    read = graph._read_item
+
+    def read_as_two(*arguments):
+        item = read(*arguments)
+        two = Target(item.target.resource, nodes=2)
+        return structs.replace(item, target=two) if item.demand == {"gpu": 8} else item
+
+    monkeypatch.setattr(graph, "_read_item", read_as_two)
+
+
+@pytest.fixture(params=["lyon", "paris"])
+async def owner(request, lyon, paris):
+    """Lyon coordinates, and is the owner too or is not."""
+    site = {"lyon": lyon, "paris": paris}[request.param]
+    listed = [{"id": name, "capacity": {"gpu": 8}, "access": {"host": name}} for name in "abcd"]
+    await site.put("/v1/resources/pool", instances=listed)
+    await site.grant_priority()
+    return site
+
+
+def pair(owner, **fields):
+    return {"on": f"{owner.id}/pool", "gpu": 8, **fields}
+
+
+async def take(owner, instance, during, **fields):
+    selected = {f"{owner.id}/pool": instance}
+    return await owner.book(gpu=1, during=during, selected_instances=selected, **fields)
+
+
+def instances(scheduling):
+    return sorted(booking.instance for booking in scheduling.bookings)
+
+
+async def booked_at(owner, scheduling):
+    found = await owner.bookings()
+    return sorted(each["instance"] for each in found if each["scheduling_id"] == scheduling.scheduling_id)
+
+
+async def test_each_booking_has_its_own_instance_and_access(lyon, owner):
+    await take(owner, "a", "10:00-11:00")
+    booked = await lyon.book(**pair(owner, during="10:00-11:00"))
+    assert instances(booked) == await booked_at(owner, booked) == ["b", "c"]
+    assert [each.access for each in booked.bookings] == [{"host": each.instance} for each in booked.bookings]
+
+    await lyon.restart()
+    assert await lyon.get(booked) == booked
+
+
+async def test_it_waits_until_enough_instances_are_free_together(lyon, owner):
+    for instance, during in {"a": "10:00-12:00", "b": "10:00-13:00", "c": "10:00-14:00"}.items():
+        await take(owner, instance, during)
+    await take(owner, "d", "12:30-15:00")
+    answer = await lyon.check(**pair(owner, during="10:00-11:00"))
+    assert (answer.status, answer.earliest_start) == ("busy", at("13:00"))
+
+
+async def test_a_change_keeps_the_instances_that_still_fit(lyon, owner):
+    booked = await lyon.book(**pair(owner, during="10:00-11:00"))
+    await take(owner, "a", "12:00-13:00")
+    moved = await lyon.change(booked, start="12:00")
+    assert instances(moved) == await booked_at(owner, booked) == ["b", "c"]
+
+
+async def test_maintenance_moves_only_the_booking_on_the_closed_instance(federation, lyon, owner):
+    booked = await lyon.book(**pair(owner, during="10:00-11:00"))
+    await owner.put("/v1/maintenance/fan", resource="pool", instance="b", force=True, **window("09:00-12:00"))
+    await federation.work()
+    after = await lyon.get(booked)
+    assert instances(after) == await booked_at(owner, booked) == ["a", "c"]
+    assert [each.access for each in after.bookings] == [{"host": each.instance} for each in after.bookings]
+
+
+async def test_it_moves_up_onto_other_instances(federation, lyon, owner):
+    blockers = {
+        name: await take(owner, name, "10:00-12:00" if name in "ab" else "10:00-18:00") for name in "abcd"
+    }
+    waiter = await lyon.book(**pair(owner, start=iso("10:00"), duration_s=3600, when_possible=True))
+    assert (waiter.start, instances(waiter)) == (at("12:00"), ["a", "b"])
+    await owner.cancel(blockers["c"])
+    await federation.work()
+    assert (await lyon.get(waiter)).start == at("12:00")
+
+    await owner.cancel(blockers["d"])
+    await federation.work()
+    after = await lyon.get(waiter)
+    assert (after.start, instances(after)) == (at("10:00"), ["c", "d"])
+    assert await booked_at(owner, waiter) == ["c", "d"]
+
+
+async def test_preemption_evicts_only_as_many_as_it_lacks(federation, lyon, owner):
+    priorities = {"a": 30, "b": 10, "c": 20}
+    others = {
+        name: await take(owner, name, "10:00-11:00", priority=each) for name, each in priorities.items()
+    }
+    booked = await lyon.book(**pair(owner, during="10:00-11:00", preemption=True))
+    await federation.work()
+    assert instances(booked) == ["b", "d"]
+    states = {name: (await owner.get(each)).state for name, each in others.items()}
+    assert states == {"a": "confirmed", "b": "preempted", "c": "confirmed"}
