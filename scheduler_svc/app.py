@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import structlog
 import uvicorn
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
-from litestar import Litestar
+from litestar.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
 from scheduler_svc import logs
@@ -51,9 +51,9 @@ def serve(settings: Settings) -> None:
 
 def run(main: Coroutine[Any, Any, T], log_level: str = "info", log_format: str = "text") -> T:
     logs.configure(log_level, log_format)
-    # Records make no cycles, and a full collection pauses for as long as it takes to walk them all.
+    # Collect rarely: records form no cycles, and a full collection pauses the peer to walk them all.
     gc.set_threshold(20_000, 10, 200)
-    # A thread at a heavy check must soon let the event loop have the interpreter.
+    # A short switch interval lets the event loop take the GIL back from a heavy check's thread.
     sys.setswitchinterval(0.0001)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         return runner.run(main)
@@ -135,7 +135,7 @@ def _chores(peer: Peer) -> Iterator[None]:
         scheduler.shutdown(wait=False)
 
 
-def server_config(application: Litestar) -> uvicorn.Config:
+def server_config(application: ASGIApp) -> uvicorn.Config:
     return uvicorn.Config(
         application,
         lifespan="off",
@@ -154,7 +154,7 @@ def server_config(application: Litestar) -> uvicorn.Config:
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are the process's business, and it may hold several peers."""
+        """Leave signals to `stopped`, because one process may run several servers."""
         yield
 
 

@@ -3,8 +3,7 @@
 import time
 from random import Random, SystemRandom
 
-from scheduler_svc.access.authenticator import Authenticator
-from scheduler_svc.access.throttle import Throttle
+from scheduler_svc.access.callers import Authenticator, Throttle
 from scheduler_svc.backends.nomad.backend import NomadBackend
 from scheduler_svc.background import Background, Chore
 from scheduler_svc.bus.interface import Bus

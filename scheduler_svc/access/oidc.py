@@ -26,7 +26,7 @@ class Provider:
     def __init__(self, settings: Settings, clock: Clock) -> None:
         if not (settings.oidc_issuer and settings.oidc_audience):
             raise Misconfigured("OIDC needs both `oidc_issuer` and `oidc_audience`")
-        if not _is_private(settings.oidc_jwks_url or settings.oidc_issuer):
+        if not _is_secure(settings.oidc_jwks_url or settings.oidc_issuer):
             raise Misconfigured(
                 "`oidc_issuer` or `oidc_jwks_url` must be an https URL, or one on this machine"
             )
@@ -124,7 +124,7 @@ class Provider:
                     f"{(self._settings.oidc_issuer or '').rstrip('/')}/.well-known/openid-configuration"
                 )
                 url = (await client.get(discovery)).raise_for_status().json()["jwks_uri"]
-            if not _is_private(url):
+            if not _is_secure(url):
                 raise httpx.InvalidURL("keys must come over https")
             keys = (await client.get(url)).raise_for_status().json()["keys"]
         return [key for key in keys if key.get("use", "sig") == "sig"]
@@ -138,7 +138,7 @@ def _claim(claims: dict[str, Any], name: str) -> Any:
     return _claim(claims[first], rest)
 
 
-def _is_private(url: str) -> bool:
-    """Whether nobody on the way can alter what it serves."""
+def _is_secure(url: str) -> bool:
+    """Whether the URL is safe from tampering in transit: https, or http on loopback."""
     parts = urlsplit(url)
     return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))

@@ -1,10 +1,10 @@
 """API tokens. A secret is shown once, and only its hash is stored."""
 
 import secrets
-from hashlib import sha256
 
 from msgspec import structs
 
+from scheduler_svc.access.callers import TOKEN_PREFIX, digest
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.site import StoredToken
 from scheduler_svc.ledger.state import Transaction
@@ -12,19 +12,13 @@ from scheduler_svc.model.caller import Role
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.time import FOREVER, later
 
-PREFIX = "sched_"
 CALENDAR_LINKS = 100  # of one project. One more replaces the oldest.
-
-
-def digest(secret: str) -> str:
-    """Secrets are 256 random bits, so a fast hash is as safe as a slow one."""
-    return sha256(secret.encode(errors="replace")).hexdigest()
 
 
 async def create(
     ledger: Ledger, project: str, role: Role, lasts_s: int = FOREVER, *, calendar: bool = False
 ) -> str:
-    secret = PREFIX + secrets.token_urlsafe(32)
+    secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
     key = digest(secret)
 
     def command(tx: Transaction) -> None:

@@ -6,8 +6,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from scheduler_svc.api.bodies import read_body
-from scheduler_svc.api.record import new_request_id, record
+from scheduler_svc.api.requests import Recorder, decode_body, new_request_id
 from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckRequest, CheckResult
@@ -71,6 +70,8 @@ VERBS = {
 
 
 async def serve_calls(peer: Peer) -> None:
+    recorder = Recorder(peer)
+
     async def answer(subject: str, data: bytes) -> bytes:
         began, (*_, project, name) = perf_counter(), subject.split(".")
         caller, named, status = peer.authenticator.over_nats(project), "", 200
@@ -80,7 +81,7 @@ async def serve_calls(peer: Peer) -> None:
             peer.throttle.count(require_id(project, "CALLER"))
             peer.throttle.enter(len(data))
             try:
-                call = await read_body(data, VERBS[name].request, ignore_unknown=True)
+                call = await decode_body(data, VERBS[name].request, ignore_unknown=True)
                 named = call.scheduling_id or ""
                 outcome = await VERBS[name].handler(peer, caller, call)
             finally:
@@ -88,17 +89,8 @@ async def serve_calls(peer: Peer) -> None:
             reply = _encoded(outcome, peer.bus.max_payload)
         except Problem as problem:
             outcome, status, reply = problem, problem.status, encode(problem.document())
-        route, seconds = f"NATS {name if name in VERBS else 'unknown'}", perf_counter() - began
-        record(
-            peer,
-            route,
-            status,
-            seconds,
-            request_id=new_request_id(),
-            caller=caller,
-            subject=named,
-            outcome=outcome,
-        )
+        route = f"NATS {name if name in VERBS else 'unknown'}"
+        recorder.record(route, status, began, new_request_id(), caller, named, outcome)
         return reply
 
     await peer.bus.serve(f"{PREFIX}.api.{peer.settings.peer_id}.*.*", answer)
@@ -107,7 +99,7 @@ async def serve_calls(peer: Peer) -> None:
 def _encoded(reply: object, limit: int) -> bytes:
     encoded = encode(reply)
     if len(encoded) > limit and isinstance(reply, CheckResult | SchedulingView):
-        # The call has taken effect, so its answer must arrive. HTTP has the bookings.
+        # The call has taken effect, so its answer must arrive. The caller can get the bookings over HTTP.
         encoded = encode(structs.replace(reply, bookings=[]))
     if len(encoded) > limit:
         raise TooLarge(f"The reply is larger than the {limit} bytes that NATS carries. Ask over HTTP")

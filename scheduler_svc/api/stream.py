@@ -6,11 +6,9 @@ from typing import Any
 
 from litestar import WebSocket, websocket
 from litestar.exceptions import WebSocketDisconnect
-from litestar.handlers import WebsocketRouteHandler
 from msgspec import structs
 
-from scheduler_svc.api import gate
-from scheduler_svc.api.bodies import read_body
+from scheduler_svc.api.requests import bearer, decode_body, require_origin
 from scheduler_svc.coordinator.stream import Stream
 from scheduler_svc.model.check import CheckResult, RequestId, StreamRequest, StreamResult
 from scheduler_svc.model.codec import Message, decode, encode
@@ -31,12 +29,10 @@ class _Envelope(Message, frozen=True):
     token: str | None = None
 
 
-def stream_routes(peer: Peer) -> list[WebsocketRouteHandler]:
-    async def handle(socket: Socket) -> None:
-        with contextlib.suppress(WebSocketDisconnect):
-            await _Connection(peer, socket).serve()
-
-    return [websocket(path)(handle) for path in ("/v1/check/stream", "/v1/workflows/{id:str}/check/stream")]
+@websocket(["/v1/check/stream", "/v1/workflows/{id:str}/check/stream"])
+async def check_stream(socket: Socket) -> None:
+    with contextlib.suppress(WebSocketDisconnect):
+        await _Connection(socket.state.peer, socket).serve()
 
 
 class _Connection:
@@ -44,12 +40,12 @@ class _Connection:
         self._peer = peer
         self._socket = socket
         self._headers = dict(socket.scope["headers"])
-        self._token = gate.bearer(self._headers)
+        self._token = bearer(self._headers)
 
     async def serve(self) -> None:
         peer, socket, first = self._peer, self._socket, None
         try:
-            gate.require_origin(peer, self._headers)
+            require_origin(peer, self._headers)
         except Problem:
             return await socket.close(POLICY_VIOLATION)  # before the handshake, which makes it a 403
         await socket.accept()
@@ -62,7 +58,7 @@ class _Connection:
                 stream = peer.streams.open(caller, workflow_id and require_id(workflow_id, "id"))
                 listening = asyncio.create_task(self._listen(stream, caller.project, first))
                 try:
-                    await self._speak(stream)
+                    await self._send_replies(stream)
                 finally:
                     listening.cancel()
         except Problem as problem:
@@ -74,7 +70,7 @@ class _Connection:
 
     async def _first_message(self) -> bytes:
         try:
-            with self._peer.throttle.stranger():
+            with self._peer.throttle.anonymous_socket():
                 async with asyncio.timeout(TOKEN_WITHIN_S):
                     first = await self._receive()
         except TimeoutError:
@@ -82,10 +78,10 @@ class _Connection:
         self._token = _envelope(first).token or ""
         return first
 
-    async def _speak(self, stream: Stream) -> None:
+    async def _send_replies(self, stream: Stream) -> None:
         async with contextlib.aclosing(stream.replies()) as replies:
             async for request_id, reply in replies:
-                await self._peer.authenticator.identify(self._token)  # it may have ended meanwhile
+                await self._peer.authenticator.identify(self._token)  # it may have expired or been revoked
                 await self._send(request_id, reply)
 
     async def _listen(self, stream: Stream, project: str, message: bytes | None) -> None:
@@ -98,7 +94,7 @@ class _Connection:
                     kept = len(message)
                 try:
                     self._peer.throttle.count(project)
-                    request = await read_body(message, StreamRequest)
+                    request = await decode_body(message, StreamRequest)
                     await self._peer.authenticator.identify(self._token)
                     stream.ask(request)
                 except Problem as problem:

@@ -1,10 +1,12 @@
 import json
 
 from scheduler_svc.access import tokens
-from scheduler_svc.api.routes import ENDPOINTS
+from scheduler_svc.api.openapi import HANDLERS
 from scheduler_svc.model.caller import Role
+from tests.api.endpoints import endpoints
 from tests.sites import iso, path_of, step
 
+ENDPOINTS = endpoints(HANDLERS)
 WISH = {"gpu": 1, "during": "10:00-11:00"}
 ADMINS_ONLY = ("resources", "quotas", "maintenance", "bookings", "environments", "provisioners")
 

@@ -2,7 +2,7 @@ import asyncio
 import sys
 import threading
 
-from scheduler_svc.api import bodies
+from scheduler_svc.api import requests
 from scheduler_svc.model.codec import decode, encode
 from scheduler_svc.model.workflow import Workflow
 from tests.sites import step
@@ -16,12 +16,12 @@ async def test_a_small_check_is_answered_while_a_large_body_is_decoded(lyon, mon
     reached, gate = threading.Event(), threading.Event()
 
     def held_back(body, *arguments, **options):
-        if len(body) >= bodies.LARGE_BYTES:
+        if len(body) >= requests.LARGE_BYTES:
             reached.set()
             assert gate.wait(30)
         return decode(body, *arguments, **options)
 
-    monkeypatch.setattr(bodies, "decode", held_back)
+    monkeypatch.setattr(requests, "decode", held_back)
     large = asyncio.create_task(lyon.check(steps=STEPS))
     await eventually(reached.is_set)
     assert (await lyon.check(gpu=1, during="10:00-11:00")).available

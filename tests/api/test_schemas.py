@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
+from litestar import get, post
+from litestar.di import NamedDependency
+from litestar.params import FromPath, JSONBody
 from msgspec import Struct
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
-from scheduler_svc.api.endpoint import Routes
-from scheduler_svc.api.schemas.asyncapi import asyncapi
-from scheduler_svc.api.schemas.files import READ, files
-from scheduler_svc.api.schemas.openapi import openapi
+from scheduler_svc.api.hooks import admin_only
+from scheduler_svc.api.openapi import openapi
+from scheduler_svc.api.schemas import READ, asyncapi, files
 from scheduler_svc.federation import publisher
 from scheduler_svc.model.codec import decode
 from scheduler_svc.model.errors import Invalid
@@ -88,17 +90,15 @@ def test_a_new_route_is_described_from_its_declaration():
     class Note(Struct):
         text: str
 
-    routes = Routes()
-
-    @routes.add("GET /v1/notes/{id}/all", query=Period, reply=Page[Note], media_types=("text/csv",))
-    async def list_notes(call):
+    @get("/v1/notes/{id:str}/all", opt={"other_media_type": "text/csv"})
+    async def list_notes(id: FromPath[str], params: NamedDependency[Period]) -> Page[Note]:  # noqa: A002
         """Notes."""
 
-    @routes.add("POST /v1/notes", body=Note, admin=True, errors=(502,))
-    async def add_note(call):
+    @post("/v1/notes", status_code=204, guards=[admin_only], opt={"errors": [502]})
+    async def add_note(data: JSONBody[Note]) -> None:
         """Add one."""
 
-    document = openapi(routes)
+    document = openapi([list_notes, add_note])
     OpenAPIV31SpecValidator(document).validate()
     listing, adding = document["paths"]["/v1/notes/{id}/all"]["get"], document["paths"]["/v1/notes"]["post"]
     assert list(document["components"]["schemas"]) == ["Note", "NotePage", "Problem"]

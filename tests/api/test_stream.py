@@ -10,7 +10,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from scheduler_svc import app
-from scheduler_svc.access import throttle, tokens
+from scheduler_svc.access import callers, tokens
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.check import StreamRequest
 from scheduler_svc.model.codec import decode
@@ -197,7 +197,7 @@ async def test_its_own_hold_counts_once_it_is_confirmed(lyon, open_stream):
 
 
 async def test_sockets_without_a_token_are_limited_apart_from_other_callers(lyon, open_stream, monkeypatch):
-    monkeypatch.setattr(throttle, "STRANGERS", 1)
+    monkeypatch.setattr(callers, "ANONYMOUS_SOCKETS", 1)
     token = await tokens.create(lyon.peer.ledger, "studio", Role.USER)
     await open_stream()
     assert (await (await open_stream()).next())["code"] == "overloaded"

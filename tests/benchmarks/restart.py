@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from scheduler_svc import app
-from scheduler_svc.access.authenticator import LOCAL_ADMIN
+from scheduler_svc.access.callers import LOCAL_ADMIN
 from scheduler_svc.bus.local import LocalNetwork
 from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.resource import Instance, Resource

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from scheduler_svc.access.authenticator import LOCAL_ADMIN
+from scheduler_svc.access.callers import LOCAL_ADMIN
 from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Unavailable

@@ -11,7 +11,7 @@ from websockets.exceptions import ConnectionClosed
 
 from scheduler_svc import app
 from scheduler_svc.access import tokens
-from scheduler_svc.access.throttle import BURST_S, DEFAULT_RATE
+from scheduler_svc.access.callers import BURST_S, DEFAULT_RATE
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.errors import TooMany

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from msgspec import ValidationError, convert
 
-from scheduler_svc.access.authenticator import LOCAL_ADMIN
+from scheduler_svc.access.callers import LOCAL_ADMIN
 from scheduler_svc.model import limits
 from scheduler_svc.model.workflow import Workflow
 from scheduler_svc.settings import Settings

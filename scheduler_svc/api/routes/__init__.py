@@ -1,19 +1,12 @@
-"""Every HTTP route. Handlers only pass a decoded call on to the peer."""
+"""The HTTP routes. To add one, write a Litestar handler in one of these modules: see `api/hooks.py`."""
 
-from scheduler_svc.api.routes import (
-    calendars,
-    health,
-    imports,
-    policy,
-    reports,
-    runtime,
-    schedulings,
-    site,
-    workflows,
-)
+from litestar.handlers import HTTPRouteHandler
 
-ENDPOINTS = [
-    endpoint
-    for module in (workflows, imports, schedulings, calendars, site, policy, reports, runtime, health)
-    for endpoint in module.routes
+from scheduler_svc.api.routes import health, policy, reports, runtime, schedulings, site, workflows
+
+HANDLERS = [
+    handler
+    for module in (workflows, schedulings, site, policy, reports, runtime, health)
+    for handler in vars(module).values()
+    if isinstance(handler, HTTPRouteHandler)
 ]

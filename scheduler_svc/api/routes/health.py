@@ -1,15 +1,18 @@
-"""Probes, metrics, and what the service says of itself."""
+"""Probes, metrics, and the replica's identity and thread pool."""
 
-from functools import cache
+from collections.abc import Iterator
 
-from scheduler_svc.api.endpoint import Call, Document, Routes
-from scheduler_svc.api.readings import readings
+from litestar import Response, get, put
+from litestar.params import JSONBody
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from scheduler_svc.api.hooks import CurrentCaller, CurrentPeer, admin_only
+from scheduler_svc.model.booking import BookingState
 from scheduler_svc.model.caller import Role
-from scheduler_svc.model.codec import Input, Message, encode
+from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.errors import Unavailable
+from scheduler_svc.peer import Peer
 from scheduler_svc.settings import Workers
-
-routes = Routes()
 
 
 class Health(Message, frozen=True):
@@ -17,26 +20,26 @@ class Health(Message, frozen=True):
     peer_id: str
 
 
-@routes.add("GET /healthz", reply=Health, public=True)
-async def live(call: Call[None]) -> Health:
+@get("/healthz", opt={"public": True})
+async def live(peer: CurrentPeer) -> Health:
     """The process is alive."""
-    return Health("alive", call.peer.settings.peer_id)
+    return Health("alive", peer.settings.peer_id)
 
 
-@routes.add("GET /readyz", reply=Health, public=True, errors=(503,))
-async def ready(call: Call[None]) -> Health:
+@get("/readyz", opt={"public": True, "errors": [503]})
+async def ready(peer: CurrentPeer) -> Health:
     """The store and the bus answer."""
-    if not call.peer.ledger.healthy:
+    if not peer.ledger.healthy:
         raise Unavailable("The store does not answer")
-    if not call.peer.bus.connected:
+    if not peer.bus.connected:
         raise Unavailable("NATS is not connected")
-    return Health("ready", call.peer.settings.peer_id)
+    return Health("ready", peer.settings.peer_id)
 
 
-@routes.add("GET /metrics", media_types=("text/plain",))
-async def get_metrics(call: Call[None]) -> Document:
+@get("/metrics", media_type="text/plain")
+async def get_metrics(peer: CurrentPeer) -> Response[bytes]:
     """This replica's metrics, for Prometheus."""
-    return Document(call.peer.metrics.text(readings(call.peer)), "text/plain; version=0.0.4; charset=utf-8")
+    return Response(peer.metrics.text(_readings(peer)), media_type="text/plain; version=0.0.4")
 
 
 class Identity(Message, frozen=True, kw_only=True):
@@ -49,15 +52,15 @@ class Identity(Message, frozen=True, kw_only=True):
     nomad: bool
 
 
-@routes.add("GET /v1/me", reply=Identity)
-async def get_identity(call: Call[None]) -> Identity:
+@get("/v1/me")
+async def get_identity(peer: CurrentPeer, caller: CurrentCaller) -> Identity:
     """Who the caller is to this peer."""
     return Identity(
-        peer_id=call.peer.settings.peer_id,
-        project=call.caller.project,
-        role=call.caller.role,
-        authenticated=call.peer.authenticator.required,
-        nomad=bool(call.peer.settings.nomad),
+        peer_id=peer.settings.peer_id,
+        project=caller.project,
+        role=caller.role,
+        authenticated=peer.authenticator.required,
+        nomad=bool(peer.settings.nomad),
     )
 
 
@@ -73,28 +76,50 @@ class PoolView(Message, frozen=True):
     checks: int
 
 
-@routes.add("GET /v1/pool", reply=PoolView, admin=True)
-async def get_pool(call: Call[object]) -> PoolView:
+@get("/v1/pool", guards=[admin_only])
+async def get_pool(peer: CurrentPeer) -> PoolView:
     """This replica's threads for heavy checks."""
-    pool = call.peer.pool
+    pool = peer.pool
     return PoolView(pool.workers, pool.queue, pool.checks)
 
 
-@routes.add("PUT /v1/pool", body=PoolSize, reply=PoolView, admin=True)
-async def resize_pool(call: Call[PoolSize]) -> object:
+@put("/v1/pool", guards=[admin_only])
+async def resize_pool(peer: CurrentPeer, data: JSONBody[PoolSize]) -> PoolView:
     """Change their number, until this replica restarts."""
-    call.peer.pool.resize(call.given.workers)
-    return await get_pool(call)
+    peer.pool.resize(data.workers)
+    return PoolView(peer.pool.workers, peer.pool.queue, peer.pool.checks)
 
 
-@routes.add("GET /openapi.json", media_types=("application/json",), public=True)
-async def get_openapi(call: Call[None]) -> Document:
-    """This API, as OpenAPI 3.1."""
-    return _openapi()
+def _readings(peer: Peer) -> Iterator[Metric]:
+    """The state of the replica, as metrics."""
+    ledger, cache = peer.ledger, peer.cache
+    state = ledger.state
+    overdue = state.due(state.owned, ledger.now()).values()
+    gauges = {
+        "store_up": ("Whether the store answers.", ledger.healthy),
+        "bus_up": ("Whether NATS is connected.", peer.bus.connected),
+        "leader": ("Whether this replica does the once-per-peer work.", peer.lease.held),
+        "ledger_seq": ("The last entry of the log.", ledger.seq),
+        "holds": ("Open holds that this peer coordinates.", state.holds.total()),
+        "schedulings": ("Schedulings in memory.", len(state.schedulings)),
+        "bookings": ("Bookings in this peer's planner.", len(cache.planner(ledger.peer_id).bookings)),
+        "bookings_in_doubt": (
+            "Prepared bookings whose coordinator is overdue with its decision.",
+            sum(len(share.having(BookingState.PREPARED)) for share in overdue),
+        ),
+        "events_undelivered": ("Events that have not yet reached NATS and the history.", len(state.events)),
+        "requests_under_way": ("Requests that are being answered.", peer.throttle.requests),
+        "heavy_checks": ("Heavy checks that run or wait.", peer.pool.checks),
+        "streams": ("Open streams and waiting requests.", peer.throttle.streams.total()),
+        **{name.removeprefix("scheduler_"): ("Nomad.", value) for name, value in peer.nomad.gauges().items()},
+    }
+    for name, (meaning, value) in gauges.items():
+        yield GaugeMetricFamily(f"scheduler_{name}", meaning, value)
+    yield CounterMetricFamily("scheduler_cache_resyncs", "Planner snapshots fetched.", cache.resyncs)
 
-
-@cache
-def _openapi() -> Document:
-    from scheduler_svc.api.schemas.openapi import openapi  # it imports every route, this one too
-
-    return Document(encode(openapi()), "application/json")
+    age = GaugeMetricFamily("scheduler_cache_age_seconds", "Since a peer was last heard.", labels=["peer"])
+    fresh = GaugeMetricFamily("scheduler_cache_fresh", "Whether a peer's planner is used.", labels=["peer"])
+    for view in map(cache.view, list(cache.peers)):
+        age.add_metric([view.peer_id], view.age_s)
+        fresh.add_metric([view.peer_id], view.fresh)
+    yield from (age, fresh)

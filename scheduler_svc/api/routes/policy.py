@@ -1,56 +1,62 @@
 """Quotas and maintenance."""
 
-from scheduler_svc.api.endpoint import Call, Put, Routes
+from litestar import Response, delete, get, put
+from litestar.di import NamedDependency
+from litestar.params import FromPath, JSONBody
+
+from scheduler_svc.api.hooks import CurrentCaller, CurrentPeer, admin_only, put_response
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.quota import Quota, QuotaView
 
-routes = Routes()
 
-
-@routes.add("PUT /v1/quotas/{id}", body=Quota, reply=QuotaView, admin=True)
-async def put_quota(call: Call[Quota]) -> Put:
+@put("/v1/quotas/{id:str}", guards=[admin_only])
+async def put_quota(peer: CurrentPeer, id: FromPath[str], data: JSONBody[Quota]) -> Response[QuotaView]:
     """Set a quota on this peer's capacity. What is booked already stays."""
-    return Put(*await call.peer.quotas.put(call.id, call.given))
+    return put_response(*await peer.quotas.put(id, data))
 
 
-@routes.add("GET /v1/quotas/{id}", reply=QuotaView)
-async def get_quota(call: Call[None]) -> QuotaView:
+@get("/v1/quotas/{id:str}")
+async def get_quota(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> QuotaView:
     """A quota, and its use at this moment."""
-    return await call.peer.quotas.get(call.caller, call.id)
+    return await peer.quotas.get(caller, id)
 
 
-@routes.add("DELETE /v1/quotas/{id}", admin=True)
-async def delete_quota(call: Call[None]) -> None:
+@delete("/v1/quotas/{id:str}", guards=[admin_only])
+async def delete_quota(peer: CurrentPeer, id: FromPath[str]) -> None:
     """Lift a quota."""
-    await call.peer.quotas.delete(call.id)
+    await peer.quotas.delete(id)
 
 
-@routes.add("GET /v1/quotas", query=Paging, reply=Page[QuotaView])
-async def list_quotas(call: Call[Paging]) -> Page[QuotaView]:
+@get("/v1/quotas")
+async def list_quotas(
+    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[Paging]
+) -> Page[QuotaView]:
     """The project's quotas on this peer. An admin gets all."""
-    return await call.peer.quotas.list(call.caller, call.given)
+    return await peer.quotas.list(caller, params)
 
 
-@routes.add("PUT /v1/maintenance/{id}", body=Maintenance, reply=MaintenanceView, admin=True, errors=(409,))
-async def put_maintenance(call: Call[Maintenance]) -> Put:
+@put("/v1/maintenance/{id:str}", guards=[admin_only], opt={"errors": [409]})
+async def put_maintenance(
+    peer: CurrentPeer, id: FromPath[str], data: JSONBody[Maintenance]
+) -> Response[MaintenanceView]:
     """Close instances for a time. `force` moves the bookings in the way if it can, and preempts the rest."""
-    return Put(*await call.peer.maintenance.put(call.id, call.given))
+    return put_response(*await peer.maintenance.put(id, data))
 
 
-@routes.add("GET /v1/maintenance/{id}", reply=MaintenanceView)
-async def get_maintenance(call: Call[None]) -> MaintenanceView:
+@get("/v1/maintenance/{id:str}")
+async def get_maintenance(peer: CurrentPeer, id: FromPath[str]) -> MaintenanceView:
     """A maintenance window that is not over."""
-    return await call.peer.maintenance.get(call.id)
+    return await peer.maintenance.get(id)
 
 
-@routes.add("DELETE /v1/maintenance/{id}", admin=True)
-async def delete_maintenance(call: Call[None]) -> None:
+@delete("/v1/maintenance/{id:str}", guards=[admin_only])
+async def delete_maintenance(peer: CurrentPeer, id: FromPath[str]) -> None:
     """Call a maintenance window off, or end it now."""
-    await call.peer.maintenance.delete(call.id)
+    await peer.maintenance.delete(id)
 
 
-@routes.add("GET /v1/maintenance", query=Paging, reply=Page[MaintenanceView])
-async def list_maintenance(call: Call[Paging]) -> Page[MaintenanceView]:
+@get("/v1/maintenance")
+async def list_maintenance(peer: CurrentPeer, params: NamedDependency[Paging]) -> Page[MaintenanceView]:
     """This peer's present and coming maintenance."""
-    return await call.peer.maintenance.list(call.given)
+    return await peer.maintenance.list(params)

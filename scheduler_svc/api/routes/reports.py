@@ -1,30 +1,40 @@
-"""Reports."""
+"""Usage reports and calendars."""
 
 from contextlib import suppress
+from typing import Any
 
+from litestar import Response, get, post
 from litestar.datastructures import Accept
+from litestar.di import NamedDependency
+from litestar.params import FromPath
 
-from scheduler_svc.api.endpoint import Call, Document, Routes
+from scheduler_svc.access import tokens
+from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer
+from scheduler_svc.model.caller import Role
+from scheduler_svc.model.codec import Message
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.usage import ReportFormat, UsageQuery, UsageRow
+from scheduler_svc.reports import calendar
 from scheduler_svc.reports.usage import to_csv, usage
 
 CSV = "text/csv"
+ICALENDAR = "text/calendar"
 
-routes = Routes()
 
-
-@routes.add("GET /v1/reports/usage", query=UsageQuery, reply=Page[UsageRow], media_types=(CSV,))
-async def get_usage_report(call: Call[UsageQuery]) -> Page[UsageRow] | Document:
+@get("/v1/reports/usage", opt={"other_media_type": CSV})
+async def get_usage_report(
+    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, params: NamedDependency[UsageQuery]
+) -> Response[Page[UsageRow]]:
     """Booked and available amount-hours of this peer's capacity, as JSON or CSV.
 
     An admin sees all use, and anyone else their own project's.
     """
-    rows = await usage(call.peer.ledger, call.caller, call.given)
-    if (call.given.format or _preferred(call.accept)) is ReportFormat.CSV:
-        return Document(to_csv(rows), CSV, "usage.csv")
-    paging = Paging(limit=call.given.limit or len(rows), cursor=call.given.cursor)
-    return paging.page(((f"{row.group} {row.dimension}", row) for row in rows), lambda row: row)
+    accept = context.headers.get(b"accept", b"").decode("latin-1")
+    rows = await usage(peer.ledger, caller, params)
+    if (params.format or _preferred(accept)) is ReportFormat.CSV:
+        return _file(to_csv(rows), CSV, "usage.csv")
+    paging = Paging(limit=params.limit or len(rows), cursor=params.cursor)
+    return Response(paging.page(((f"{row.group} {row.dimension}", row) for row in rows), lambda row: row))
 
 
 def _preferred(accept: str) -> ReportFormat:
@@ -32,3 +42,42 @@ def _preferred(accept: str) -> ReportFormat:
         if Accept(accept.lower()).best_match(["application/json", CSV]) == CSV:
             return ReportFormat.CSV
     return ReportFormat.JSON
+
+
+@get(
+    "/v1/schedulings/{id:str}/calendar.ics",
+    media_type=ICALENDAR,
+    tags=["calendars"],
+    opt={"token_in_url": True},
+)
+async def get_calendar(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> Response[bytes]:
+    """A scheduling as iCalendar, with an event for each occurrence. A hold is tentative."""
+    content = await calendar.calendar_of(peer.ledger, peer.pool, peer.schedulings, caller, id)
+    return _file(content, ICALENDAR, f"{id}.ics")
+
+
+@get("/v1/calendar.ics", media_type=ICALENDAR, tags=["calendars"], opt={"token_in_url": True})
+async def get_calendar_feed(peer: CurrentPeer, caller: CurrentCaller) -> Response[bytes]:
+    """The project's schedulings that were ever confirmed, from 30 days ago on, as an iCalendar feed."""
+    content = await calendar.feed(peer.ledger, peer.pool, peer.schedulings, caller)
+    return _file(content, ICALENDAR, "calendar.ics")
+
+
+class CalendarLink(Message, frozen=True):
+    """The path of a feed, to be put after the peer's address."""
+
+    path: str
+
+
+@post("/v1/calendar/links", status_code=200, tags=["calendars"])
+async def create_calendar_link(peer: CurrentPeer, caller: CurrentCaller) -> CalendarLink:
+    """A link for calendar clients. Its token reads the project's calendars and nothing else."""
+    if not peer.authenticator.required:
+        return CalendarLink("/v1/calendar.ics")
+    secret = await tokens.create(peer.ledger, caller.project, Role.USER, calendar=True)
+    return CalendarLink(f"/v1/calendar.ics?token={secret}")
+
+
+def _file(content: bytes, media_type: str, name: str) -> Response[Any]:
+    headers = {"content-disposition": f'inline; filename="{name}"'}
+    return Response(content, media_type=media_type, headers=headers)

@@ -1,8 +1,10 @@
 """Provisioners, environments and runners. Without Nomad, each answers 409."""
 
-from functools import partial
+from litestar import Response, delete, get, post, put
+from litestar.di import NamedDependency
+from litestar.params import FromPath, JSONBody
 
-from scheduler_svc.api.endpoint import Call, Put, Routes
+from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, admin_only, put_response
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.runtime import (
     Claim,
@@ -13,83 +15,92 @@ from scheduler_svc.model.runtime import (
     RunnerView,
 )
 
-routes = Routes()
-route = partial(routes.add, errors=(409,))
 
-
-@route("PUT /v1/provisioners/{id}", body=Provisioner, reply=ProvisionerView, admin=True)
-async def put_provisioner(call: Call[Provisioner]) -> Put:
+@put("/v1/provisioners/{id:str}", guards=[admin_only], opt={"errors": [409]})
+async def put_provisioner(
+    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], data: JSONBody[Provisioner]
+) -> Response[ProvisionerView]:
     """Keep cores running as Nomad jobs: a set number, or what is booked on a resource."""
-    return Put(*await call.peer.nomad.provisioners.put(call.caller, call.id, call.given))
+    return put_response(*await peer.nomad.provisioners.put(caller, id, data))
 
 
-@route("GET /v1/provisioners/{id}", reply=ProvisionerView)
-async def get_provisioner(call: Call[None]) -> ProvisionerView:
+@get("/v1/provisioners/{id:str}", opt={"errors": [409]})
+async def get_provisioner(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> ProvisionerView:
     """A provisioner, with its target and its jobs."""
-    return await call.peer.nomad.provisioners.get(call.caller, call.id)
+    return await peer.nomad.provisioners.get(caller, id)
 
 
-@route("DELETE /v1/provisioners/{id}", admin=True)
-async def delete_provisioner(call: Call[None]) -> None:
+@delete("/v1/provisioners/{id:str}", guards=[admin_only], opt={"errors": [409]})
+async def delete_provisioner(peer: CurrentPeer, id: FromPath[str]) -> None:
     """Remove a provisioner, and stop its jobs."""
-    await call.peer.nomad.provisioners.delete(call.id)
+    await peer.nomad.provisioners.delete(id)
 
 
-@route("GET /v1/provisioners", query=Paging, reply=Page[ProvisionerView])
-async def list_provisioners(call: Call[Paging]) -> Page[ProvisionerView]:
+@get("/v1/provisioners", opt={"errors": [409]})
+async def list_provisioners(
+    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[Paging]
+) -> Page[ProvisionerView]:
     """This peer's provisioners."""
-    return await call.peer.nomad.provisioners.list(call.caller, call.given)
+    return await peer.nomad.provisioners.list(caller, params)
 
 
-@route("PUT /v1/environments/{id}", body=Environment, reply=EnvironmentView, admin=True)
-async def put_environment(call: Call[Environment]) -> Put:
+@put("/v1/environments/{id:str}", guards=[admin_only], opt={"errors": [409]})
+async def put_environment(
+    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], data: JSONBody[Environment]
+) -> Response[EnvironmentView]:
     """Create or update an environment. An update replaces idle runners, and leaves used ones alone."""
-    return Put(*await call.peer.nomad.environments.put(call.caller, call.id, call.given))
+    return put_response(*await peer.nomad.environments.put(caller, id, data))
 
 
-@route("GET /v1/environments/{id}", reply=EnvironmentView)
-async def get_environment(call: Call[None]) -> EnvironmentView:
+@get("/v1/environments/{id:str}", opt={"errors": [409]})
+async def get_environment(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> EnvironmentView:
     """An environment, with the numbers of its runners."""
-    return await call.peer.nomad.environments.get(call.caller, call.id)
+    return await peer.nomad.environments.get(caller, id)
 
 
-@route("DELETE /v1/environments/{id}", admin=True)
-async def delete_environment(call: Call[None]) -> None:
+@delete("/v1/environments/{id:str}", guards=[admin_only], opt={"errors": [409]})
+async def delete_environment(peer: CurrentPeer, id: FromPath[str]) -> None:
     """Remove an environment and its runners, used ones too."""
-    await call.peer.nomad.environments.delete(call.id)
+    await peer.nomad.environments.delete(id)
 
 
-@route("GET /v1/environments", query=Paging, reply=Page[EnvironmentView])
-async def list_environments(call: Call[Paging]) -> Page[EnvironmentView]:
+@get("/v1/environments", opt={"errors": [409]})
+async def list_environments(
+    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[Paging]
+) -> Page[EnvironmentView]:
     """This peer's environments."""
-    return await call.peer.nomad.environments.list(call.caller, call.given)
+    return await peer.nomad.environments.list(caller, params)
 
 
-@routes.add("POST /v1/runners", body=Claim, reply=RunnerView, created=True, errors=(404,))
-async def claim_runner(call: Call[Claim]) -> Put:
+@post("/v1/runners", opt={"errors": [404]})
+async def claim_runner(
+    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, data: JSONBody[Claim]
+) -> RunnerView:
     """Claim an idle runner. An empty pool gives 503."""
-    return Put(await call.peer.nomad.claims.claim(call.caller, call.given, call.key), True)
+    return await peer.nomad.claims.claim(caller, data, context.idempotency_key)
 
 
-@route("GET /v1/runners/{id}", reply=RunnerView)
-async def get_runner(call: Call[None]) -> RunnerView:
+@get("/v1/runners/{id:str}", opt={"errors": [409]})
+async def get_runner(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> RunnerView:
     """A runner in use. Reading it does not keep it alive."""
-    return await call.peer.nomad.claims.get(call.caller, call.id)
+    return await peer.nomad.claims.get(caller, id)
 
 
-@route("POST /v1/runners/{id}/keepalive", reply=RunnerView)
-async def keep_runner_alive(call: Call[None]) -> RunnerView:
+@post("/v1/runners/{id:str}/keepalive", status_code=200, opt={"errors": [409]})
+async def keep_runner_alive(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> RunnerView:
     """Start a claim's inactivity timeout again."""
-    return await call.peer.nomad.claims.keep_alive(call.caller, call.id)
+    return await peer.nomad.claims.keep_alive(caller, id)
 
 
-@route("DELETE /v1/runners/{id}")
-async def delete_runner(call: Call[None]) -> None:
+@delete("/v1/runners/{id:str}", opt={"errors": [409]})
+async def delete_runner(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> None:
     """Destroy a runner. If it is a booking's, the booking gets a fresh one."""
-    await call.peer.nomad.claims.delete(call.caller, call.id)
+    await peer.nomad.claims.delete(caller, id)
 
 
-@route("GET /v1/runners", query=Paging, reply=Page[RunnerView])
-async def list_runners(call: Call[Paging]) -> Page[RunnerView]:
+@get("/v1/runners", opt={"errors": [409]})
+async def list_runners(
+    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[Paging]
+) -> Page[RunnerView]:
     """The project's runners. An admin gets all that are in use."""
-    return await call.peer.nomad.claims.list(call.caller, call.given)
+    return await peer.nomad.claims.list(caller, params)

@@ -1,6 +1,10 @@
 """Schedulings, and their events."""
 
-from scheduler_svc.api.endpoint import Call, Routes
+from litestar import delete, get, patch, post
+from litestar.di import NamedDependency
+from litestar.params import FromPath, JSONBody
+
+from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer
 from scheduler_svc.model.events import Event, EventQuery
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.scheduling import (
@@ -11,40 +15,52 @@ from scheduler_svc.model.scheduling import (
     SchedulingView,
 )
 
-routes = Routes()
 
-
-@routes.add("POST /v1/schedulings/{id}/confirm", body=ConfirmRequest, reply=SchedulingView, errors=(409,))
-async def confirm(call: Call[ConfirmRequest]) -> SchedulingView:
+@post("/v1/schedulings/{id:str}/confirm", status_code=200, opt={"errors": [409]})
+async def confirm(
+    peer: CurrentPeer,
+    caller: CurrentCaller,
+    context: CurrentContext,
+    id: FromPath[str],
+    data: JSONBody[ConfirmRequest],
+) -> SchedulingView:
     """Confirm a hold, on all of its peers or on none."""
-    return await call.peer.schedulings.confirm(call.caller, call.id, call.given, call.key)
+    return await peer.schedulings.confirm(caller, id, data, context.idempotency_key)
 
 
-@routes.add("GET /v1/schedulings/{id}", reply=SchedulingView)
-async def get_scheduling(call: Call[None]) -> SchedulingView:
+@get("/v1/schedulings/{id:str}")
+async def get_scheduling(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> SchedulingView:
     """A scheduling, live or finished."""
-    return await call.peer.schedulings.get(call.caller, call.id)
+    return await peer.schedulings.get(caller, id)
 
 
-@routes.add("GET /v1/schedulings", query=SchedulingFilter, reply=Page[SchedulingView])
-async def list_schedulings(call: Call[SchedulingFilter]) -> Page[SchedulingView]:
+@get("/v1/schedulings")
+async def list_schedulings(
+    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[SchedulingFilter]
+) -> Page[SchedulingView]:
     """The project's schedulings, live and finished, in the order in which they were made."""
-    return await call.peer.schedulings.list(call.caller, call.given)
+    return await peer.schedulings.list(caller, params)
 
 
-@routes.add("PATCH /v1/schedulings/{id}", body=ChangeRequest, reply=SchedulingView, errors=(409,))
-async def change(call: Call[ChangeRequest]) -> SchedulingView:
+@patch("/v1/schedulings/{id:str}", opt={"errors": [409]})
+async def change(
+    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], data: JSONBody[ChangeRequest]
+) -> SchedulingView:
     """Extend, shorten or move a scheduling, on all of its peers or on none."""
-    return await call.peer.changes.change(call.caller, call.id, call.given)
+    return await peer.changes.change(caller, id, data)
 
 
-@routes.add("DELETE /v1/schedulings/{id}", query=CancelQuery, errors=(409,))
-async def cancel(call: Call[CancelQuery]) -> None:
+@delete("/v1/schedulings/{id:str}", opt={"errors": [409]})
+async def cancel(
+    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], params: NamedDependency[CancelQuery]
+) -> None:
     """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now."""
-    await call.peer.schedulings.cancel(call.caller, call.id, call.given.occurrence)
+    await peer.schedulings.cancel(caller, id, params.occurrence)
 
 
-@routes.add("GET /v1/events", query=EventQuery, reply=Page[Event], errors=(409,))
-async def list_events(call: Call[EventQuery]) -> Page[Event]:
+@get("/v1/events", opt={"errors": [409]})
+async def list_events(
+    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[EventQuery]
+) -> Page[Event]:
     """The project's events after a cursor, oldest first. An admin gets all, other peers' bookings too."""
-    return await call.peer.events.read(call.caller, call.given)
+    return await peer.events.read(caller, params)

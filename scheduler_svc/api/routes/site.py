@@ -1,6 +1,10 @@
 """Resources, planners and this peer's bookings."""
 
-from scheduler_svc.api.endpoint import Call, Put, Routes
+from litestar import Response, delete, get, put
+from litestar.di import NamedDependency
+from litestar.params import FromPath, JSONBody
+
+from scheduler_svc.api.hooks import CurrentCaller, CurrentPeer, admin_only, put_response
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Input
@@ -12,70 +16,76 @@ from scheduler_svc.model.resource import Resource, ResourceView
 from scheduler_svc.model.scheduling import Period
 from scheduler_svc.model.timeline import Lane, TimelineQuery
 
-routes = Routes()
-
 
 class ResourceQuery(Input, frozen=True):
     access: bool = False
 
 
-@routes.add("PUT /v1/resources/{id}", body=Resource, reply=ResourceView, admin=True, errors=(409,))
-async def put_resource(call: Call[Resource]) -> Put:
+@put("/v1/resources/{id:str}", guards=[admin_only], opt={"errors": [409]})
+async def put_resource(
+    peer: CurrentPeer, id: FromPath[str], data: JSONBody[Resource]
+) -> Response[ResourceView]:
     """Create or replace a resource of this peer."""
-    return Put(*await call.peer.site.put_resource(call.id, call.given))
+    return put_response(*await peer.site.put_resource(id, data))
 
 
-@routes.add("GET /v1/resources/{id}", query=ResourceQuery, reply=ResourceView)
-async def get_resource(call: Call[ResourceQuery]) -> ResourceView:
+@get("/v1/resources/{id:str}")
+async def get_resource(
+    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], params: NamedDependency[ResourceQuery]
+) -> ResourceView:
     """A resource of this peer. With `access=true`, an admin also gets its instances' access."""
-    if call.given.access and call.caller.role is not Role.ADMIN:
+    if params.access and caller.role is not Role.ADMIN:
         raise Forbidden("`access` needs the admin role")
-    return await call.peer.site.resource(call.id, with_access=call.given.access)
+    return await peer.site.resource(id, with_access=params.access)
 
 
-@routes.add("DELETE /v1/resources/{id}", admin=True, errors=(409,))
-async def delete_resource(call: Call[None]) -> None:
+@delete("/v1/resources/{id:str}", guards=[admin_only], opt={"errors": [409]})
+async def delete_resource(peer: CurrentPeer, id: FromPath[str]) -> None:
     """Withdraw a resource that has no live bookings."""
-    await call.peer.site.delete_resource(call.id)
+    await peer.site.delete_resource(id)
 
 
-@routes.add("PUT /v1/resources/{id}/usage", body=Load, reply=LoadUpdate, admin=True)
-async def put_load(call: Call[Load]) -> LoadUpdate:
+@put("/v1/resources/{id:str}/usage", guards=[admin_only])
+async def put_load(peer: CurrentPeer, id: FromPath[str], data: JSONBody[Load]) -> LoadUpdate:
     """Report the live load of some instances, for dynamic placement."""
-    return await call.peer.loads.put(call.id, call.given)
+    return await peer.loads.put(id, data)
 
 
-@routes.add("GET /v1/resources", query=Paging, reply=Page[ResourceView])
-async def list_resources(call: Call[Paging]) -> Page[ResourceView]:
+@get("/v1/resources")
+async def list_resources(peer: CurrentPeer, params: NamedDependency[Paging]) -> Page[ResourceView]:
     """The resources of all peers."""
-    return await call.peer.site.resources(call.given)
+    return await peer.site.resources(params)
 
 
-@routes.add("GET /v1/peers", query=Paging, reply=Page[PeerView])
-async def list_peers(call: Call[Paging]) -> Page[PeerView]:
+@get("/v1/peers")
+async def list_peers(peer: CurrentPeer, params: NamedDependency[Paging]) -> Page[PeerView]:
     """The peers in the cache, and how current their planners are."""
-    return call.peer.site.peers(call.given)
+    return peer.site.peers(params)
 
 
-@routes.add("GET /v1/planners/{peer_id}", reply=PlannerView)
-async def get_planner(call: Call[None]) -> PlannerView:
+@get("/v1/planners/{peer_id:str}")
+async def get_planner(peer: CurrentPeer, peer_id: FromPath[str]) -> PlannerView:
     """A peer's cached planner."""
-    return await call.peer.site.planner(call.id)
+    return await peer.site.planner(peer_id)
 
 
-@routes.add("GET /v1/timeline", query=TimelineQuery, reply=Page[Lane])
-async def get_timeline(call: Call[TimelineQuery]) -> Page[Lane]:
+@get("/v1/timeline")
+async def get_timeline(
+    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[TimelineQuery]
+) -> Page[Lane]:
     """Use against capacity on every instance of every peer, as peaks in equal buckets of time."""
-    return call.peer.timeline.lanes(call.caller, call.given)
+    return peer.timeline.lanes(caller, params)
 
 
-@routes.add("GET /v1/bookings", query=Period, reply=Page[BookingView])
-async def list_bookings(call: Call[Period]) -> Page[BookingView]:
+@get("/v1/bookings")
+async def list_bookings(
+    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[Period]
+) -> Page[BookingView]:
     """This peer's live bookings. With `from` or `to`, all in that period, finished ones too."""
-    return await call.peer.site.bookings(call.caller, call.given)
+    return await peer.site.bookings(caller, params)
 
 
-@routes.add("DELETE /v1/bookings/{id}", admin=True)
-async def evict_booking(call: Call[None]) -> None:
+@delete("/v1/bookings/{id:str}", guards=[admin_only])
+async def evict_booking(peer: CurrentPeer, id: FromPath[str]) -> None:
     """Preempt a booking, and with it the rest of its scheduling or occurrence."""
-    await call.peer.site.evict(call.id)
+    await peer.site.evict(id)

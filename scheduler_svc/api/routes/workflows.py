@@ -1,50 +1,86 @@
-"""Workflows, and the check."""
+"""Workflows, their import from other formats, and the check."""
 
-from scheduler_svc.api.endpoint import Call, Put, Routes
+from typing import Any
+
+from litestar import Response, delete, get, post, put
+from litestar.di import NamedDependency
+from litestar.params import FromPath, JSONBody
+
+from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, put_response
+from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.check import CheckRequest, CheckResult
+from scheduler_svc.model.codec import Input
+from scheduler_svc.model.names import ResourceName
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.workflow import Workflow, WorkflowView
 
-routes = Routes()
 
-
-@routes.add("PUT /v1/workflows/{id}", body=Workflow, reply=WorkflowView)
-async def put_workflow(call: Call[Workflow]) -> Put:
+@put("/v1/workflows/{id:str}")
+async def put_workflow(
+    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], data: JSONBody[Workflow]
+) -> Response[WorkflowView]:
     """Store a workflow."""
-    return Put(*await call.peer.workflows.put(call.caller, call.id, call.given))
+    return put_response(*await peer.workflows.put(caller, id, data))
 
 
-@routes.add("GET /v1/workflows/{id}", reply=WorkflowView)
-async def get_workflow(call: Call[None]) -> WorkflowView:
+@get("/v1/workflows/{id:str}")
+async def get_workflow(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> WorkflowView:
     """A stored workflow."""
-    return await call.peer.workflows.get(call.caller, call.id)
+    return await peer.workflows.get(caller, id)
 
 
-@routes.add("DELETE /v1/workflows/{id}")
-async def delete_workflow(call: Call[None]) -> None:
+@delete("/v1/workflows/{id:str}")
+async def delete_workflow(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> None:
     """Forget a stored workflow. Its schedulings stay."""
-    await call.peer.workflows.delete(call.caller, call.id)
+    await peer.workflows.delete(caller, id)
 
 
-@routes.add("GET /v1/workflows", query=Paging, reply=Page[WorkflowView])
-async def list_workflows(call: Call[Paging]) -> Page[WorkflowView]:
+@get("/v1/workflows")
+async def list_workflows(
+    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[Paging]
+) -> Page[WorkflowView]:
     """The project's stored workflows."""
-    return await call.peer.workflows.list(call.caller, call.given)
+    return await peer.workflows.list(caller, params)
 
 
-@routes.add("GET /v1/workflows/{id}/peers", query=Paging, reply=Page[str])
-async def list_workflow_peers(call: Call[Paging]) -> Page[str]:
+@get("/v1/workflows/{id:str}/peers")
+async def list_workflow_peers(
+    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], params: NamedDependency[Paging]
+) -> Page[str]:
     """The peers that a workflow names."""
-    return await call.peer.workflows.peers(call.caller, call.id, call.given)
+    return await peer.workflows.peers(caller, id, params)
 
 
-@routes.add("POST /v1/workflows/{id}/check", body=CheckRequest, reply=CheckResult, errors=(409,))
-async def check_stored(call: Call[CheckRequest]) -> CheckResult:
+@post("/v1/workflows/{id:str}/check", status_code=200, opt={"errors": [409]})
+async def check_stored(
+    peer: CurrentPeer,
+    caller: CurrentCaller,
+    context: CurrentContext,
+    id: FromPath[str],
+    data: JSONBody[CheckRequest],
+) -> CheckResult:
     """Check whether a stored workflow fits, and unless `hold` is false, hold it."""
-    return await call.peer.checks.check(call.caller, call.given, call.id, call.key, call.gone)
+    return await peer.checks.check(caller, data, id, context.idempotency_key, context.gone)
 
 
-@routes.add("POST /v1/check", body=CheckRequest, reply=CheckResult, errors=(404, 409))
-async def check(call: Call[CheckRequest]) -> CheckResult:
+@post("/v1/check", status_code=200, opt={"errors": [404, 409]})
+async def check(
+    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, data: JSONBody[CheckRequest]
+) -> CheckResult:
     """Check whether the `workflow` in the body fits, and unless `hold` is false, hold it."""
-    return await call.peer.checks.check(call.caller, call.given, None, call.key, call.gone)
+    return await peer.checks.check(caller, data, None, context.idempotency_key, context.gone)
+
+
+class WfFormatImport(Input, frozen=True, kw_only=True):
+    """`run` is a WfFormat 1.5 instance. Its tasks run on `compute`, and its files lie on `storage`."""
+
+    run: dict[str, Any]
+    compute: ResourceName
+    storage: ResourceName | None = None
+    memory: bool = True
+
+
+@post("/v1/import/wfformat", status_code=200, tags=["imports"])
+async def import_wfformat(data: JSONBody[WfFormatImport]) -> Workflow:
+    """Turn a recorded WfFormat run into a workflow. Nothing is stored."""
+    return to_workflow(data.run, data.compute, data.storage, memory=data.memory)

@@ -1,20 +1,31 @@
-"""The AsyncAPI document: every NATS subject, as one peer sees it."""
+"""What schemas/ holds: OpenAPI, AsyncAPI for the NATS subjects, and JSON Schemas.
 
+`python -m scheduler_svc.api.schemas FOLDER` writes the files.
+"""
+
+import json
 import re
+from argparse import ArgumentParser
 from inspect import getdoc
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from scheduler_svc.api import nats
-from scheduler_svc.api.schemas.components import Components, Json
-from scheduler_svc.api.schemas.problem import Problem
+from scheduler_svc.api.json_schema import Components, Json, Problem
+from scheduler_svc.api.openapi import openapi
 from scheduler_svc.coordinator import delivery
 from scheduler_svc.federation.link import PREFIX
+from scheduler_svc.model import protocol
+from scheduler_svc.model.check import CheckRequest, CheckResult
 from scheduler_svc.model.events import CloudEvent
 from scheduler_svc.model.feed import PlannerUpdate
 from scheduler_svc.model.load import LoadUpdate
 from scheduler_svc.model.protocol import Answer, Report, SnapshotPage, SnapshotRequest, Verdict
+from scheduler_svc.model.resource import Resource
+from scheduler_svc.model.scheduling import SchedulingView
+from scheduler_svc.model.workflow import Workflow
 
 _TOKENS = {
     "peer": "The id of a peer.",
@@ -129,3 +140,43 @@ def _operation(subject: Subject, action: str) -> Json:
 def _open(definition: Json) -> Json:
     """Over NATS, unknown fields are ignored."""
     return {key: value for key, value in definition.items() if key != "additionalProperties"}
+
+
+READ = {
+    "resource": Resource,
+    "workflow": Workflow,
+    "check-request": CheckRequest,
+    "planner-update": PlannerUpdate,
+    "snapshot-request": protocol.SnapshotRequest,
+    "snapshot-page": protocol.SnapshotPage,
+    "hold": protocol.Hold,
+    "prepare": protocol.Prepare,
+    "verdict": protocol.Verdict,
+    "report": protocol.Report,
+    "answer": protocol.Answer,
+}
+WRITTEN = {"check-result": CheckResult, "scheduling": SchedulingView, "problem": Problem}
+
+
+def files() -> dict[str, str]:
+    """The text of each file, by its name."""
+    documents = {"openapi.json": openapi(), "asyncapi.json": asyncapi()}
+    components = Components("#/$defs/", read=READ.values(), written=WRITTEN.values())
+    for name, struct in (READ | WRITTEN).items():
+        documents[f"{name}.schema.json"] = _standalone(struct, components)
+    return {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
+
+
+def _standalone(struct: Any, components: Components) -> Json:
+    definition = components.definition(struct)
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **definition}
+    return schema | {"$defs": used} if (used := components.used_by(definition)) else schema
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(prog="python -m scheduler_svc.api.schemas", description="Write the schemas.")
+    parser.add_argument("folder", type=Path)
+    folder: Path = parser.parse_args().folder
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files().items():
+        (folder / name).write_bytes(text.encode())

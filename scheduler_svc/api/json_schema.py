@@ -7,12 +7,24 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
+from scheduler_svc.model.codec import Message
+
 Json = dict[str, Any]
 
 NULL = {"type": "null"}
 
 # Python needs this after `$`. JSON Schema's dialect does not, and some tools have no look-ahead.
 _LOOK_AHEAD = r"(?!\n)"
+
+
+# The shape of `model.errors.Problem.document()`.
+class Problem(Message, frozen=True):
+    """An RFC 9457 problem. `code` is stable, `detail` is for people, and further fields may give facts."""
+
+    title: str
+    status: int
+    code: str
+    detail: str
 
 
 class Components:

@@ -1,22 +1,76 @@
-"""Refusing at once what would otherwise queue. Each replica counts for itself."""
+"""Who is calling, and how much they may ask. Each replica counts for itself."""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 
-from scheduler_svc.access.authenticator import Authenticator
+from scheduler_svc.access.oidc import Provider
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.site import StoredToken
 from scheduler_svc.model import limits
-from scheduler_svc.model.errors import TooMany, Unavailable
+from scheduler_svc.model.caller import DEFAULT_PROJECT, Caller, Role
+from scheduler_svc.model.errors import TooMany, Unauthorized, Unavailable
 from scheduler_svc.model.time import Clock
 from scheduler_svc.settings import Settings
+
+LOCAL_ADMIN = Caller(DEFAULT_PROJECT, Role.ADMIN)
+NOT_VALID = "The token is unknown, expired or revoked, or is not for this use"
+TOKEN_PREFIX = "sched_"
 
 DEFAULT_RATE = 2_000
 BURST_S = 10  # a project may use this many seconds' worth of its rate at once
 PROJECTS = 10_000  # whose rates are remembered
-STRANGERS = 128  # sockets that have yet to show a token
+ANONYMOUS_SOCKETS = 128  # sockets that have yet to show a token
+
+
+def digest(secret: str) -> str:
+    """Secrets are 256 random bits, so a fast hash is as safe as a slow one."""
+    return sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Authenticator:
+    def __init__(self, ledger: Ledger, settings: Settings) -> None:
+        self._ledger = ledger
+        self._nats_role = settings.nats_role
+        wanted = settings.oidc_issuer or settings.oidc_audience or settings.oidc_jwks_url
+        self._provider = Provider(settings, ledger.clock) if wanted else None
+
+    @property
+    def required(self) -> bool:
+        """Whether callers need a token. If not, the peer listens on loopback only, and all are admins."""
+        return bool(self._provider or self._ledger.state.tokens.records)
+
+    async def identify(self, secret: str, *, in_url: bool = False) -> Caller:
+        """A calendar link's token is accepted only in a URL, and any other token only in a header."""
+        if secret.startswith(TOKEN_PREFIX):
+            key = digest(secret)
+            token = self._ledger.state.tokens.get(key) or await self._new_token(key)
+            if token and token.calendar == in_url and token.is_valid(self._ledger.now()):
+                return Caller(token.project, token.role)
+        elif secret and self._provider and not in_url:
+            return await self._provider.identify(secret)
+        if not self.required:
+            return LOCAL_ADMIN
+        if not secret:
+            raise Unauthorized("This needs a token, as in `Authorization: Bearer TOKEN`")
+        raise Unauthorized(NOT_VALID)
+
+    async def _new_token(self, key: str) -> StoredToken | None:
+        """Catch up with the log, since another replica or the command line may have just made the token."""
+        async with self._ledger.searching() as state:
+            if self.required and key not in state.tokens:
+                raise Unauthorized(NOT_VALID)
+            return state.tokens.get(key)
+
+    def over_nats(self, project: str) -> Caller:
+        """NATS permissions have already authenticated the project in the subject."""
+        return Caller(project, self._nats_role if self.required else Role.ADMIN)
 
 
 class Throttle:
+    """Refuses at once what would otherwise queue."""
+
     def __init__(self, settings: Settings, authenticator: Authenticator, clock: Clock) -> None:
         self.requests = 0
         self.streams: Counter[str] = Counter()
@@ -25,11 +79,11 @@ class Throttle:
         self._clock = clock
         self._bytes = 0
         self._stream_bytes = 0
-        self._strangers = 0
+        self._anonymous_sockets = 0
         self._paid_until: dict[str, float] = {}
 
     def count(self, project: str) -> None:
-        """Take one request from the project's rate."""
+        """Count a request against the project's rate limit: a leaky bucket, kept as a time (GCRA)."""
         if not (rate := self._settings.max_rate or (DEFAULT_RATE if self._authenticator.required else 0)):
             return
         now = self._clock()
@@ -71,15 +125,15 @@ class Throttle:
         self._stream_bytes -= size
 
     @contextmanager
-    def stranger(self) -> Iterator[None]:
+    def anonymous_socket(self) -> Iterator[None]:
         """Counted apart, so that sockets without a token take nothing from callers that have one."""
-        if self._strangers >= STRANGERS:
+        if self._anonymous_sockets >= ANONYMOUS_SOCKETS:
             raise Unavailable("Too many streams have yet to show a token", code="overloaded")
-        self._strangers += 1
+        self._anonymous_sockets += 1
         try:
             yield
         finally:
-            self._strangers -= 1
+            self._anonymous_sockets -= 1
 
     @contextmanager
     def stream(self, project: str) -> Iterator[None]:

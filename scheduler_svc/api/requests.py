@@ -1,0 +1,214 @@
+"""A request's way through the service: admit it, decode it, reply, and record it.
+
+`RequestContext` holds these steps. Litestar's hooks (`hooks.py`) and the raw path (`http.py`) both call them.
+"""
+
+import asyncio
+import re
+import sys
+from contextlib import ExitStack
+from functools import lru_cache, partial
+from itertools import count
+from secrets import token_hex
+from time import perf_counter
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import structlog
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.codec import decode
+from scheduler_svc.model.errors import Forbidden, Invalid, Problem, TooLarge
+from scheduler_svc.model.names import is_loopback
+from scheduler_svc.peer import Peer
+from scheduler_svc.pool import Pool
+
+T = TypeVar("T")
+Headers = dict[bytes, bytes]
+
+JSON = "application/json"
+PROBLEM = "application/problem+json"
+BODY_WITHIN_S = 30
+LARGE_BYTES = 16 * 1024
+
+new_request_id = map(f"{token_hex(4)}-{{}}".format, count(1)).__next__
+_is_request_id = re.compile(rb"[\w.:-]{1,128}").fullmatch
+
+# One worker, because a faulty body takes many times its size in memory. The throttle bounds the queue.
+_decoding = Pool(workers=1, queue=sys.maxsize, heavy_from=LARGE_BYTES)
+
+
+class Recorder:
+    """Records every request's latency, and logs those that failed or changed something."""
+
+    def __init__(self, peer: Peer) -> None:
+        self._metrics = peer.metrics
+        self._logs_reads = peer.settings.log_level == "debug"
+        self.log = structlog.get_logger().bind()  # an unbound logger is rebuilt for every line
+
+    def record(
+        self,
+        route: str,
+        status: int,
+        began: float,
+        request_id: str,
+        caller: Caller | None,
+        target_id: str,
+        outcome: object,
+    ) -> None:
+        """`target_id` is the id that the request named, and `outcome` is its reply or its problem."""
+        seconds = perf_counter() - began
+        self._metrics.observe(route, status, seconds)
+        scheduling_id = getattr(outcome, "scheduling_id", None)
+        only_read = route.startswith("GET") or (route.endswith("check") and not scheduling_id)
+        if only_read and status < 400 and not self._logs_reads:
+            return
+        line = {"request_id": request_id, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
+        if target_id:
+            names_scheduling = "schedulings" in route or route.startswith("NATS")
+            line["scheduling_id" if names_scheduling else "id"] = target_id[:128]
+        if caller:
+            line["project"] = caller.project
+        if scheduling_id:
+            line["scheduling_id"] = scheduling_id
+        if isinstance(outcome, Problem):
+            line["code"] = outcome.code
+        self.log.info("request", **line)
+
+
+class RequestContext:
+    """What is known of one HTTP request so far. `route` is its label, such as "GET /v1/quotas/{id}"."""
+
+    def __init__(
+        self, peer: Peer, recorder: Recorder, route: str, path_id: str, headers: Headers, receive: Any
+    ) -> None:
+        self.peer = peer
+        self.route = route
+        self.path_id = path_id
+        self.headers = headers
+        self.caller: Caller | None = None
+        self.outcome: object = None  # the reply or the problem
+        given_id = headers.get(b"x-request-id")
+        self.request_id = given_id.decode() if given_id and _is_request_id(given_id) else new_request_id()
+        self.idempotency_key = headers.get(b"idempotency-key", b"").decode("latin-1")
+        self._recorder = recorder
+        self._receive = receive
+        self._began = perf_counter()
+        self._admitted_bytes: int | None = None  # None unless the throttle counts it as under way
+        self._long_poll: ExitStack | None = None
+
+    async def identify(self, token_in_url: str = "") -> Caller:
+        """Check the origin and the token, and count the request against its project's rate."""
+        require_origin(self.peer, self.headers)
+        token = token_in_url or bearer(self.headers)
+        self.caller = await self.peer.authenticator.identify(token, in_url=bool(token_in_url))
+        self.peer.throttle.count(self.caller.project)
+        return self.caller
+
+    def admit(self, *, with_body: bool) -> None:
+        """Take a place among the requests under way, until `release`."""
+        length = self.headers.get(b"content-length", b"") if with_body else b""
+        size = _require_size(int(length[:20])) if length.isdigit() else 0
+        self.peer.throttle.enter(size)
+        self._admitted_bytes = size
+
+    def admit_long_poll(self, caller: Caller) -> None:
+        """Take one of the project's streams, until `release`."""
+        self._long_poll = ExitStack()
+        self._long_poll.enter_context(self.peer.throttle.stream(caller.project))
+
+    def release(self) -> None:
+        """Give the place back. A second call does nothing."""
+        if self._admitted_bytes is not None:
+            self.peer.throttle.leave(self._admitted_bytes)
+            self._admitted_bytes = None
+        if self._long_poll:
+            self._long_poll.close()
+
+    async def read_body(self) -> bytes:
+        """The body of an admitted request. An empty body reads as an empty object."""
+        body, more = bytearray(), True
+        try:
+            async with asyncio.timeout(BODY_WITHIN_S):
+                while more:
+                    message = await self._receive()
+                    if message["type"] != "http.request":
+                        raise Invalid("The caller left before the body was complete")
+                    body += message.get("body", b"")
+                    if len(body) > (admitted := self._admitted_bytes or 0):
+                        self.peer.throttle.grow(_require_size(len(body)) - admitted)
+                        self._admitted_bytes = len(body)
+                    more = message.get("more_body", False)
+        except TimeoutError:
+            raise Invalid(f"The body did not arrive within {BODY_WITHIN_S} s") from None
+        return bytes(body).strip() or b"{}"
+
+    async def gone(self) -> None:
+        """Return when the caller has disconnected."""
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+
+    def fail(self, error: Exception) -> Problem:
+        """The problem to send. An unexpected error is logged, and its text is kept from the caller."""
+        if not isinstance(error, Problem):
+            self._recorder.log.error(
+                "request failed", request_id=self.request_id, route=self.route, exc_info=error
+            )
+            error = Problem(f"The service failed. Its log has the cause, under {self.request_id}")
+        self.outcome = error
+        return error
+
+    def reply_headers(self, status: int) -> list[tuple[bytes, bytes]]:
+        """The headers that go with a status, apart from the content's type and length."""
+        headers = [(b"x-request-id", self.request_id.encode())]
+        if status != 204:
+            headers.append((b"x-content-type-options", b"nosniff"))
+        if status in (429, 503):
+            headers.append((b"retry-after", b"1"))
+        if status == 401:
+            headers.append((b"www-authenticate", b"Bearer"))
+        return headers
+
+    def record(self, status: int) -> None:
+        self._recorder.record(
+            self.route, status, self._began, self.request_id, self.caller, self.path_id, self.outcome
+        )
+
+
+async def decode_body(body: bytes, into: type[T], *, ignore_unknown: bool = False) -> T:
+    """Decode strictly. A large body is decoded on a thread, so that it does not delay small requests."""
+    if len(body) < LARGE_BYTES:
+        return decode(body, into, ignore_unknown=ignore_unknown)
+    return await _decoding.run(len(body), partial(decode, body, into, ignore_unknown=ignore_unknown))
+
+
+def require_origin(peer: Peer, headers: Headers) -> None:
+    """Refuse other sites' pages: by `Origin`, and without authentication by `Host` too (DNS rebinding)."""
+    host = headers.get(b"host", b"localhost")
+    if not _names_loopback(host) and not peer.authenticator.required:
+        name = host[:100].decode("latin-1")
+        raise Forbidden(f"The `Host` {name!r} is not this machine, and no authentication is set up")
+    if (origin := headers.get(b"origin")) and origin.partition(b"://")[2] != host:
+        name = origin[:300].decode("latin-1")
+        if name not in peer.settings.origins:
+            raise Forbidden(f"The `Origin` {name!r} is not among those of `--cors-origin`")
+
+
+def bearer(headers: Headers) -> str:
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    return token.strip().decode("latin-1") if scheme.lower() == b"bearer" else ""
+
+
+@lru_cache(maxsize=64)
+def _names_loopback(authority: bytes) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{authority.decode()}").hostname or "")
+    except ValueError:
+        return False
+
+
+def _require_size(size: int) -> int:
+    if size > limits.BODY_BYTES:
+        raise TooLarge(f"The body is larger than {limits.BODY_BYTES} bytes")
+    return size

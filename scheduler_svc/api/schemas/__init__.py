@@ -1,1 +1,0 @@
-"""OpenAPI, AsyncAPI and JSON Schemas, generated from the routes and the structs."""
