@@ -5,20 +5,21 @@ decoding is lax. Its `opt` may set `public`, `token_in_url`, and for OpenAPI `er
 """
 
 import re
+from collections.abc import Callable
 from functools import cache
 from operator import attrgetter
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 from urllib.parse import parse_qsl
 
 import structlog
 from litestar import Request, Response
 from litestar.connection import ASGIConnection
-from litestar.datastructures import State
 from litestar.di import NamedDependency, Provide
 from litestar.exceptions import HTTPException
 from litestar.handlers import BaseRouteHandler
 from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp
+from msgspec import Meta
 
 from scheduler_svc.api.requests import PROBLEM, RequestContext, decode_body
 from scheduler_svc.model.caller import Caller, Role
@@ -36,7 +37,18 @@ CurrentContext = NamedDependency[RequestContext]
 _UNESCAPED_OFFSET = re.compile(r"(?<=\d) (?=\d\d:\d\d$)")
 
 log = structlog.get_logger()
-declared_types = cache(get_type_hints)
+
+
+@cache
+def declared_types(function: Callable[..., Any]) -> dict[str, Any]:
+    """The types of a handler's parameters and reply, with msgspec's constraints, not Litestar's markers."""
+    types = get_type_hints(function, include_extras=True)
+    for name, declared in types.items():
+        if get_origin(declared) is Annotated:
+            bare, *notes = get_args(declared)
+            constraints = [note for note in notes if isinstance(note, Meta)]
+            types[name] = Annotated[bare, *constraints] if constraints else bare
+    return types
 
 
 def with_context(app: ASGIApp) -> ASGIApp:
@@ -44,7 +56,8 @@ def with_context(app: ASGIApp) -> ASGIApp:
 
     async def middleware(scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] != "http" or not scope["route_handler"].resolve_include_in_schema():
-            return await app(scope, receive, send)
+            await app(scope, receive, send)
+            return
         state, status = scope["state"], 500
         method = "GET" if scope["method"] == "HEAD" else scope["method"]
         route, path_id = f"{method} {scope['path_template']}", next(iter(scope["path_params"].values()), "")
@@ -127,8 +140,8 @@ class RecordedResponse(Response[Any]):
 def _from_state(path: str) -> Provide:
     read = attrgetter(path)
 
-    async def provide(state: State) -> Any:
-        return read(state)
+    async def provide(request: Request[Any, Any, Any]) -> Any:
+        return read(request.state)
 
     return Provide(provide)
 

@@ -40,7 +40,8 @@ def create_app(peer: Peer) -> ASGIApp:
             # Litestar's CORS middleware and its check of the host apply to what is left out here.
             if route and b"origin" not in headers and is_valid_host(headers.get(b"host", b"localhost")):
                 context = RequestContext(peer, recorder, route, path_id, headers, receive)
-                return await _answer_raw(context, send)
+                await _answer_raw(context, send)
+                return
         scope["state"] = {"peer": peer, "recorder": recorder}
         await litestar(scope, receive, send)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from http import HTTPStatus
 from inspect import getdoc
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from litestar import Litestar, Response, get
 from litestar.handlers import HTTPRouteHandler
@@ -69,11 +69,9 @@ def _encoded() -> bytes:
 
 def openapi(handlers: Sequence[HTTPRouteHandler] = HANDLERS) -> Json:
     declared = [declared_types(handler.fn) for handler in handlers]
-    components = Components(
-        "#/components/schemas/",
-        read=[Id, *(types[name] for types in declared for name in ("data", "params") if name in types)],
-        written=[Problem, *(_reply_type(types["return"]) for types in declared)],
-    )
+    read = [Id, *(types[name] for types in declared for name in ("data", "params") if name in types)]
+    written = [Problem, *(_reply_type(types["return"]) for types in declared)]
+    components = Components("#/components/schemas/", read=read, written=written)
     config = OpenAPIConfig(
         title="scheduler-svc",
         version="1",
@@ -84,7 +82,7 @@ def openapi(handlers: Sequence[HTTPRouteHandler] = HANDLERS) -> Json:
         ),
         operation_id_creator=lambda handler, *_: handler.handler_name,
     )
-    plugins = [_CodecSchemas(components)]
+    plugins = [_CodecSchemas(components, read)]
     app = Litestar(
         handlers, dependencies=DEPENDENCIES, plugins=plugins, openapi_config=config, logging_config=None
     )
@@ -116,17 +114,18 @@ class _FinishedSchema(Schema):
 class _CodecSchemas(OpenAPISchemaPlugin):
     """Litestar's own schemas of structs differ from the codec in their constraints and nulls."""
 
-    def __init__(self, components: Components) -> None:
+    def __init__(self, components: Components, read: list[Any]) -> None:
         self._components = components
+        # Litestar passes a type without its outer constraints, so that an `Id` arrives as `str`.
+        self._constrained = {get_args(each)[0]: each for each in read if get_origin(each) is Annotated}
 
     def is_plugin_supported_field(self, field_definition: FieldDefinition) -> bool:
         return True
 
     def to_openapi_schema(self, field_definition: FieldDefinition, schema_creator: Any) -> Schema:
-        if field_definition.annotation is bytes:
+        if (declared := field_definition.annotation) is bytes:
             return _FinishedSchema()
-        in_path = field_definition.annotation is str
-        return _FinishedSchema(json=self._components.schema(Id if in_path else field_definition.annotation))
+        return _FinishedSchema(json=self._components.schema(self._constrained.get(declared, declared)))
 
 
 def _reply_type(returned: Any) -> Any:
