@@ -1,5 +1,6 @@
 """One replica of a peer: its parts, wired to a store, a bus and a clock."""
 
+import sys
 import time
 from random import Random, SystemRandom
 
@@ -27,6 +28,7 @@ from scheduler_svc.ledger.lease import RENEW_EVERY_S, Lease
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.snapshots import save_when_due
 from scheduler_svc.metrics import Metrics
+from scheduler_svc.model import limits
 from scheduler_svc.model.time import Clock
 from scheduler_svc.owner import bookings
 from scheduler_svc.owner.maintenance import MaintenanceWindows
@@ -56,6 +58,8 @@ class Peer:
         self._delivery = Delivery(ledger, link, self.cache, self.background)
         agreement = Agreement(ledger, self._delivery)
         self.pool = Pool(settings.pool_workers, settings.pool_queue, settings.pool_heavy_from)
+        # One worker, as a faulty body takes many times its size in memory. The throttle bounds the queue.
+        self.decoding_pool = Pool(workers=1, queue=sys.maxsize, heavy_from=limits.LARGE_BODY_BYTES)
         snapshots = Snapshots(ledger, self.cache, self.loads)
         holds = Holds(ledger, snapshots, agreement, self.pool, settings, random)
 
@@ -117,6 +121,7 @@ class Peer:
     async def close(self) -> None:
         await self.background.close()
         await self.pool.close()
+        await self.decoding_pool.close()
         await self.nomad.close()
         await self.ledger.close()
         await self.lease.release()

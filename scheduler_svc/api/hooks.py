@@ -126,7 +126,8 @@ class StrictRequest(Request[Any, Any, Any]):
         return bytes(self.state.body)
 
     async def json(self) -> Any:
-        return await decode_body(await self.body(), declared_types(self.route_handler.fn)["data"])
+        declared = declared_types(self.route_handler.fn)["data"]
+        return await decode_body(self.state.peer, self.state.body, declared)
 
 
 class RecordedResponse(Response[Any]):

@@ -102,10 +102,7 @@ def _raw_route(path: str) -> tuple[str, str]:
 
 
 async def _answer_raw(context: RequestContext, send: Any) -> None:
-    """Do what the handlers `check`, `check_stored` and `confirm` do, without Litestar.
-
-    RATIO
-    """
+    """Do what the handlers `check`, `check_stored` and `confirm` do, without Litestar."""
     try:
         context.outcome = await _call_peer(context)
         status, media_type, body = 200, JSON, encode(context.outcome)
@@ -127,7 +124,7 @@ async def _call_peer(context: RequestContext) -> object:
     context.admit(with_body=True)
     body = await context.read_body()
     if context.route == CONFIRM:
-        confirmation = await decode_body(body, ConfirmRequest)
+        confirmation = await decode_body(peer, body, ConfirmRequest)
         return await peer.schedulings.confirm(caller, context.path_id, confirmation, key)
-    request = await decode_body(body, CheckRequest)
+    request = await decode_body(peer, body, CheckRequest)
     return await peer.checks.check(caller, request, context.path_id or None, key, context.gone)

@@ -81,7 +81,7 @@ async def serve_calls(peer: Peer) -> None:
             peer.throttle.count(require_id(project, "CALLER"))
             peer.throttle.enter(len(data))
             try:
-                call = await decode_body(data, VERBS[name].request, ignore_unknown=True)
+                call = await decode_body(peer, data, VERBS[name].request, ignore_unknown=True)
                 named = call.scheduling_id or ""
                 outcome = await VERBS[name].handler(peer, caller, call)
             finally:

@@ -5,7 +5,6 @@
 
 import asyncio
 import re
-import sys
 from contextlib import ExitStack
 from functools import lru_cache, partial
 from itertools import count
@@ -22,7 +21,6 @@ from scheduler_svc.model.codec import decode
 from scheduler_svc.model.errors import Forbidden, Invalid, Problem, TooLarge
 from scheduler_svc.model.names import is_loopback
 from scheduler_svc.peer import Peer
-from scheduler_svc.pool import Pool
 
 T = TypeVar("T")
 Headers = dict[bytes, bytes]
@@ -30,13 +28,9 @@ Headers = dict[bytes, bytes]
 JSON = "application/json"
 PROBLEM = "application/problem+json"
 BODY_WITHIN_S = 30
-LARGE_BYTES = 16 * 1024
 
 new_request_id = map(f"{token_hex(4)}-{{}}".format, count(1)).__next__
 _is_request_id = re.compile(rb"[\w.:-]{1,128}").fullmatch
-
-# One worker, because a faulty body takes many times its size in memory. The throttle bounds the queue.
-_decoding = Pool(workers=1, queue=sys.maxsize, heavy_from=LARGE_BYTES)
 
 
 class Recorder:
@@ -176,11 +170,11 @@ class RequestContext:
         )
 
 
-async def decode_body(body: bytes, into: type[T], *, ignore_unknown: bool = False) -> T:
+async def decode_body(peer: Peer, body: bytes, into: type[T], *, ignore_unknown: bool = False) -> T:
     """Decode strictly. A large body is decoded on a thread, so that it does not delay small requests."""
-    if len(body) < LARGE_BYTES:
+    if len(body) < limits.LARGE_BODY_BYTES:
         return decode(body, into, ignore_unknown=ignore_unknown)
-    return await _decoding.run(len(body), partial(decode, body, into, ignore_unknown=ignore_unknown))
+    return await peer.decoding_pool.run(len(body), partial(decode, ignore_unknown=ignore_unknown), body, into)
 
 
 def require_origin(peer: Peer, headers: Headers) -> None:

@@ -1,6 +1,7 @@
 """Fixed limits on what callers may send. docs/settings.md lists them."""
 
 BODY_BYTES = 8 * 1024 * 1024
+LARGE_BODY_BYTES = 16 * 1024  # from this size, a body is decoded on a thread
 STEPS = 20_000
 BOOKINGS = 25_000  # in one scheduling: steps and storage, times occurrences
 OCCURRENCES = 1_000

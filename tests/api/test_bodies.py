@@ -3,6 +3,7 @@ import sys
 import threading
 
 from scheduler_svc.api import requests
+from scheduler_svc.model import limits
 from scheduler_svc.model.codec import decode, encode
 from scheduler_svc.model.workflow import Workflow
 from tests.sites import step
@@ -16,7 +17,7 @@ async def test_a_small_check_is_answered_while_a_large_body_is_decoded(lyon, mon
     reached, gate = threading.Event(), threading.Event()
 
     def held_back(body, *arguments, **options):
-        if len(body) >= requests.LARGE_BYTES:
+        if len(body) >= limits.LARGE_BODY_BYTES:
             reached.set()
             assert gate.wait(30)
         return decode(body, *arguments, **options)
