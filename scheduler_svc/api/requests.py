@@ -6,7 +6,7 @@
 import asyncio
 import re
 from contextlib import ExitStack
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import count
 from secrets import token_hex
 from time import perf_counter
@@ -174,7 +174,7 @@ async def decode_body(peer: Peer, body: bytes, into: type[T], *, ignore_unknown:
     """Decode strictly. A large body is decoded on a thread, so that it does not delay small requests."""
     if len(body) < limits.LARGE_BODY_BYTES:
         return decode(body, into, ignore_unknown=ignore_unknown)
-    return await peer.decoding_pool.run(len(body), partial(decode, ignore_unknown=ignore_unknown), body, into)
+    return await peer.decoding_pool.run(len(body), lambda: decode(body, into, ignore_unknown=ignore_unknown))
 
 
 def require_origin(peer: Peer, headers: Headers) -> None:

@@ -4,7 +4,7 @@ import httpx
 import pytest
 from structlog.testing import capture_logs
 
-from scheduler_svc.api.routes.runtime import routes
+from scheduler_svc.api.routes import HANDLERS, runtime
 from scheduler_svc.backends.nomad import definitions
 from scheduler_svc.backends.nomad.client import Nomad
 from scheduler_svc.backends.nomad.specs import Template
@@ -15,6 +15,7 @@ from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.model.page import Paging
 from scheduler_svc.settings import Settings
 from scheduler_svc.store import open_store
+from tests.api.endpoints import endpoints
 from tests.backends.nomad.builders import (
     DASK,
     PYTHON,
@@ -29,6 +30,7 @@ from tests.backends.nomad.builders import (
 from tests.sites import step
 
 SECRET = "s3cr3t"
+ROUTES = endpoints(each for each in HANDLERS if each.fn.__module__ == runtime.__name__)
 
 
 @pytest.fixture
@@ -38,7 +40,7 @@ async def lyon(nomad, federation):
     return site
 
 
-@pytest.mark.parametrize("endpoint", routes, ids=lambda each: f"{each.method} {each.path}")
+@pytest.mark.parametrize("endpoint", ROUTES, ids=lambda each: f"{each.method} {each.path}")
 async def test_every_route_says_that_nomad_is_not_set_up(paris, endpoint):
     bodies = {"Provisioner": provisioner(), "Environment": environment(), "Claim": {"environment": "x"}}
     body = endpoint.body and bodies[endpoint.body.__name__]
