@@ -89,7 +89,8 @@ class Agreement:
         if isinstance(step, Step):
             asked = await self._ask(step)
             step = await self._ledger.execute(lambda tx: _decide_unless_overtaken(tx, asked))
-        await self._delivery.tell(step.record)
+        if step.record.untold or step.record.confirmed_at is not None:  # only a confirmation evicts
+            await self._delivery.tell(step.record)
         return step
 
     async def _ask(self, step: Step) -> Step:

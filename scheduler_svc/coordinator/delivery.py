@@ -15,8 +15,7 @@ from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.link import Link
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.owned import OwnedBookings
-from scheduler_svc.ledger.records.scheduling import Scheduling
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
 from scheduler_svc.ledger.records.site import KnownEpoch
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.errors import Unavailable

@@ -221,7 +221,7 @@ def _require_open(record: Scheduling, revive: bool) -> None:
 
 
 def _unanswered(fit: Fit, query: Query, owner: str) -> FitResult:
-    resources = dict.fromkeys(each.resource for each in fit.bookings if peer_of(each.resource) == owner)
+    resources = dict.fromkeys(each.resource for each in fit.bookings if each.owner == owner)
     warnings = [f"{resource} is unknown: the peer {owner} did not answer" for resource in resources]
     unknown = Fit(status=Status.UNKNOWN, start=fit.start, end=fit.end, warnings=warnings)
     return FitResult(unknown, explain(unknown, query))

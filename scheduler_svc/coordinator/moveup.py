@@ -7,7 +7,7 @@ from scheduler_svc.background import Background
 from scheduler_svc.coordinator.changes import Changes
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger.lease import Lease
-from scheduler_svc.ledger.log import Commit, Ledger
+from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.model.scheduling import State
@@ -36,35 +36,23 @@ class MoveUp:
         self._lease = lease
         self._background = background
         self._buffer_s = settings.asap_buffer_s
-        self._records = {key: each for key, each in ledger.state.schedulings.items() if _waits(each)}
-        self._untried: set[str] = set()
+        self._tried: dict[str, State] = {}  # the waiters of the last round, as they were then
         self._refused: set[str] = set()  # by an owner, since the last review
         self._seen: dict[str, tuple[Planner, int]] = {}  # each owner's planner, and its `freed`, last round
         self._reviewed_at = 0
-        ledger.listen(self._on_commit, "schedulings")
-        cache.watch(self._on_planner)
+
+    @property
+    def _waiters(self) -> dict[str, Scheduling]:
+        return self._ledger.state.waiters
 
     async def wake(self) -> None:
-        if self._records and self._lease.held:
+        if self._waiters and self._lease.held:
+            self._cache.watch(self._on_planner)
             self._background.wake("move up", self._round)
 
     def _on_planner(self, peer: str) -> None:
         if peer in self._seen and self._lease.held and self._has_freed(peer):
             self._background.wake("move up", self._round)
-
-    def _on_commit(self, commit: Commit) -> None:
-        if commit.full:
-            self._records.clear()
-        for change in commit.changes:
-            if change.table != "schedulings":
-                continue
-            former = self._records.pop(change.key, None)
-            if isinstance(change.new, Scheduling) and _waits(change.new):
-                self._records[change.key] = change.new
-                if not former or former.state is not change.new.state:
-                    self._untried.add(change.key)
-            else:
-                self._untried.discard(change.key)
 
     def _has_freed(self, peer: str) -> bool:
         cached = self._cache.peers.get(peer)
@@ -73,10 +61,10 @@ class MoveUp:
     async def _round(self) -> None:
         soonest = self._ledger.now() + self._buffer_s
         for move in moves([self._waiter(record) for record in self._worth_trying(soonest)], soonest):
-            before = self._records.get(move.key)
+            before = self._waiters.get(move.key)
             with contextlib.suppress(Unavailable):
                 await self._try(move)
-            after = self._records.get(move.key)
+            after = self._waiters.get(move.key)
             if before and after and after.turn > before.turn and after.revision == before.revision:
                 # Releasing what the other owners granted frees capacity, which would set off the same try.
                 self._refused.add(move.key)
@@ -84,13 +72,14 @@ class MoveUp:
 
     def _worth_trying(self, soonest: int) -> list[Scheduling]:
         """Those for which something has changed since the last round."""
-        now, untried, self._untried = self._ledger.now(), self._untried, set()
+        now, states = self._ledger.now(), {key: record.state for key, record in self._waiters.items()}
+        untried, self._tried = {key for key in states if states[key] is not self._tried.get(key)}, states
         if review := now >= self._reviewed_at + REVIEW_EVERY_S:
             self._reviewed_at = now
             self._refused.clear()
         owners = {
             key: record.generation.owners()
-            for key, record in self._records.items()
+            for key, record in self._waiters.items()
             if record.awaits_rebooking or record.generation.start > soonest
         }
         peers = sorted({peer for each in owners.values() for peer in each})
@@ -98,14 +87,14 @@ class MoveUp:
         freed = {peer for peer in planners if self._has_freed(peer)}
         self._seen = {peer: (planner, planner.freed) for peer, planner in planners.items()}
         return [
-            self._records[key]
+            self._waiters[key]
             for key, each in owners.items()
             if all(peer in planners for peer in each)
             and (review or key in untried or (freed.intersection(each) and key not in self._refused))
         ]
 
     async def _try(self, move: Move) -> None:
-        record = self._records.get(move.key)
+        record = self._waiters.get(move.key)
         if not record or not self._lease.held:
             return
         latest = LATEST - 1 if record.awaits_rebooking else record.generation.start - 1
@@ -126,9 +115,3 @@ class MoveUp:
             amount / max(1, sum(capacity.get(dimension, 0) for capacity in capacities))
             for dimension, amount in booking.demand.items()
         )
-
-
-def _waits(record: Scheduling) -> bool:
-    if record.state is State.CONFIRMED:
-        return record.generation.not_before is not None and record.announced < record.generation.start
-    return record.awaits_rebooking

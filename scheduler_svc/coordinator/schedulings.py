@@ -9,8 +9,7 @@ from scheduler_svc.coordinator.agreement import Agreement, Decision, Step, open_
 from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.record import spans
-from scheduler_svc.ledger.records.scheduling import Scheduling
+from scheduler_svc.ledger.records.scheduling import Scheduling, spans
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable

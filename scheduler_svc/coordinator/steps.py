@@ -14,8 +14,13 @@ from typing import Any
 from msgspec import structs
 
 from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event
-from scheduler_svc.ledger.records.record import announced_after_change, milestones, spans
-from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
+from scheduler_svc.ledger.records.scheduling import (
+    Generation,
+    Scheduling,
+    announced_after_change,
+    milestones,
+    spans,
+)
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.errors import Refused, Unavailable
 from scheduler_svc.model.events import EventType
@@ -76,9 +81,7 @@ def begin_confirming(tx: Transaction, record: Scheduling) -> Scheduling:
 def to_ask(record: Scheduling) -> list[str]:
     """The owners of the undecided step, in the order in which all coordinators visit them."""
     generation = record.pending or record.generation
-    return sorted(
-        {peer_of(booking.resource) for booking in generation.bookings if booking.end > generation.since}
-    )
+    return sorted({booking.owner for booking in generation.bookings if booking.end > generation.since})
 
 
 def request(record: Scheduling, owner: str) -> Hold | Prepare:
@@ -191,13 +194,13 @@ def _as_reported(generation: Generation, owner: str, report: Report | None, now:
     assigned = {number: each for each in assignments for number in each.numbers}
     bookings, access = [], {name: each for name, each in generation.access.items() if peer_of(name) != owner}
     for booking in generation.bookings:
-        if peer_of(booking.resource) == owner and (assignment := assigned.get(booking.number)):
+        if booking.owner == owner and (assignment := assigned.get(booking.number)):
             if assignment.instance != booking.instance and booking.end > now:
                 booking = structs.replace(booking, instance=assignment.instance)
             if access.setdefault(booking.resource, assignment.access) != assignment.access:
                 access[f"{booking.resource}/{booking.instance}"] = assignment.access
         bookings.append(booking)
-    own = {each.number for each in bookings if each.environments and peer_of(each.resource) == owner}
+    own = {each.number for each in bookings if each.environments and each.owner == owner}
     runners = {number: each for number, each in generation.runners.items() if number not in own}
     return structs.replace(
         generation,
@@ -280,7 +283,7 @@ def announce(
 ) -> Scheduling:
     generation = record.generation
     bookings = [booking for booking in generation.bookings if occurrence in (None, booking.occurrence)]
-    local = [booking for booking in bookings if peer_of(booking.resource) == tx.peer_id]
+    local = [booking for booking in bookings if booking.owner == tx.peer_id]
     record_event(
         tx,
         kind,

@@ -12,8 +12,8 @@ import msgspec
 from msgspec import structs
 
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.owned import OwnedBookings
-from scheduler_svc.ledger.records.record import Record
+from scheduler_svc.ledger.records import Record
+from scheduler_svc.ledger.records.scheduling import OwnedBookings
 from scheduler_svc.ledger.state import Table, Transaction
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.limits import PAST_S

@@ -10,16 +10,19 @@ Commands that wait at the same time share one entry. None is answered before tha
 
 import asyncio
 import contextlib
+import zlib
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from random import Random
 from typing import Any, TypeVar
 
+import msgspec
 import structlog
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from scheduler_svc.ledger import entries
-from scheduler_svc.ledger.state import Change, Committed, Transaction, net, planner_delta
+from scheduler_svc.ledger.records import Record
+from scheduler_svc.ledger.state import Change, Committed, LedgerState, Transaction, net, planner_delta
+from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured, NotFound, Refused, Unauthorized, Unavailable
 from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.time import Clock
@@ -29,11 +32,13 @@ T = TypeVar("T")
 
 BATCH_COMMANDS = 256
 BATCH_BYTES = 4 * 1024 * 1024
+COMPRESS_FROM = 16 * 1024
 READ_AHEAD = 500
 RACES = 40  # lost to other replicas before a batch gives up
 PATIENCE_S = 3  # for learning whether a write that failed took effect
 
 log = structlog.get_logger()
+_rows = msgspec.json.Decoder(list[tuple[str, str, Raw]])
 
 
 class Commit(Struct, frozen=True, kw_only=True):
@@ -194,9 +199,7 @@ class Ledger:
                 if await self._catch_up():
                     self._requeue_writers(batch)
                 return
-            if await self._append(
-                Entry(self.seq + 1, f"{self._random.getrandbits(64):x}", entries.pack(rows))
-            ):
+            if await self._append(Entry(self.seq + 1, f"{self._random.getrandbits(64):x}", pack(rows))):
                 changes, self._working.journal = net(self._working.journal), []
                 self._announce(self.seq + 1, changes, own=True)
                 return
@@ -224,7 +227,7 @@ class Ledger:
             try:
                 job.result, job.error = job.command(tx), None
                 tx.update_planner()  # here, so that an overflow fails this command and not the next
-                written = [entries.row(each.table, each.key, each.new) for each in net(tx.journal[mark:])]
+                written = [row(each.table, each.key, each.new) for each in net(tx.journal[mark:])]
             except Exception as error:
                 tx.roll_back(mark)
                 job.error = error
@@ -262,7 +265,7 @@ class Ledger:
                     if not await self._load_snapshot():
                         raise Unavailable(f"Entry {entry.seq} is compacted, and no snapshot covers it")
                     break
-                changes = net(entries.unpack(entry.data, self.state))
+                changes = net(unpack(entry.data, self.state))
                 self._working.apply(changes)
                 self._announce(entry.seq, changes)
             else:
@@ -274,7 +277,7 @@ class Ledger:
         if snapshot is None or snapshot.seq <= self.seq:
             return False
         state, working = Committed(self.peer_id), Transaction(self.peer_id)
-        changes = [change for part in snapshot.parts for change in entries.unpack(part, state)]
+        changes = [change for part in snapshot.parts for change in unpack(part, state)]
         working.apply(changes)
         self.state, self._working = state, working
         self._announce(snapshot.seq, changes, full=True)
@@ -310,3 +313,23 @@ class Ledger:
             Change(name, key, None, each) for name, table in tables for key, each in table.records.items()
         ]
         return Commit(seq=self.seq, changes=changes, delta=planner_delta(changes), full=True)
+
+
+def row(table: str, key: str, record: Record | None) -> bytes:
+    """Rows say what became of records, not what was asked, so replaying them needs no rules and no clock."""
+    return encode((table, key, record))
+
+
+def pack(rows: Iterable[bytes]) -> bytes:
+    data = b"[" + b",".join(rows) + b"]"
+    return zlib.compress(data, 1) if len(data) >= COMPRESS_FROM else data
+
+
+def unpack(data: bytes, state: LedgerState) -> Iterator[Change]:
+    """The changes that `data` makes to `state`."""
+    for name, key, raw in _rows.decode(data if data.startswith(b"[") else zlib.decompress(data)):
+        if name not in state.tables:
+            raise Misconfigured(f"The store has {name}, which only a newer release can read")
+        table = state.tables[name]
+        record = None if raw == Raw(b"null") else msgspec.json.decode(raw, type=table.kind)
+        yield Change(name, key, table.records.get(key), record)

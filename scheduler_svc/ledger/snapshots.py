@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from scheduler_svc.ledger import entries
-from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.log import Ledger, pack, row
 from scheduler_svc.store.interface import Snapshot
 
 PART_BYTES = 1024 * 1024
@@ -27,18 +26,18 @@ async def save_when_due(ledger: Ledger, after_changes: int) -> None:
 async def snapshot(ledger: Ledger) -> Snapshot:
     """Records never change, so copies of the tables stay as they are while the ledger goes on."""
     seq, tables = ledger.seq, {name: table.records.copy() for name, table in ledger.state.tables.items()}
-    rows = (entries.row(name, key, each) for name, records in tables.items() for key, each in records.items())
+    rows = (row(name, key, each) for name, records in tables.items() for key, each in records.items())
     return Snapshot(seq, await in_parts(rows))
 
 
 async def in_parts(rows: Iterable[bytes]) -> list[bytes]:
     parts: list[bytes] = []
     part, size = [], 0
-    for row in rows:
-        part.append(row)
-        size += len(row)
+    for each in rows:
+        part.append(each)
+        size += len(each)
         if size >= PART_BYTES:
-            parts.append(entries.pack(part))
+            parts.append(pack(part))
             part, size = [], 0
             await asyncio.sleep(0)
-    return [*parts, entries.pack(part)]
+    return [*parts, pack(part)]

@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from sortedcontainers import SortedList
 
+from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredProvisioner, StoredRunner
-from scheduler_svc.ledger.records.owned import OwnedBookings
-from scheduler_svc.ledger.records.record import Record
-from scheduler_svc.ledger.records.scheduling import Scheduling
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
 from scheduler_svc.ledger.records.site import (
     Counter,
     KnownEpoch,
@@ -160,6 +159,7 @@ class Committed(LedgerState):
 
     def __init__(self, peer_id: str) -> None:
         super().__init__(peer_id)
+        self.waiters: dict[str, Scheduling] = {}
         self._agenda: dict[str, SortedList[tuple[int, str]]] = {name: SortedList() for name in self.tables}
         self._entries: dict[str, dict[str, tuple[int, str]]] = {name: {} for name in self.tables}
 
@@ -171,6 +171,10 @@ class Committed(LedgerState):
                 agenda.remove(entry)
             if change.new is not None and (due := change.new.due()) < FOREVER:
                 agenda.add(entries.setdefault(change.key, (due, change.key)))
+            if change.table == "schedulings":
+                self.waiters.pop(change.key, None)
+                if isinstance(change.new, Scheduling) and change.new.is_waiter:
+                    self.waiters[change.key] = change.new
 
     def due(self, table: Table[R], now: int) -> dict[str, R]:
         """The records that need attention."""

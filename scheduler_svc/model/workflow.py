@@ -24,9 +24,6 @@ class Step(Input, frozen=True, kw_only=True, gc=False):
     after: list[Label] = []
     environment: Id | None = None
 
-    def __post_init__(self) -> None:
-        """Threads take turns only in Python code, so this lets others run while many steps are decoded."""
-
 
 class Storage(Input, frozen=True, kw_only=True):
     """Taken from the start of the first step in `used_by` to the end of the last. The default is all."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct, structs
 
-from scheduler_svc.ledger.records.record import spans
+from scheduler_svc.ledger.records.scheduling import spans
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.booking import Booking, BookingState

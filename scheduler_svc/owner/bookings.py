@@ -6,15 +6,19 @@ from msgspec import structs
 
 from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.owned import OwnedBookings, group_key
-from scheduler_svc.ledger.records.record import milestones
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, group_key, milestones
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model import limits
-from scheduler_svc.model.booking import Booking, BookingState, BookingView, number_of
+from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of, number_of
 from scheduler_svc.model.errors import Refused
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Assignment, Eviction, Report, Seat
 from scheduler_svc.planning.planner import grouped
+
+
+def owned_by(tx: Transaction, coordinator: str, scheduling_id: str) -> OwnedBookings:
+    found = tx.owned.get(group_of(coordinator, scheduling_id))
+    return found or OwnedBookings(coordinator=coordinator, scheduling_id=scheduling_id)
 
 
 def expire_drafts(tx: Transaction) -> None:

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from scheduler_svc.ledger.records.owned import OwnedBookings, group_key
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, group_key
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState, booking_id
@@ -10,8 +10,8 @@ from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.protocol import Answer, Hold, Outcome, Prepare, Verdict
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner.admission import Applicant, admission_for
-from scheduler_svc.owner.bookings import expire_drafts, report
-from scheduler_svc.owner.settlement import SKEW_S, owned_by, settle
+from scheduler_svc.owner.bookings import expire_drafts, owned_by, report
+from scheduler_svc.owner.settlement import SKEW_S, settle
 from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.planner import grouped
 from scheduler_svc.planning.query import Refusal

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from msgspec import structs
 
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.owned import group_key
+from scheduler_svc.ledger.records.scheduling import group_key
 from scheduler_svc.ledger.records.site import StoredMaintenance
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.booking import Booking, BookingState, group_of

@@ -2,23 +2,17 @@
 
 from msgspec import structs
 
-from scheduler_svc.ledger.records.owned import OwnedBookings
-from scheduler_svc.ledger.records.record import announced_after_change
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, announced_after_change
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
-from scheduler_svc.model.booking import Booking, BookingState, group_of
+from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Cut, Eviction, Verdict
 from scheduler_svc.model.scheduling import State
-from scheduler_svc.owner.bookings import announce, cut_short, evict, to_be_reported
+from scheduler_svc.owner.bookings import announce, cut_short, evict, owned_by, to_be_reported
 from scheduler_svc.planning.planner import grouped
 
 SKEW_S = 3600  # by which a coordinator's clock may be ahead
-
-
-def owned_by(tx: Transaction, coordinator: str, scheduling_id: str) -> OwnedBookings:
-    found = tx.owned.get(group_of(coordinator, scheduling_id))
-    return found or OwnedBookings(coordinator=coordinator, scheduling_id=scheduling_id)
 
 
 def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings:

@@ -309,7 +309,7 @@ class _Search:
 
     def _refusal(self, fit: Fit) -> Refusal | None:
         for owner, (until, refusal) in sorted(self.query.refusals.items()):
-            if fit.start < until and any(peer_of(booking.resource) == owner for booking in fit.bookings):
+            if fit.start < until and any(booking.owner == owner for booking in fit.bookings):
                 return structs.replace(refusal, delay_s=until - fit.start if until < FOREVER else None)
         rules, own = self.snapshot.rules, self.snapshot.peer_id
         if not rules or not (lines := lines_for(own, fit.bookings)):

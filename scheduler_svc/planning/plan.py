@@ -49,6 +49,10 @@ class PlannedBooking(Message, frozen=True, kw_only=True, gc=False):
     whole: bool = False
     environments: tuple[str, ...] = ()
 
+    @property
+    def owner(self) -> str:
+        return self.resource.partition("/")[0]
+
 
 def lines_for(owner: str, bookings: Iterable[PlannedBooking]) -> list[Line]:
     """The bookings on one owner, as that owner is asked for them."""

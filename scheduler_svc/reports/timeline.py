@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger.log import Commit, Ledger
-from scheduler_svc.ledger.records.record import Record
+from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model.booking import booking_id, group_of
 from scheduler_svc.model.caller import Caller

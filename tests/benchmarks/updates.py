@@ -6,7 +6,7 @@ from time import perf_counter
 
 from msgspec import structs
 
-from scheduler_svc.federation.cached import CachedPlanner
+from scheduler_svc.federation.cache import CachedPlanner
 from scheduler_svc.model.codec import decode
 from scheduler_svc.model.feed import Delta, PlannerUpdate, read_update
 from tests.benchmarks.calendar import BEGINS, SPARE, Calendar

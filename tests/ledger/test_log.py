@@ -2,8 +2,7 @@ import asyncio
 
 import pytest
 
-from scheduler_svc.ledger import entries
-from scheduler_svc.ledger.log import BATCH_COMMANDS, READ_AHEAD
+from scheduler_svc.ledger.log import BATCH_COMMANDS, READ_AHEAD, pack, row
 from scheduler_svc.ledger.records.site import Counter
 from scheduler_svc.model.errors import Misconfigured, Refused, Unavailable
 from scheduler_svc.model.resource import Instance, Resource
@@ -167,7 +166,7 @@ async def test_the_store_of_another_peer_is_refused(ledger, open_ledger):
 
 def entry(seq):
     """As the taking of ticket `seq` writes it."""
-    return Entry(seq, f"id-{seq}", entries.pack([entries.row("counters", "tickets", Counter(value=seq))]))
+    return Entry(seq, f"id-{seq}", pack([row("counters", "tickets", Counter(value=seq))]))
 
 
 async def test_a_listener_hears_only_of_its_tables(ledger):

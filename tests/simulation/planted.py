@@ -9,10 +9,9 @@ from scheduler_svc.coordinator import steps
 from scheduler_svc.coordinator.changes import Changes
 from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.idempotency import Key
-from scheduler_svc.federation.cached import CachedPlanner
+from scheduler_svc.federation.cache import CachedPlanner
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.owned import OwnedBookings
-from scheduler_svc.ledger.records.scheduling import Scheduling
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner import holds
 from scheduler_svc.planning.planner import InstancePlanner

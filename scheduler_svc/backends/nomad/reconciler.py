@@ -25,7 +25,7 @@ from scheduler_svc.background import Background, Chore
 from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredProvisioner, StoredRunner
-from scheduler_svc.ledger.records.owned import OwnedBookings
+from scheduler_svc.ledger.records.scheduling import OwnedBookings
 from scheduler_svc.ledger.state import Change
 from scheduler_svc.model.runtime import NomadState
 from scheduler_svc.model.time import FOREVER

@@ -1,6 +1,6 @@
 """What a peer keeps of its work on Nomad. A job of ours that no record accounts for is stopped."""
 
-from scheduler_svc.ledger.records.record import Record
+from scheduler_svc.ledger.records import Record
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.runtime import Config
 from scheduler_svc.model.time import FOREVER

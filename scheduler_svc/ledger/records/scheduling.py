@@ -1,17 +1,23 @@
-"""What a coordinator keeps of a scheduling."""
+"""A scheduling as it is stored: by its coordinator, and by each of its owners."""
+
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
+from typing import Protocol
 
 from msgspec import field, structs
 
-from scheduler_svc.ledger.records.record import Record, next_milestone
-from scheduler_svc.model.booking import BookingState, BookingView, booking_id, group_of, view_booking
+from scheduler_svc.ledger.records import Record
+from scheduler_svc.model.booking import Booking, BookingState, BookingView, booking_id, group_of, view_booking
 from scheduler_svc.model.check import Span
 from scheduler_svc.model.codec import Message
-from scheduler_svc.model.names import peer_of
-from scheduler_svc.model.protocol import Cut, Verdict
+from scheduler_svc.model.events import EventType
+from scheduler_svc.model.protocol import Cut, Eviction, Verdict
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER, later, to_end, to_time
 from scheduler_svc.planning.plan import PlannedBooking
 
+ASK_AFTER_S = 5  # how long an owner stays prepared before it asks the coordinator
+ENDING_NOTICE_S = 300
 RETELL_AFTER_S = 2
 LINGER_S = 120  # how long a finished scheduling stays in memory
 GIVE_UP_AFTER_S = 7 * 86_400  # on telling an owner of a hold that has ended, whose drafts lapse anyway
@@ -51,7 +57,7 @@ class Generation(Message, frozen=True, kw_only=True):
         return own | self.runners.get(booking.number, {})
 
     def owners(self) -> list[str]:
-        return sorted({peer_of(booking.resource) for booking in self.bookings})
+        return sorted({booking.owner for booking in self.bookings})
 
 
 class Scheduling(Record, frozen=True, kw_only=True):
@@ -88,6 +94,13 @@ class Scheduling(Record, frozen=True, kw_only=True):
     def awaits_rebooking(self) -> bool:
         waits = self.current is not None and self.current.not_before is not None
         return waits and self.state is State.PREEMPTED and self.confirmed_at is not None
+
+    @property
+    def is_waiter(self) -> bool:
+        """Whether it is `when_possible`, and may yet move up or be booked again."""
+        if self.state is State.CONFIRMED:
+            return self.generation.not_before is not None and self.announced < self.generation.start
+        return self.awaits_rebooking
 
     def standing(self) -> list[PlannedBooking]:
         """The bookings that have not been ended early."""
@@ -134,7 +147,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
         )
 
     def verdict(self, owner: str) -> Verdict:
-        ends = [booking.end for booking in self.standing() if peer_of(booking.resource) == owner]
+        ends = [booking.end for booking in self.standing() if booking.owner == owner]
         return Verdict(
             scheduling_id=self.id,
             turn=self.decided,
@@ -170,3 +183,124 @@ class Scheduling(Record, frozen=True, kw_only=True):
         if live or owed or self.deadline is not None or self.awaits_rebooking:
             return FOREVER
         return self.updated_at + (GIVE_UP_AFTER_S if self.untold else LINGER_S)
+
+
+class OwnedBookings(Record, frozen=True, kw_only=True):
+    """A scheduling's bookings on this peer. With none, it remains for a while to fence off late messages."""
+
+    coordinator: str
+    scheduling_id: str
+    project: str = ""  # known only when this peer is the coordinator
+    turn: int = 0
+    bookings: tuple[Booking, ...] = ()  # of every generation that may yet stand
+    ran: tuple[Booking, ...] = ()  # what is left of bookings that ended early
+    # As they really ran, where `ran` ends earlier to leave a preemptor its buffer.
+    overran: tuple[Booking, ...] = ()
+    pinned: tuple[str, ...] = ()
+    runners: dict[int, dict[str, str]] = {}  # how to reach them, by the number of their booking
+    evictions: tuple[Eviction, ...] = ()
+    serial: int = 0
+    unreported: bool = False
+    prepared_at: int = 0
+    announced: int = 0
+    keep_until: int = 0
+
+    @property
+    def group(self) -> str:
+        return group_of(self.coordinator, self.scheduling_id)
+
+    def generation(self, generation: int | None) -> list[Booking]:
+        return [booking for booking in self.bookings if booking.generation == generation]
+
+    def having(self, state: BookingState) -> list[Booking]:
+        return [booking for booking in self.bookings if booking.state is state]
+
+    def booked(self) -> Sequence[Booking]:
+        return self.bookings + self.ran
+
+    def as_it_ran(self) -> list[Booking]:
+        """For the history and the accounts."""
+        return list({booking.id: booking for booking in (*self.booked(), *self.overran)}.values())
+
+    def due(self) -> int:
+        soonest = min(self.next_step(), self.next_call())
+        return soonest if soonest < FOREVER else self.retires_at()
+
+    def next_step(self) -> int:
+        deadlines = [booking.expires_at for booking in self.bookings if booking.expires_at is not None]
+        return min([*deadlines, next_milestone(self.having(BookingState.CONFIRMED), self.announced)])
+
+    def next_call(self) -> int:
+        if self.unreported:
+            return 0
+        return self.prepared_at + ASK_AFTER_S if self.having(BookingState.PREPARED) else FOREVER
+
+    def retires_at(self) -> int:
+        if min(self.next_step(), self.next_call()) < FOREVER:
+            return FOREVER
+        return max([self.keep_until, *(booking.end for booking in self.booked())])
+
+    def view(self, peer_id: str, booking: Booking, access: dict[str, str] | None = None) -> BookingView:
+        return view_booking(
+            f"{peer_id}/{booking.resource_id}",
+            booking,
+            id=booking.id,
+            scheduling_id=self.scheduling_id,
+            coordinator=self.coordinator,
+            project=self.project or None,
+            state=booking.state,
+            priority=booking.priority,
+            environments=list(booking.environments),
+            access=access or {},
+        )
+
+
+def group_key(booking: Booking) -> str:
+    """The key of its `OwnedBookings`. That is its `group`, unless it has ended early."""
+    return booking.id.partition("-")[0]
+
+
+Milestone = tuple[int, EventType, int]  # when, what, and of which occurrence
+
+
+class Timed(Protocol):
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+    @property
+    def occurrence(self) -> int: ...
+
+
+def spans(bookings: Iterable[Timed]) -> dict[int, tuple[int, int]]:
+    """The start and end of each occurrence."""
+    found: dict[int, tuple[int, int]] = {}
+    for booking in bookings:
+        start, end = found.get(booking.occurrence, (FOREVER, 0))
+        found[booking.occurrence] = min(start, booking.start), max(end, booking.end)
+    return found
+
+
+def milestones(bookings: Iterable[Timed], after: int) -> list[Milestone]:
+    found: list[Milestone] = []
+    for occurrence, (start, end) in spans(bookings).items():
+        found.append((start, EventType.STARTED, occurrence))
+        if end < FOREVER:
+            # After the start, as a change announces anew only what lies after that.
+            found.append((max(start + 1, end - ENDING_NOTICE_S), EventType.ENDING, occurrence))
+            found.append((end, EventType.COMPLETED, occurrence))
+    return sorted([each for each in found if each[0] > after], key=itemgetter(0))
+
+
+def next_milestone(bookings: Iterable[Timed], after: int) -> int:
+    coming = milestones(bookings, after)
+    return coming[0][0] if coming else FOREVER
+
+
+def announced_after_change(announced: int, before: Iterable[Timed], after: Iterable[Timed]) -> int:
+    """A start that was announced is not announced again, but a new end will be."""
+    old, new = spans(before), spans(after)
+    if old == new:
+        return announced
+    old_start, new_start = (min((start for start, _ in each.values()), default=-1) for each in (old, new))
+    return old_start if new_start == old_start <= announced else 0

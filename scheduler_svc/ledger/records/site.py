@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scheduler_svc.ledger.records.record import Record
+from scheduler_svc.ledger.records import Record
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.caller import Role
