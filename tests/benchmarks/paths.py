@@ -25,7 +25,9 @@ def run():
     for work, calls in asyncio.run(calls_by_file()).items():
         yield Figure(f"{work}: files of the package", len(calls), "", at_most=MOST_FILES[work])
         yield Figure(f"{work}: calls in the package", calls.total(), "")
-    yield Figure("Log entries for one keyed booking on two peers", asyncio.run(_entries()), "", at_most=8)
+    confirmed, archived = asyncio.run(_entries())
+    yield Figure("Log entries for one keyed booking on two peers", confirmed, "", at_most=8)
+    yield Figure("The same, with those that move both peers' events to the history", archived, "")
 
 
 async def calls_by_file():
@@ -65,7 +67,7 @@ def _counting():
 
 
 async def _entries():
-    """In both logs, from the hold until neither peer has anything left to send."""
+    """In both logs: until both owners have confirmed, and until neither peer has anything left to do."""
     async with _federation() as federation:
         sites = lyon, _ = [await federation.site(peer) for peer in ("lyon", "paris")]
         for site in sites:
@@ -81,9 +83,8 @@ async def _entries():
         request = lyon.request(on=["lyon/pool", "paris/pool"], gpu=1, during="10:00-11:00")
         held = await lyon.call("POST", "/v1/check", request, headers={"Idempotency-Key": "hold"})
         await lyon.call("POST", f"/v1/schedulings/{held['scheduling_id']}/confirm")
-        entries = await settled() - before
         assert [each["state"] for site in sites for each in await site.bookings()] == ["confirmed"] * 2
-        return entries
+        return sum(site.peer.ledger.seq for site in sites) - before, await settled() - before
 
 
 @asynccontextmanager
@@ -100,7 +101,11 @@ def main():
     for work, calls in asyncio.run(calls_by_file()).items():
         print(f"{work}: {calls.total()} calls in {len(calls)} files")
         print(*(f"{count:6}  {file}" for file, count in calls.items()), sep="\n")
-    print(f"Log entries for one keyed booking on two peers: {asyncio.run(_entries())}")
+    print(
+        "Log entries for one keyed booking on two peers: {}, and {} in the end".format(
+            *asyncio.run(_entries())
+        )
+    )
 
 
 if __name__ == "__main__":

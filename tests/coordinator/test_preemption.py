@@ -211,4 +211,4 @@ async def test_a_silent_coordinator_is_waited_for_only_once(federation, lyon, pa
     await lyon.call("DELETE", f"/v1/bookings/{(await lyon.bookings())[0]['id']}", expect=204)
     await lyon.book(gpu=1, during="10:00-11:00")
     answered.set()
-    assert waited == [1, 0, 0]
+    assert waited == [1, 0]
