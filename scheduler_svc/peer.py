@@ -4,6 +4,8 @@ import sys
 import time
 from random import Random, SystemRandom
 
+from prometheus_client import Histogram
+
 from scheduler_svc.access.callers import Authenticator, Throttle
 from scheduler_svc.backends.nomad.backend import NomadBackend
 from scheduler_svc.background import Background, Chore
@@ -27,7 +29,6 @@ from scheduler_svc.ledger.history import retire_finished
 from scheduler_svc.ledger.lease import RENEW_EVERY_S, Lease
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.snapshots import save_when_due
-from scheduler_svc.metrics import Metrics
 from scheduler_svc.model import limits
 from scheduler_svc.model.time import Clock
 from scheduler_svc.owner import bookings
@@ -39,6 +40,8 @@ from scheduler_svc.reports.timeline import Timeline
 from scheduler_svc.settings import Settings
 from scheduler_svc.store.interface import Store
 
+BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
 
 class Peer:
     def __init__(self, settings: Settings, ledger: Ledger, bus: Bus, random: Random, replica: str) -> None:
@@ -47,7 +50,14 @@ class Peer:
         self.bus = bus
         self.background = Background()
         self.lease = Lease(ledger.store, replica, ledger.clock)
-        self.metrics = Metrics()
+        # It is not registered globally, as one process may hold several peers.
+        self.latencies = Histogram(
+            "scheduler_request_seconds",
+            "Time to answer a request.",
+            ["route", "status"],
+            buckets=BUCKETS_S,
+            registry=None,
+        )
         self.authenticator = Authenticator(ledger, settings)
         self.throttle = Throttle(settings, self.authenticator, ledger.clock)
 

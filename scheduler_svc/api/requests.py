@@ -6,7 +6,7 @@
 import asyncio
 import re
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import count
 from secrets import token_hex
 from time import perf_counter
@@ -37,7 +37,7 @@ class Recorder:
     """Records every request's latency, and logs those that failed or changed something."""
 
     def __init__(self, peer: Peer) -> None:
-        self._metrics = peer.metrics
+        self._latencies = cache(peer.latencies.labels)
         self._logs_reads = peer.settings.log_level == "debug"
         self.log = structlog.get_logger().bind()  # an unbound logger is rebuilt for every line
 
@@ -53,7 +53,7 @@ class Recorder:
     ) -> None:
         """`target_id` is the id that the request named, and `outcome` is its reply or its problem."""
         seconds = perf_counter() - began
-        self._metrics.observe(route, status, seconds)
+        self._latencies(route, status).observe(seconds)
         scheduling_id = getattr(outcome, "scheduling_id", None)
         only_read = route.startswith("GET") or (route.endswith("check") and not scheduling_id)
         if only_read and status < 400 and not self._logs_reads:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from litestar import Response, get, put
 from litestar.params import JSONBody
+from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from scheduler_svc.api.hooks import CurrentCaller, CurrentPeer, admin_only
 from scheduler_svc.model.booking import BookingState
@@ -39,7 +41,7 @@ async def ready(peer: CurrentPeer) -> Health:
 @get("/metrics", media_type="text/plain")
 async def get_metrics(peer: CurrentPeer) -> Response[bytes]:
     """This replica's metrics, for Prometheus."""
-    return Response(peer.metrics.text(_readings(peer)), media_type="text/plain; version=0.0.4")
+    return Response(generate_latest(_Readings(peer)), media_type="text/plain; version=0.0.4")
 
 
 class Identity(Message, frozen=True, kw_only=True):
@@ -90,6 +92,15 @@ async def resize_pool(peer: CurrentPeer, data: JSONBody[PoolSize]) -> PoolView:
     return PoolView(peer.pool.workers, peer.pool.queue, peer.pool.checks)
 
 
+class _Readings(Collector):
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
+
+    def collect(self) -> list[Metric]:
+        process = ProcessCollector(registry=None)
+        return [*_readings(self._peer), *self._peer.latencies.collect(), *process.collect()]
+
+
 def _readings(peer: Peer) -> Iterator[Metric]:
     """The state of the replica, as metrics."""
     ledger, cache = peer.ledger, peer.cache
@@ -105,7 +116,7 @@ def _readings(peer: Peer) -> Iterator[Metric]:
         "bookings": ("Bookings in this peer's planner.", len(cache.planner(ledger.peer_id).bookings)),
         "bookings_in_doubt": (
             "Prepared bookings whose coordinator is overdue with its decision.",
-            sum(len(share.having(BookingState.PREPARED)) for share in overdue),
+            sum(len(owned.having(BookingState.PREPARED)) for owned in overdue),
         ),
         "events_undelivered": ("Events that have not yet reached NATS and the history.", len(state.events)),
         "requests_under_way": ("Requests that are being answered.", peer.throttle.requests),
