@@ -63,6 +63,7 @@ class Users:
             self.look: 22,
             self.hold: 9,
             self.book: 22,
+            self.preempt: 6,
             self.check_again: 5,
             self.confirm: 5,
             self.change: 10,
@@ -163,17 +164,33 @@ class Users:
         peer = self.peer()
         await self.post("look", peer, "/v1/check", self.request(peer) | {"hold": False})
 
-    async def hold(self):
+    async def hold(self, request=None):
         peer = self.peer()
-        reply = await self.post("hold", peer, "/v1/check", self.request(peer))
+        reply = await self.post("hold", peer, "/v1/check", request or self.request(peer))
         if "scheduling_id" in reply:
             self.held.append((peer, reply["scheduling_id"]))
             return True
         return False
 
-    async def book(self):
-        if await self.hold():
+    async def book(self, request=None):
+        if await self.hold(request):
             await self.confirm([self.held.pop()])
+
+    async def preempt(self):
+        """Aim at a booking, since few requests meet one by chance on every instance."""
+        if bookings := (await self.world.call("read", self.peer(), "GET", "/v1/bookings"))["items"]:
+            target = self.random.choice(bookings)
+            resource = target["resource"]
+            step = {"id": "urgent", "resource": resource, "demand": self.demand(resource.partition("/")[2])}
+            request = {
+                "workflow": {"steps": [step]},
+                "start": max(target["start"], spell(int(self.world.now) + 10 * MINUTE)),
+                "duration_s": self.length(),
+                "selected_instances": self.pick({}, {resource: target["instance"]}),
+                "preemption": True,
+                "priority": self.pick(None, 10, 90),
+            }
+            await self.pick(self.hold, self.book, self.book)(request)
 
     async def check_again(self):
         if self.chance(0.5):
