@@ -1,6 +1,7 @@
 """What would break a program that was written against the released OpenAPI, AsyncAPI or JSON schemas.
 
-Documents are compared by what they allow, so `anyOf`, `oneOf` and a list of types are all the same.
+Documents are compared by what they allow, so `anyOf`, `oneOf` and a list of types are all the same,
+and the names of components do not count.
 """
 
 from enum import Flag, auto
@@ -21,7 +22,6 @@ class Use(Flag):
 
 def openapi_breaks(released, today):
     pair = Pair(released, today)
-    yield from pair.lost_components()
     for path, methods in released["paths"].items():
         for method in (each for each in METHODS if each in methods):
             route = f"{method.upper()} {path}"
@@ -87,7 +87,6 @@ def _content_breaks(pair, then, now, use, place):
 
 def asyncapi_breaks(released, today):
     pair = Pair(released, today)
-    yield from pair.lost_components()
     for name, then in released["operations"].items():
         now = today["operations"].get(name, {})
         if any(then.get(part) != now.get(part) for part in ("action", "channel", "reply")):
@@ -126,11 +125,6 @@ class Pair:
     def resolve(self, then, now):
         return _resolve(self.released, then), _resolve(self.today, now)
 
-    def lost_components(self):
-        for name in self.released["components"]["schemas"]:
-            if name not in self.today["components"]["schemas"]:
-                yield f"component {name} is gone"
-
     def breaks(self, then, now, use, place):
         old, new = _alternatives(self.released, then), _alternatives(self.today, now)
         if Use.READS in use:
@@ -145,9 +139,9 @@ class Pair:
 
     def _alternative_breaks(self, then, now, use, place):
         if name := then.get("component"):
-            if name != now.get("component"):
-                yield f"{place} was the component {name}, and is {now.get('component')}"
-            if (key := (name, now.get("component"), use)) in self._compared:
+            # A component may contain itself. What is written in place is compared each time.
+            key = name, then["type"], now.get("component"), use
+            if "component" in now and key in self._compared:
                 return
             self._compared.add(key)
             place = name

@@ -14,6 +14,7 @@ import pkgutil
 import re
 import socket
 import sys
+import typing
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from unittest import mock
@@ -41,7 +42,7 @@ def describe_command(command):
     for parameter in command.params:
         facts = {name: getattr(parameter, name, None) for name in ("multiple", "nargs", "is_flag", "envvar")}
         facts["default"] = _spell(parameter.default)
-        facts["choices"] = {str(choice): True for choice in getattr(parameter.type, "choices", [])}
+        facts["choices"] = dict.fromkeys(_choices(parameter), True)
         if parameter.param_type_name == "argument":
             arguments[len(arguments)] = facts
         else:
@@ -51,6 +52,16 @@ def describe_command(command):
     ]
     commands = {name: describe_command(each) for name, each in getattr(command, "commands", {}).items()}
     return {"options": options, "arguments": arguments, "required": sorted(required), "commands": commands}
+
+
+def _choices(parameter):
+    """Older versions of Typer keep them in a Click type, and newer ones only in the annotation."""
+    if hasattr(parameter, "type"):
+        return [str(choice) for choice in getattr(parameter.type, "choices", [])]
+    annotation = parameter.type_descriptor.annotation
+    if isinstance(annotation, enum.EnumType):
+        return [member.value for member in annotation]
+    return typing.get_args(annotation) if typing.get_origin(annotation) is typing.Literal else []
 
 
 def describe_settings(released_names):

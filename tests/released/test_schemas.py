@@ -77,7 +77,7 @@ def test_todays_schema_contains_the_released_one(released, name):
         (f"{SCHEMAS} CheckRequest properties hold anyOf 1", GONE, "hold may no longer be null"),
         (f"{SCHEMAS} Conflict required 0", GONE, "Conflict.resource is no longer always there"),
         (f"{SCHEMAS} Conflict properties instance type", ["string", "null"], "instance may newly be null"),
-        (f"{SCHEMAS} Conflict properties cause", {"enum": ["booking"]}, "was the component Cause"),
+        (f"{SCHEMAS} Conflict properties cause", {"enum": ["booking"]}, "Cause has lost the value"),
         (f"{SCHEMAS} Status enum", plus("over_budget"), "Status has the new value over_budget"),
         (f"{SCHEMAS} Placement enum 0", GONE, "Placement has lost the value"),
     ],
@@ -114,3 +114,13 @@ def test_a_break_of_a_message_is_caught(released, name, place, value, complaint)
 )
 def test_an_addition_or_another_spelling_is_no_break(released, place, value):
     assert breaks_after(released, "openapi.json", place, value) == []
+
+
+def test_a_renamed_component_is_compared_by_what_it_allows(released):
+    then = read(released, "openapi.json")
+    renamed = json.loads(json.dumps(then).replace('/schemas/Step"', '/schemas/WorkflowStep"'))
+    components = renamed["components"]["schemas"]
+    components["WorkflowStep"] = components.pop("Step")
+    assert list(openapi_breaks(then, renamed)) == []
+    del components["WorkflowStep"]["properties"]["after"]
+    assert "Step.after is gone" in openapi_breaks(then, renamed)

@@ -53,6 +53,7 @@ def test_the_description_reaches_every_setting_and_route(released, surface_of):
     paths = json.loads((released.tree / "schemas" / "openapi.json").read_text())["paths"]
     routes = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
     assert routes <= set(surface["metrics"]["routes"])
+    assert "bookings" in surface["commands"]["commands"]["list"]["arguments"]["0"]["choices"]
     assert "scheduler_nomad_up" in surface["metrics"]["families"]
 
 
