@@ -14,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("released surface")
 PLANTED = [
     ("cli/__init__.py", 'command("list")', 'command("ls")', "commands.commands.list is gone"),
     ("cli/serve.py", "    nats_ca:", "    nats_authority:", "serve.options.--nats-ca is gone"),
-    ("cli/demo.py", "= 8700", "= 8800", "demo.options.--port.default was"),
+    ("cli/demo.py", "= _DEFAULT_PORT", "= 8800", "demo.options.--port.default was"),
     ("settings.py", "= 900", "= 600", "defaults.slot_step_s was 900"),
     ("cli/configuration.py", "name.upper()", "name.upper()[:14]", "from_environment.nomad_namespace was"),
     ("api/readings.py", '"leader"', '"primary"', "scheduler_leader is gone"),
