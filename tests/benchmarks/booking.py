@@ -24,12 +24,12 @@ LAST_ENTRY = "scheduler_ledger_seq"
 
 def run(seconds=4, rounds=3, clients=64, keyed_clients=32, crowd=200):
     with mongo_replica_set() as mongo:
-        inserts, booked, ratio, _ = _rates(mongo, POOL, clients, seconds, rounds, keyed=False)
+        inserts, booked, ratio, _ = rates(mongo, POOL, clients, seconds, rounds, keyed=False)
         yield Figure("Journalled inserts, one at a time", inserts, "/s")
         yield Figure(f"Hold and confirm, {clients} clients", booked, "/s")
         yield Figure("Hold and confirm / inserts", ratio, "x", at_least=1.5)
 
-        _, booked, ratio, entries = _rates(mongo, EIGHT, keyed_clients, seconds, rounds, keyed=True)
+        _, booked, ratio, entries = rates(mongo, EIGHT, keyed_clients, seconds, rounds, keyed=True)
         work = f"Keyed hold and confirm, 8 instances, {keyed_clients} clients"
         yield Figure(work, booked, "/s")
         yield Figure(f"{work} / inserts", ratio, "x", at_least=1.5)
@@ -37,7 +37,7 @@ def run(seconds=4, rounds=3, clients=64, keyed_clients=32, crowd=200):
         yield from _crowd(mongo, crowd)
 
 
-def _rates(mongo, resource, clients, seconds, rounds, keyed):
+def rates(mongo, resource, clients, seconds, rounds, keyed):
     """The medians of inserts a second, bookings a second and their ratio, and the log entries per booking."""
     with rig() as servers:
         served, slots = servers.serve("lyon", store=mongo.fresh_url()), count()

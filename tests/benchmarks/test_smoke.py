@@ -31,10 +31,10 @@ def test_checks_and_updates_make_a_plot(tmp_path):
     assert (tmp_path / "cost.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_few_clients_book_with_and_without_keys():
-    figures = list(booking.run(seconds=0.05, rounds=1, clients=2, keyed_clients=2, crowd=3))
-    [entries] = [figure.value for figure in figures if figure.unit == "entries"]
-    assert entries > 0
+def test_keyed_bookings_are_counted_with_their_log_entries(mongo):
+    *rates, entries = booking.rates(mongo, booking.EIGHT, clients=1, seconds=0.05, rounds=1, keyed=True)
+    assert min(rates) > 0
+    assert entries >= 2  # a lone client's hold and confirmation have nothing to share an entry with
 
 
 async def test_a_hold_reaches_the_store_and_a_look_only_check_does_not():
