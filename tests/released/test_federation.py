@@ -1,0 +1,166 @@
+"""A released `serve` and today's on one real NATS. They are shared, so each test has its own resources."""
+
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from uuid import uuid4
+
+import pytest
+
+from tests.processes import Processes
+from tests.servers import nats_cluster
+from tests.sites import step
+from tests.waiting import until
+
+pytestmark = pytest.mark.xdist_group("released federation")
+
+BEGINS = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) + timedelta(days=7)
+# A busy machine must not pass for a dead peer.
+PATIENT = {"SCHEDULER_PEER_TIMEOUT_S": 8}
+ACCESS = {"ssh": "node"}
+
+
+def hour(number):
+    return (BEGINS + timedelta(hours=number)).isoformat().replace("+00:00", "Z")
+
+
+def path(scheduling):
+    return f"/v1/schedulings/{scheduling['scheduling_id']}"
+
+
+def confirm(coordinator, held):
+    return coordinator.call("POST", f"{path(held)}/confirm")
+
+
+class Pool:
+    """A resource on both peers, with two instances of one GPU."""
+
+    def __init__(self, here, there):
+        self.id = uuid4().hex
+        self.owners = [here, there]
+        instances = [{"id": name, "capacity": {"gpu": 1}, "access": ACCESS} for name in "ab"]
+        for owner in self.owners:
+            owner.call("PUT", f"/v1/resources/{self.id}", {"instances": instances}, expect=201)
+        for peer in self.owners:
+            until(lambda peer=peer: self.check(peer, hold=False)["available"])
+
+    def check(self, coordinator, on=None, during=(0, 1), **more):
+        steps = [step(f"{owner.peer_id}/{self.id}", {"gpu": 1}) for owner in on or self.owners]
+        request = {"workflow": {"steps": steps}, "start": hour(during[0]), "end": hour(during[1]), **more}
+        return coordinator.call("POST", "/v1/check", request)
+
+    def book(self, coordinator, **request):
+        held = self.check(coordinator, **request)
+        assert held["available"], held
+        return confirm(coordinator, held)
+
+    def bookings(self, owner):
+        ours = [each for each in owner.items("/v1/bookings") if each["resource"].endswith(self.id)]
+        return {(each["scheduling_id"], each["state"], each["start"], each["end"]) for each in ours}
+
+    def everywhere(self, *expected):
+        return all(self.bookings(owner) == set(expected) for owner in self.owners)
+
+
+def booking(scheduling, state="confirmed", during=(0, 1)):
+    return scheduling["scheduling_id"], state, *map(hour, during)
+
+
+@pytest.fixture(scope="module")
+def peers(released, tmp_path_factory):
+    with nats_cluster() as bus, Processes(tmp_path_factory.mktemp("peers")) as processes:
+        processes.launch("released", nats=bus.url, env=PATIENT | {"PYTHONPATH": released.tree})
+        processes.launch("today", nats=bus.url, env=PATIENT)
+        processes.wait()
+        for peer in processes.all:
+            peer.call("PUT", "/v1/quotas/priority", {"subject": "peers", "max_priority": 100}, expect=201)
+        yield {peer.peer_id: peer for peer in processes.all}
+        assert [peer.log for peer in processes.all if "Traceback" in peer.log] == []
+
+
+@pytest.fixture(params=["released", "today"])
+def here(request, peers):
+    return peers[request.param]
+
+
+@pytest.fixture
+def there(here, peers):
+    return next(peer for peer in peers.values() if peer is not here)
+
+
+@pytest.fixture
+def pool(here, there):
+    return Pool(here, there)
+
+
+def test_the_released_peer_runs_the_released_code(released, peers, tmp_path):
+    command = [sys.executable, "-c", "import scheduler_svc; print(scheduler_svc.__file__)"]
+    env = {name: str(value) for name, value in peers["released"].env.items()}
+    assert subprocess.check_output(command, env=env, cwd=tmp_path, text=True).startswith(str(released.tree))
+
+
+def test_a_hold_is_confirmed_changed_and_cancelled_on_both(here, pool):
+    held = pool.check(here)
+    assert pool.everywhere(booking(held, "draft"))
+
+    booked = confirm(here, held)
+    assert [each["access"] for each in booked["bookings"]] == [ACCESS] * 2
+    until(lambda: pool.everywhere(booking(held)))
+
+    for change, during in (
+        ({"end": hour(3)}, (0, 3)),
+        ({"end": hour(2)}, (0, 2)),
+        ({"start": hour(5)}, (5, 7)),
+    ):
+        changed = here.call("PATCH", path(held), change)
+        assert (changed["start"], changed["end"]) == tuple(map(hour, during))
+        until(lambda during=during: pool.everywhere(booking(held, during=during)))
+
+    here.call("DELETE", path(held), expect=204)
+    until(pool.everywhere)
+
+
+def test_a_hold_is_checked_again_and_dropped(here, pool):
+    held = pool.check(here)
+    assert pool.check(here, during=(2, 3), scheduling_id=held["scheduling_id"])["revision"] == 2
+    until(lambda: pool.everywhere(booking(held, "draft", (2, 3))))
+    here.call("DELETE", path(held), expect=204)
+    until(pool.everywhere)
+
+
+def test_each_sees_what_the_other_has_booked(here, there, pool):
+    first, second = pool.book(here), pool.book(there)
+    assert len({(each["resource"], each["instance"]) for each in first["bookings"] + second["bookings"]}) == 4
+    for peer, other in ((here, there), (there, here)):
+        until(lambda peer=peer, other=other: not pool.check(peer, on=[other], hold=False)["available"])
+        refused = pool.check(peer, on=[other])
+        assert (refused["status"], refused["earliest_start"]) == ("busy", hour(1))
+
+
+def test_a_victim_of_the_other_program_goes_on_both_peers(here, there, pool):
+    kept, victim = pool.book(there, priority=90), pool.book(there)
+    urgent = {"on": [there], "preemption": True}
+    until(lambda: pool.check(here, hold=False, **urgent).get("victims"))
+    held = pool.check(here, **urgent)
+    assert [each["id"] for each in held["victims"]] == [victim["bookings"][1]["id"]]
+    assert there.call("GET", path(victim))["state"] == "confirmed"
+
+    confirm(here, held)
+
+    until(lambda: there.call("GET", path(victim))["state"] == "preempted")
+    until(lambda: pool.bookings(there) == {booking(kept), booking(held)})
+    until(lambda: pool.bookings(here) == {booking(kept)})
+
+
+def test_an_owner_reports_a_preemption_to_the_other_program(here, there, pool):
+    kept, victim = pool.book(here, priority=90), pool.book(here)
+    urgent = pool.book(there, on=[there], preemption=True)
+    until(lambda: here.call("GET", path(victim))["state"] == "preempted")
+    until(lambda: pool.bookings(there) == {booking(kept), booking(urgent)})
+    until(lambda: pool.bookings(here) == {booking(kept)})
+
+
+def test_one_occurrence_of_a_series_is_cancelled_on_both(here, pool):
+    series = pool.book(here, cron="0 * * * *", count=3)
+    here.call("DELETE", f"{path(series)}?occurrence=1", expect=204)
+    until(lambda: pool.everywhere(booking(series), booking(series, during=(2, 3))))
