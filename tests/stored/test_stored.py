@@ -14,6 +14,10 @@ from tests.stored.make import FOLDER, WRITTEN_AT, replies
 STORES = sorted(FOLDER.glob("*.json.gz"))
 
 
+def read(path):
+    return json.loads(gzip.decompress(path.read_bytes()))
+
+
 def lay_out(stored, folder, mongo_url):
     if "file" in stored:
         (folder / "stored.db").write_bytes(base64.b64decode(stored["file"]))
@@ -42,9 +46,13 @@ def test_the_present_format_has_its_stores():
 
 @pytest.mark.parametrize("path", STORES, ids=lambda path: path.name)
 async def test_a_released_store_opens_whole_and_goes_on(federation, tmp_path, mongo_url, path):
-    stored = json.loads(gzip.decompress(path.read_bytes()))
+    stored = read(path)
+    await opens_whole_and_goes_on(federation, lay_out(stored, tmp_path, mongo_url), stored)
+
+
+async def opens_whole_and_goes_on(federation, store, stored):
     federation.clock.set(WRITTEN_AT)
-    lyon = await federation.site("lyon", store=lay_out(stored, tmp_path, mongo_url))
+    lyon = await federation.site("lyon", store=store)
     lyon.http.headers["Authorization"] = f"Bearer {stored['token']}"
 
     assert has_all_of(
