@@ -75,7 +75,8 @@ def _settings_of_serve(variables):
     with mock.patch("scheduler_svc.app.serve") as serve, mock.patch.dict(os.environ, variables):
         with suppress(SystemExit):
             cli.main(["serve"])
-        return msgspec.to_builtins(serve.call_args.args[0])
+        # Encoding the struct itself would leave out every setting that has its default.
+        return msgspec.to_builtins(msgspec.structs.asdict(serve.call_args.args[0]))
 
 
 async def describe_metrics(routes):
