@@ -7,7 +7,6 @@ decoding is lax. Its `opt` may set `public`, `token_in_url`, and for OpenAPI `er
 import re
 from collections.abc import Callable
 from functools import cache
-from operator import attrgetter
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 from urllib.parse import parse_qsl
 
@@ -17,8 +16,9 @@ from litestar.connection import ASGIConnection
 from litestar.di import NamedDependency, Provide
 from litestar.exceptions import HTTPException
 from litestar.handlers import BaseRouteHandler
+from litestar.params import SkipValidation
 from litestar.response.base import ASGIResponse
-from litestar.types import ASGIApp
+from litestar.types import ASGIApp, Scope
 from msgspec import Meta
 
 from scheduler_svc.api.requests import PROBLEM, RequestContext, decode_body
@@ -29,9 +29,9 @@ from scheduler_svc.model.names import require_id
 from scheduler_svc.peer import Peer
 
 Connection = ASGIConnection[Any, Any, Any, Any]
-CurrentPeer = NamedDependency[Peer]
-CurrentCaller = NamedDependency[Caller]
-CurrentContext = NamedDependency[RequestContext]
+CurrentPeer = NamedDependency[SkipValidation[Peer]]
+CurrentCaller = NamedDependency[SkipValidation[Caller]]
+CurrentContext = NamedDependency[SkipValidation[RequestContext]]
 
 # In a query string, the + of an offset that was not escaped arrives as a space.
 _UNESCAPED_OFFSET = re.compile(r"(?<=\d) (?=\d\d:\d\d$)")
@@ -138,20 +138,29 @@ class RecordedResponse(Response[Any]):
         return super().to_asgi_response(app, request, **options)
 
 
-def _from_state(path: str) -> Provide:
-    read = attrgetter(path)
+# Each dependency names the one before it. Litestar would start a task for each of several independent ones,
+# which costs more than most handlers do.
+async def _peer(scope: Scope) -> Any:
+    return scope["state"]["peer"]
 
-    async def provide(request: Request[Any, Any, Any]) -> Any:
-        return read(request.state)
 
-    return Provide(provide)
+async def _context(scope: Scope, peer: CurrentPeer) -> Any:
+    return scope["state"]["context"]
+
+
+async def _caller(context: CurrentContext) -> Any:
+    return context.caller
+
+
+async def _params(scope: Scope, caller: CurrentCaller) -> Any:
+    return scope["state"]["params"]
 
 
 DEPENDENCIES = {
-    "peer": _from_state("peer"),
-    "caller": _from_state("context.caller"),
-    "context": _from_state("context"),
-    "params": _from_state("params"),
+    "peer": Provide(_peer),
+    "context": Provide(_context),
+    "caller": Provide(_caller),
+    "params": Provide(_params),
 }
 
 
