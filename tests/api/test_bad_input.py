@@ -206,3 +206,10 @@ async def test_a_query_on_a_route_that_takes_none_is_refused(lyon):
 async def test_an_amount_of_the_wrong_type_names_its_dimension(lyon):
     problem = await lyon.call("POST", "/v1/check", lyon.request(cpu=1, gpu=True), expect=400)
     assert "demand.gpu" in problem["detail"]
+
+
+@pytest.mark.parametrize("load", [{"a b": {"gpu": 1}}, {"a": {"g pu": 1}}, {"a": {"gpu": "0" * 65}}])
+async def test_a_body_that_is_a_plain_mapping_keeps_its_constraints(paris, load):
+    await paris.offer(gpu=1)
+    refused = await paris.call("PUT", "/v1/resources/pool/usage", load, expect=400)
+    assert any(cause in refused["detail"] for cause in ("An id is", "A dimension is", "length <= 64"))
