@@ -8,6 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from scheduler_svc.model.codec import Message
+from scheduler_svc.model.quantities import Quantity
 
 Json = dict[str, Any]
 
@@ -15,6 +16,14 @@ NULL = {"type": "null"}
 
 # Python needs this after `$`. JSON Schema's dialect does not, and some tools have no look-ahead.
 _LOOK_AHEAD = r"(?!\n)"
+
+# Generators of clients take a field with a default as always present, so empty defaults are left out.
+_LEFT_OUT: list[tuple[str, Any]] = [("required", []), ("default", []), ("default", {}), ("default", None)]
+
+# msgspec names only structs and enums.
+_QUANTITY = msgspec.json.schema(Quantity) | {
+    "description": 'A number, or a quantity such as "32Gi" or "250m".'
+}
 
 
 # The shape of `model.errors.Problem.document()`.
@@ -39,6 +48,7 @@ class Components:
         schemas, named = msgspec.json.schema_components(types, ref_template="{name}")
         self._schemas = {each: self._clean(schema) for each, schema in zip(types, schemas, strict=True)}
         self._named = {_name(name): self._clean(schema) for name, schema in named.items()}
+        self._named["Quantity"] = dict(_QUANTITY)
         for name, schema in self._named.items():
             schema["title"] = name
             if "enum" in schema and all(isinstance(value, str) for value in schema["enum"]):
@@ -73,19 +83,22 @@ class Components:
             return [self._clean(each) for each in schema]
         if not isinstance(schema, dict):
             return schema
-        cleaned = {
-            key: self._clean(value) for key, value in schema.items() if (key, value) != ("required", [])
-        }
+        cleaned = {key: self._clean(value) for key, value in schema.items() if (key, value) not in _LEFT_OUT}
         if isinstance(name := cleaned.get("$ref"), str):
             cleaned["$ref"] = self._place + _name(name)
         if isinstance(pattern := cleaned.get("pattern"), str):
             cleaned["pattern"] = pattern.removesuffix(_LOOK_AHEAD)
+        options = cleaned.get("anyOf", [])
+        if all(option in options for option in _QUANTITY["anyOf"]):
+            others = [option for option in cleaned.pop("anyOf") if option not in _QUANTITY["anyOf"]]
+            reference = {"$ref": self._place + "Quantity"}
+            cleaned |= {"anyOf": [reference, *others]} if others else reference
         return cleaned
 
 
 def without_null(schema: Json) -> Json:
     """A field's schema for a place that has no null, such as a query."""
-    rest = {key: value for key, value in schema.items() if key != "anyOf" and value is not None}
+    rest = {key: value for key, value in schema.items() if key != "anyOf"}
     options = [option for option in schema.get("anyOf", [{}]) if option != NULL]
     return (options[0] if len(options) == 1 else {"anyOf": options}) | rest
 

@@ -117,6 +117,13 @@ def test_only_public_routes_need_no_token():
     assert "security" not in OPENAPI["paths"]["/v1/check"]["post"]
 
 
+def test_a_list_that_replies_omit_has_no_default_and_amounts_have_a_name():
+    schemas = OPENAPI["components"]["schemas"]
+    assert "default" not in schemas["CheckResult"]["properties"]["conflicts"]
+    amount = schemas["Instance"]["properties"]["capacity"]["additionalProperties"]
+    assert amount == {"$ref": "#/components/schemas/Quantity"}
+
+
 def test_times_in_replies_have_their_format():
     assert faults({"available": True, "status": "available", "start": "soon"}, schema_of("check-result"))
 
