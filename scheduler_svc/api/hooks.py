@@ -7,7 +7,7 @@ decoding is lax. Its `opt` may set `public`, `token_in_url`, and for OpenAPI `er
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 from urllib.parse import parse_qsl
 
 import structlog
@@ -16,7 +16,7 @@ from litestar.connection import ASGIConnection
 from litestar.di import NamedDependency, Provide
 from litestar.exceptions import HTTPException
 from litestar.handlers import BaseRouteHandler
-from litestar.params import SkipValidation
+from litestar.params import FromPath, SkipValidation
 from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp, Scope
 from msgspec import Meta
@@ -28,6 +28,9 @@ from scheduler_svc.model.errors import Forbidden, Invalid, Problem
 from scheduler_svc.model.names import require_id
 from scheduler_svc.peer import Peer
 
+T = TypeVar("T")
+Params = NamedDependency[T]  # of the query
+PathId = FromPath[str]
 Connection = ASGIConnection[Any, Any, Any, Any]
 CurrentPeer = NamedDependency[SkipValidation[Peer]]
 CurrentCaller = NamedDependency[SkipValidation[Caller]]

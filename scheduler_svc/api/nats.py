@@ -39,9 +39,7 @@ class Cancelled(Struct, frozen=True):
 
 async def _check(peer: Peer, caller: Caller, call: CheckCall) -> CheckResult:
     """Check whether a workflow fits, and unless `hold` is false, hold it."""
-    request = CheckRequest(
-        **{field.name: getattr(call, field.name) for field in structs.fields(CheckRequest)}
-    )
+    request = CheckRequest(**{name: getattr(call, name) for name in CheckRequest.__struct_fields__})
     return await peer.checks.check(caller, request, call.workflow_id, call.idempotency_key)
 
 

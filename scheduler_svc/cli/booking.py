@@ -1,5 +1,7 @@
 """`check`, `book` and `confirm`."""
 
+from collections.abc import Callable
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,102 +30,90 @@ from scheduler_svc.model.check import CheckResult
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.names import ResourceName, is_id
 
-What = Annotated[
-    str | None, Argument(metavar="WORKFLOW", help="A stored workflow's id, a file, or - for standard input.")
-]
-On = Annotated[
-    str | None,
-    Option(metavar="PEER/RES", help="One resource, in place of a workflow. '*/RES' is on any peer."),
-]
-Cpu = Annotated[str | None, Option(metavar="CORES", help="With --on. No demand means the whole instance.")]
-Memory = Annotated[str | None, Option(metavar="BYTES", help="With --on, as in 32Gi.")]
-Gpu = Annotated[str | None, Option(metavar="COUNT", help="With --on.")]
-Storage = Annotated[str | None, Option(metavar="BYTES", help="With --on, as in 500GB.")]
-Demand = Annotated[list[str] | None, Option(metavar="NAME=AMOUNT", help="With --on: any other dimension.")]
-Start = Annotated[
-    str | None,
-    Option("--start", "--at", metavar="TIME", help="'2027-01-04 09:00', 'tomorrow 9:00', 09:00 or +2h."),
-]
-End = Annotated[str | None, Option(metavar="TIME", help="17:00 and +2h follow the start.")]
-Until = Annotated[str | None, Option(metavar="TIME", help="The same as --end; with --cron, the last start.")]
-Length = Annotated[str | None, Option("--for", metavar="LENGTH", help="As in 90m, 1h30m or 3d.")]
-Asap = Annotated[bool, Option("--asap", help="Start now, plus the service's buffer. This is the default.")]
-Soonest = Annotated[bool, Option("--soonest", help="Take the first start that fits, from --start on.")]
-Instance = Annotated[list[str] | None, Option(metavar="[PEER/RES=]ID", help="Default: any that fits.")]
-Preempt = Annotated[bool, Option("--preempt", help="Evict bookings of lower priority if need be.")]
-Priority = Annotated[
-    int | None, Option(min=0, max=100, metavar="N", help="Default: 0, or 50 with --preempt.")
-]
-Cron = Annotated[str | None, Option(metavar="RULE", help="Repeat at each match, as in '0 22 * * mon-fri'.")]
-Zone = Annotated[str | None, Option(metavar="ZONE", help="The rule's IANA zone. Default: yours.")]
-Count = Annotated[
-    int | None, Option(min=1, max=limits.OCCURRENCES, metavar="N", help="With --cron: how often.")
-]
-SkipConflicts = Annotated[
-    bool, Option("--skip-conflicts", help="With --cron: book the occurrences that fit.")
-]
+
+def _question_flags(
+    workflow: Annotated[
+        str | None,
+        Argument(metavar="WORKFLOW", help="A stored workflow's id, a file, or - for standard input."),
+    ] = None,
+    on: Annotated[
+        str | None,
+        Option(metavar="PEER/RES", help="One resource, in place of a workflow. '*/RES' is on any peer."),
+    ] = None,
+    cpu: Annotated[
+        str | None, Option(metavar="CORES", help="With --on. No demand means the whole instance.")
+    ] = None,
+    memory: Annotated[str | None, Option(metavar="BYTES", help="With --on, as in 32Gi.")] = None,
+    gpu: Annotated[str | None, Option(metavar="COUNT", help="With --on.")] = None,
+    storage: Annotated[str | None, Option(metavar="BYTES", help="With --on, as in 500GB.")] = None,
+    demand: Annotated[
+        list[str] | None, Option(metavar="NAME=AMOUNT", help="With --on: any other dimension.")
+    ] = None,
+    start: Annotated[
+        str | None,
+        Option("--start", "--at", metavar="TIME", help="'2027-01-04 09:00', 'tomorrow 9:00', 09:00 or +2h."),
+    ] = None,
+    end: Annotated[str | None, Option(metavar="TIME", help="17:00 and +2h follow the start.")] = None,
+    until: Annotated[
+        str | None, Option(metavar="TIME", help="The same as --end; with --cron, the last start.")
+    ] = None,
+    length: Annotated[str | None, Option("--for", metavar="LENGTH", help="As in 90m, 1h30m or 3d.")] = None,
+    asap: Annotated[
+        bool, Option("--asap", help="Start now, plus the service's buffer. This is the default.")
+    ] = False,
+    soonest: Annotated[
+        bool, Option("--soonest", help="Take the first start that fits, from --start on.")
+    ] = False,
+    instance: Annotated[
+        list[str] | None, Option(metavar="[PEER/RES=]ID", help="Default: any that fits.")
+    ] = None,
+    preempt: Annotated[
+        bool, Option("--preempt", help="Evict bookings of lower priority if need be.")
+    ] = False,
+    priority: Annotated[
+        int | None, Option(min=0, max=100, metavar="N", help="Default: 0, or 50 with --preempt.")
+    ] = None,
+    cron: Annotated[
+        str | None, Option(metavar="RULE", help="Repeat at each match, as in '0 22 * * mon-fri'.")
+    ] = None,
+    timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="The rule's IANA zone. Default: yours.")
+    ] = None,
+    count: Annotated[
+        int | None, Option(min=1, max=limits.OCCURRENCES, metavar="N", help="With --cron: how often.")
+    ] = None,
+    skip_conflicts: Annotated[
+        bool, Option("--skip-conflicts", help="With --cron: book the occurrences that fit.")
+    ] = False,
+) -> None:
+    """Its parameters are the flags of every command that asks whether something fits."""
 
 
+def asks(command: Callable[..., None]) -> Callable[..., None]:
+    """Put the question's flags before a command's own. It gets them as `**flags`."""
+    shared, own = (signature(each).parameters.values() for each in (_question_flags, command))
+    command.__signature__ = Signature([*shared, *list(own)[:-1]])  # type: ignore[attr-defined]
+    return command
+
+
+@asks
 def check(
-    context: typer.Context,
-    workflow: What = None,
-    on: On = None,
-    cpu: Cpu = None,
-    memory: Memory = None,
-    gpu: Gpu = None,
-    storage: Storage = None,
-    demand: Demand = None,
-    start: Start = None,
-    end: End = None,
-    until: Until = None,
-    length: Length = None,
-    asap: Asap = False,
-    soonest: Soonest = False,
-    instance: Instance = None,
-    preempt: Preempt = False,
-    priority: Priority = None,
-    cron: Cron = None,
-    timezone: Zone = None,
-    count: Count = None,
-    skip_conflicts: SkipConflicts = False,
     hold: Annotated[bool, Option("--hold", help="Hold the capacity for a few minutes, to confirm.")] = False,
     scheduling_id: Annotated[str | None, Option(metavar="ID", help="Check again within this hold.")] = None,
     url: Url = None,
     as_json: AsJson = False,
+    **flags: Any,
 ) -> None:
     """Ask whether something fits, and if not, why and when."""
     with connected(url, as_json) as client:
-        _answer(_ask(client, context.params, hold=hold), as_json)
+        _answer(_ask(client, flags | {"scheduling_id": scheduling_id}, hold=hold), as_json)
 
 
-def book(
-    context: typer.Context,
-    workflow: What = None,
-    on: On = None,
-    cpu: Cpu = None,
-    memory: Memory = None,
-    gpu: Gpu = None,
-    storage: Storage = None,
-    demand: Demand = None,
-    start: Start = None,
-    end: End = None,
-    until: Until = None,
-    length: Length = None,
-    asap: Asap = False,
-    soonest: Soonest = False,
-    instance: Instance = None,
-    preempt: Preempt = False,
-    priority: Priority = None,
-    cron: Cron = None,
-    timezone: Zone = None,
-    count: Count = None,
-    skip_conflicts: SkipConflicts = False,
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
+@asks
+def book(url: Url = None, as_json: AsJson = False, **flags: Any) -> None:
     """Hold and confirm in one go."""
     with connected(url, as_json) as client:
-        result = _ask(client, context.params, hold=True)
+        result = _ask(client, flags, hold=True)
         if not result.available:
             _answer(result, as_json)
         scheduling = client.confirm(result)

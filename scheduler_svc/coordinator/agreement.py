@@ -97,20 +97,18 @@ class Agreement:
         while step.unasked and step.unasked != [self._ledger.peer_id] and _all_granted(step):
             owner = step.unasked[0]
             try:
-                step = _answered(
-                    step, await self._delivery.ask(owner, steps.request(step.record, owner), step.record)
-                )
+                reply = await self._delivery.ask(owner, steps.request(step.record, owner), step.record)
             except Unreachable:
                 break
+            step = _answered(step, reply)
         return step
 
 
 def _with_own_answer(tx: Transaction, step: Step) -> Step:
     if step.unasked[:1] != [tx.peer_id] or not _all_granted(step):
         return step
-    return _answered(
-        step, answer(tx, tx.peer_id, steps.request(step.record, tx.peer_id), step.record.project)
-    )
+    request = steps.request(step.record, tx.peer_id)
+    return _answered(step, answer(tx, tx.peer_id, request, step.record.project))
 
 
 def _answered(step: Step, reply: Answer) -> Step:

@@ -2,6 +2,7 @@
 
 import math
 from collections import OrderedDict
+from dataclasses import dataclass, field
 
 from msgspec import structs
 
@@ -33,26 +34,17 @@ CRON_UNITS = 4  # of work for finding each match
 RECENT_BYTES = 2 * 1024 * 1024  # of JSON, of the workflows whose plans are kept
 
 
+@dataclass
 class Checks:
-    def __init__(
-        self,
-        ledger: Ledger,
-        snapshots: Snapshots,
-        workflows: Workflows,
-        schedulings: Schedulings,
-        holds: Holds,
-        pool: Pool,
-        settings: Settings,
-    ) -> None:
-        self._ledger = ledger
-        self._snapshots = snapshots
-        self._workflows = workflows
-        self._schedulings = schedulings
-        self._holds = holds
-        self._pool = pool
-        self._settings = settings
-        self._recent: OrderedDict[bytes, Layouts] = OrderedDict()
-        self._recent_bytes = 0
+    _ledger: Ledger
+    _snapshots: Snapshots
+    _workflows: Workflows
+    _schedulings: Schedulings
+    _holds: Holds
+    _pool: Pool
+    _settings: Settings
+    _recent: OrderedDict[bytes, Layouts] = field(default_factory=OrderedDict)
+    _recent_bytes: int = 0
 
     async def check(
         self,
@@ -67,10 +59,10 @@ class Checks:
             return reply
         workflow = await self.workflow(caller, request, workflow_id)
         query = await self.resolve(caller, request, workflow, gone)
-        within = (
-            await self._schedulings.record(caller, request.scheduling_id) if request.scheduling_id else None
-        )
-        query = self.for_scheduling(query, within) if within else query
+        within = None
+        if request.scheduling_id:
+            within = await self._schedulings.record(caller, request.scheduling_id)
+            query = self.for_scheduling(query, within)
         if request.hold:
             return (await self._holds.hold(self._holds.request(query, within, key), gone)).reply
         return await self.look(query, within, gone)
@@ -112,7 +104,7 @@ class Checks:
     async def _layouts(self, workflow: Workflow, gone: Gone | None) -> Layouts:
         """Those of recent workflows are kept, as a slider asks about the same one again and again."""
         units = len(workflow.steps) + len(workflow.storage)
-        key = await self._pool.run(units, _as_json, workflow, gone=gone)
+        key = await self._pool.run(units, encode, workflow, gone=gone)
         if layouts := self._recent.get(key):
             self._recent.move_to_end(key)
             return layouts
@@ -122,13 +114,6 @@ class Checks:
         while len(self._recent) > 1 and self._recent_bytes > RECENT_BYTES:
             self._recent_bytes -= len(self._recent.popitem(last=False)[0])
         return layouts
-
-
-def _as_json(workflow: Workflow) -> bytes:
-    """A large one is encoded step by step, as no other thread can run during one `encode`."""
-    if len(workflow.steps) < 100:
-        return encode(workflow)
-    return b"".join([encode(each) for each in (structs.replace(workflow, steps=[]), *workflow.steps)])
 
 
 def _query(request: CheckRequest, layouts: Layouts, caller: Caller, now: int, settings: Settings) -> Query:
@@ -161,10 +146,10 @@ def _query(request: CheckRequest, layouts: Layouts, caller: Caller, now: int, se
     )
 
 
-def require_current(time: int, now: int, field: str = "start") -> int:
+def require_current(time: int, now: int, name: str = "start") -> int:
     if time < now - limits.PAST_S:
-        detail = f"`{field}` {spell_time(time)} is in the past: it is now {spell_time(now)}"
-        raise Invalid(detail, code=f"{field}_in_past")
+        detail = f"`{name}` {spell_time(time)} is in the past: it is now {spell_time(now)}"
+        raise Invalid(detail, code=f"{name}_in_past")
     return time
 
 
@@ -182,7 +167,7 @@ def _series(request: CheckRequest, start: int) -> list[int]:
         if request.timezone or request.count or until is not None or request.skip_conflicts:
             raise Invalid("`timezone`, `count`, `until` and `skip_conflicts` need `cron`")
         return []
-    for field in ("asap", "when_possible", "preemption"):
-        if getattr(request, field):
-            raise Invalid(f"`cron` cannot be combined with `{field}`")
+    for name in ("asap", "when_possible", "preemption"):
+        if getattr(request, name):
+            raise Invalid(f"`cron` cannot be combined with `{name}`")
     return recurrence.starts(request.cron, request.timezone, start, count=request.count, until=until)

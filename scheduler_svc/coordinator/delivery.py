@@ -48,9 +48,7 @@ class Delivery:
         """An owner's answer, once the cache shows its effect. Raises `Unreachable`."""
         if owner == self._ledger.peer_id:
             return await self._ledger.execute(lambda tx: answer(tx, owner, request, record.project))
-        extra_s = max(
-            (generation.extra_s for generation in (record.current, record.pending) if generation), default=0
-        )
+        extra_s = max((each.extra_s for each in (record.current, record.pending) if each), default=0)
         try:
             reply = await self._link.call(owner, VERBS[type(request)], request, Answer, extra_s)
         except Unreachable:

@@ -6,6 +6,7 @@ durable. What it has chosen on other peers is *pending* until they answer, and o
 """
 
 import asyncio
+from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 from weakref import WeakValueDictionary
@@ -96,23 +97,15 @@ class _Begun(Struct, frozen=True):
     found: FitResult
 
 
+@dataclass
 class Holds:
-    def __init__(
-        self,
-        ledger: Ledger,
-        snapshots: Snapshots,
-        agreement: Agreement,
-        pool: Pool,
-        settings: Settings,
-        random: Random,
-    ) -> None:
-        self._ledger = ledger
-        self._snapshots = snapshots
-        self._agreement = agreement
-        self._pool = pool
-        self._settings = settings
-        self._random = random
-        self._heavy: WeakValueDictionary[frozenset[str], asyncio.Lock] = WeakValueDictionary()
+    _ledger: Ledger
+    _snapshots: Snapshots
+    _agreement: Agreement
+    _pool: Pool
+    _settings: Settings
+    _random: Random
+    _heavy: WeakValueDictionary[frozenset[str], asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     async def hold(self, request: HoldRequest, gone: Gone | None = None) -> HoldResult:
         """The cache may be behind, so an owner's refusal means looking again."""
@@ -198,18 +191,15 @@ class Holds:
         if owner and not objection:
             # The cache now doubts that owner, so once, another peer may be chosen for `*`.
             gives_up = request.silent or not query.plans.anywhere
-            return structs.replace(
-                request, silent=True, found=_unanswered(fit, query, owner) if gives_up else None
-            )
+            found = _unanswered(fit, query, owner) if gives_up else None
+            return structs.replace(request, silent=True, found=found)
         if request.tries >= TRIES or (objection and objection.outcome is Outcome.EXPIRED):
             obstacle = f"{owner} refused: {objection.detail}" if objection else "the planners kept changing"
             raise Unavailable(f"The capacity could not be held, as {obstacle}")
         if owner and objection and objection.outcome in (Outcome.OVER_QUOTA, Outcome.NEVER_FITS):
             until = fit.start + objection.delay_s if objection.delay_s else FOREVER
-            refusals = {
-                **query.refusals,
-                owner: (until, Refusal(objection.detail, outcome=objection.outcome)),
-            }
+            refusal = Refusal(objection.detail, outcome=objection.outcome)
+            refusals = {**query.refusals, owner: (until, refusal)}
             return structs.replace(request, query=structs.replace(query, refusals=refusals))
         await asyncio.sleep(self._random.uniform(0, 0.005 * (request.tries - 1)))
         return request
@@ -232,7 +222,5 @@ def _keep_reply(key: Key, reply: CheckResult, tx: Transaction, record: Schedulin
 
 
 def _held(reply: CheckResult, record: Scheduling) -> CheckResult:
-    expires_at = to_time(record.generation.expires_at)
-    return structs.replace(
-        reply, scheduling_id=record.id, revision=record.revision, hold_expires_at=expires_at
-    )
+    until = to_time(record.generation.expires_at)
+    return structs.replace(reply, scheduling_id=record.id, revision=record.revision, hold_expires_at=until)

@@ -90,11 +90,9 @@ class Schedulings:
             if request.revision not in (None, record.revision, record.confirmed_revision or None):
                 detail = f"`revision` is {request.revision}, but the hold is now at {record.revision}"
                 raise Refused(detail, code="hold_changed", revision=record.revision)
-            return (
-                Decision(record, agreed=True)
-                if repeated
-                else open_step(tx, steps.begin_confirming(tx, record))
-            )
+            if repeated:
+                return Decision(record, agreed=True)
+            return open_step(tx, steps.begin_confirming(tx, record))
 
         try:
             decision = await self._agreement.agree(scheduling_id, begin)
@@ -150,9 +148,8 @@ def _cancel_occurrence(tx: Transaction, record: Scheduling, occurrence: int) -> 
         raise NotFound(f"The scheduling {record.id} has no occurrence {occurrence}", code="no_occurrence")
     steps.require_decided(record)
     if record.state is State.HELD:
-        raise Refused(
-            "Confirm the series first, or check again without this occurrence", code="not_confirmed"
-        )
+        detail = "Confirm the series first, or check again without this occurrence"
+        raise Refused(detail, code="not_confirmed")
     if not any(booking.occurrence == occurrence and booking.end > tx.now for booking in record.standing()):
         return record
     return steps.end_occurrence(tx, record, occurrence, Cut(at=tx.now, state=State.CANCELLED))
@@ -170,7 +167,7 @@ def _not_confirmed(decision: Decision) -> Problem:
 def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingView:
     generation, (start, end) = record.generation, record.span()
     over = record.ended or record.state is State.COMPLETED or end <= now
-    usable = record.state is State.CONFIRMED
+    usable, preempted = record.state is State.CONFIRMED, record.state is State.PREEMPTED
     return SchedulingView(
         scheduling_id=record.id,
         name=generation.name,
@@ -181,9 +178,7 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingVie
         start=to_time(start),
         end=to_end(end),
         priority=generation.priority,
-        when_possible=record.awaits_rebooking
-        if record.state is State.PREEMPTED
-        else generation.not_before is not None,
+        when_possible=record.awaits_rebooking if preempted else generation.not_before is not None,
         hold_expires_at=to_time(generation.expires_at) if record.state is State.HELD else None,
         occurrences=_occurrences(record, now) if generation.recurring else [],
         bookings=[record.view(peer_id, booking, with_access=usable) for booking in record.bookings()],

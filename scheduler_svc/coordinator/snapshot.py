@@ -52,9 +52,7 @@ class Snapshots:
             resources=resources,
             missing=missing,
             anywhere=anywhere,
-            rules=_admission(tx or self._ledger.state, query)
-            if own in plans.peers or own in anywhere
-            else None,
+            rules=_admission(tx or self._ledger.state, query) if own in (*plans.peers, *anywhere) else None,
             units=plans.size * max(len(anywhere), widest * max(1, len(query.series))),
         )
 

@@ -95,9 +95,7 @@ def request(record: Scheduling, owner: str) -> Hold | Prepare:
         lines=lines_for(owner, generation.bookings),
         priority=generation.priority,
         victims=generation.victims.get(owner, []),
-        pinned=[
-            resource.removeprefix(prefix) for resource in generation.pinned if resource.startswith(prefix)
-        ],
+        pinned=[each.removeprefix(prefix) for each in generation.pinned if each.startswith(prefix)],
         prepared=record.confirmed_at is not None,
         since=generation.since,
         standing=record.verdict(owner) if record.current else None,
@@ -184,11 +182,8 @@ def _log_decision(
 
 def _as_reported(generation: Generation, owner: str, report: Report | None, now: int) -> Generation:
     """The generation with the instances and the access that an owner has reported for it."""
-    if (
-        not report
-        or report.generation != generation.number
-        or report.serial < generation.serials.get(owner, 0)
-    ):
+    last_serial = generation.serials.get(owner, 0)
+    if not report or report.generation != generation.number or report.serial < last_serial:
         return generation
     assignments = report.assignments or _from_seats(generation, owner, report)
     assigned = {number: each for each in assignments for number in each.numbers}

@@ -232,6 +232,5 @@ class Stream:
             ("workflows", self._workflow_id or ""),
             ("schedulings", self._scheduling_id or ""),
         ]
-        return self._parts.watches.watch(
-            self._stale.set, topics, watched.good_until if alarm is None else alarm
-        )
+        alarm = watched.good_until if alarm is None else alarm
+        return self._parts.watches.watch(self._stale.set, topics, alarm)

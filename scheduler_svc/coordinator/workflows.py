@@ -23,9 +23,8 @@ class Workflows:
 
     async def put(self, caller: Caller, workflow_id: str, workflow: Workflow) -> tuple[WorkflowView, bool]:
         """Returns it, and whether it is new."""
-        await self._pool.run(
-            len(workflow.steps) + len(workflow.storage), lambda: Layouts(read_workflow(workflow))
-        )
+        units = len(workflow.steps) + len(workflow.storage)
+        await self._pool.run(units, lambda: Layouts(read_workflow(workflow)))
         key, record = f"{caller.project}/{workflow_id}", StoredWorkflow(workflow=workflow)
 
         def command(tx: Transaction) -> bool:
@@ -57,9 +56,7 @@ class Workflows:
 
     async def peers(self, caller: Caller, workflow_id: str, paging: Paging) -> Page[str]:
         workflow = await self.get(caller, workflow_id)
-        peers = {peer_of(each.resource) for each in workflow.steps} | {
-            peer_of(each.resource) for each in workflow.storage
-        }
+        peers = {peer_of(each.resource) for items in (workflow.steps, workflow.storage) for each in items}
         return paging.page(((peer, peer) for peer in peers - {ANY_PEER}), str)
 
     async def stored(self, caller: Caller, workflow_id: str) -> Workflow:

@@ -140,9 +140,8 @@ class PlannerCache:
             if (cached := self.peers.get(peer)) and cached.seq >= seq:
                 return
             await asyncio.sleep(0)
-        await wait_briefly(
-            [self._background.wake(("resync", peer), lambda: self._resync(peer))], self._link.timeout_s
-        )
+        resync = self._background.wake(("resync", peer), lambda: self._resync(peer))
+        await wait_briefly([resync], self._link.timeout_s)
 
     def doubt(self, peer: str) -> None:
         """It has not answered a call. Until it is heard, checks need not each wait to find that out."""

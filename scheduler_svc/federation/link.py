@@ -37,9 +37,8 @@ class Link:
         if not self.admits(peer):
             raise Unreachable(f"{peer} is not an allowed peer")
         try:
-            return _read(
-                await self.bus.request(subject, self._write(message), self.timeout_s + extra_s), reply
-            )
+            answer = await self.bus.request(subject, self._write(message), self.timeout_s + extra_s)
+            return _read(answer, reply)
         except (Invalid, TooLarge) as problem:
             log.warning("a call to a peer failed", subject=subject, cause=problem.detail)
             raise Unreachable(f"{peer} gave no valid answer") from None

@@ -27,10 +27,8 @@ class Loads:
 
     def fresh(self, resource: str) -> dict[str, Reading]:
         """By instance."""
-        since = self._ledger.clock() - STALE_AFTER_S
-        return {
-            name: each for name, each in self._readings.get(resource, {}).items() if each.taken_at > since
-        }
+        since, readings = self._ledger.clock() - STALE_AFTER_S, self._readings.get(resource, {})
+        return {name: each for name, each in readings.items() if each.taken_at > since}
 
     async def put(self, resource_id: str, load: Load) -> LoadUpdate:
         """Take measurements of this peer's instances. Those that are left out keep their last."""
@@ -38,9 +36,7 @@ class Loads:
             stored = state.resource(resource_id)
         for instance in load.keys() - stored.offer.capacities.keys():
             raise Invalid(f"`{instance}` is not an instance of {state.peer_id}/{resource_id}")
-        measured = {
-            instance: to_measurement(used, instance, self._ledger.now()) for instance, used in load.items()
-        }
+        measured = {name: to_measurement(used, name, self._ledger.now()) for name, used in load.items()}
         self._take(state.peer_id, LoadUpdate(resource_id=resource_id, instances=measured))
         self._publish(resource_id)
         return LoadUpdate(resource_id=resource_id, instances=measured)

@@ -21,7 +21,15 @@ import structlog
 from msgspec import Raw, Struct
 
 from scheduler_svc.ledger.records import Record
-from scheduler_svc.ledger.state import Change, Committed, LedgerState, Transaction, net, planner_delta
+from scheduler_svc.ledger.state import (
+    PLANNED,
+    Change,
+    Committed,
+    LedgerState,
+    Transaction,
+    net,
+    planner_delta,
+)
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured, NotFound, Refused, Unauthorized, Unavailable
 from scheduler_svc.model.feed import Delta
@@ -98,13 +106,7 @@ class Ledger:
 
     def planner(self) -> Delta:
         """The whole of the durable planner."""
-        tables = self.state.tables.values()
-        return Delta(
-            offers={name: resource.offer for name, resource in self.state.resources.items()},
-            bookings={
-                b.id: b for table in tables for record in table.records.values() for b in record.booked()
-            },
-        )
+        return planner_delta(self._records(PLANNED))
 
     async def execute(self, command: Callable[[Transaction], T]) -> T:
         """Run a command on the latest state, and return its result once its changes are durable.
@@ -148,9 +150,8 @@ class Ledger:
         except (NotFound, Refused, Unauthorized):
             if up_to_date:
                 raise
-            raise Unavailable(
-                "The store is down, and another replica may know what this one does not"
-            ) from None
+            detail = "The store is down, and another replica may know what this one does not"
+            raise Unavailable(detail) from None
 
     def listen(self, listener: Listener, *tables: str) -> None:
         """Tell it of every commit that changes one of these tables, or without any, of every commit.
@@ -308,11 +309,13 @@ class Ledger:
         return True
 
     def _everything(self) -> Commit:
-        tables = self.state.tables.items()
-        changes = [
-            Change(name, key, None, each) for name, table in tables for key, each in table.records.items()
+        return Commit(seq=self.seq, changes=self._records(self.state.tables), delta=self.planner(), full=True)
+
+    def _records(self, tables: Iterable[str]) -> list[Change]:
+        """The changes that would fill these tables from nothing."""
+        return [
+            Change(name, key, None, each) for name in tables for key, each in self.state.tables[name].items()
         ]
-        return Commit(seq=self.seq, changes=changes, delta=planner_delta(changes), full=True)
 
 
 def row(table: str, key: str, record: Record | None) -> bytes:

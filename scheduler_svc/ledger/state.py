@@ -29,7 +29,7 @@ from scheduler_svc.planning.planner import InstancePlanner, Planner
 
 R = TypeVar("R", bound=Record)
 
-PLANNED = {"resources", "maintenance", "shares"}  # the tables that make up the planner
+PLANNED = ("resources", "maintenance", "shares")  # the tables that make up the planner
 
 
 class Change(Struct, frozen=True):
@@ -224,10 +224,8 @@ def net(changes: Iterable[Change]) -> list[Change]:
     """The same effect, with one change for each record."""
     found: dict[tuple[str, str], Change] = {}
     for change in changes:
-        first = found.get((change.table, change.key))
-        found[change.table, change.key] = (
-            Change(change.table, change.key, first.old, change.new) if first else change
-        )
+        first = found.get(key := (change.table, change.key))
+        found[key] = Change(*key, first.old, change.new) if first else change
     return list(found.values())
 
 

@@ -135,15 +135,11 @@ def max_concurrent(admission: Admission, lines: list[Line], victims: Collection[
     for name, quota, covered in admission.under_each_quota(lines):
         if not (allowance := admission.allowances.get(name)):
             continue
-        limit, evicted = (
-            quota.max_concurrent,
-            [allowance.bookings[v] for v in victims if v in allowance.bookings],
-        )
-        free = allowance.free_for(admission.applicant.group).plus(allowance.freed_by(evicted))
+        limit, applicant = quota.max_concurrent, admission.applicant
+        evicted = [allowance.bookings[victim] for victim in victims if victim in allowance.bookings]
+        free = allowance.free_for(applicant.group).plus(allowance.freed_by(evicted))
         load = footprint((line.start, line.end, line.demand) for line in covered)
-        demand = DemandProfile({key: load[key] for key in load if key in limit}).since(
-            admission.applicant.since
-        )
+        demand = DemandProfile({key: load[key] for key in load if key in limit}).since(applicant.since)
         if too_much := lacking(limit, demand.peak):
             most, asked = (spell_amount(too_much[0], each[too_much[0]]) for each in (limit, demand.peak))
             yield admission.over(name, f"the limit is {most} at once, and this asks for {asked}")

@@ -97,15 +97,13 @@ def preempt(tx: Transaction, bookings: Sequence[Booking]) -> None:
     """Evict for the operator. Other generations go too, or a change in flight would bring them back."""
     for key, lost in grouped(bookings, group_key).items():
         occurrences = {booking.occurrence for booking in lost}
-        evict(
-            tx, [*lost, *(each for each in tx.owned[key].bookings if each.occurrence in occurrences)], tx.now
-        )
+        others = [each for each in tx.owned[key].bookings if each.occurrence in occurrences]
+        evict(tx, [*lost, *others], tx.now)
 
 
 def in_the_way(tx: Transaction, detail: str, bookings: list[Booking]) -> Refused:
-    return Refused(
-        f"{detail}: {len(bookings)} in the way, listed in `bookings`", bookings=views(tx, bookings)
-    )
+    detail = f"{detail}: {len(bookings)} in the way, listed in `bookings`"
+    return Refused(detail, bookings=views(tx, bookings))
 
 
 def views(state: LedgerState, bookings: list[Booking]) -> list[BookingView]:

@@ -64,18 +64,16 @@ def put_maintenance(tx: Transaction, window_id: str, request: Maintenance) -> tu
 
     moved: list[Booking] = []
     staying: list[Booking] = []
-    for key, bookings in grouped(
-        sorted(obstacles, key=lambda b: (-b.priority, b.start, b.id)), group_key
-    ).items():
+    obstacles.sort(key=lambda booking: (-booking.priority, booking.start, booking.id))
+    for key, bookings in grouped(obstacles, group_key).items():
         movable = all(booking in tx.owned[key].bookings for booking in bookings)
         closed = list(dict.fromkeys(booking.instance for booking in bookings))
         if movable and (relocated := _relocate(tx, key, window.resource_id, closed)):
             moved += relocated
         else:
             staying += bookings
-    view = structs.replace(
-        view_maintenance(tx, window_id), moved=views(tx, moved), preempted=views(tx, staying)
-    )
+    view = view_maintenance(tx, window_id)
+    view = structs.replace(view, moved=views(tx, moved), preempted=views(tx, staying))
     preempt(tx, staying)
     return view, created
 

@@ -1,6 +1,7 @@
 """This peer's resources and bookings, and what it knows of the other peers'."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from msgspec import structs
 
@@ -20,13 +21,11 @@ from scheduler_svc.owner import bookings, resources
 from scheduler_svc.store.interface import Search
 
 
+@dataclass
 class Site:
-    def __init__(
-        self, ledger: Ledger, cache: PlannerCache, report_now: Callable[[], Awaitable[None]]
-    ) -> None:
-        self._ledger = ledger
-        self._cache = cache
-        self._report_now = report_now  # tells coordinators what has been done to their bookings
+    _ledger: Ledger
+    _cache: PlannerCache
+    _report_now: Callable[[], Awaitable[None]]  # tells coordinators what has been done to their bookings
 
     async def put_resource(self, resource_id: str, resource: Resource) -> tuple[ResourceView, bool]:
         """Returns it, and whether it is new."""
@@ -113,7 +112,6 @@ class Site:
     def _view(self, owned: OwnedBookings, booking: Booking) -> BookingView:
         access = None
         if booking.state is BookingState.CONFIRMED and booking.end > self._ledger.now():
-            access = bookings.access_to(self._ledger.state, booking) | owned.runners.get(
-                number_of(booking), {}
-            )
+            runners = owned.runners.get(number_of(booking), {})
+            access = bookings.access_to(self._ledger.state, booking) | runners
         return owned.view(self._ledger.peer_id, booking, access)

@@ -110,15 +110,12 @@ class _Search:
             if others is None:
                 self.unknown.append(f"{resource} is unknown: there is no fresh planner of the peer {peer}")
             else:
-                self.missing.append(
-                    f"{resource} does not exist: the resources of {peer} are {some_of(others)}"
-                )
+                listed = some_of(others)
+                self.missing.append(f"{resource} does not exist: the resources of {peer} are {listed}")
             return
         names = list(known.instances)
         if (chosen := self.query.selected.get(resource)) is not None:
-            names = (
-                names[chosen : chosen + 1] if isinstance(chosen, int) else [n for n in names if n == chosen]
-            )
+            names = [name for index, name in enumerate(names) if chosen in (index, name)]
         if not names:
             lacks = "instances" if chosen is None else f"instance {chosen}: it has {some_of(known.instances)}"
             self.missing.append(f"{resource} has no {lacks}")
@@ -169,10 +166,7 @@ class _Search:
         """What has run needs no room. If the rest does not fit, the earliest start is that of the whole."""
         whole, offset = self.candidates, self.query.now - self.query.start
         self.candidates = [
-            {
-                target: [Candidate(c.free, c.demand.since(offset)) for c in each]
-                for target, each in plan.items()
-            }
+            {t: [Candidate(c.free, c.demand.since(offset)) for c in each] for t, each in plan.items()}
             for plan in whole
         ]
         fit = self._fit_at(self.query.start)
@@ -184,9 +178,7 @@ class _Search:
         """The first plan that fits at this start, on the best instances. If none does, why not and when."""
         tried = []
         for plan, candidates in zip(self.plans, self.candidates, strict=True):
-            fitting = {
-                target: [c for c in each if self._fits(c, start)] for target, each in candidates.items()
-            }
+            fitting = {t: [c for c in each if self._fits(c, start)] for t, each in candidates.items()}
             if assign(fitting) is not None:
                 return self._place(plan, fitting, start)
             tried.append(fitting)
@@ -199,19 +191,16 @@ class _Search:
         first_fit = earliest_start(self.candidates, start)
         warnings = short_warnings(short[0]) + fit.warnings
         if fit.status is Status.BUSY:
-            warnings += (
-                [NO_END] * (first_fit == FOREVER) + [NOT_EVICTABLE] * may_preempt + remarks(self.plans[0])
-            )
-        query = self.query
+            warnings += [NO_END] * (first_fit == FOREVER) + [NOT_EVICTABLE] * may_preempt
+            warnings += remarks(self.plans[0])
+        query, has_window = self.query, self.query.length or self.query.changing
         return structs.replace(
             fit,
             shortages=short[0],
             warnings=warnings,
             earliest_start=first_fit,
             next_slot=next_slot(self.candidates, start, first_fit, query.slot_step_s, query.slot_horizon_s),
-            longest_fit_s=_longest_fit(self.candidates, short, start)
-            if query.length or query.changing
-            else None,
+            longest_fit_s=_longest_fit(self.candidates, short, start) if has_window else None,
         )
 
     def _fits(self, candidate: Candidate, start: int) -> bool:
@@ -322,10 +311,7 @@ def _shortages(candidates: Candidates, fitting: Candidates, start: int) -> Short
     """On each resource where too few instances fit, what the others lack."""
     found: Shortages = {}
     for target, each in candidates.items():
-        if (
-            assign({other: fit for other, fit in fitting.items() if other.resource == target.resource})
-            is None
-        ):
+        if not assign({other: fit for other, fit in fitting.items() if other.resource == target.resource}):
             for candidate in each:
                 if candidate not in fitting[target]:
                     lacks = shortages(candidate.free, candidate.demand, start)

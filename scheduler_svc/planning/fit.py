@@ -143,9 +143,7 @@ def _shortages(free: FreeCapacity, demand: DemandProfile, start: int, dimension:
         end = later(ends, start)
         for since, lasts_until, lowest in line.dips(amount, start + begins, end):
             until = min(lasts_until, end)
-            if free.maintenance and any(
-                closes < until and since < opens for closes, opens in free.maintenance
-            ):
+            if any(closes < until and since < opens for closes, opens in free.maintenance):
                 cause = Cause.MAINTENANCE
             elif firm is not line and firm.first_below(amount, since, until) == until:
                 cause = Cause.HOLD
@@ -162,9 +160,7 @@ def assign(ranked: Candidates) -> Assignment | None:
     A target that finds all of its candidates taken gets one from a target that can use another.
     """
     if len(ranked) == 1 or len({target.resource for target in ranked}) == len(ranked):
-        chosen = {
-            target: each[: target.nodes] for target, each in ranked.items() if len(each) >= target.nodes
-        }
+        chosen = {t: each[: t.nodes] for t, each in ranked.items() if len(each) >= t.nodes}
         return chosen if len(chosen) == len(ranked) else None
     taken: dict[tuple[str, str], tuple[Target, Candidate]] = {}
 

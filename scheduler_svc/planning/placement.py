@@ -87,9 +87,8 @@ def scores(
     to_worst: dict[str, list[float]] = {candidate: [] for candidate in demands}
     for dimension in sorted({dimension for capacity in capacities.values() for dimension in capacity}):
         criteria = _criteria(dimension, capacities, usage, demands)
-        for weight, values in zip(
-            CPU_WEIGHTS if dimension == "cpu" else OTHER_WEIGHTS, criteria, strict=True
-        ):
+        weights = CPU_WEIGHTS if dimension == "cpu" else OTHER_WEIGHTS
+        for weight, values in zip(weights, criteria, strict=True):
             scale = weight / math.sqrt(math.fsum(value * value for value in values))
             ideal, worst = min(values), max(values)
             for candidate, value in zip(demands, values, strict=True):

@@ -41,9 +41,8 @@ def fit_series(plan: Plan, assignment: Assignment, query: Query, warnings: list[
     booked = free if query.skip_conflicts or not missed else {}
     warnings = short_warnings(short) + warnings
     if missed:
-        fate = (
-            "are skipped" if booked else "`skip_conflicts` would book the others" if free else "none is left"
-        )
+        others = "`skip_conflicts` would book the others" if free else "none is left"
+        fate = "are skipped" if booked else others
         warnings.append(f"{missed} of {len(occurrences)} occurrences do not fit, and {fate}")
     span = list(booked.values()) or query.series
     return Fit(

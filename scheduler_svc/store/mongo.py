@@ -130,9 +130,8 @@ class MongoStore:
         head = await self._head()
         if head and await self._is_durable(self._meta, "snapshot", token=head["token"]):
             async with _answering():
-                await self._chunks.delete_many(
-                    {"seq": {"$lte": head["seq"]}, "token": {"$ne": head["token"]}}
-                )
+                older = {"seq": {"$lte": head["seq"]}, "token": {"$ne": head["token"]}}
+                await self._chunks.delete_many(older)
 
     async def load_snapshot(self) -> Snapshot | None:
         head = await self._head()

@@ -1,62 +1,59 @@
 """Quotas and maintenance."""
 
 from litestar import Response, delete, get, put
-from litestar.di import NamedDependency
-from litestar.params import FromPath, JSONBody
+from litestar.params import JSONBody
 
-from scheduler_svc.api.hooks import CurrentCaller, CurrentPeer, admin_only, put_response
+from scheduler_svc.api.hooks import CurrentCaller, CurrentPeer, Params, PathId, admin_only, put_response
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.quota import Quota, QuotaView
 
 
 @put("/v1/quotas/{id:str}", guards=[admin_only])
-async def put_quota(peer: CurrentPeer, id: FromPath[str], data: JSONBody[Quota]) -> Response[QuotaView]:
+async def put_quota(peer: CurrentPeer, id: PathId, data: JSONBody[Quota]) -> Response[QuotaView]:
     """Set a quota on this peer's capacity. What is booked already stays."""
     return put_response(*await peer.quotas.put(id, data))
 
 
 @get("/v1/quotas/{id:str}")
-async def get_quota(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> QuotaView:
+async def get_quota(peer: CurrentPeer, caller: CurrentCaller, id: PathId) -> QuotaView:
     """A quota, and its use at this moment."""
     return await peer.quotas.get(caller, id)
 
 
 @delete("/v1/quotas/{id:str}", guards=[admin_only])
-async def delete_quota(peer: CurrentPeer, id: FromPath[str]) -> None:
+async def delete_quota(peer: CurrentPeer, id: PathId) -> None:
     """Lift a quota."""
     await peer.quotas.delete(id)
 
 
 @get("/v1/quotas")
-async def list_quotas(
-    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[Paging]
-) -> Page[QuotaView]:
+async def list_quotas(peer: CurrentPeer, caller: CurrentCaller, params: Params[Paging]) -> Page[QuotaView]:
     """The project's quotas on this peer. An admin gets all."""
     return await peer.quotas.list(caller, params)
 
 
 @put("/v1/maintenance/{id:str}", guards=[admin_only], opt={"errors": [409]})
 async def put_maintenance(
-    peer: CurrentPeer, id: FromPath[str], data: JSONBody[Maintenance]
+    peer: CurrentPeer, id: PathId, data: JSONBody[Maintenance]
 ) -> Response[MaintenanceView]:
     """Close instances for a time. `force` moves the bookings in the way if it can, and preempts the rest."""
     return put_response(*await peer.maintenance.put(id, data))
 
 
 @get("/v1/maintenance/{id:str}")
-async def get_maintenance(peer: CurrentPeer, id: FromPath[str]) -> MaintenanceView:
+async def get_maintenance(peer: CurrentPeer, id: PathId) -> MaintenanceView:
     """A maintenance window that is not over."""
     return await peer.maintenance.get(id)
 
 
 @delete("/v1/maintenance/{id:str}", guards=[admin_only])
-async def delete_maintenance(peer: CurrentPeer, id: FromPath[str]) -> None:
+async def delete_maintenance(peer: CurrentPeer, id: PathId) -> None:
     """Call a maintenance window off, or end it now."""
     await peer.maintenance.delete(id)
 
 
 @get("/v1/maintenance")
-async def list_maintenance(peer: CurrentPeer, params: NamedDependency[Paging]) -> Page[MaintenanceView]:
+async def list_maintenance(peer: CurrentPeer, params: Params[Paging]) -> Page[MaintenanceView]:
     """This peer's present and coming maintenance."""
     return await peer.maintenance.list(params)

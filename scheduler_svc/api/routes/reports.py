@@ -5,11 +5,9 @@ from typing import Any
 
 from litestar import Response, get, post
 from litestar.datastructures import Accept
-from litestar.di import NamedDependency
-from litestar.params import FromPath
 
 from scheduler_svc.access import tokens
-from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer
+from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, Params, PathId
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.page import Page, Paging
@@ -23,7 +21,7 @@ ICALENDAR = "text/calendar"
 
 @get("/v1/reports/usage", opt={"other_media_type": CSV})
 async def get_usage_report(
-    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, params: NamedDependency[UsageQuery]
+    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, params: Params[UsageQuery]
 ) -> Response[Page[UsageRow]]:
     """Booked and available amount-hours of this peer's capacity, as JSON or CSV.
 
@@ -50,7 +48,7 @@ def _preferred(accept: str) -> ReportFormat:
     tags=["calendars"],
     opt={"token_in_url": True},
 )
-async def get_calendar(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> Response[bytes]:
+async def get_calendar(peer: CurrentPeer, caller: CurrentCaller, id: PathId) -> Response[bytes]:
     """A scheduling as iCalendar, with an event for each occurrence. A hold is tentative."""
     content = await calendar.calendar_of(peer.ledger, peer.pool, peer.schedulings, caller, id)
     return _file(content, ICALENDAR, f"{id}.ics")

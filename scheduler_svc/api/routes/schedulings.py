@@ -1,10 +1,9 @@
 """Schedulings, and their events."""
 
 from litestar import delete, get, patch, post
-from litestar.di import NamedDependency
-from litestar.params import FromPath, JSONBody
+from litestar.params import JSONBody
 
-from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer
+from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, Params, PathId
 from scheduler_svc.model.events import Event, EventQuery
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.scheduling import (
@@ -21,7 +20,7 @@ async def confirm(
     peer: CurrentPeer,
     caller: CurrentCaller,
     context: CurrentContext,
-    id: FromPath[str],
+    id: PathId,
     data: JSONBody[ConfirmRequest],
 ) -> SchedulingView:
     """Confirm a hold, on all of its peers or on none."""
@@ -29,14 +28,14 @@ async def confirm(
 
 
 @get("/v1/schedulings/{id:str}")
-async def get_scheduling(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> SchedulingView:
+async def get_scheduling(peer: CurrentPeer, caller: CurrentCaller, id: PathId) -> SchedulingView:
     """A scheduling, live or finished."""
     return await peer.schedulings.get(caller, id)
 
 
 @get("/v1/schedulings")
 async def list_schedulings(
-    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[SchedulingFilter]
+    peer: CurrentPeer, caller: CurrentCaller, params: Params[SchedulingFilter]
 ) -> Page[SchedulingView]:
     """The project's schedulings, live and finished, in the order in which they were made."""
     return await peer.schedulings.list(caller, params)
@@ -44,23 +43,19 @@ async def list_schedulings(
 
 @patch("/v1/schedulings/{id:str}", opt={"errors": [409]})
 async def change(
-    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], data: JSONBody[ChangeRequest]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: JSONBody[ChangeRequest]
 ) -> SchedulingView:
     """Extend, shorten or move a scheduling, on all of its peers or on none."""
     return await peer.changes.change(caller, id, data)
 
 
 @delete("/v1/schedulings/{id:str}", opt={"errors": [409]})
-async def cancel(
-    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], params: NamedDependency[CancelQuery]
-) -> None:
+async def cancel(peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: Params[CancelQuery]) -> None:
     """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now."""
     await peer.schedulings.cancel(caller, id, params.occurrence)
 
 
 @get("/v1/events", opt={"errors": [409]})
-async def list_events(
-    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[EventQuery]
-) -> Page[Event]:
+async def list_events(peer: CurrentPeer, caller: CurrentCaller, params: Params[EventQuery]) -> Page[Event]:
     """The project's events after a cursor, oldest first. An admin gets all, other peers' bookings too."""
     return await peer.events.read(caller, params)

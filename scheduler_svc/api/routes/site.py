@@ -1,10 +1,9 @@
 """Resources, planners and this peer's bookings."""
 
 from litestar import Response, delete, get, put
-from litestar.di import NamedDependency
-from litestar.params import FromPath, JSONBody
+from litestar.params import JSONBody
 
-from scheduler_svc.api.hooks import CurrentCaller, CurrentPeer, admin_only, put_response
+from scheduler_svc.api.hooks import CurrentCaller, CurrentPeer, Params, PathId, admin_only, put_response
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Input
@@ -22,16 +21,14 @@ class ResourceQuery(Input, frozen=True):
 
 
 @put("/v1/resources/{id:str}", guards=[admin_only], opt={"errors": [409]})
-async def put_resource(
-    peer: CurrentPeer, id: FromPath[str], data: JSONBody[Resource]
-) -> Response[ResourceView]:
+async def put_resource(peer: CurrentPeer, id: PathId, data: JSONBody[Resource]) -> Response[ResourceView]:
     """Create or replace a resource of this peer."""
     return put_response(*await peer.site.put_resource(id, data))
 
 
 @get("/v1/resources/{id:str}")
 async def get_resource(
-    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], params: NamedDependency[ResourceQuery]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: Params[ResourceQuery]
 ) -> ResourceView:
     """A resource of this peer. With `access=true`, an admin also gets its instances' access."""
     if params.access and caller.role is not Role.ADMIN:
@@ -40,52 +37,50 @@ async def get_resource(
 
 
 @delete("/v1/resources/{id:str}", guards=[admin_only], opt={"errors": [409]})
-async def delete_resource(peer: CurrentPeer, id: FromPath[str]) -> None:
+async def delete_resource(peer: CurrentPeer, id: PathId) -> None:
     """Withdraw a resource that has no live bookings."""
     await peer.site.delete_resource(id)
 
 
 @put("/v1/resources/{id:str}/usage", guards=[admin_only])
-async def put_load(peer: CurrentPeer, id: FromPath[str], data: JSONBody[Load]) -> LoadUpdate:
+async def put_load(peer: CurrentPeer, id: PathId, data: JSONBody[Load]) -> LoadUpdate:
     """Report the live load of some instances, for dynamic placement."""
     return await peer.loads.put(id, data)
 
 
 @get("/v1/resources")
-async def list_resources(peer: CurrentPeer, params: NamedDependency[Paging]) -> Page[ResourceView]:
+async def list_resources(peer: CurrentPeer, params: Params[Paging]) -> Page[ResourceView]:
     """The resources of all peers."""
     return await peer.site.resources(params)
 
 
 @get("/v1/peers")
-async def list_peers(peer: CurrentPeer, params: NamedDependency[Paging]) -> Page[PeerView]:
+async def list_peers(peer: CurrentPeer, params: Params[Paging]) -> Page[PeerView]:
     """The peers in the cache, and how current their planners are."""
     return peer.site.peers(params)
 
 
 @get("/v1/planners/{peer_id:str}")
-async def get_planner(peer: CurrentPeer, peer_id: FromPath[str]) -> PlannerView:
+async def get_planner(peer: CurrentPeer, peer_id: PathId) -> PlannerView:
     """A peer's cached planner."""
     return await peer.site.planner(peer_id)
 
 
 @get("/v1/timeline")
-async def get_timeline(
-    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[TimelineQuery]
-) -> Page[Lane]:
+async def get_timeline(peer: CurrentPeer, caller: CurrentCaller, params: Params[TimelineQuery]) -> Page[Lane]:
     """Use against capacity on every instance of every peer, as peaks in equal buckets of time."""
     return peer.timeline.lanes(caller, params)
 
 
 @get("/v1/bookings")
 async def list_bookings(
-    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[Period]
+    peer: CurrentPeer, caller: CurrentCaller, params: Params[Period]
 ) -> Page[BookingView]:
     """This peer's live bookings. With `from` or `to`, all in that period, finished ones too."""
     return await peer.site.bookings(caller, params)
 
 
 @delete("/v1/bookings/{id:str}", guards=[admin_only])
-async def evict_booking(peer: CurrentPeer, id: FromPath[str]) -> None:
+async def evict_booking(peer: CurrentPeer, id: PathId) -> None:
     """Preempt a booking, and with it the rest of its scheduling or occurrence."""
     await peer.site.evict(id)

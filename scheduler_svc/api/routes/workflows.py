@@ -3,10 +3,9 @@
 from typing import Any
 
 from litestar import Response, delete, get, post, put
-from litestar.di import NamedDependency
-from litestar.params import FromPath, JSONBody
+from litestar.params import JSONBody
 
-from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, put_response
+from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, Params, PathId, put_response
 from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.check import CheckRequest, CheckResult
 from scheduler_svc.model.codec import Input
@@ -17,27 +16,27 @@ from scheduler_svc.model.workflow import Workflow, WorkflowView
 
 @put("/v1/workflows/{id:str}")
 async def put_workflow(
-    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], data: JSONBody[Workflow]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: JSONBody[Workflow]
 ) -> Response[WorkflowView]:
     """Store a workflow."""
     return put_response(*await peer.workflows.put(caller, id, data))
 
 
 @get("/v1/workflows/{id:str}")
-async def get_workflow(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> WorkflowView:
+async def get_workflow(peer: CurrentPeer, caller: CurrentCaller, id: PathId) -> WorkflowView:
     """A stored workflow."""
     return await peer.workflows.get(caller, id)
 
 
 @delete("/v1/workflows/{id:str}")
-async def delete_workflow(peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str]) -> None:
+async def delete_workflow(peer: CurrentPeer, caller: CurrentCaller, id: PathId) -> None:
     """Forget a stored workflow. Its schedulings stay."""
     await peer.workflows.delete(caller, id)
 
 
 @get("/v1/workflows")
 async def list_workflows(
-    peer: CurrentPeer, caller: CurrentCaller, params: NamedDependency[Paging]
+    peer: CurrentPeer, caller: CurrentCaller, params: Params[Paging]
 ) -> Page[WorkflowView]:
     """The project's stored workflows."""
     return await peer.workflows.list(caller, params)
@@ -45,7 +44,7 @@ async def list_workflows(
 
 @get("/v1/workflows/{id:str}/peers")
 async def list_workflow_peers(
-    peer: CurrentPeer, caller: CurrentCaller, id: FromPath[str], params: NamedDependency[Paging]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: Params[Paging]
 ) -> Page[str]:
     """The peers that a workflow names."""
     return await peer.workflows.peers(caller, id, params)
@@ -56,7 +55,7 @@ async def check_stored(
     peer: CurrentPeer,
     caller: CurrentCaller,
     context: CurrentContext,
-    id: FromPath[str],
+    id: PathId,
     data: JSONBody[CheckRequest],
 ) -> CheckResult:
     """Check whether a stored workflow fits, and unless `hold` is false, hold it."""

@@ -81,6 +81,7 @@ class NomadBackend:
         if not self._parts:
             return {}
         provisioners, runners = self._ledger.state.provisioners.values(), count_runners(self._ledger.state)
+        environments = self._ledger.state.environments
         return {
             "nomad_up": float(self._parts.reconciler.state is NomadState.OK),
             "nomad_target_cores": sum(map(self._parts.index.target, provisioners)) / 1000,
@@ -88,9 +89,7 @@ class NomadBackend:
             "nomad_active_jobs": sum(each.census.active for each in provisioners),
             "nomad_running_jobs": sum(each.census.running for each in provisioners),
             **{
-                f"nomad_{state}_runners": sum(
-                    runners[name, state] for name in self._ledger.state.environments
-                )
+                f"nomad_{state}_runners": sum(runners[name, state] for name in environments)
                 for state in ("idle", "starting", "used")
             },
         }

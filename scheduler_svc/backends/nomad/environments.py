@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from msgspec import structs
 
@@ -23,20 +24,13 @@ from scheduler_svc.settings import Settings
 Counts = Counter[tuple[str, str]]
 
 
+@dataclass
 class Environments:
-    def __init__(
-        self,
-        settings: Settings,
-        ledger: Ledger,
-        nomad: Nomad,
-        template: Template,
-        nomad_state: Callable[[], NomadState],
-    ) -> None:
-        self._ledger = ledger
-        self._settings = settings
-        self._nomad = nomad
-        self._template = template
-        self._nomad_state = nomad_state
+    _settings: Settings
+    _ledger: Ledger
+    _nomad: Nomad
+    _template: Template
+    _nomad_state: Callable[[], NomadState]
 
     async def put(self, caller: Caller, name: str, given: Environment) -> tuple[EnvironmentView, bool]:
         new = to_environment(given)

@@ -5,6 +5,7 @@ repeated or late submit cannot exceed the limits.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from msgspec import structs
 
@@ -25,22 +26,15 @@ from scheduler_svc.model.runtime import NomadState, Provisioner, ProvisionerStat
 from scheduler_svc.settings import Settings
 
 
+@dataclass
 class Provisioners:
     """The API's calls, which any replica can serve."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        ledger: Ledger,
-        nomad: Nomad,
-        index: BookingIndex,
-        nomad_state: Callable[[], NomadState],
-    ) -> None:
-        self._ledger = ledger
-        self._index = index
-        self._settings = settings
-        self._nomad = nomad
-        self._nomad_state = nomad_state
+    _settings: Settings
+    _ledger: Ledger
+    _nomad: Nomad
+    _index: BookingIndex
+    _nomad_state: Callable[[], NomadState]
 
     async def put(self, caller: Caller, name: str, given: Provisioner) -> tuple[ProvisionerView, bool]:
         new = to_provisioner(given, self._ledger.peer_id)
@@ -52,9 +46,8 @@ class Provisioners:
             if not (old := tx.provisioners.get(name)):
                 return tx.provisioners.put(name, new), True
             failure = old.last_failure if old.task == new.task else None
-            return tx.provisioners.put(
-                name, structs.replace(new, census=old.census, last_failure=failure)
-            ), False
+            updated = structs.replace(new, census=old.census, last_failure=failure)
+            return tx.provisioners.put(name, updated), False
 
         stored, created = await self._ledger.execute(command)
         return self._view(caller, name, stored), created
