@@ -25,6 +25,13 @@ class Input(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbi
     """What a caller sends. An unknown field is a mistake."""
 
 
+class ListedInput(Input, frozen=True, kw_only=True):
+    """One of perhaps thousands in a body."""
+
+    def __post_init__(self) -> None:
+        """Threads switch only in Python code, so this lets others run while a long list is decoded."""
+
+
 class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the service sends or stores. Readers ignore fields that they do not know."""
 

@@ -5,13 +5,13 @@ from typing import Annotated
 from msgspec import Meta
 
 from scheduler_svc.model import limits
-from scheduler_svc.model.codec import Input
+from scheduler_svc.model.codec import Input, ListedInput
 from scheduler_svc.model.names import Id, Label, ResourceName, Text
 from scheduler_svc.model.quantities import Quantities
 from scheduler_svc.model.time import Duration
 
 
-class Step(Input, frozen=True, kw_only=True, gc=False):
+class Step(ListedInput, frozen=True, kw_only=True, gc=False):
     """No `demand` means the whole instance. No `duration_s` means to the end of the window.
 
     With an `environment` of its resource's peer, it gets a runner for as long as it is booked.
