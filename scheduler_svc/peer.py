@@ -51,13 +51,8 @@ class Peer:
         self.background = Background()
         self.lease = Lease(ledger.store, replica, ledger.clock)
         # It is not registered globally, as one process may hold several peers.
-        self.latencies = Histogram(
-            "scheduler_request_seconds",
-            "Time to answer a request.",
-            ["route", "status"],
-            buckets=BUCKETS_S,
-            registry=None,
-        )
+        name, meaning = "scheduler_request_seconds", "Time to answer a request."
+        self.latencies = Histogram(name, meaning, ["route", "status"], buckets=BUCKETS_S, registry=None)
         self.authenticator = Authenticator(ledger, settings)
         self.throttle = Throttle(settings, self.authenticator, ledger.clock)
 

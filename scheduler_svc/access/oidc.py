@@ -55,9 +55,8 @@ class Provider:
         try:
             header = jwt.get_unverified_header(token)
             if header.get("alg") not in settings.oidc_algorithms:
-                raise Unauthorized(
-                    f"The token's algorithm is not one of {', '.join(settings.oidc_algorithms)}"
-                )
+                allowed = ", ".join(settings.oidc_algorithms)
+                raise Unauthorized(f"The token's algorithm is not one of {allowed}")
             claims: dict[str, Any] = jwt.decode(
                 token,
                 jwt.PyJWK(await self._key(header.get("kid")), header["alg"]),
@@ -120,9 +119,8 @@ class Provider:
     async def _download(self) -> list[dict[str, Any]]:
         async with httpx.AsyncClient(timeout=3) as client:
             if not (url := self._settings.oidc_jwks_url):
-                discovery = (
-                    f"{(self._settings.oidc_issuer or '').rstrip('/')}/.well-known/openid-configuration"
-                )
+                issuer = (self._settings.oidc_issuer or "").rstrip("/")
+                discovery = f"{issuer}/.well-known/openid-configuration"
                 url = (await client.get(discovery)).raise_for_status().json()["jwks_uri"]
             if not _is_secure(url):
                 raise httpx.InvalidURL("keys must come over https")

@@ -16,7 +16,7 @@ from litestar.connection import ASGIConnection
 from litestar.di import NamedDependency, Provide
 from litestar.exceptions import HTTPException
 from litestar.handlers import BaseRouteHandler
-from litestar.params import FromPath, SkipValidation
+from litestar.params import FromPath, JSONBody, SkipValidation
 from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp, Scope
 from msgspec import Meta
@@ -26,10 +26,13 @@ from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.codec import Input, convert, encode
 from scheduler_svc.model.errors import Forbidden, Invalid, Problem
 from scheduler_svc.model.names import require_id
+from scheduler_svc.model.page import Paging
 from scheduler_svc.peer import Peer
 
 T = TypeVar("T")
 Params = NamedDependency[T]  # of the query
+Paged = Params[Paging]
+Body = JSONBody[T]
 PathId = FromPath[str]
 Connection = ASGIConnection[Any, Any, Any, Any]
 CurrentPeer = NamedDependency[SkipValidation[Peer]]
@@ -165,10 +168,6 @@ DEPENDENCIES = {
     "caller": Provide(_caller),
     "params": Provide(_params),
 }
-
-
-def put_response(view: Any, created: bool) -> Response[Any]:
-    return Response(view, status_code=201 if created else 200)
 
 
 def problem_response(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:

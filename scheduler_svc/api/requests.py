@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import structlog
+from litestar import Response
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller
@@ -146,9 +147,8 @@ class RequestContext:
     def fail(self, error: Exception) -> Problem:
         """The problem to send. An unexpected error is logged, and its text is kept from the caller."""
         if not isinstance(error, Problem):
-            self._recorder.log.error(
-                "request failed", request_id=self.request_id, route=self.route, exc_info=error
-            )
+            log = self._recorder.log
+            log.error("request failed", request_id=self.request_id, route=self.route, exc_info=error)
             error = Problem(f"The service failed. Its log has the cause, under {self.request_id}")
         self.outcome = error
         return error
@@ -175,6 +175,10 @@ async def decode_body(peer: Peer, body: bytes, into: type[T], *, ignore_unknown:
     if len(body) < limits.LARGE_BODY_BYTES:
         return decode(body, into, ignore_unknown=ignore_unknown)
     return await peer.decoding_pool.run(len(body), lambda: decode(body, into, ignore_unknown=ignore_unknown))
+
+
+def put_response(view: Any, created: bool) -> Response[Any]:
+    return Response(view, status_code=201 if created else 200)
 
 
 def require_origin(peer: Peer, headers: Headers) -> None:

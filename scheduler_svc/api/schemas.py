@@ -105,9 +105,7 @@ def asyncapi() -> Json:
 
 def _channels(subject: Subject, components: Components) -> Json:
     def messages(*structs: Any) -> Json:
-        return {
-            components.definition(each)["title"]: {"payload": components.schema(each)} for each in structs
-        }
+        return {components.definition(s)["title"]: {"payload": components.schema(s)} for s in structs}
 
     tokens = re.findall(r"\{(\w+)\}", subject.address)
     channels: Json = {

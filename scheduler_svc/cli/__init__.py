@@ -57,7 +57,7 @@ program.command()(storage.restore)
 program.command()(nats_config.nats_config)
 program.add_typer(policy.quota_commands, name="quota", help="Limit what projects and other peers may book.")
 program.add_typer(policy.maintenance_commands, name="maintenance", help="Close instances for a time.")
-program.add_typer(storage.token_commands, name="token")
+program.add_typer(storage.token_commands, name="token", help="Create, list and revoke API tokens.")
 program.add_typer(importers, name="import", help="Turn another tool's file into a workflow.")
 
 

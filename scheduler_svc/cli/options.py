@@ -58,9 +58,7 @@ def typed_amounts(
     flags: Mapping[str, Any], others: Sequence[str] | None, option: str, field: str
 ) -> Quantities:
     """The amounts given by --cpu, --memory, --gpu and --storage, and by the NAME=AMOUNT pairs of `option`."""
-    named = [
-        f"{name}={flags[name]}" for name in ("cpu", "memory", "gpu", "storage") if flags[name] is not None
-    ]
+    named = [f"{key}={flags[key]}" for key in ("cpu", "memory", "gpu", "storage") if flags[key] is not None]
     with as_usage_error("an amount"):
         amounts = convert(typed_pairs([*named, *(others or ())], option, "NAME=AMOUNT"), Quantities)
         to_amounts(amounts, field)

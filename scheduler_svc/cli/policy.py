@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, BadParameter, Option
 
-from scheduler_svc.cli import views
+from scheduler_svc.cli import output, views
 from scheduler_svc.cli.options import (
     AsJson,
     Url,
@@ -17,17 +17,7 @@ from scheduler_svc.cli.options import (
     typed_length,
     typed_time,
 )
-from scheduler_svc.cli.output import (
-    Exit,
-    amounts,
-    name_the_zone,
-    print_json,
-    print_list,
-    print_table,
-    say,
-    span,
-    window,
-)
+from scheduler_svc.cli.output import Exit, amounts, print_json, print_list, print_table, say, span, window
 from scheduler_svc.client import InTheWay
 from scheduler_svc.client.wording import spell_length
 from scheduler_svc.model.codec import convert
@@ -170,7 +160,7 @@ def _print_windows(windows: Sequence[MaintenanceView]) -> None:
         ("Id", "Resource", "Instance", "Start", "End", "Reason"),
         ((w.id, w.resource, w.instance or "all", *span(w.start, w.end), w.reason) for w in windows),
     )
-    name_the_zone()
+    output.name_the_zone()
 
 
 @maintenance_commands.command("remove")
@@ -188,10 +178,8 @@ def remove_maintenance(window_id: WindowId, url: Url = None, as_json: AsJson = F
 def show_maintenance(closed: MaintenanceView) -> None:
     place = closed.resource + (f" ({closed.instance})" if closed.instance else "")
     say(f"Maintenance {closed.id} closes {place}: {window(closed.start, closed.end)}.")
-    for heading, bookings in (
-        ("It moved, to these instances:", closed.moved),
-        ("It preempted:", closed.preempted),
-    ):
+    affected = {"It moved, to these instances:": closed.moved, "It preempted:": closed.preempted}
+    for heading, bookings in affected.items():
         if bookings:
             say(heading)
             views.print_owned(bookings)

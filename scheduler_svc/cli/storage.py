@@ -11,13 +11,12 @@ from msgspec import structs
 from typer import Argument, Option
 
 from scheduler_svc.cli.options import AsJson, as_usage_error
-from scheduler_svc.cli.output import moment, name_the_zone, print_json, print_table, say
+from scheduler_svc.cli.output import moment, name_the_zone, print_list, print_table, say
 from scheduler_svc.cli.serve import Config, settings_of
 from scheduler_svc.client.typed import read_length
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.errors import Misconfigured, Unavailable
 from scheduler_svc.model.names import require_id
-from scheduler_svc.model.page import Page
 from scheduler_svc.model.time import FOREVER, to_end, to_time
 from scheduler_svc.settings import Settings
 
@@ -78,9 +77,7 @@ def _described(contents: "Contents") -> str:
     return f"{peer_id} as of {time}. Records: {contents.live} live, {contents.past} in the history."
 
 
-token_commands = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Create, list and revoke API tokens."
-)
+token_commands = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
 
 @token_commands.command("create")
@@ -113,7 +110,7 @@ def list_tokens(
 ) -> None:
     """Show the tokens, without their secrets."""
     state, now = _on_ledger(context, _read)
-    rows = [
+    rows: list[dict[str, object]] = [
         {
             "id": token.id,
             "project": token.project,
@@ -124,14 +121,7 @@ def list_tokens(
         }
         for token in sorted(state.tokens.values(), key=lambda token: (token.created_at, token.id))
     ]
-    if as_json:
-        print_json(Page(rows))
-    elif rows:
-        headings = ["ID", "PROJECT", "ROLE", "STATE", "CREATED", "EXPIRES"]
-        print_table(headings, ([_cell(value) for value in row.values()] for row in rows))
-        name_the_zone()
-    else:
-        say("There are no tokens.")
+    print_list(rows, as_json, _print_tokens, "There are no tokens.")
 
 
 @token_commands.command("revoke")
@@ -153,8 +143,10 @@ async def _read(ledger: "Ledger") -> "tuple[LedgerState, int]":
     return ledger.state, ledger.now()
 
 
-def _cell(value: object) -> object:
-    return moment(value) if isinstance(value, datetime) else value
+def _print_tokens(rows: list[dict[str, object]]) -> None:
+    cells = ([moment(each) if isinstance(each, datetime) else each for each in row.values()] for row in rows)
+    print_table(["ID", "PROJECT", "ROLE", "STATE", "CREATED", "EXPIRES"], cells)
+    name_the_zone()
 
 
 def _on_ledger(context: typer.Context, work: Callable[["Ledger"], Awaitable[T]]) -> T:

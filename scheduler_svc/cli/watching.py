@@ -39,9 +39,7 @@ def wait(
     in_seconds = timeout is not None and timeout.isascii() and timeout.replace(".", "", 1).isdecimal()
     timeout_s = float(timeout or 0) if in_seconds else typed_length(timeout, "--timeout")
     with connected(url, as_json) as client:
-        started = client.wait(
-            scheduling_id, timeout=timeout_s, occurrence=occurrence, on_change=_print_progress
-        )
+        started = client.wait(scheduling_id, timeout=timeout_s, occurrence=occurrence, on_change=_progress)
     (print_json if as_json else views.show_started)(started)
 
 
@@ -73,7 +71,7 @@ def events(
         say("No events.")
 
 
-def _print_progress(scheduling: SchedulingView) -> None:
+def _progress(scheduling: SchedulingView) -> None:
     """On standard error, so that standard output has only the answer."""
     until = {
         State.CONFIRMED: f"until {moment(scheduling.start)} {zone_name()}",

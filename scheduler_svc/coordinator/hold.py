@@ -27,7 +27,8 @@ from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.protocol import Outcome
 from scheduler_svc.model.time import FOREVER, to_time
 from scheduler_svc.owner.bookings import expire_drafts
-from scheduler_svc.planning.explain import Fit, explain
+from scheduler_svc.planning import explain
+from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.find import FitResult, find
 from scheduler_svc.planning.query import Query, Refusal
 from scheduler_svc.pool import Gone, Pool, abandoned
@@ -214,7 +215,7 @@ def _unanswered(fit: Fit, query: Query, owner: str) -> FitResult:
     resources = dict.fromkeys(each.resource for each in fit.bookings if each.owner == owner)
     warnings = [f"{resource} is unknown: the peer {owner} did not answer" for resource in resources]
     unknown = Fit(status=Status.UNKNOWN, start=fit.start, end=fit.end, warnings=warnings)
-    return FitResult(unknown, explain(unknown, query))
+    return FitResult(unknown, explain.reply(unknown, query))
 
 
 def _keep_reply(key: Key, reply: CheckResult, tx: Transaction, record: Scheduling) -> None:

@@ -87,10 +87,7 @@ class Snapshots:
                         replaces=victims,
                     )
                     added.setdefault(each.instance, []).append(booking)
-        return {
-            name: each.with_bookings(added[name]) if name in added else each
-            for name, each in instances.items()
-        }
+        return {**instances, **{name: instances[name].with_bookings(added[name]) for name in added}}
 
 
 def _admission(state: LedgerState, query: Query) -> Admission | None:

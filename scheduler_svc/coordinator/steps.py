@@ -25,15 +25,7 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.errors import Refused, Unavailable
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.names import peer_of
-from scheduler_svc.model.protocol import (
-    Answer,
-    Assignment,
-    Cut,
-    Eviction,
-    Hold,
-    Prepare,
-    Report,
-)
+from scheduler_svc.model.protocol import Answer, Assignment, Cut, Eviction, Hold, Prepare, Report
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import spell_time
 from scheduler_svc.owner.settlement import settle

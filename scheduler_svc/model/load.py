@@ -31,6 +31,5 @@ class LoadUpdate(Message, frozen=True, kw_only=True):
 def to_measurement(used: Quantities, field: str, now: int) -> Measurement:
     exact = {name: each for name, each in used.items() if not (isinstance(each, float) and 0 <= each < 2**53)}
     read = {name: to_number(name, amount) for name, amount in to_amounts(exact, field).items()}
-    return Measurement(
-        used={name: float(read.get(name, each)) for name, each in used.items()}, time=to_time(now)
-    )
+    amounts = {name: float(read.get(name, each)) for name, each in used.items()}
+    return Measurement(used=amounts, time=to_time(now))

@@ -79,11 +79,7 @@ class Site:
         def matching(owned: OwnedBookings) -> dict[str, tuple[OwnedBookings, Booking]]:
             if not caller.sees(owned.project):
                 return {}
-            return {
-                each.id: (owned, each)
-                for each in owned.as_it_ran()
-                if each.start < until and since < each.end
-            }
+            return {b.id: (owned, b) for b in owned.as_it_ran() if b.start < until and since < b.end}
 
         live = {key: pair for owned in ledger.state.owned.values() for key, pair in matching(owned).items()}
         finished: dict[str, tuple[OwnedBookings, Booking]] = {}

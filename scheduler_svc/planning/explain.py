@@ -41,7 +41,7 @@ class Fit(Struct, frozen=True, kw_only=True):
     occurrences: list[Occurrence] = []
 
 
-def explain(fit: Fit, query: Query) -> CheckResult:
+def reply(fit: Fit, query: Query) -> CheckResult:
     if LATEST < fit.end < FOREVER:
         raise Invalid(f"With this `start` and `duration_s`, it would end after the year {LAST_YEAR}")
     available = fit.status is Status.AVAILABLE or (fit.status is Status.UNKNOWN and query.assume_available)

@@ -12,18 +12,8 @@ from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.model.names import peer_of, with_peer
 from scheduler_svc.model.time import FOREVER, LATEST, later
-from scheduler_svc.planning import placement, preemption, series
-from scheduler_svc.planning.explain import (
-    NO_END,
-    NOT_EVICTABLE,
-    Fit,
-    Shortages,
-    explain,
-    remarks,
-    short_warnings,
-    some_of,
-    too_small_warnings,
-)
+from scheduler_svc.planning import explain, placement, preemption, series
+from scheduler_svc.planning.explain import Fit, Shortages, some_of
 from scheduler_svc.planning.fit import (
     Candidate,
     Candidates,
@@ -53,7 +43,7 @@ def find(snapshot: Snapshot, query: Query, abandoned: Callable[[], bool] = bool)
         fit = _on_best_peer(snapshot, query, abandoned)
     else:
         fit = _Search(snapshot, query, abandoned).run()
-    return FitResult(fit, explain(fit, query))
+    return FitResult(fit, explain.reply(fit, query))
 
 
 def _on_best_peer(snapshot: Snapshot, query: Query, abandoned: Callable[[], bool]) -> Fit:
@@ -141,7 +131,7 @@ class _Search:
                 self.candidates.append(candidates)
         if self.plans and not self.missing:
             return None
-        too_small = [] if self.plans else too_small_warnings(plans[-1], self.instances)
+        too_small = [] if self.plans else explain.too_small_warnings(plans[-1], self.instances)
         return Fit(
             status=Status.UNKNOWN if self.failed and not self.missing else Status.NEVER_FITS,
             start=query.start,
@@ -189,10 +179,10 @@ class _Search:
             victims = preemption.ways(self.snapshot, self.query, self.candidates[0], ranked)
         fit = self._place(self.plans[0], ranked, start, victims)
         first_fit = earliest_start(self.candidates, start)
-        warnings = short_warnings(short[0]) + fit.warnings
+        warnings = explain.short_warnings(short[0]) + fit.warnings
         if fit.status is Status.BUSY:
-            warnings += [NO_END] * (first_fit == FOREVER) + [NOT_EVICTABLE] * may_preempt
-            warnings += remarks(self.plans[0])
+            warnings += [explain.NO_END] * (first_fit == FOREVER) + [explain.NOT_EVICTABLE] * may_preempt
+            warnings += explain.remarks(self.plans[0])
         query, has_window = self.query, self.query.length or self.query.changing
         return structs.replace(
             fit,
@@ -228,7 +218,7 @@ class _Search:
             bookings=plan.bookings(assignment, start),
             pinned=list(self.query.selected),
             victims=victims,
-            warnings=warnings + remarks(plan),
+            warnings=warnings + explain.remarks(plan),
         )
 
     def _score(self, plan: Plan, fitting: Candidates, start: int, warnings: list[str]) -> Candidates:
@@ -249,7 +239,7 @@ class _Search:
         best = max(range(len(suited)), key=lambda index: suited[index][1])
         plan, ranked = self.plans[best], self._score(self.plans[best], suited[best][0], starts[0], warnings)
         assignment = assign(ranked) or assign(self.candidates[best]) or {}
-        fit = series.fit_series(plan, assignment, self.query, warnings + remarks(plan))
+        fit = series.fit_series(plan, assignment, self.query, warnings + explain.remarks(plan))
         return structs.replace(fit, status=Status.UNKNOWN) if self.unknown and fit.bookings else fit
 
     # Admit

@@ -170,9 +170,8 @@ def workload(rows: list[Row], cores: int) -> Workload:
         if jobs and row.submit < jobs[-1].submit:
             adjusted[Adjustment.SORTED_BY_SUBMIT_TIME].append(row.line)
         booked_s = row.requested_s if row.requested_s > 0 else row.run_s
-        jobs.append(
-            Job(submit=row.submit, cores=row.cores, booked_s=booked_s, run_s=min(row.run_s, booked_s))
-        )
+        run_s = min(row.run_s, booked_s)
+        jobs.append(Job(submit=row.submit, cores=row.cores, booked_s=booked_s, run_s=run_s))
     return Workload(
         cores=cores,
         jobs=sorted(jobs, key=lambda job: job.submit),

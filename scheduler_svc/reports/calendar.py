@@ -44,9 +44,8 @@ async def feed(ledger: Ledger, pool: Pool, schedulings: Schedulings, caller: Cal
         page = wanted.page((await schedulings.matching(caller, wanted)).items(), lambda record: record)
         records += [record for record in page.items if record.confirmed_at is not None]
         if page.next is None:
-            return await pool.run(
-                _units(records), _write, ledger.peer_id, f"Bookings at {ledger.peer_id}", records
-            )
+            name = f"Bookings at {ledger.peer_id}"
+            return await pool.run(_units(records), _write, ledger.peer_id, name, records)
         wanted = structs.replace(wanted, cursor=page.next)
 
 

@@ -26,6 +26,7 @@ from scheduler_svc.store.interface import (
 )
 
 Document = Mapping[str, Any]
+Collection = AsyncIOMotorCollection[Document]
 
 TIMEOUT_S = 5.0
 CHUNK_BYTES = 4 * 1024 * 1024
@@ -202,9 +203,7 @@ class MongoStore:
     async def close(self) -> None:
         await asyncio.to_thread(self._client.close)
 
-    async def _is_durable(
-        self, collection: AsyncIOMotorCollection[Document], key: object, **seen: str
-    ) -> bool:
+    async def _is_durable(self, collection: Collection, key: object, **seen: str) -> bool:
         """Whether a document that was just read will outlast a crash.
 
         A standalone server shows writes before it journals them, but any write waits for the journal. This

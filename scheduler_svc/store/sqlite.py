@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 APPLICATION_ID = int.from_bytes(b"SCHD")
 BUSY_TIMEOUT_S = 5.0
+IDENTITY = "SELECT peer_id, epoch, user_version FROM identity, pragma_user_version"
 SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
@@ -64,7 +65,7 @@ class SqliteStore:
         return store
 
     async def identity(self) -> Identity | None:
-        rows = await self._query("SELECT peer_id, epoch, user_version FROM identity, pragma_user_version")
+        rows = await self._query(IDENTITY)
         return _identity(rows[0]) if rows else None
 
     async def adopt(self, identity: Identity) -> Identity:
@@ -73,8 +74,7 @@ class SqliteStore:
                 row = (identity.peer_id, identity.epoch)
                 if db.execute("INSERT OR IGNORE INTO identity VALUES (1, ?, ?)", row).rowcount:
                     db.execute(f"PRAGMA user_version = {identity.format:d}")
-                standing = "SELECT peer_id, epoch, user_version FROM identity, pragma_user_version"
-                return _identity(db.execute(standing).fetchone())
+                return _identity(db.execute(IDENTITY).fetchone())
 
         return await self._run(work)
 

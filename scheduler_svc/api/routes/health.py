@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from litestar import Response, get, put
-from litestar.params import JSONBody
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from scheduler_svc.api.hooks import CurrentCaller, CurrentPeer, admin_only
+from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentPeer, admin_only
 from scheduler_svc.model.booking import BookingState
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Input, Message
@@ -86,7 +85,7 @@ async def get_pool(peer: CurrentPeer) -> PoolView:
 
 
 @put("/v1/pool", guards=[admin_only])
-async def resize_pool(peer: CurrentPeer, data: JSONBody[PoolSize]) -> PoolView:
+async def resize_pool(peer: CurrentPeer, data: Body[PoolSize]) -> PoolView:
     """Change their number, until this replica restarts."""
     peer.pool.resize(data.workers)
     return PoolView(peer.pool.workers, peer.pool.queue, peer.pool.checks)

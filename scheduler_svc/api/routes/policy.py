@@ -1,16 +1,16 @@
 """Quotas and maintenance."""
 
 from litestar import Response, delete, get, put
-from litestar.params import JSONBody
 
-from scheduler_svc.api.hooks import CurrentCaller, CurrentPeer, Params, PathId, admin_only, put_response
+from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentPeer, Paged, PathId, admin_only
+from scheduler_svc.api.requests import put_response
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
-from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.page import Page
 from scheduler_svc.model.quota import Quota, QuotaView
 
 
 @put("/v1/quotas/{id:str}", guards=[admin_only])
-async def put_quota(peer: CurrentPeer, id: PathId, data: JSONBody[Quota]) -> Response[QuotaView]:
+async def put_quota(peer: CurrentPeer, id: PathId, data: Body[Quota]) -> Response[QuotaView]:
     """Set a quota on this peer's capacity. What is booked already stays."""
     return put_response(*await peer.quotas.put(id, data))
 
@@ -28,14 +28,14 @@ async def delete_quota(peer: CurrentPeer, id: PathId) -> None:
 
 
 @get("/v1/quotas")
-async def list_quotas(peer: CurrentPeer, caller: CurrentCaller, params: Params[Paging]) -> Page[QuotaView]:
+async def list_quotas(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -> Page[QuotaView]:
     """The project's quotas on this peer. An admin gets all."""
     return await peer.quotas.list(caller, params)
 
 
 @put("/v1/maintenance/{id:str}", guards=[admin_only], opt={"errors": [409]})
 async def put_maintenance(
-    peer: CurrentPeer, id: PathId, data: JSONBody[Maintenance]
+    peer: CurrentPeer, id: PathId, data: Body[Maintenance]
 ) -> Response[MaintenanceView]:
     """Close instances for a time. `force` moves the bookings in the way if it can, and preempts the rest."""
     return put_response(*await peer.maintenance.put(id, data))
@@ -54,6 +54,6 @@ async def delete_maintenance(peer: CurrentPeer, id: PathId) -> None:
 
 
 @get("/v1/maintenance")
-async def list_maintenance(peer: CurrentPeer, params: Params[Paging]) -> Page[MaintenanceView]:
+async def list_maintenance(peer: CurrentPeer, params: Paged) -> Page[MaintenanceView]:
     """This peer's present and coming maintenance."""
     return await peer.maintenance.list(params)

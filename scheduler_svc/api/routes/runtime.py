@@ -1,18 +1,18 @@
 """Provisioners, environments and runners. Without Nomad, each answers 409."""
 
 from litestar import Response, delete, get, post, put
-from litestar.params import JSONBody
 
 from scheduler_svc.api.hooks import (
+    Body,
     CurrentCaller,
     CurrentContext,
     CurrentPeer,
-    Params,
+    Paged,
     PathId,
     admin_only,
-    put_response,
 )
-from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.api.requests import put_response
+from scheduler_svc.model.page import Page
 from scheduler_svc.model.runtime import (
     Claim,
     Environment,
@@ -25,7 +25,7 @@ from scheduler_svc.model.runtime import (
 
 @put("/v1/provisioners/{id:str}", guards=[admin_only], opt={"errors": [409]})
 async def put_provisioner(
-    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: JSONBody[Provisioner]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: Body[Provisioner]
 ) -> Response[ProvisionerView]:
     """Keep cores running as Nomad jobs: a set number, or what is booked on a resource."""
     return put_response(*await peer.nomad.provisioners.put(caller, id, data))
@@ -44,16 +44,14 @@ async def delete_provisioner(peer: CurrentPeer, id: PathId) -> None:
 
 
 @get("/v1/provisioners", opt={"errors": [409]})
-async def list_provisioners(
-    peer: CurrentPeer, caller: CurrentCaller, params: Params[Paging]
-) -> Page[ProvisionerView]:
+async def list_provisioners(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -> Page[ProvisionerView]:
     """This peer's provisioners."""
     return await peer.nomad.provisioners.list(caller, params)
 
 
 @put("/v1/environments/{id:str}", guards=[admin_only], opt={"errors": [409]})
 async def put_environment(
-    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: JSONBody[Environment]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: Body[Environment]
 ) -> Response[EnvironmentView]:
     """Create or update an environment. An update replaces idle runners, and leaves used ones alone."""
     return put_response(*await peer.nomad.environments.put(caller, id, data))
@@ -72,16 +70,14 @@ async def delete_environment(peer: CurrentPeer, id: PathId) -> None:
 
 
 @get("/v1/environments", opt={"errors": [409]})
-async def list_environments(
-    peer: CurrentPeer, caller: CurrentCaller, params: Params[Paging]
-) -> Page[EnvironmentView]:
+async def list_environments(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -> Page[EnvironmentView]:
     """This peer's environments."""
     return await peer.nomad.environments.list(caller, params)
 
 
 @post("/v1/runners", opt={"errors": [404]})
 async def claim_runner(
-    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, data: JSONBody[Claim]
+    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, data: Body[Claim]
 ) -> RunnerView:
     """Claim an idle runner. An empty pool gives 503."""
     return await peer.nomad.claims.claim(caller, data, context.idempotency_key)
@@ -106,6 +102,6 @@ async def delete_runner(peer: CurrentPeer, caller: CurrentCaller, id: PathId) ->
 
 
 @get("/v1/runners", opt={"errors": [409]})
-async def list_runners(peer: CurrentPeer, caller: CurrentCaller, params: Params[Paging]) -> Page[RunnerView]:
+async def list_runners(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -> Page[RunnerView]:
     """The project's runners. An admin gets all that are in use."""
     return await peer.nomad.claims.list(caller, params)

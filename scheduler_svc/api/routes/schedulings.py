@@ -1,9 +1,8 @@
 """Schedulings, and their events."""
 
 from litestar import delete, get, patch, post
-from litestar.params import JSONBody
 
-from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, Params, PathId
+from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentContext, CurrentPeer, Params, PathId
 from scheduler_svc.model.events import Event, EventQuery
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.scheduling import (
@@ -17,11 +16,7 @@ from scheduler_svc.model.scheduling import (
 
 @post("/v1/schedulings/{id:str}/confirm", status_code=200, opt={"errors": [409]})
 async def confirm(
-    peer: CurrentPeer,
-    caller: CurrentCaller,
-    context: CurrentContext,
-    id: PathId,
-    data: JSONBody[ConfirmRequest],
+    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, id: PathId, data: Body[ConfirmRequest]
 ) -> SchedulingView:
     """Confirm a hold, on all of its peers or on none."""
     return await peer.schedulings.confirm(caller, id, data, context.idempotency_key)
@@ -43,7 +38,7 @@ async def list_schedulings(
 
 @patch("/v1/schedulings/{id:str}", opt={"errors": [409]})
 async def change(
-    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: JSONBody[ChangeRequest]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: Body[ChangeRequest]
 ) -> SchedulingView:
     """Extend, shorten or move a scheduling, on all of its peers or on none."""
     return await peer.changes.change(caller, id, data)

@@ -1,16 +1,16 @@
 """Resources, planners and this peer's bookings."""
 
 from litestar import Response, delete, get, put
-from litestar.params import JSONBody
 
-from scheduler_svc.api.hooks import CurrentCaller, CurrentPeer, Params, PathId, admin_only, put_response
+from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentPeer, Paged, Params, PathId, admin_only
+from scheduler_svc.api.requests import put_response
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Input
 from scheduler_svc.model.errors import Forbidden
 from scheduler_svc.model.feed import PeerView, PlannerView
 from scheduler_svc.model.load import Load, LoadUpdate
-from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.page import Page
 from scheduler_svc.model.resource import Resource, ResourceView
 from scheduler_svc.model.scheduling import Period
 from scheduler_svc.model.timeline import Lane, TimelineQuery
@@ -21,7 +21,7 @@ class ResourceQuery(Input, frozen=True):
 
 
 @put("/v1/resources/{id:str}", guards=[admin_only], opt={"errors": [409]})
-async def put_resource(peer: CurrentPeer, id: PathId, data: JSONBody[Resource]) -> Response[ResourceView]:
+async def put_resource(peer: CurrentPeer, id: PathId, data: Body[Resource]) -> Response[ResourceView]:
     """Create or replace a resource of this peer."""
     return put_response(*await peer.site.put_resource(id, data))
 
@@ -43,19 +43,19 @@ async def delete_resource(peer: CurrentPeer, id: PathId) -> None:
 
 
 @put("/v1/resources/{id:str}/usage", guards=[admin_only])
-async def put_load(peer: CurrentPeer, id: PathId, data: JSONBody[Load]) -> LoadUpdate:
+async def put_load(peer: CurrentPeer, id: PathId, data: Body[Load]) -> LoadUpdate:
     """Report the live load of some instances, for dynamic placement."""
     return await peer.loads.put(id, data)
 
 
 @get("/v1/resources")
-async def list_resources(peer: CurrentPeer, params: Params[Paging]) -> Page[ResourceView]:
+async def list_resources(peer: CurrentPeer, params: Paged) -> Page[ResourceView]:
     """The resources of all peers."""
     return await peer.site.resources(params)
 
 
 @get("/v1/peers")
-async def list_peers(peer: CurrentPeer, params: Params[Paging]) -> Page[PeerView]:
+async def list_peers(peer: CurrentPeer, params: Paged) -> Page[PeerView]:
     """The peers in the cache, and how current their planners are."""
     return peer.site.peers(params)
 

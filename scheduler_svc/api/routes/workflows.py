@@ -3,20 +3,20 @@
 from typing import Any
 
 from litestar import Response, delete, get, post, put
-from litestar.params import JSONBody
 
-from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, Params, PathId, put_response
+from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentContext, CurrentPeer, Paged, PathId
+from scheduler_svc.api.requests import put_response
 from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.check import CheckRequest, CheckResult
 from scheduler_svc.model.codec import Input
 from scheduler_svc.model.names import ResourceName
-from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.page import Page
 from scheduler_svc.model.workflow import Workflow, WorkflowView
 
 
 @put("/v1/workflows/{id:str}")
 async def put_workflow(
-    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: JSONBody[Workflow]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: Body[Workflow]
 ) -> Response[WorkflowView]:
     """Store a workflow."""
     return put_response(*await peer.workflows.put(caller, id, data))
@@ -35,16 +35,14 @@ async def delete_workflow(peer: CurrentPeer, caller: CurrentCaller, id: PathId) 
 
 
 @get("/v1/workflows")
-async def list_workflows(
-    peer: CurrentPeer, caller: CurrentCaller, params: Params[Paging]
-) -> Page[WorkflowView]:
+async def list_workflows(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -> Page[WorkflowView]:
     """The project's stored workflows."""
     return await peer.workflows.list(caller, params)
 
 
 @get("/v1/workflows/{id:str}/peers")
 async def list_workflow_peers(
-    peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: Params[Paging]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: Paged
 ) -> Page[str]:
     """The peers that a workflow names."""
     return await peer.workflows.peers(caller, id, params)
@@ -52,11 +50,7 @@ async def list_workflow_peers(
 
 @post("/v1/workflows/{id:str}/check", status_code=200, opt={"errors": [409]})
 async def check_stored(
-    peer: CurrentPeer,
-    caller: CurrentCaller,
-    context: CurrentContext,
-    id: PathId,
-    data: JSONBody[CheckRequest],
+    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, id: PathId, data: Body[CheckRequest]
 ) -> CheckResult:
     """Check whether a stored workflow fits, and unless `hold` is false, hold it."""
     return await peer.checks.check(caller, data, id, context.idempotency_key, context.gone)
@@ -64,7 +58,7 @@ async def check_stored(
 
 @post("/v1/check", status_code=200, opt={"errors": [404, 409]})
 async def check(
-    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, data: JSONBody[CheckRequest]
+    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, data: Body[CheckRequest]
 ) -> CheckResult:
     """Check whether the `workflow` in the body fits, and unless `hold` is false, hold it."""
     return await peer.checks.check(caller, data, None, context.idempotency_key, context.gone)
@@ -80,6 +74,6 @@ class WfFormatImport(Input, frozen=True, kw_only=True):
 
 
 @post("/v1/import/wfformat", status_code=200, tags=["imports"])
-async def import_wfformat(data: JSONBody[WfFormatImport]) -> Workflow:
+async def import_wfformat(data: Body[WfFormatImport]) -> Workflow:
     """Turn a recorded WfFormat run into a workflow. Nothing is stored."""
     return to_workflow(data.run, data.compute, data.storage, memory=data.memory)

@@ -110,9 +110,8 @@ class Reconciler:
         if not self._lease.held:
             return
         try:
-            await self._nomad.stop(
-                job.id, purge=job.phase is JobPhase.STOPPED or job.kind is JobKind.TEMPLATE
-            )
+            purge = job.phase is JobPhase.STOPPED or job.kind is JobKind.TEMPLATE
+            await self._nomad.stop(job.id, purge=purge)
         except Rejected:
             log.warning("Nomad refused to stop a job", job=job.id)
         else:

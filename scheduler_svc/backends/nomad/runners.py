@@ -150,10 +150,8 @@ def serve_bookings(tx: Transaction, owned_keys: Iterable[str], epoch: str, rando
                     taken = structs.replace(runner, project=owned.project, booking=(key, number))
                     tx.runners.put(runner_id, taken)
                 if tx.runners[runner_id].allocation:
-                    one_of_many = len(booking.environments) > 1
-                    access.setdefault(number, {}).update(
-                        _access(runner_id, tx.runners[runner_id], one_of_many)
-                    )
+                    reach = _access(runner_id, tx.runners[runner_id], len(booking.environments) > 1)
+                    access.setdefault(number, {}).update(reach)
         if access != owned.runners:
             tx.owned.put(key, to_be_reported(tx, structs.replace(owned, runners=access)))
     for runner_id in had.values():

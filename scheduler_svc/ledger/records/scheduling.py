@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
-from typing import Protocol
 
 from msgspec import field, structs
 
@@ -11,7 +10,7 @@ from scheduler_svc.model.booking import Booking, BookingState, BookingView, book
 from scheduler_svc.model.check import Span
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.events import EventType
-from scheduler_svc.model.protocol import Cut, Eviction, Verdict
+from scheduler_svc.model.protocol import Cut, Eviction, Line, Verdict
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER, later, to_end, to_time
 from scheduler_svc.planning.plan import PlannedBooking
@@ -261,15 +260,7 @@ def group_key(booking: Booking) -> str:
 
 
 Milestone = tuple[int, EventType, int]  # when, what, and of which occurrence
-
-
-class Timed(Protocol):
-    @property
-    def start(self) -> int: ...
-    @property
-    def end(self) -> int: ...
-    @property
-    def occurrence(self) -> int: ...
+Timed = Booking | PlannedBooking | Line
 
 
 def spans(bookings: Iterable[Timed]) -> dict[int, tuple[int, int]]:
