@@ -40,7 +40,7 @@ def backup(
     from scheduler_svc.ledger.standalone import open_standalone
 
     async def run() -> "Contents":
-        async with open_standalone(settings_of(context)) as ledger:
+        async with open_standalone(settings_of(context), read_only=True) as ledger:
             return await back_up(ledger, file)
 
     say(f"Saved {_described(asyncio.run(run()))}")
@@ -109,7 +109,7 @@ def list_tokens(
     as_json: AsJson = False,
 ) -> None:
     """Show the tokens, without their secrets."""
-    state, now = _on_ledger(context, _read)
+    state, now = _on_ledger(context, _read, read_only=True)
     rows: list[dict[str, object]] = [
         {
             "id": token.id,
@@ -149,13 +149,16 @@ def _print_tokens(rows: list[dict[str, object]]) -> None:
     name_the_zone()
 
 
-def _on_ledger(context: typer.Context, work: Callable[["Ledger"], Awaitable[T]]) -> T:
+def _on_ledger(
+    context: typer.Context, work: Callable[["Ledger"], Awaitable[T]], *, read_only: bool = False
+) -> T:
     from scheduler_svc.ledger.standalone import open_standalone
 
     settings = settings_of(context)
 
     async def run() -> T:
-        async with open_standalone(settings, may_create=context.command.name == "create") as ledger:
+        may_create = context.command.name == "create"
+        async with open_standalone(settings, may_create=may_create, read_only=read_only) as ledger:
             return await work(ledger)
 
     return asyncio.run(run())

@@ -27,9 +27,8 @@ from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.model.names import Id
 from scheduler_svc.model.time import to_time
-from scheduler_svc.store.interface import Archived, Entry, Identity, Search, Snapshot, Store
+from scheduler_svc.store.interface import FORMAT, Archived, Entry, Identity, Search, Snapshot, Store
 
-FORMAT = 1
 LINE_BYTES = 256 * 1024 * 1024
 
 AT_ONCE = 500  # history records read or written in one call

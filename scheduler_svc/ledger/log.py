@@ -34,7 +34,7 @@ from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured, NotFound, Refused, Unauthorized, Unavailable
 from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.time import Clock
-from scheduler_svc.store.interface import Entry, Identity, Store
+from scheduler_svc.store.interface import FENCE, Entry, Identity, Store
 
 T = TypeVar("T")
 
@@ -330,6 +330,8 @@ def pack(rows: Iterable[bytes]) -> bytes:
 
 def unpack(data: bytes, state: LedgerState) -> Iterator[Change]:
     """The changes that `data` makes to `state`."""
+    if data == FENCE:
+        return
     for name, key, raw in _rows.decode(data if data.startswith(b"[") else zlib.decompress(data)):
         if name not in state.tables:
             raise Misconfigured(f"The store has {name}, which only a newer release can read")

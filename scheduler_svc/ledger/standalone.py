@@ -10,21 +10,24 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.settings import Settings
 from scheduler_svc.store import open_store
+from scheduler_svc.store.interface import EMPTY
 
 REPLICAS_READ_WITHIN_S = 1.2
 
 
 @asynccontextmanager
-async def open_standalone(settings: Settings, *, may_create: bool = False) -> AsyncIterator[Ledger]:
+async def open_standalone(
+    settings: Settings, *, may_create: bool = False, read_only: bool = False
+) -> AsyncIterator[Ledger]:
     """Open the ledger of the peer that the settings name, or else of the peer that the store belongs to.
 
     After a write, leaving the block waits until running replicas have had time to read it.
     """
-    store = await open_store(settings.store_url)
+    store = await open_store(settings.store_url, read_only=read_only)
     try:
         identity = await store.identity()
         if not identity and not may_create:
-            raise Misconfigured("This store is empty. Name the peer's own with --store or --peer-id")
+            raise Misconfigured(EMPTY)
         unnamed = settings.peer_id == Settings().peer_id
         peer_id = identity.peer_id if identity and unnamed else settings.peer_id
         ledger = await Ledger.open(store, peer_id, time.time, SystemRandom())

@@ -12,7 +12,14 @@ from msgspec import Struct
 from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.model.time import FOREVER
 
-FORMAT = 1
+FORMAT = 2
+
+# The entry that ends the log of a format-1 store. It changes nothing. A replica of format 1 that is still
+# running cannot read past it, so it cannot write either, and its error quotes these words.
+FENCE_ID = "format-2"
+FENCE = b'[["entries of format 2","",null]]'
+
+EMPTY = "This store is empty. Name the peer's own with --store or --peer-id"
 
 
 class Identity(Struct, frozen=True, kw_only=True):

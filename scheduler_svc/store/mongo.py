@@ -15,6 +15,8 @@ from pymongo.errors import DuplicateKeyError, PyMongoError
 
 from scheduler_svc.model.errors import Misconfigured, Unavailable
 from scheduler_svc.store.interface import (
+    FENCE,
+    FENCE_ID,
     FORMAT,
     Archived,
     Entry,
@@ -40,9 +42,10 @@ ARCHIVE_INDEXES = (
 
 
 class MongoStore:
-    def __init__(self, client: AsyncIOMotorClient[Document], *, standalone: bool) -> None:
+    def __init__(self, client: AsyncIOMotorClient[Document], *, standalone: bool, read_only: bool) -> None:
         self._client = client
         self._standalone = standalone
+        self._read_only = read_only
         # Asked for a majority, MongoDB leaves the wait for its journal to replication. A standalone
         # server has no replication, and would answer at once.
         durable = WriteConcern(w=1 if standalone else "majority", j=True)
@@ -53,11 +56,12 @@ class MongoStore:
         self._archive = self._db["archive"]
 
     @classmethod
-    async def open(cls, url: str) -> Self:
+    async def open(cls, url: str, *, read_only: bool = False) -> Self:
         client = _client(url)
         try:
             hello = await client.get_default_database().command("hello")
-            store = cls(client, standalone="setName" not in hello and hello.get("msg") != "isdbgrid")
+            standalone = "setName" not in hello and hello.get("msg") != "isdbgrid"
+            store = cls(client, standalone=standalone, read_only=read_only)
             await store._prepare()
         except BaseException as error:
             await asyncio.to_thread(client.close)
@@ -74,11 +78,24 @@ class MongoStore:
             raise Misconfigured(f"{name} is another program's database, not a scheduler-svc store")
         if found := await self._meta.find_one({"_id": "identity"}):
             refuse_newer(found["format"], f"the store {name}")
-        else:
+        if self._read_only:
+            return
+        if not found:
             with suppress(DuplicateKeyError):
                 await self._meta.insert_one({"_id": "identity", "format": FORMAT})
+        elif found["format"] < FORMAT:
+            if "peer_id" in found:
+                await self._fence()
+            await self._meta.update_one({"_id": "identity"}, {"$max": {"format": FORMAT}})
         await self._chunks.create_index("seq")
         await self._archive.create_indexes([IndexModel(list(fields)) for fields in ARCHIVE_INDEXES])
+
+    async def _fence(self) -> None:
+        while True:
+            # The majority's view may lag behind the log, which then refuses the number.
+            last = await self._log.find_one({}, {"_id": 1}, sort=[("_id", -1)])
+            if await self.append(Entry(last["_id"] + 1 if last else 1, FENCE_ID, FENCE)):
+                return
 
     async def identity(self) -> Identity | None:
         async with _answering():
@@ -86,6 +103,8 @@ class MongoStore:
         return Identity(**found) if found else None
 
     async def adopt(self, identity: Identity) -> Identity:
+        if standing := await self.identity():
+            return standing
         async with _answering():
             unowned = {"_id": "identity", "peer_id": {"$exists": False}}
             await self._meta.update_one(unowned, {"$set": asdict(identity)})
@@ -209,7 +228,7 @@ class MongoStore:
         A standalone server shows writes before it journals them, but any write waits for the journal. This
         one changes nothing. It must match, as the server may have restarted without the document.
         """
-        if not self._standalone:
+        if not self._standalone or self._read_only:
             return True
         async with _answering():
             return (await collection.update_one({"_id": key, **seen}, {"$set": seen})).matched_count > 0

@@ -13,6 +13,9 @@ from msgspec.structs import asdict, astuple
 
 from scheduler_svc.model.errors import Misconfigured, Unavailable
 from scheduler_svc.store.interface import (
+    EMPTY,
+    FENCE,
+    FENCE_ID,
     FORMAT,
     Archived,
     Entry,
@@ -55,10 +58,10 @@ class SqliteStore:
         self._closed = False
 
     @classmethod
-    async def open(cls, path: str) -> Self:
+    async def open(cls, path: str, *, read_only: bool = False) -> Self:
         store = cls()
         try:
-            store._db = await store._run(lambda: _connect(path))
+            store._db = await store._run(lambda: _connect(path, read_only))
         except BaseException:
             store._thread.shutdown(wait=False)
             raise
@@ -76,7 +79,7 @@ class SqliteStore:
                     db.execute(f"PRAGMA user_version = {identity.format:d}")
                 return _identity(db.execute(IDENTITY).fetchone())
 
-        return await self._run(work)
+        return await self.identity() or await self._run(work)
 
     async def append(self, entry: Entry) -> bool:
         return await self._change("INSERT INTO log VALUES (?, ?, ?) ON CONFLICT DO NOTHING", *astuple(entry))
@@ -162,16 +165,23 @@ class SqliteStore:
             raise Unavailable("the SQLite store did not answer in time") from None
 
 
-def _connect(path: str) -> sqlite3.Connection:
+def _connect(path: str, read_only: bool) -> sqlite3.Connection:
     try:
         file = Path(path).expanduser()
-        file.parent.mkdir(parents=True, exist_ok=True)
         existed = file.exists()
-        db = sqlite3.connect(file, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+        if not read_only:
+            file.parent.mkdir(parents=True, exist_ok=True)
+        elif not existed:
+            raise Misconfigured(EMPTY)
+        name = f"{file.absolute().as_uri()}?mode=ro" if read_only else file
+        db = sqlite3.connect(name, timeout=BUSY_TIMEOUT_S, isolation_level=None, uri=read_only)
         try:
             if not existed and file.exists():
                 file.chmod(0o600)  # it will hold the `access` of instances
-            _prepare(db, path)
+            if not read_only:
+                _prepare(db, path)
+            elif not _format(db, path):
+                raise Misconfigured(EMPTY)
         except BaseException:
             db.close()
             raise
@@ -184,18 +194,28 @@ def _prepare(db: sqlite3.Connection, path: str) -> None:
     """Nothing is written until the file is known to be new, or ours and of a known format."""
     db.execute("PRAGMA synchronous = FULL")
     with _transaction(db):
-        owner, version, tables = db.execute(
-            """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
-               FROM pragma_application_id, pragma_user_version"""
-        ).fetchone()
-        if owner == APPLICATION_ID:
-            refuse_newer(version, f"the store {path}")
-        elif owner or version or tables:
-            raise Misconfigured(f"{path} is another program's database, not a scheduler-svc store")
-        else:
+        if not (found := _format(db, path)):
             for statement in SCHEMA:
                 db.execute(statement)
+        elif found < FORMAT:
+            fence = "INSERT INTO log SELECT (SELECT coalesce(max(seq), 0) + 1 FROM log), ?, ? FROM identity"
+            db.execute(fence, (FENCE_ID, FENCE))
+            db.execute(f"PRAGMA user_version = {FORMAT}")
     _switch_to_wal(db)
+
+
+def _format(db: sqlite3.Connection, path: str) -> int | None:
+    """None for a new file."""
+    owner, version, tables = db.execute(
+        """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
+           FROM pragma_application_id, pragma_user_version"""
+    ).fetchone()
+    if owner == APPLICATION_ID:
+        refuse_newer(version, f"the store {path}")
+        return int(version)
+    if owner or version or tables:
+        raise Misconfigured(f"{path} is another program's database, not a scheduler-svc store")
+    return None
 
 
 def _switch_to_wal(db: sqlite3.Connection) -> None:

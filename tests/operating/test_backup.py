@@ -108,7 +108,7 @@ async def test_a_bad_file_is_refused_and_the_store_takes_a_good_one(lyon, file, 
         (plain[: plain.rindex(b"{")], "last line is missing"),
         (plain[:-9], "cut short at line"),
         (plain.replace(b'"gpu":3', b'"gpu":2'), "checksum"),
-        (rewritten(good, b'backup":1', b'backup":2'), "format 2, newer"),
+        (rewritten(good, b'backup":2', b'backup":3'), "format 3, newer"),
         (rewritten(good, b'"table":"counters"', b'"table":"novelties"'), "novelties that only a newer"),
     ]:
         bad.write_bytes(data)

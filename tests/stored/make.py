@@ -81,7 +81,7 @@ async def live(folder, store):
 
 
 def _runtime_records(tx):
-    task = runtime.Task(driver="raw_exec", config={"command": "true"}, cpu=1000, memory=2**28)
+    task = runtime.JobDefinition(driver="raw_exec", config={"command": "true"}, cpu=1000, memory=2**28)
     tx.provisioners.put(
         "workers", runtime.StoredProvisioner(task=task, resource_id="pool", max_cpu=4000, max_jobs=4)
     )

@@ -1,5 +1,6 @@
 """Stores that releases have written must open whole in every later one."""
 
+import asyncio
 import base64
 import gzip
 import json
@@ -8,7 +9,9 @@ import pytest
 from bson import json_util
 from pymongo import MongoClient
 
-from scheduler_svc.store.interface import FORMAT
+from scheduler_svc.store import open_store
+from scheduler_svc.store.interface import FENCE, FENCE_ID, FORMAT, Entry
+from tests.operating import commands
 from tests.stored.make import FOLDER, WRITTEN_AT, replies
 
 STORES = sorted(FOLDER.glob("*.json.gz"))
@@ -67,3 +70,20 @@ async def opens_whole_and_goes_on(federation, store, stored):
     assert (await lyon.call("POST", f"/v1/schedulings/{held['scheduling_id']}/confirm"))[
         "state"
     ] == "confirmed"
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "mongodb"])
+async def test_only_opening_for_writing_upgrades_a_store(tmp_path, mongo_url, kind):
+    url = lay_out(read(FOLDER / f"format-1-{kind}.json.gz"), tmp_path, mongo_url)
+
+    async def opened(**how):
+        store = await open_store(url, **how)
+        found = (await store.identity()).format, await store.read(0, 1000)
+        await store.close()
+        return found
+
+    await asyncio.to_thread(commands.run, "backup", tmp_path / "backup", "--store", url)
+    await asyncio.to_thread(commands.run, "token", "list", "--store", url)
+    found, log = await opened(read_only=True)
+    assert found == 1
+    assert await opened() == await opened() == (FORMAT, [*log, Entry(len(log) + 1, FENCE_ID, FENCE)])
