@@ -180,6 +180,7 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingVie
         priority=generation.priority,
         when_possible=record.awaits_rebooking if preempted else generation.not_before is not None,
         hold_expires_at=to_time(generation.expires_at) if record.state is State.HELD else None,
+        reason=record.ended.reason if record.ended else None,
         occurrences=_occurrences(record, now) if generation.recurring else [],
         bookings=[record.view(peer_id, booking, with_access=usable) for booking in record.bookings()],
     )

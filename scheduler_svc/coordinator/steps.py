@@ -123,18 +123,20 @@ def abort(tx: Transaction, record: Scheduling, *, lapsed: bool = False) -> Sched
     return _log_decision(tx, record, to_ask(record), state=state)
 
 
-def end(tx: Transaction, record: Scheduling, state: State, at: int | None = None) -> Scheduling:
+def end(
+    tx: Transaction, record: Scheduling, state: State, at: int | None = None, reason: str | None = None
+) -> Scheduling:
     """End it early, and abort any undecided step."""
-    ended = Cut(at=record.ended.at if record.ended else min(tx.now, at or tx.now), state=state)
+    ended = Cut(at=record.ended.at if record.ended else min(tx.now, at or tx.now), state=state, reason=reason)
     record = _log_decision(tx, record, state=state, ended=ended, revision=record.revision + 1)
-    return announce(tx, record, EventType(state))
+    return announce(tx, record, EventType(state), reason=reason)
 
 
 def end_occurrence(tx: Transaction, record: Scheduling, occurrence: int, cut: Cut) -> Scheduling:
     if {booking.occurrence for booking in record.standing()} == {occurrence}:
-        return end(tx, record, cut.state, cut.at)
+        return end(tx, record, cut.state, cut.at, cut.reason)
     record = _log_decision(tx, record, cuts={**record.cuts, occurrence: cut}, revision=record.revision + 1)
-    return announce(tx, record, EventType(cut.state), occurrence)
+    return announce(tx, record, EventType(cut.state), occurrence, cut.reason)
 
 
 def advance(tx: Transaction, scheduling_id: str) -> Scheduling | None:
@@ -258,15 +260,19 @@ def _evicted(tx: Transaction, record: Scheduling, owner: str, eviction: Eviction
     if record.ended or record.state is State.COMPLETED:
         return record
     if eviction.occurrence is None or record.confirmed_at is None:
-        return end(tx, record, State.PREEMPTED, eviction.at)
+        return end(tx, record, State.PREEMPTED, eviction.at, eviction.reason)
     if not any(booking.occurrence == eviction.occurrence for booking in record.standing()):
         return record
-    cut = Cut(at=min(eviction.at, tx.now), state=State.PREEMPTED)
+    cut = Cut(at=min(eviction.at, tx.now), state=State.PREEMPTED, reason=eviction.reason)
     return end_occurrence(tx, record, eviction.occurrence, cut)
 
 
 def announce(
-    tx: Transaction, record: Scheduling, kind: EventType, occurrence: int | None = None
+    tx: Transaction,
+    record: Scheduling,
+    kind: EventType,
+    occurrence: int | None = None,
+    reason: str | None = None,
 ) -> Scheduling:
     generation = record.generation
     bookings = [booking for booking in generation.bookings if occurrence in (None, booking.occurrence)]
@@ -281,5 +287,6 @@ def announce(
         occurrence=occurrence if generation.recurring else None,
         span=(generation.start, generation.end) if occurrence is None else spans(bookings)[occurrence],
         bookings=[record.view(tx.peer_id, booking) for booking in local[:MOST_BOOKINGS]],
+        reason=reason,
     )
     return record

@@ -29,6 +29,7 @@ def record_event(
     project: str | None = None,
     revision: int | None = None,
     occurrence: int | None = None,
+    reason: str | None = None,
 ) -> None:
     number = tx.counters.put("events", Counter(value=last_event(tx) + 1)).value
     event = Event(
@@ -43,5 +44,6 @@ def record_event(
         start=to_time(span[0]),
         end=to_end(span[1]),
         bookings=bookings,
+        reason=reason,
     )
     tx.events.put(event.id, StoredEvent(event=event))

@@ -36,6 +36,7 @@ class Event(Message, frozen=True, kw_only=True):
     start: datetime
     end: datetime | None = None
     bookings: list[BookingView] = []
+    reason: str | None = None  # why it happened, where its type does not say
 
 
 class EventQuery(Paging, frozen=True, kw_only=True):

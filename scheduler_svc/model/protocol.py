@@ -42,6 +42,7 @@ class Cut(Message, frozen=True, kw_only=True):
 
     at: Instant
     state: State
+    reason: Text | None = None
 
 
 class Verdict(Message, frozen=True, kw_only=True):
@@ -91,6 +92,7 @@ class Eviction(Message, frozen=True, kw_only=True):
     generation: Count
     occurrence: Count | None = None
     at: Instant
+    reason: Text | None = None
 
 
 class Seat(Message, frozen=True, kw_only=True):

@@ -50,6 +50,7 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     priority: int = 0
     when_possible: bool = False
     hold_expires_at: datetime | None = None
+    reason: str | None = None  # why it ended, where its state does not say
     occurrences: list[OccurrenceView] = []
     bookings: list[BookingView]
 

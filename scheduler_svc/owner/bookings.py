@@ -40,7 +40,13 @@ def advance(tx: Transaction, key: str) -> None:
     tx.owned.put(key, structs.replace(owned, bookings=alive, announced=announced))
 
 
-def announce(tx: Transaction, owned: OwnedBookings, kind: EventType, bookings: Sequence[Booking]) -> None:
+def announce(
+    tx: Transaction,
+    owned: OwnedBookings,
+    kind: EventType,
+    bookings: Sequence[Booking],
+    reason: str | None = None,
+) -> None:
     """Tell this site of another peer's scheduling. Its own are announced by its coordinator."""
     if bookings and owned.coordinator != tx.peer_id:
         record_event(
@@ -50,16 +56,22 @@ def announce(tx: Transaction, owned: OwnedBookings, kind: EventType, bookings: S
             scheduling_id=owned.scheduling_id,
             span=(min(booking.start for booking in bookings), max(booking.end for booking in bookings)),
             bookings=[owned.view(tx.peer_id, booking) for booking in bookings[:MOST_BOOKINGS]],
+            reason=reason,
         )
 
 
 def cut_short(
-    tx: Transaction, owned: OwnedBookings, bookings: Sequence[Booking], at: int, why: EventType
+    tx: Transaction,
+    owned: OwnedBookings,
+    bookings: Sequence[Booking],
+    at: int,
+    why: EventType,
+    reason: str | None = None,
 ) -> OwnedBookings:
     """End bookings early. What ran stays, for its cleaning buffer and for the accounts."""
     ids = {booking.id for booking in bookings}
     confirmed = [booking for booking in bookings if booking.state is BookingState.CONFIRMED]
-    announce(tx, owned, why, [booking for booking in confirmed if booking.end > at])
+    announce(tx, owned, why, [booking for booking in confirmed if booking.end > at], reason)
     # What ran gets a group of its own, so that it counts in full beside any later generation.
     ran = [
         structs.replace(booking, end=min(booking.end, at), group=f"{booking.group}-ran")

@@ -38,7 +38,7 @@ def _cut(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookin
     for cut, bookings in grouped(owned.bookings, cut_of).items():
         if cut:
             why = EventType.PREEMPTED if cut.state is State.PREEMPTED else EventType.CANCELLED
-            owned = cut_short(tx, owned, bookings, min(cut.at, tx.now), why)
+            owned = cut_short(tx, owned, bookings, min(cut.at, tx.now), why, cut.reason)
     return owned
 
 
