@@ -1,6 +1,8 @@
 """Work that nobody waits for."""
 
 import asyncio
+import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 
 import structlog
@@ -26,6 +28,15 @@ class Background:
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
         self._again: set[Hashable] = set()
         self._closed = False
+        self._began = time.monotonic()
+        self._succeeded: dict[str, float] = {}
+        # Both go by the kind of work, which is its name, or the first item of a name that is a tuple.
+        self.failures: Counter[str] = Counter()
+        self.failing: set[str] = set()  # until the next success
+
+    def since_success_s(self, kind: str) -> float:
+        """Since the start, for work that has never succeeded."""
+        return time.monotonic() - self._succeeded.get(kind, self._began)
 
     def start(self, name: Hashable, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
         """Start it, or join the task that is running under this name."""
@@ -53,19 +64,39 @@ class Background:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _run(self, name: Hashable, work: Callable[[], Awaitable[object]]) -> None:
+        kind = str(name[0] if isinstance(name, tuple) else name)
         try:
             while not self._closed:
                 self._again.discard(name)
                 await work()
+                self._succeeded[kind] = time.monotonic()
+                self.failing.discard(kind)
                 if name not in self._again:
                     break
-        except Unavailable as error:
-            log.warning("background work put off", work=str(name), cause=error.detail)
-        except Exception:
-            log.exception("background work failed", work=str(name))
+        except Exception as error:
+            self.failures[kind] += 1
+            self.failing.add(kind)
+            if isinstance(error, Unavailable):
+                log.warning("background work put off", work=str(name), cause=error.detail)
+            else:
+                log.exception("background work failed", work=str(name))
         finally:
             self._again.discard(name)
             del self._tasks[name]
+
+
+async def run_all(*steps: Callable[[], Awaitable[object]]) -> None:
+    """Run each step, whatever became of those before it, and then raise what failed."""
+    errors = []
+    for step in steps:
+        try:
+            await step()
+        except Exception as error:
+            errors.append(error)
+    if len(errors) > 1 and not all(isinstance(error, Unavailable) for error in errors):
+        raise ExceptionGroup("several steps failed", errors)
+    if errors:
+        raise errors[0]
 
 
 async def wait_briefly(tasks: Iterable[asyncio.Task[None]], within_s: float) -> None:

@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+from contextlib import suppress
 
 import msgspec
 import structlog
@@ -10,6 +11,16 @@ from structlog import processors
 from structlog.typing import EventDict, Processor
 
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
+
+
+class _Logger(structlog.WriteLogger):
+    """A line that cannot be written, as on a full disk, does not fail the work that it tells of."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = critical = exception = msg
 
 
 def configure(level: str, style: str = "auto") -> None:
@@ -25,10 +36,11 @@ def configure(level: str, style: str = "auto") -> None:
         processors.TimeStamper("iso", utc=True),
         processors.format_exc_info,
     ]
+    logger = _Logger(sys.stderr)
     structlog.configure(
         processors=[*enrich, render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: logger,
     )
     # Libraries speak only from warnings up. Below that they log URLs, which may hold a secret.
     handler = logging.StreamHandler(sys.stderr)

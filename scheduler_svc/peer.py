@@ -2,13 +2,14 @@
 
 import sys
 import time
+from functools import partial
 from random import Random, SystemRandom
 
 from prometheus_client import Histogram
 
 from scheduler_svc.access.callers import Authenticator, Throttle
 from scheduler_svc.backends.nomad.backend import NomadBackend
-from scheduler_svc.background import Background, Chore
+from scheduler_svc.background import Background, Chore, run_all
 from scheduler_svc.bus.interface import Bus
 from scheduler_svc.coordinator.agreement import Agreement
 from scheduler_svc.coordinator.changes import Changes
@@ -25,9 +26,11 @@ from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.link import Link
 from scheduler_svc.federation.loads import Loads
 from scheduler_svc.federation.publisher import Publisher
+from scheduler_svc.ledger import retention
 from scheduler_svc.ledger.history import retire_finished
 from scheduler_svc.ledger.lease import RENEW_EVERY_S, Lease
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.probe import probe
 from scheduler_svc.ledger.snapshots import save_when_due
 from scheduler_svc.model import limits
 from scheduler_svc.model.time import Clock
@@ -88,6 +91,9 @@ class Peer:
             Chore("events", 1, self.events.deliver),
             Chore("streams", 1, self.streams.watches.tick),
             Chore("retire", 5, self._retire),
+            Chore("snapshot", 5, self._snapshot),
+            Chore("retention", retention.EVERY_S, self._discard_old),
+            Chore("probe", 1, lambda: probe(ledger, suspect="lease" in self.background.failing)),
             Chore("loads", settings.heartbeat_s, self.loads.repeat),
             *self.nomad.chores,
         ]
@@ -134,13 +140,25 @@ class Peer:
     async def _sweep(self) -> None:
         self.ledger.revive_listeners()
         await self.ledger.refresh()
-        await bookings.advance_due(self.ledger)
-        await advance_due(self.ledger)
+        await run_all(
+            partial(bookings.advance_due, self.ledger),
+            partial(advance_due, self.ledger),
+            self._notice_restores,
+            self._delivery.repeat,
+        )
+
+    async def _notice_restores(self) -> None:
         if self.lease.held:
             await notice_restores(self.ledger, self.cache)
-        await self._delivery.repeat()
 
     async def _retire(self) -> None:
         if self.lease.held:
             await retire_finished(self.ledger)
-            await save_when_due(self.ledger, self.settings.snapshot_after)
+
+    async def _snapshot(self) -> None:
+        if self.lease.held:
+            await save_when_due(self.ledger, self.settings.snapshot_after, forget=self.settings.has_retention)
+
+    async def _discard_old(self) -> None:
+        if self.lease.held:
+            await retention.discard_old(self.ledger, self.settings)

@@ -60,6 +60,8 @@ class Settings(Input, frozen=True, kw_only=True):
     stale_after_s: Period = 30
     peer_timeout_s: Period = 2
     snapshot_after: Annotated[int, Meta(ge=1)] = 5_000  # changes of records
+    keep_unconfirmed_s: Seconds | None = None  # default: as long as the history
+    keep_history_s: Seconds | None = None  # default: for ever
 
     nomad: str | None = None
     nomad_token: str | None = None
@@ -74,6 +76,10 @@ class Settings(Input, frozen=True, kw_only=True):
     @property
     def store_url(self) -> str:
         return self.store or f"sqlite:scheduler-{self.peer_id}.db"
+
+    @property
+    def has_retention(self) -> bool:
+        return self.keep_unconfirmed_s is not None or self.keep_history_s is not None
 
     @property
     def origins(self) -> list[str]:

@@ -1,7 +1,7 @@
-"""`backup`, `restore` and `token`. They open the store directly, and need no token or running peer."""
+"""`backup`, `restore`, `verify` and `token`. They open the store itself, and need no running peer."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from scheduler_svc.ledger.backup import Contents
     from scheduler_svc.ledger.log import Ledger
     from scheduler_svc.ledger.state import LedgerState
+    from scheduler_svc.ledger.verify import Findings
 
 T = TypeVar("T")
 
@@ -70,6 +71,45 @@ def restore(
 
     asyncio.run(run())
     say(f"Restored {_described(verified)}")
+
+
+def verify(
+    context: typer.Context,
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="A backup. Default: the store.")] = None,
+    store: Store = None,
+    peer_id: PeerId = None,
+    config: Config = None,
+) -> None:
+    """Look for damage in a store or a backup, without changing it."""
+    from scheduler_svc.ledger import backup
+    from scheduler_svc.ledger.verify import verify_store
+    from scheduler_svc.store import open_store
+
+    if file and store:
+        raise typer.BadParameter("name a backup or a store, not both")
+    if file:
+        say(f"No damage in the backup of {_described(backup.verify(file))}")
+        return
+
+    async def run() -> "Findings":
+        opened = await open_store(settings_of(context).store_url, read_only=True)
+        try:
+            return await verify_store(opened)
+        finally:
+            await opened.close()
+
+    found = asyncio.run(run())
+    name = f"store of {found.identity.peer_id} (format {found.identity.format})"
+    if found.damage:
+        lines = [f"The {name} is damaged:", *found.damage, "Restore the last backup into a new store."]
+        raise Misconfigured("\n".join(lines))
+    say(f"No damage found in the {name}. Read: {_counted(found.read)}.")
+    if found.without_checksum:
+        say(f"Without a checksum, so checked only for their form: {_counted(found.without_checksum)}.")
+
+
+def _counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{what} {count}" for what, count in counts.items()) or "nothing"
 
 
 def _described(contents: "Contents") -> str:

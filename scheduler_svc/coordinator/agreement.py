@@ -9,11 +9,12 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduler_svc.bus.interface import Unreachable
 from scheduler_svc.coordinator import steps
 from scheduler_svc.coordinator.delivery import Delivery
+from scheduler_svc.federation.link import Unwritable
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import Transaction
@@ -35,6 +36,7 @@ class Step(Struct, frozen=True):
     unasked: list[str]
     answers: dict[str, Answer]
     on_commit: OnCommit | None  # runs in the entry of the decision, if all agree
+    unwritable: bool = False  # the store of the first owner that is left
 
 
 class Decision(Struct, frozen=True):
@@ -44,6 +46,7 @@ class Decision(Struct, frozen=True):
     agreed: bool
     objector: str | None = None
     objection: Answer | None = None  # None from an objector who did not answer
+    unwritable: bool = False  # whether that is because its store cannot be written
 
 
 def open_step(tx: Transaction, record: Scheduling, on_commit: OnCommit | None = None) -> Step | Decision:
@@ -98,8 +101,8 @@ class Agreement:
             owner = step.unasked[0]
             try:
                 reply = await self._delivery.ask(owner, steps.request(step.record, owner), step.record)
-            except Unreachable:
-                break
+            except Unreachable as error:
+                return structs.replace(step, unwritable=isinstance(error, Unwritable))
             step = _answered(step, reply)
         return step
 
@@ -133,7 +136,8 @@ def _decide(tx: Transaction, step: Step) -> Decision:
             record = steps.abort(tx, record, lapsed=reply.outcome is Outcome.EXPIRED)
             return Decision(record, agreed=False, objector=owner, objection=reply)
     if step.unasked:
-        return Decision(steps.abort(tx, record), agreed=False, objector=step.unasked[0])
+        record = steps.abort(tx, record)
+        return Decision(record, agreed=False, objector=step.unasked[0], unwritable=step.unwritable)
     record = steps.commit(tx, record, step.answers)
     if step.on_commit:
         step.on_commit(tx, record)

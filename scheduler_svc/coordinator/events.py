@@ -9,7 +9,7 @@ from scheduler_svc.background import Background
 from scheduler_svc.bus.interface import Bus, Unreachable
 from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.ledger import history
-from scheduler_svc.ledger.events import event_id, last_event
+from scheduler_svc.ledger.events import UNCONFIRMED, event_id, last_event
 from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.model.caller import Caller
@@ -57,9 +57,10 @@ class Events:
         table = self._ledger.state.events
         while done := dict(islice(((k, each) for k, each in table.items() if k <= self._published), AT_ONCE)):
             kept = [
-                history.archived(table, key, each, (time, time + 1), each.event.project or "")
+                history.archived(table, key, each, (time, time + 1), each.event.project or "", state)
                 for key, each in done.items()
                 for time in [int(each.event.time.timestamp())]
+                for state in [UNCONFIRMED if each.unconfirmed else ""]
             ]
             await history.retire(self._ledger, table, done, kept)
             table = self._ledger.state.events

@@ -192,7 +192,7 @@ class Holds:
         if owner and not objection:
             # The cache now doubts that owner, so once, another peer may be chosen for `*`.
             gives_up = request.silent or not query.plans.anywhere
-            found = _unanswered(fit, query, owner) if gives_up else None
+            found = _unanswered(fit, query, owner, decision.unwritable) if gives_up else None
             return structs.replace(request, silent=True, found=found)
         if request.tries >= TRIES or (objection and objection.outcome is Outcome.EXPIRED):
             obstacle = f"{owner} refused: {objection.detail}" if objection else "the planners kept changing"
@@ -211,9 +211,10 @@ def _require_open(record: Scheduling, revive: bool) -> None:
         steps.require_held(record)
 
 
-def _unanswered(fit: Fit, query: Query, owner: str) -> FitResult:
+def _unanswered(fit: Fit, query: Query, owner: str, unwritable: bool) -> FitResult:
     resources = dict.fromkeys(each.resource for each in fit.bookings if each.owner == owner)
-    warnings = [f"{resource} is unknown: the peer {owner} did not answer" for resource in resources]
+    cause = "cannot write to its store" if unwritable else "did not answer"
+    warnings = [f"{resource} is unknown: the peer {owner} {cause}" for resource in resources]
     unknown = Fit(status=Status.UNKNOWN, start=fit.start, end=fit.end, warnings=warnings)
     return FitResult(unknown, explain.reply(unknown, query))
 

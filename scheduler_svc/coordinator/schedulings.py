@@ -161,7 +161,8 @@ def _not_confirmed(decision: Decision) -> Problem:
     if objection and objection.outcome is Outcome.BUSY:
         return Refused(f"{decision.objector} refused: {objection.detail}. Check again within the scheduling")
     who = decision.objector or "An owner"
-    return Unavailable(f"{who} did not answer in time. The hold stands, so confirm again")
+    cause = "cannot write to its store" if decision.unwritable else "did not answer in time"
+    return Unavailable(f"{who} {cause}. The hold stands, so confirm again")
 
 
 def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingView:

@@ -288,5 +288,6 @@ def announce(
         span=(generation.start, generation.end) if occurrence is None else spans(bookings)[occurrence],
         bookings=[record.view(tx.peer_id, booking) for booking in local[:MOST_BOOKINGS]],
         reason=reason,
+        unconfirmed=record.confirmed_at is None,
     )
     return record

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import structlog
+from msgspec import Struct
 
 from scheduler_svc.bus.interface import Bus, Unreachable
 from scheduler_svc.model.codec import decode, encode
@@ -19,6 +20,16 @@ LARGEST_BYTES = 32 * 1024 * 1024  # of a message that came compressed
 _GZIP, _GZIP_MAGIC = 31, b"\x1f\x8b"
 
 log = structlog.get_logger()
+
+
+class Unwritable(Unreachable):
+    """The peer answered that its store cannot be written."""
+
+
+class _Failure(Struct, frozen=True):
+    """What is read of the problem that a peer sends in place of a reply."""
+
+    unwritable: bool = False
 
 
 class Link:
@@ -38,7 +49,7 @@ class Link:
             raise Unreachable(f"{peer} is not an allowed peer")
         try:
             answer = await self.bus.request(subject, self._write(message), self.timeout_s + extra_s)
-            return _read(answer, reply)
+            return _read_reply(answer, reply)
         except (Invalid, TooLarge) as problem:
             log.warning("a call to a peer failed", subject=subject, cause=problem.detail)
             raise Unreachable(f"{peer} gave no valid answer") from None
@@ -62,6 +73,15 @@ class Link:
     def _write(self, message: object) -> bytes:
         data = encode(message)
         return data if len(data) <= self.bus.max_payload else zlib.compress(data, wbits=_GZIP)
+
+
+def _read_reply(data: bytes, into: type[T]) -> T:
+    try:
+        return _read(data, into)
+    except Invalid:
+        if _read(data, _Failure).unwritable:
+            raise Unwritable("its store cannot be written") from None
+        raise
 
 
 def _read(data: bytes, into: type[T]) -> T:

@@ -9,7 +9,7 @@ import os
 import tempfile
 import zlib
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from hashlib import sha256
@@ -19,19 +19,20 @@ from secrets import token_hex
 import msgspec
 from msgspec import Raw, Struct, structs
 
+from scheduler_svc.ledger import history
 from scheduler_svc.ledger.events import event_id, last_event
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.snapshots import in_parts
+from scheduler_svc.ledger.snapshots import snapshot_of
 from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.model.names import Id
 from scheduler_svc.model.time import to_time
-from scheduler_svc.store.interface import FORMAT, Archived, Entry, Identity, Search, Snapshot, Store
+from scheduler_svc.store.interface import FORMAT, Archived, Entry, Identity, Store
 
 LINE_BYTES = 256 * 1024 * 1024
 
-AT_ONCE = 500  # history records read or written in one call
+AT_ONCE = 500  # history records written in one call
 
 
 class _Version(Struct, frozen=True, kw_only=True):
@@ -186,11 +187,12 @@ async def back_up(ledger: Ledger, path: Path) -> Contents:
             for key, record in table.items():
                 write(Live(name, key, Raw(encode(record))))
         for name in state.tables:
-            async for each in _history(ledger.store, name):
+            async for each in history.stored(ledger.store, name):
                 # Leave out events newer than the state: the restored peer will reuse their numbers.
                 if name == state.events.name and each.key > newest_event:
                     break
-                write(Past(name, each.key, each.project, each.state, each.start, each.end, Raw(each.data)))
+                record = Raw(history.content(each))
+                write(Past(name, each.key, each.project, each.state, each.start, each.end, record))
                 past += 1
     return Contents(header, live, past)
 
@@ -227,14 +229,15 @@ async def restore(backup: Verified, store: Store) -> None:
                 rows.append(encode((table, key, record)))
             case Past():
                 fields = structs.asdict(item)
-                batch.append(Archived(kind=fields.pop("table"), data=bytes(fields.pop("record")), **fields))
+                plain = Archived(kind=fields.pop("table"), data=bytes(fields.pop("record")), **fields)
+                batch.append(history.sealed(plain))
             case End(checksum) if checksum != backup.checksum:
                 raise Misconfigured(f"{backup.path} changed while it was read")
         if len(batch) >= AT_ONCE:
             await store.archive(batch)
             batch = []
     await store.archive(batch)
-    await store.save_snapshot(Snapshot(1, await in_parts(rows)))
+    await store.save_snapshot(await snapshot_of(1, rows))
 
 
 async def _claim(store: Store, backup: Verified) -> None:
@@ -245,11 +248,3 @@ async def _claim(store: Store, backup: Verified) -> None:
         ours = not await store.identity() and await store.append(first)
     if not ours or (await store.adopt(Identity(peer_id=peer_id, epoch=token_hex(6)))).peer_id != peer_id:
         raise Misconfigured("The store is not empty. Restore into a new file or database")
-
-
-async def _history(store: Store, kind: str) -> AsyncIterator[Archived]:
-    search = Search(kind=kind, since=-(2**63), until=2**63 - 1, limit=AT_ONCE)
-    while found := await store.search(search):
-        for record in found:
-            yield record
-        search = structs.replace(search, after=found[-1].key)

@@ -7,6 +7,7 @@ from scheduler_svc.model.events import Event, EventType
 from scheduler_svc.model.time import to_end, to_time
 
 MOST_BOOKINGS = 100
+UNCONFIRMED = "unconfirmed"  # the state under which the history has the events of mere holds
 
 
 def last_event(state: LedgerState) -> int:
@@ -30,6 +31,7 @@ def record_event(
     revision: int | None = None,
     occurrence: int | None = None,
     reason: str | None = None,
+    unconfirmed: bool = False,
 ) -> None:
     number = tx.counters.put("events", Counter(value=last_event(tx) + 1)).value
     event = Event(
@@ -46,4 +48,4 @@ def record_event(
         bookings=bookings,
         reason=reason,
     )
-    tx.events.put(event.id, StoredEvent(event=event))
+    tx.events.put(event.id, StoredEvent(event=event, unconfirmed=unconfirmed))

@@ -4,28 +4,33 @@ A record is archived first and deleted from the ledger second. So a reader who l
 in the archive second cannot miss it.
 """
 
-from collections.abc import AsyncIterator, Mapping
-from itertools import islice
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from functools import partial
 from typing import TypeVar
 
 import msgspec
 from msgspec import structs
 
-from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.background import run_all
+from scheduler_svc.ledger.log import Ledger, compress, seal, unseal
 from scheduler_svc.ledger.records import Record
-from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
+from scheduler_svc.ledger.records.site import StoredMaintenance, UsedKey
 from scheduler_svc.ledger.state import Table, Transaction
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.limits import PAST_S
-from scheduler_svc.store.interface import Archived, Search
+from scheduler_svc.store.interface import Archived, Damaged, Search, Store
 
 R = TypeVar("R", bound=Record)
+
+AT_ONCE = 2_000  # records retired in one entry
+PAGE = 500
 
 
 def archived(
     table: Table[R], key: str, record: R, span: tuple[int, int], project: str, state: str = ""
 ) -> Archived:
-    return Archived(
+    plain = Archived(
         kind=table.name,
         key=key,
         project=project,
@@ -34,6 +39,29 @@ def archived(
         end=span[1],
         data=encode(record),
     )
+    return sealed(plain)
+
+
+def sealed(record: Archived) -> Archived:
+    return structs.replace(record, data=seal(compress(record.data), _place(record)))
+
+
+def content(record: Archived) -> bytes:
+    """Its JSON, or `Damaged`."""
+    return unseal(record.data, _place(record))
+
+
+def decoded(record: Archived, table: Table[R]) -> R:
+    try:
+        return msgspec.json.decode(content(record), type=table.kind)
+    except ValueError:
+        raise Damaged(_place(record), "cannot be read") from None
+
+
+def _place(record: Archived) -> str:
+    """It has the fields by which the record is found, so that the checksum covers them."""
+    found_by = f"{record.project},{record.state},{record.start},{record.end}"
+    return f"the history's record {record.kind}/{record.key} ({found_by})"
 
 
 async def retire(ledger: Ledger, table: Table[R], records: Mapping[str, R], kept: list[Archived]) -> None:
@@ -53,12 +81,12 @@ async def retire(ledger: Ledger, table: Table[R], records: Mapping[str, R], kept
 
 async def recall(ledger: Ledger, table: Table[R], key: str) -> R | None:
     found = await ledger.store.lookup(table.name, key)
-    return msgspec.json.decode(found.data, type=table.kind) if found else None
+    return decoded(found, table) if found else None
 
 
 async def search(ledger: Ledger, table: Table[R], wanted: Search) -> list[tuple[str, R]]:
     found = await ledger.store.search(wanted)
-    return [(each.key, msgspec.json.decode(each.data, type=table.kind)) for each in found]
+    return [(each.key, decoded(each, table)) for each in found]
 
 
 async def browse(ledger: Ledger, table: Table[R], wanted: Search) -> AsyncIterator[tuple[str, R]]:
@@ -72,39 +100,56 @@ async def browse(ledger: Ledger, table: Table[R], wanted: Search) -> AsyncIterat
         wanted = structs.replace(wanted, after=found[-1][0])
 
 
-AT_ONCE = 2_000
+async def stored(
+    store: Store, kind: str, state: str | None = None, until: int = 2**63 - 1
+) -> AsyncIterator[Archived]:
+    """All records that start before `until`, as they are stored."""
+    wanted = Search(kind=kind, state=state, since=-(2**63), until=until, limit=PAGE)
+    while found := await store.search(wanted):
+        for record in found:
+            yield record
+        wanted = structs.replace(wanted, after=found[-1].key)
 
 
 async def retire_finished(ledger: Ledger) -> None:
-    for retire_some in (_retire_schedulings, _retire_owned, _retire_maintenance, _retire_keys):
-        while await retire_some(ledger) >= AT_ONCE:
-            pass
+    state = ledger.state
+    await run_all(
+        partial(_retire_due, ledger, state.schedulings, _retire_schedulings),
+        partial(_retire_due, ledger, state.owned, _retire_owned),
+        partial(_retire_due, ledger, state.maintenance, _retire_maintenance),
+        partial(_retire_due, ledger, state.keys, _retire_keys),
+    )
 
 
-async def _retire_keys(ledger: Ledger) -> int:
-    table = ledger.state.keys
-    over = dict(islice(ledger.state.due(table, ledger.now()).items(), AT_ONCE))
-    await retire(ledger, table, over, [])
-    return len(over)
+async def _retire_due(
+    ledger: Ledger, table: Table[R], retire_some: Callable[[Ledger, dict[str, R]], Awaitable[None]]
+) -> None:
+    """The due records are listed once. Each batch is read afresh, as the ledger goes on meanwhile."""
+    keys = list(ledger.state.due(ledger.state.tables[table.name], ledger.now()))
+    for first in range(0, len(keys), AT_ONCE):
+        records, now = ledger.state.tables[table.name], ledger.now()
+        batch = {key: records[key] for key in keys[first : first + AT_ONCE] if key in records}
+        await retire_some(ledger, {key: each for key, each in batch.items() if each.due() <= now})
 
 
-async def _retire_schedulings(ledger: Ledger) -> int:
+async def _retire_keys(ledger: Ledger, due: dict[str, UsedKey]) -> None:
+    await retire(ledger, ledger.state.keys, due, [])
+
+
+async def _retire_schedulings(ledger: Ledger, due: dict[str, Scheduling]) -> None:
     table, now = ledger.state.schedulings, ledger.now()
-    due = ledger.state.due(table, now).items()
-    finished = dict(islice(((key, record) for key, record in due if record.retires_at() <= now), AT_ONCE))
+    finished = {key: record for key, record in due.items() if record.retires_at() <= now}
     kept = [
         archived(table, key, record, record.span(), record.project, record.state)
         for key, record in finished.items()
         if record.current
     ]
     await retire(ledger, table, finished, kept)
-    return len(finished)
 
 
-async def _retire_owned(ledger: Ledger) -> int:
+async def _retire_owned(ledger: Ledger, due: dict[str, OwnedBookings]) -> None:
     table, now = ledger.state.owned, ledger.now()
-    due = ledger.state.due(table, now).items()
-    over = {key: owned for key, owned in due if owned.retires_at() <= now}
+    over = {key: owned for key, owned in due.items() if owned.retires_at() <= now}
     needed_until = {key: _needed_until(ledger, owned) for key, owned in over.items()}
 
     def postpone(tx: Transaction, key: str) -> None:
@@ -112,7 +157,7 @@ async def _retire_owned(ledger: Ledger) -> int:
             tx.owned.put(key, structs.replace(owned, keep_until=max(owned.keep_until, needed_until[key])))
 
     await ledger.execute_each(postpone, [key for key in over if needed_until[key] > now + 2 * PAST_S])
-    finished = dict(islice(((key, each) for key, each in over.items() if needed_until[key] <= now), AT_ONCE))
+    finished = {key: each for key, each in over.items() if needed_until[key] <= now}
     kept = [
         # A scheduling that is booked again makes a new record, so the group alone is no key.
         archived(table, f"{key}-{owned.turn}", owned, span, owned.project)
@@ -121,18 +166,15 @@ async def _retire_owned(ledger: Ledger) -> int:
         for span in [(min(each.start for each in booked), max(each.end for each in booked))]
     ]
     await retire(ledger, table, finished, kept)
-    return len(finished)
 
 
-async def _retire_maintenance(ledger: Ledger) -> int:
+async def _retire_maintenance(ledger: Ledger, over: dict[str, StoredMaintenance]) -> None:
     table = ledger.state.maintenance
-    over = ledger.state.due(table, ledger.now())
     kept = [
         archived(table, f"{key}-{window.end}", window, (window.start, window.end), "")
         for key, window in over.items()
     ]
     await retire(ledger, table, over, kept)
-    return len(over)
 
 
 def _needed_until(ledger: Ledger, owned: OwnedBookings) -> int:

@@ -34,13 +34,14 @@ from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured, NotFound, Refused, Unauthorized, Unavailable
 from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.time import Clock
-from scheduler_svc.store.interface import FENCE, Entry, Identity, Store
+from scheduler_svc.store.interface import FENCE, Damaged, Entry, Identity, Snapshot, Store
 
 T = TypeVar("T")
 
 BATCH_COMMANDS = 256
 BATCH_BYTES = 4 * 1024 * 1024
 COMPRESS_FROM = 16 * 1024
+SEAL = b"#"  # begins data that has a checksum. Format 1 has none, and begins as JSON or zlib does
 READ_AHEAD = 500
 RACES = 40  # lost to other replicas before a batch gives up
 PATIENCE_S = 3  # for learning whether a write that failed took effect
@@ -77,7 +78,9 @@ class Ledger:
         self.clock = clock
         self.state = Committed(self.peer_id)
         self.seq = 0
-        self.healthy = True
+        self.healthy = True  # whether the last command got through
+        self.writable = True  # false from a write that failed until one succeeds
+        self.damage: Damaged | None = None  # what keeps this replica from reading the log
         self.unsaved_changes = 0  # since the last snapshot that this replica has loaded or saved
         self.behind: set[Listener] = set()  # those that have failed, until they have taken the whole state
         self._listeners: dict[Listener, tuple[str, ...]] = {}
@@ -176,14 +179,14 @@ class Ledger:
             try:
                 await self._commit(batch)
             except Exception as error:
+                failure = self._note_failure(error)
                 self._working.roll_back()
                 batch += self._queue  # they would only wait for the same failure
                 self._queue.clear()
-                self.healthy = False
                 for job in batch:
-                    job.error = error
+                    job.error = failure
             else:
-                self.healthy = True
+                self.healthy, self.damage = True, None
             for job in batch:
                 if job.done.cancelled():
                     continue
@@ -191,6 +194,18 @@ class Ledger:
                     job.done.set_exception(job.error)
                 else:
                     job.done.set_result(job.result)
+
+    def _note_failure(self, error: Exception) -> Exception:
+        """Returns what the waiting commands raise."""
+        self.healthy = False
+        if isinstance(error, Damaged):
+            if not self.damage:
+                log.error("the store is damaged", cause=error.detail)
+            self.damage = error
+        elif self._working.journal and isinstance(error, Unavailable):
+            self.writable = False
+            return Unavailable(f"The store cannot be written: {error.detail}", unwritable=True)
+        return error
 
     async def _commit(self, batch: list[_Job]) -> None:
         for race in range(RACES):
@@ -200,7 +215,9 @@ class Ledger:
                 if await self._catch_up():
                     self._requeue_writers(batch)
                 return
-            if await self._append(Entry(self.seq + 1, f"{self._random.getrandbits(64):x}", pack(rows))):
+            data = seal(pack(rows), f"entry {self.seq + 1}")
+            if await self._append(Entry(self.seq + 1, f"{self._random.getrandbits(64):x}", data)):
+                self.writable = True
                 changes, self._working.journal = net(self._working.journal), []
                 self._announce(self.seq + 1, changes, own=True)
                 return
@@ -247,6 +264,8 @@ class Ledger:
                     return True
                 # A driver may have sent it twice, so even a first refusal can be our own entry.
                 if found := await self.store.read(entry.seq - 1, 1):
+                    if not found[0].id:
+                        raise Unavailable("This replica is too far behind to tell whether its write counted")
                     return found[0].id == entry.id
             except Unavailable:
                 if in_doubt or loop.time() > give_up_at:
@@ -264,9 +283,9 @@ class Ledger:
             for entry in found:
                 if entry.data is None:
                     if not await self._load_snapshot():
-                        raise Unavailable(f"Entry {entry.seq} is compacted, and no snapshot covers it")
+                        raise missing(entry)
                     break
-                changes = net(unpack(entry.data, self.state))
+                changes = net(read_entry(entry, self.state))
                 self._working.apply(changes)
                 self._announce(entry.seq, changes)
             else:
@@ -278,7 +297,7 @@ class Ledger:
         if snapshot is None or snapshot.seq <= self.seq:
             return False
         state, working = Committed(self.peer_id), Transaction(self.peer_id)
-        changes = [change for part in snapshot.parts for change in unpack(part, state)]
+        changes = read_snapshot(snapshot, state)
         working.apply(changes)
         self.state, self._working = state, working
         self._announce(snapshot.seq, changes, full=True)
@@ -324,17 +343,65 @@ def row(table: str, key: str, record: Record | None) -> bytes:
 
 
 def pack(rows: Iterable[bytes]) -> bytes:
-    data = b"[" + b",".join(rows) + b"]"
+    return compress(b"[" + b",".join(rows) + b"]")
+
+
+def compress(data: bytes) -> bytes:
     return zlib.compress(data, 1) if len(data) >= COMPRESS_FROM else data
 
 
-def unpack(data: bytes, state: LedgerState) -> Iterator[Change]:
+def seal(data: bytes, place: str) -> bytes:
+    """The checksum covers the place too, so that sound data in the wrong place is noticed."""
+    return b"%b%08x%b" % (SEAL, zlib.crc32(data, zlib.crc32(place.encode())), data)
+
+
+def unseal(data: bytes, place: str) -> bytes:
+    """The JSON in stored data, or `Damaged`. Without a checksum, only its form can be checked."""
+    sealed = data.startswith(SEAL)
+    if sealed and seal(content := data[len(SEAL) + 8 :], place) != data:
+        raise Damaged(place, "does not match its checksum")
+    try:
+        content = content if sealed else data
+        content = content if content.startswith((b"[", b"{")) else zlib.decompress(content)
+        if not sealed:
+            msgspec.json.decode(content, type=Raw)
+    except (zlib.error, ValueError):
+        raise Damaged(place, "cannot be read") from None
+    return content
+
+
+def missing(entry: Entry) -> Unavailable:
+    if entry.id.startswith("restore-"):
+        return Unavailable("Entry 1 began a restore, and no snapshot covers it. Run the restore again")
+    return Damaged(f"entry {entry.seq}", "is gone, and no snapshot covers it")
+
+
+def read_entry(entry: Entry, state: LedgerState) -> list[Change]:
+    return [] if entry.data == FENCE else _unpack(entry.data or b"", f"entry {entry.seq}", state)
+
+
+def read_snapshot(snapshot: Snapshot, state: LedgerState) -> list[Change]:
+    parts = named_parts(Snapshot(snapshot.seq, snapshot.parts or [b""]))
+    return [change for place, part in parts for change in _unpack(part, place, state)]
+
+
+def named_parts(snapshot: Snapshot) -> Iterator[tuple[str, bytes]]:
+    for number, part in enumerate(snapshot.parts, 1):
+        yield f"part {number} of {len(snapshot.parts)} of snapshot {snapshot.seq}", part
+
+
+def _unpack(data: bytes, place: str, state: LedgerState) -> list[Change]:
     """The changes that `data` makes to `state`."""
-    if data == FENCE:
-        return
-    for name, key, raw in _rows.decode(data if data.startswith(b"[") else zlib.decompress(data)):
-        if name not in state.tables:
-            raise Misconfigured(f"The store has {name}, which only a newer release can read")
-        table = state.tables[name]
-        record = None if raw == Raw(b"null") else msgspec.json.decode(raw, type=table.kind)
-        yield Change(name, key, table.records.get(key), record)
+    changes = []
+    try:
+        for name, key, raw in _rows.decode(unseal(data, place)):
+            table = state.tables[name]
+            record = None if raw == Raw(b"null") else msgspec.json.decode(raw, type=table.kind)
+            changes.append(Change(name, key, table.records.get(key), record))
+    except (KeyError, ValueError) as error:
+        if data.startswith(SEAL):
+            raise Misconfigured(
+                f"The store's {place} has what only a newer release can read: {error}"
+            ) from None
+        raise Damaged(place, "cannot be read") from None
+    return changes

@@ -3,16 +3,17 @@
 import asyncio
 from collections.abc import Iterable
 
-from scheduler_svc.ledger.log import Ledger, pack, row
+from scheduler_svc.ledger.log import Ledger, named_parts, pack, row, seal
 from scheduler_svc.store.interface import Snapshot
 
 PART_BYTES = 1024 * 1024
 
 
-async def save_when_due(ledger: Ledger, after_changes: int) -> None:
+async def save_when_due(ledger: Ledger, after_changes: int, *, forget: bool = False) -> None:
     """Save a snapshot and empty the entries before it, once replaying them has become a fair part of a start.
 
-    The last few stay, so that a replica that is just behind need not load the snapshot.
+    The last few stay, so that a replica that is just behind need not load the snapshot. With `forget`, the
+    empty entries are deleted, but for the latest, by whose ids a writer in doubt recognises its own.
     """
     live = sum(map(len, ledger.state.tables.values()))
     if (covered := ledger.unsaved_changes) < max(after_changes, live // 2):
@@ -21,16 +22,18 @@ async def save_when_due(ledger: Ledger, after_changes: int) -> None:
     await ledger.store.save_snapshot(saved)
     ledger.unsaved_changes = max(0, ledger.unsaved_changes - covered)
     await ledger.store.compact(max(0, saved.seq - after_changes // 10))
+    if forget and saved.seq > after_changes:
+        await ledger.store.forget(saved.seq - after_changes)
 
 
 async def snapshot(ledger: Ledger) -> Snapshot:
     """Records never change, so copies of the tables stay as they are while the ledger goes on."""
     seq, tables = ledger.seq, {name: table.records.copy() for name, table in ledger.state.tables.items()}
     rows = (row(name, key, each) for name, records in tables.items() for key, each in records.items())
-    return Snapshot(seq, await in_parts(rows))
+    return await snapshot_of(seq, rows)
 
 
-async def in_parts(rows: Iterable[bytes]) -> list[bytes]:
+async def snapshot_of(seq: int, rows: Iterable[bytes]) -> Snapshot:
     parts: list[bytes] = []
     part, size = [], 0
     for each in rows:
@@ -40,4 +43,5 @@ async def in_parts(rows: Iterable[bytes]) -> list[bytes]:
             parts.append(pack(part))
             part, size = [], 0
             await asyncio.sleep(0)
-    return [*parts, pack(part)]
+    named = named_parts(Snapshot(seq, [*parts, pack(part)]))
+    return Snapshot(seq, [seal(data, place) for place, data in named])

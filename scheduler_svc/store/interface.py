@@ -4,12 +4,11 @@ Every method raises `Unavailable` when the database does not answer within a few
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 from typing import Protocol
 
 from msgspec import Struct
 
-from scheduler_svc.model.errors import Misconfigured
+from scheduler_svc.model.errors import Misconfigured, Unavailable
 from scheduler_svc.model.time import FOREVER
 
 FORMAT = 2
@@ -22,6 +21,17 @@ FENCE = b'[["entries of format 2","",null]]'
 EMPTY = "This store is empty. Name the peer's own with --store or --peer-id"
 
 
+class Damaged(Unavailable):
+    """The store has something other than what was written."""
+
+    def __init__(self, place: str, how: str) -> None:
+        self.finding = f"{place} {how}"
+        super().__init__(
+            f"The store is damaged: {self.finding}. Run `scheduler-svc verify` to see all the damage, "
+            "and restore the last backup into a new store"
+        )
+
+
 class Identity(Struct, frozen=True, kw_only=True):
     peer_id: str
     epoch: str
@@ -29,7 +39,10 @@ class Identity(Struct, frozen=True, kw_only=True):
 
 
 class Entry(Struct, frozen=True):
-    """One log entry. `id` lets a writer recognise its own entry, and compaction sets `data` to None."""
+    """One log entry. `id` lets a writer recognise its own entry, and compaction sets `data` to None.
+
+    An entry that is gone altogether has an empty `id` too.
+    """
 
     seq: int
     id: str
@@ -81,7 +94,7 @@ class Store(Protocol):
         """
 
     async def read(self, after: int, limit: int) -> list[Entry]:
-        """The durable entries that follow `after`, in order and without a gap."""
+        """The durable entries that follow `after`, in order. One that is gone ends the list."""
 
     async def save_snapshot(self, snapshot: Snapshot) -> None:
         """Save it atomically, unless a newer snapshot exists. Older ones are dropped."""
@@ -92,8 +105,17 @@ class Store(Protocol):
     async def compact(self, upto: int) -> None:
         """Empty the entries up to `upto`. Their numbers stay taken."""
 
+    async def forget(self, upto: int) -> None:
+        """Delete the entries up to `upto`, but for the fence. Their numbers stay taken.
+
+        They must be compacted, and a later entry must exist.
+        """
+
     async def archive(self, records: Sequence[Archived]) -> None:
         """Insert or replace, by kind and key. After a failure, some may have been written."""
+
+    async def discard(self, kind: str, keys: Sequence[str]) -> None:
+        """Delete these archived records, if they exist."""
 
     async def lookup(self, kind: str, key: str) -> Archived | None: ...
 
@@ -114,5 +136,10 @@ def refuse_newer(found: int, store: str) -> None:
 
 
 def until_gap(entries: Iterable[Entry], after: int) -> list[Entry]:
-    numbered = enumerate(entries, after + 1)
-    return [entry for _, entry in takewhile(lambda pair: pair[0] == pair[1].seq, numbered)]
+    """No entry is written before the one ahead of it is durable, so a gap is an entry that is gone."""
+    found: list[Entry] = []
+    for seq, entry in enumerate(entries, after + 1):
+        if entry.seq != seq:
+            return [*found, Entry(seq, "", None)]
+        found.append(entry)
+    return found

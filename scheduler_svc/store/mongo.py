@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from hashlib import sha256
 from typing import Any, Self
 from uuid import uuid4
 
@@ -19,6 +20,7 @@ from scheduler_svc.store.interface import (
     FENCE_ID,
     FORMAT,
     Archived,
+    Damaged,
     Entry,
     Identity,
     Search,
@@ -33,7 +35,8 @@ Collection = AsyncIOMotorCollection[Document]
 TIMEOUT_S = 5.0
 CHUNK_BYTES = 4 * 1024 * 1024
 ARCHIVE_BATCH = 1000
-META = "scheduler"  # holds the documents `identity`, `snapshot` and `lease`, and marks the database as ours
+# It holds the documents `identity`, `snapshot`, `forgotten` and `lease`, and marks the database as ours.
+META = "scheduler"
 ARCHIVE_INDEXES = (
     ("kind", "key", "start", "end"),
     ("kind", "project", "key", "state", "start", "end"),
@@ -54,6 +57,7 @@ class MongoStore:
         self._log = self._db["log"]
         self._chunks = self._db["snapshot_chunks"]
         self._archive = self._db["archive"]
+        self._overflow = self._db["overflow"]  # the data of entries and records too large for one document
 
     @classmethod
     async def open(cls, url: str, *, read_only: bool = False) -> Self:
@@ -88,6 +92,7 @@ class MongoStore:
                 await self._fence()
             await self._meta.update_one({"_id": "identity"}, {"$max": {"format": FORMAT}})
         await self._chunks.create_index("seq")
+        await self._overflow.create_indexes([IndexModel("seq"), IndexModel("record")])
         await self._archive.create_indexes([IndexModel(list(fields)) for fields in ARCHIVE_INDEXES])
 
     async def _fence(self) -> None:
@@ -113,21 +118,32 @@ class MongoStore:
         raise Unavailable("the MongoDB store lost its identity document")
 
     async def append(self, entry: Entry) -> bool:
+        data = await self._spill(entry.data, seq=entry.seq)
         async with _answering():
             try:
-                await self._log.insert_one({"_id": entry.seq, "id": entry.id, "data": entry.data})
+                await self._log.insert_one({"_id": entry.seq, "id": entry.id, "data": data})
             except DuplicateKeyError:
                 return False
-        return True
+        # The number of a forgotten entry is free again. Nobody reads what a slow replica puts there.
+        return entry.seq > await self._forgotten()
 
     async def read(self, after: int, limit: int) -> list[Entry]:
         async with _answering():
             cursor = self._log.find({"_id": {"$gt": after}}, sort=[("_id", 1)], limit=limit, batch_size=limit)
             found = await cursor.to_list(limit)
-        entries = until_gap((Entry(entry["_id"], entry["id"], entry["data"]) for entry in found), after)
-        if entries and not await self._is_durable(self._log, entries[-1].seq, id=entries[-1].id):
+        if not found:
+            return []
+        if after < await self._forgotten():
+            return [Entry(after + 1, "", None)]
+        if not await self._is_durable(self._log, found[-1]["_id"], id=found[-1]["id"]):
             raise Unavailable("the MongoDB store lost an entry that it had not yet journalled")
-        return entries
+        entries = [Entry(each["_id"], each["id"], await self._gather(each["data"])) for each in found]
+        return until_gap(entries, after)
+
+    async def _forgotten(self) -> int:
+        async with _answering():
+            found = await self._meta.find_one({"_id": "forgotten"})
+        return int(found["upto"]) if found else 0
 
     async def save_snapshot(self, snapshot: Snapshot) -> None:
         """Write the chunks under a token of their own, then point the head at them.
@@ -135,14 +151,10 @@ class MongoStore:
         The head's `seq` only rises, so other chunks at or below it can never become visible.
         """
         token = uuid4().hex
-        counts = []
-        for number, part in enumerate(snapshot.parts):
-            offsets = range(0, len(part), CHUNK_BYTES)
-            counts.append(len(offsets))
-            for index, offset in enumerate(offsets):
-                chunk = {"seq": snapshot.seq, "token": token, "data": part[offset : offset + CHUNK_BYTES]}
-                async with _answering():
-                    await self._chunks.insert_one({"_id": f"{token}.{number}.{index}", **chunk})
+        counts = [
+            await _write_chunks(self._chunks, f"{token}.{number}", part, seq=snapshot.seq, token=token)
+            for number, part in enumerate(snapshot.parts)
+        ]
         await self._set_if(
             {"_id": "snapshot", "seq": {"$lt": snapshot.seq}},
             {"seq": snapshot.seq, "token": token, "counts": counts},
@@ -160,7 +172,7 @@ class MongoStore:
                 return Snapshot(head["seq"], parts)
             previous, head = head, await self._head()
             if head == previous:
-                raise Unavailable(f"the MongoDB store lacks a part of snapshot {previous['seq']}")
+                raise Damaged(f"snapshot {previous['seq']}", "lacks a part")
         return None
 
     async def _head(self) -> Document | None:
@@ -171,14 +183,9 @@ class MongoStore:
         """None if a chunk is gone, as when a newer snapshot has replaced this one meanwhile."""
         parts = []
         for number, count in enumerate(head["counts"]):
-            pieces = []
-            for index in range(count):
-                async with _answering():
-                    chunk = await self._chunks.find_one({"_id": f"{head['token']}.{number}.{index}"})
-                if chunk is None:
-                    return None
-                pieces.append(chunk["data"])
-            parts.append(b"".join(pieces))
+            if (part := await _read_chunks(self._chunks, f"{head['token']}.{number}", count)) is None:
+                return None
+            parts.append(part)
         return parts
 
     async def compact(self, upto: int) -> None:
@@ -188,20 +195,34 @@ class MongoStore:
         async with _answering():
             span = {"$gt": last["_id"] if last else -1, "$lte": upto}
             await self._log.update_many({"_id": span}, {"$set": {"data": None}}, hint="_id_")
+        async with _answering():
+            await self._overflow.delete_many({"seq": {"$lte": upto}})
+
+    async def forget(self, upto: int) -> None:
+        await self._set_if({"_id": "forgotten", "upto": {"$lt": upto}}, {"upto": upto})
+        async with _answering():
+            await self._log.delete_many({"_id": {"$lte": upto}, "id": {"$ne": FENCE_ID}})
 
     async def archive(self, records: Sequence[Archived]) -> None:
         for first in range(0, len(records), ARCHIVE_BATCH):
-            batch: list[ReplaceOne[Document]] = [
-                ReplaceOne(_record_id(record.kind, record.key), asdict(record), upsert=True)
-                for record in records[first : first + ARCHIVE_BATCH]
-            ]
+            batch: list[ReplaceOne[Document]] = []
+            for record in records[first : first + ARCHIVE_BATCH]:
+                name = _record_id(record.kind, record.key)
+                data = await self._spill(record.data, record=name)
+                batch.append(ReplaceOne({"_id": name}, asdict(record) | {"data": data}, upsert=True))
             async with _answering():
                 await self._archive.bulk_write(batch)
 
+    async def discard(self, kind: str, keys: Sequence[str]) -> None:
+        names = {"$in": [_record_id(kind, key) for key in keys]}
+        async with _answering():
+            await self._archive.delete_many({"_id": names})
+            await self._overflow.delete_many({"record": names})
+
     async def lookup(self, kind: str, key: str) -> Archived | None:
         async with _answering():
-            found = await self._archive.find_one(_record_id(kind, key), {"_id": 0})
-        return Archived(**found) if found else None
+            found = await self._archive.find_one({"_id": _record_id(kind, key)}, {"_id": 0})
+        return await self._archived(found) if found else None
 
     async def search(self, search: Search) -> list[Archived]:
         equal = {"kind": search.kind, "project": search.project, "state": search.state}
@@ -213,7 +234,26 @@ class MongoStore:
         }
         async with _answering():
             cursor = self._archive.find(query, {"_id": 0}, sort=[("key", 1)], limit=search.limit)
-            return [Archived(**found) for found in await cursor.to_list(search.limit)]
+            found = await cursor.to_list(search.limit)
+        return [await self._archived(each) for each in found]
+
+    async def _archived(self, found: Document) -> Archived:
+        return Archived(**{**found, "data": await self._gather(found["data"]) or b""})
+
+    async def _spill(self, data: bytes | None, **owner: object) -> bytes | Document | None:
+        """What a document holds for this data: the data itself, or if it is large, where its chunks are.
+
+        Chunks are named by their content and owner, so a repeated or a rival write spoils none.
+        """
+        if data is None or len(data) <= CHUNK_BYTES:
+            return data
+        name = sha256(repr(owner).encode() + data).hexdigest()
+        return {"name": name, "count": await _write_chunks(self._overflow, name, data, **owner)}
+
+    async def _gather(self, held: bytes | Document | None) -> bytes | None:
+        if isinstance(held, Mapping):
+            return await _read_chunks(self._overflow, held["name"], held["count"])
+        return held
 
     async def lease(self, holder: str, now: float, ttl_s: float) -> bool:
         free = {"_id": "lease", "$or": [{"holder": holder}, {"until": {"$lte": now}}]}
@@ -242,6 +282,28 @@ class MongoStore:
                 # Another writer may have just created a document that meets the condition.
                 return (await self._meta.update_one(condition, {"$set": fields})).matched_count > 0
         return True
+
+
+async def _write_chunks(collection: Collection, name: str, data: bytes, **fields: object) -> int:
+    """Returns their number."""
+    offsets = range(0, len(data), CHUNK_BYTES)
+    for index, offset in enumerate(offsets):
+        chunk = {**fields, "data": data[offset : offset + CHUNK_BYTES]}
+        async with _answering():
+            await collection.replace_one({"_id": f"{name}.{index}"}, chunk, upsert=True)
+    return len(offsets)
+
+
+async def _read_chunks(collection: Collection, name: str, count: int) -> bytes | None:
+    """None if one is gone."""
+    pieces = []
+    for index in range(count):
+        async with _answering():
+            chunk = await collection.find_one({"_id": f"{name}.{index}"})
+        if chunk is None:
+            return None
+        pieces.append(chunk["data"])
+    return b"".join(pieces)
 
 
 def _client(url: str) -> AsyncIOMotorClient[Document]:
@@ -275,7 +337,7 @@ async def _answering() -> AsyncIterator[None]:
 
 
 def _record_id(kind: str, key: str) -> Document:
-    return {"_id": {"kind": kind, "key": key}}
+    return {"kind": kind, "key": key}
 
 
 def _public(url: str) -> str:

@@ -31,6 +31,8 @@ T = TypeVar("T")
 APPLICATION_ID = int.from_bytes(b"SCHD")
 BUSY_TIMEOUT_S = 5.0
 IDENTITY = "SELECT peer_id, epoch, user_version FROM identity, pragma_user_version"
+DATA = "CAST(data AS BLOB)"  # damage, or an edit by hand, can turn it into text
+ARCHIVED = f"SELECT kind, key, project, state, start, end, {DATA} FROM archive"
 SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
@@ -82,10 +84,12 @@ class SqliteStore:
         return await self.identity() or await self._run(work)
 
     async def append(self, entry: Entry) -> bool:
-        return await self._change("INSERT INTO log VALUES (?, ?, ?) ON CONFLICT DO NOTHING", *astuple(entry))
+        sql = "INSERT INTO log SELECT ?1, ?2, ?3 WHERE NOT EXISTS (SELECT 1 FROM log WHERE seq >= ?1)"
+        return await self._change(sql, *astuple(entry))
 
     async def read(self, after: int, limit: int) -> list[Entry]:
-        rows = await self._query("SELECT * FROM log WHERE seq > ? ORDER BY seq LIMIT ?", after, limit)
+        sql = f"SELECT seq, id, {DATA} FROM log WHERE seq > ? ORDER BY seq LIMIT ?"
+        rows = await self._query(sql, after, limit)
         return until_gap((Entry(*row) for row in rows), after)
 
     async def save_snapshot(self, snapshot: Snapshot) -> None:
@@ -100,7 +104,7 @@ class SqliteStore:
         await self._run(work)
 
     async def load_snapshot(self) -> Snapshot | None:
-        rows = await self._query("SELECT seq, data FROM snapshot LEFT JOIN snapshot_parts ORDER BY number")
+        rows = await self._query(f"SELECT seq, {DATA} FROM snapshot LEFT JOIN snapshot_parts ORDER BY number")
         return Snapshot(rows[0][0], [part for _, part in rows if part is not None]) if rows else None
 
     async def compact(self, upto: int) -> None:
@@ -111,6 +115,9 @@ class SqliteStore:
             upto,
         )
 
+    async def forget(self, upto: int) -> None:
+        await self._change("DELETE FROM log WHERE seq <= ? AND id != ?", upto, FENCE_ID)
+
     async def archive(self, records: Sequence[Archived]) -> None:
         def work() -> None:
             with _transaction(self._db) as db:
@@ -118,12 +125,21 @@ class SqliteStore:
 
         await self._run(work)
 
+    async def discard(self, kind: str, keys: Sequence[str]) -> None:
+        def work() -> None:
+            with _transaction(self._db) as db:
+                db.executemany(
+                    "DELETE FROM archive WHERE kind = ? AND key = ?", ((kind, key) for key in keys)
+                )
+
+        await self._run(work)
+
     async def lookup(self, kind: str, key: str) -> Archived | None:
-        rows = await self._query("SELECT * FROM archive WHERE kind = ? AND key = ?", kind, key)
+        rows = await self._query(f"{ARCHIVED} WHERE kind = ? AND key = ?", kind, key)
         return _archived(rows[0]) if rows else None
 
     async def search(self, search: Search) -> list[Archived]:
-        sql = f"""SELECT * FROM archive
+        sql = f"""{ARCHIVED}
             WHERE kind = :kind AND key > :after AND start < :until AND end > :since
             {"" if search.project is None else "AND project = :project"}
             {"" if search.state is None else "AND state = :state"}

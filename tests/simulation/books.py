@@ -1,6 +1,6 @@
 """The auditor's own copy of a peer's records, read from the entries that reach its disk."""
 
-from scheduler_svc.ledger.log import unpack
+from scheduler_svc.ledger.log import read_entry
 from scheduler_svc.ledger.state import LedgerState, net
 
 
@@ -16,7 +16,7 @@ class Books(LedgerState):
         """Returns the changes, by table."""
         self.seq = entry.seq
         changes = {name: [] for name in self.tables}
-        for change in net(unpack(entry.data, self)):
+        for change in net(read_entry(entry, self)):
             changes[change.table].append(change)
             if change.new is None:
                 self.tables[change.table].records.pop(change.key, None)

@@ -5,6 +5,7 @@ import asyncio
 from msgspec import structs
 
 from scheduler_svc.model.errors import Unavailable
+from scheduler_svc.store.interface import FENCE_ID, until_gap
 
 
 class Disk:
@@ -24,7 +25,7 @@ class Disk:
         return self._identity
 
     def append(self, entry):
-        if entry.seq in self._log:
+        if entry.seq <= next(reversed(self._log), 0):
             return False
         self._log[entry.seq] = entry
         self._on_entry(entry)
@@ -34,7 +35,9 @@ class Disk:
         found = []
         while len(found) < limit and (entry := self._log.get(after + len(found) + 1)):
             found.append(entry)
-        return found
+        if len(found) < limit and after + len(found) < (last := next(reversed(self._log), 0)):
+            found.append(self._log[last])
+        return until_gap(found, after)
 
     def save_snapshot(self, snapshot):
         if not self._snapshot or self._snapshot.seq < snapshot.seq:
@@ -47,6 +50,13 @@ class Disk:
         for seq, entry in self._log.items():
             if seq <= upto and entry.data is not None:
                 self._log[seq] = structs.replace(entry, data=None)
+
+    def forget(self, upto):
+        self._log = {seq: entry for seq, entry in self._log.items() if seq > upto or entry.id == FENCE_ID}
+
+    def discard(self, kind, keys):
+        for key in keys:
+            self._archive.pop((kind, key), None)
 
     def archive(self, records):
         self._archive.update({(record.kind, record.key): record for record in records})
@@ -90,6 +100,8 @@ class SimulatedStore:
     save_snapshot = _remote(Disk.save_snapshot)
     load_snapshot = _remote(Disk.load_snapshot)
     compact = _remote(Disk.compact)
+    forget = _remote(Disk.forget)
+    discard = _remote(Disk.discard)
     archive = _remote(Disk.archive)
     lookup = _remote(Disk.lookup)
     search = _remote(Disk.search)

@@ -79,10 +79,40 @@ async def test_the_log_is_read_in_order_and_in_pages(store):
     assert await store.read(0, 0) == []
 
 
-async def test_a_read_stops_at_a_gap(store):
+async def test_a_read_stops_at_a_gap_and_shows_it(store):
     await fill(store, 1, 3)
-    assert await store.read(0, 10) == [entry(1)]
-    assert await store.read(1, 10) == []
+    assert await store.read(0, 10) == [entry(1), Entry(2, "", None)]
+    assert await store.read(1, 10) == [Entry(2, "", None)]
+
+
+async def test_forgotten_entries_keep_their_numbers(store, replica):
+    await fill(store, 1, 2, 3, 4)
+    await store.compact(3)
+    for upto in (2, 1):
+        await store.forget(upto)
+    for seq in (1, 2):
+        assert not await replica.append(entry(seq))
+        assert await replica.read(seq - 1, 1) == [Entry(seq, "", None)]
+    assert await replica.read(2, 10) == [Entry(3, "id-3", None), entry(4)]
+    await fill(replica, 5)
+
+
+async def test_only_the_named_records_are_discarded(store):
+    await store.archive([record("a"), record("b"), record("a", kind="other")])
+    await store.discard("booking", ["a", "unknown"])
+    assert await keys(store) == ["b"]
+    assert await store.lookup("other", "a")
+
+
+async def test_entries_and_records_may_be_larger_than_a_mongodb_document(store, replica):
+    data = random.Random(1).randbytes(17 * 2**20)
+    assert await store.append(large := Entry(1, "large", data))
+    assert not await replica.append(Entry(1, "rival", data[::-1]))
+    await store.archive(records := [record("a", data=data), record("b")])
+
+    assert await replica.read(0, 10) == [large]
+    assert await replica.lookup("booking", "a") == records[0]
+    assert await replica.search(Search(kind="booking")) == records
 
 
 async def test_one_of_many_writers_gets_a_sequence_number(store, replica):

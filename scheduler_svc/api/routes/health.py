@@ -17,8 +17,11 @@ from scheduler_svc.settings import Workers
 
 
 class Health(Message, frozen=True):
+    """`failing` names the chores whose last run failed, and `listeners` while one is behind the log."""
+
     status: str
     peer_id: str
+    failing: list[str] = []
 
 
 @get("/healthz", opt={"public": True})
@@ -29,12 +32,18 @@ async def live(peer: CurrentPeer) -> Health:
 
 @get("/readyz", opt={"public": True, "errors": [503]})
 async def ready(peer: CurrentPeer) -> Health:
-    """The store and the bus answer."""
+    """The store can be read and written, and the bus answers."""
+    if peer.ledger.damage:
+        raise Unavailable(peer.ledger.damage.detail)
+    if not peer.ledger.writable:
+        raise Unavailable("The store cannot be written")
     if not peer.ledger.healthy:
         raise Unavailable("The store does not answer")
     if not peer.bus.connected:
         raise Unavailable("NATS is not connected")
-    return Health("ready", peer.settings.peer_id)
+    # These would fail on every replica alike, so taking this one out of service would only add to the harm.
+    failing = [chore.name for chore in peer.chores if chore.name in peer.background.failing]
+    return Health("ready", peer.settings.peer_id, failing + ["listeners"] * bool(peer.ledger.behind))
 
 
 @get("/metrics", media_type="text/plain")
@@ -97,7 +106,12 @@ class _Readings(Collector):
 
     def collect(self) -> list[Metric]:
         process = ProcessCollector(registry=None)
-        return [*_readings(self._peer), *self._peer.latencies.collect(), *process.collect()]
+        return [
+            *_readings(self._peer),
+            *_chores(self._peer),
+            *self._peer.latencies.collect(),
+            *process.collect(),
+        ]
 
 
 def _readings(peer: Peer) -> Iterator[Metric]:
@@ -106,7 +120,8 @@ def _readings(peer: Peer) -> Iterator[Metric]:
     state = ledger.state
     overdue = state.due(state.owned, ledger.now()).values()
     gauges = {
-        "store_up": ("Whether the store answers.", ledger.healthy),
+        "store_up": ("Whether the store can be read and written.", ledger.healthy and ledger.writable),
+        "listeners_behind": ("Views of the log, such as the timeline, that have failed.", len(ledger.behind)),
         "bus_up": ("Whether NATS is connected.", peer.bus.connected),
         "leader": ("Whether this replica does the once-per-peer work.", peer.lease.held),
         "ledger_seq": ("The last entry of the log.", ledger.seq),
@@ -133,3 +148,14 @@ def _readings(peer: Peer) -> Iterator[Metric]:
         age.add_metric([view.peer_id], view.age_s)
         fresh.add_metric([view.peer_id], view.fresh)
     yield from (age, fresh)
+
+
+def _chores(peer: Peer) -> Iterator[Metric]:
+    background, names, by = peer.background, [chore.name for chore in peer.chores], ["chore"]
+    failures = CounterMetricFamily("scheduler_chore_failures", "Background work that failed.", labels=by)
+    for name in dict.fromkeys([*names, *background.failures]):
+        failures.add_metric([name], background.failures[name])
+    age = GaugeMetricFamily("scheduler_chore_success_age_seconds", "Since a chore succeeded.", labels=by)
+    for name in names:
+        age.add_metric([name], background.since_success_s(name))
+    yield from (failures, age)

@@ -49,6 +49,7 @@ class StoredEvent(Record, frozen=True, kw_only=True):
     """It stays in the ledger until it has been published, and then moves to the history."""
 
     event: Event
+    unconfirmed: bool = False  # it tells of a hold that was never confirmed
 
 
 class Counter(Record, frozen=True, kw_only=True):
