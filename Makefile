@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # The tests start the program hundreds of times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test servers lint format schemas faults screenshot bench constraints
+.PHONY: install demo test servers typescript lint format schemas faults screenshot bench constraints
 
 install: .venv/.installed
 
@@ -23,11 +23,17 @@ demo: install
 	$(BIN)/scheduler-svc demo
 
 test: .venv/.developed
-	$(MAKE) --jobs 2 lint servers
+	$(MAKE) --jobs 2 lint servers typescript
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --quiet
 
 servers: .venv/.developed
 	$(BIN)/python -m tests.servers
+
+# Without npm, the test of the TypeScript client skips.
+typescript: $(if $(shell command -v npm),tests/typescript/node_modules/.package-lock.json)
+
+tests/typescript/node_modules/.package-lock.json: tests/typescript/package-lock.json
+	cd tests/typescript && npm ci --silent --ignore-scripts --no-audit --no-fund
 
 lint: .venv/.developed
 	$(BIN)/ruff check .

@@ -68,7 +68,11 @@ async def stopped() -> None:
 
 @contextlib.asynccontextmanager
 async def running(
-    settings: Settings, *, network: LocalNetwork | None = None, clock: Clock = time.time
+    settings: Settings,
+    *,
+    network: LocalNetwork | None = None,
+    clock: Clock = time.time,
+    filling: bool = False,
 ) -> AsyncIterator[Peer]:
     """A peer that serves until the block ends. Without NATS, peers on one `network` form a federation."""
     async with contextlib.AsyncExitStack() as stack:
@@ -84,6 +88,7 @@ async def running(
             )
         except Unavailable as error:
             raise Misconfigured(error.detail) from None
+        peer.filling = filling
         stack.push_async_callback(peer.close)
         stack.push_async_callback(connection.aclose)  # first, so that nothing arrives for a closed peer
         if not is_loopback(settings.host) and not peer.authenticator.required:

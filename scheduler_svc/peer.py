@@ -48,6 +48,7 @@ BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1,
 
 class Peer:
     def __init__(self, settings: Settings, ledger: Ledger, bus: Bus, random: Random, replica: str) -> None:
+        self.filling = False  # while the demo books its samples, it serves but is not ready
         self.settings = settings
         self.ledger = ledger
         self.bus = bus

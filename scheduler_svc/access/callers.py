@@ -11,6 +11,7 @@ from scheduler_svc.ledger.records.site import StoredToken
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import DEFAULT_PROJECT, Caller, Role
 from scheduler_svc.model.errors import TooMany, Unauthorized, Unavailable
+from scheduler_svc.model.quantities import spell_bytes
 from scheduler_svc.model.time import Clock
 from scheduler_svc.settings import Settings
 
@@ -117,7 +118,7 @@ class Throttle:
     def keep(self, size: int) -> None:
         """Let a stream keep this many more bytes in memory. `release` must follow."""
         if self._stream_bytes + size > limits.STREAMS_BYTES:
-            detail = f"The messages of all open streams may have {limits.STREAMS_BYTES} bytes together"
+            detail = f"The messages of all open streams may have {spell_bytes(limits.STREAMS_BYTES)} together"
             raise Unavailable(detail, code="overloaded")
         self._stream_bytes += size
 

@@ -21,12 +21,13 @@ from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp, Scope
 from msgspec import Meta
 
-from scheduler_svc.api.requests import PROBLEM, RequestContext, decode_body
+from scheduler_svc.api.requests import PROBLEM, RequestContext, decode_body, etag_header
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.codec import Input, convert, encode
 from scheduler_svc.model.errors import Forbidden, Invalid, Problem
 from scheduler_svc.model.names import require_id
 from scheduler_svc.model.page import Paging
+from scheduler_svc.model.versions import Precondition
 from scheduler_svc.peer import Peer
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ Connection = ASGIConnection[Any, Any, Any, Any]
 CurrentPeer = NamedDependency[SkipValidation[Peer]]
 CurrentCaller = NamedDependency[SkipValidation[Caller]]
 CurrentContext = NamedDependency[SkipValidation[RequestContext]]
+IfMatch = NamedDependency[SkipValidation[Precondition]]
 
 # In a query string, the + of an offset that was not escaped arrives as a space.
 _UNESCAPED_OFFSET = re.compile(r"(?<=\d) (?=\d\d:\d\d$)")
@@ -122,6 +124,9 @@ def _parse_query(query: bytes) -> dict[str, str]:
         pairs = parse_qsl(query.decode("latin-1"), max_num_fields=32)
     except ValueError:
         raise Invalid("The query has too many parameters") from None
+    given = dict(pairs)
+    if repeated := [name for name, value in pairs if given[name] != value]:
+        raise Invalid(f"The query gives `{repeated[0][:100]}` twice, and it takes one value")
     return {name: _UNESCAPED_OFFSET.sub("+", value) for name, value in pairs}
 
 
@@ -141,6 +146,7 @@ class RecordedResponse(Response[Any]):
 
     def to_asgi_response(self, app: Any, request: Request[Any, Any, Any], **options: Any) -> ASGIResponse:
         request.state.context.outcome = self.content
+        self.headers.update(etag_header(self.content))
         return super().to_asgi_response(app, request, **options)
 
 
@@ -162,11 +168,17 @@ async def _params(scope: Scope, caller: CurrentCaller) -> Any:
     return scope["state"]["params"]
 
 
+async def _precondition(context: CurrentContext) -> Any:
+    given = (context.headers.get(name) for name in (b"if-match", b"if-none-match"))
+    return Precondition(*(None if value is None else value.decode("latin-1") for value in given))
+
+
 DEPENDENCIES = {
     "peer": Provide(_peer),
     "context": Provide(_context),
     "caller": Provide(_caller),
     "params": Provide(_params),
+    "precondition": Provide(_precondition),
 }
 
 

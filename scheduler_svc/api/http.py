@@ -52,7 +52,7 @@ def create_app(peer: Peer) -> ASGIApp:
 def _litestar(origins: tuple[str, ...]) -> Litestar:
     """Litestar is slow to build, so the peers of a process share one, and each request names its peer."""
     handlers = [_with_head(handler) for handler in HANDLERS]
-    cors = CORSConfig(allow_origins=list(origins), expose_headers=["Retry-After", "X-Request-Id"])
+    cors = CORSConfig(allow_origins=list(origins), expose_headers=["ETag", "Retry-After", "X-Request-Id"])
     return Litestar(
         [_options(handlers), *handlers, check_stream, page],
         cors_config=cors if origins else None,

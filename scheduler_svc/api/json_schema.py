@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from scheduler_svc.model.codec import Message
+from scheduler_svc.model.codec import READ_ONLY, Message
 from scheduler_svc.model.quantities import Quantity
 
 Json = dict[str, Any]
@@ -19,6 +19,8 @@ _LOOK_AHEAD = r"(?!\n)"
 
 # Generators of clients take a field with a default as always present, so empty defaults are left out.
 _LEFT_OUT: list[tuple[str, Any]] = [("required", []), ("default", []), ("default", {}), ("default", None)]
+
+_IGNORED = {"readOnly": True, "description": "Ignored, so that what GET gives can be PUT back."}
 
 # msgspec names only structs and enums.
 _QUANTITY = msgspec.json.schema(Quantity) | {
@@ -58,6 +60,8 @@ class Components:
             _mark_number_keys(self.definition(struct), shape)
         for struct in _structs(decoded):
             _allow_nulls(self.definition(struct))
+            for name in sorted(READ_ONLY.get(struct, ())):
+                self.definition(struct)["properties"][name] = dict(_IGNORED)
 
     def schema(self, of: Any) -> Json:
         """For a struct, a reference."""

@@ -13,6 +13,7 @@ from scheduler_svc.model.check import CheckRequest, CheckResult
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import NotFound, Problem, TooLarge
 from scheduler_svc.model.names import Id, Label, require_id
+from scheduler_svc.model.quantities import spell_bytes
 from scheduler_svc.model.scheduling import CancelQuery, ConfirmRequest, SchedulingView
 from scheduler_svc.peer import Peer
 
@@ -100,5 +101,5 @@ def _encoded(reply: object, limit: int) -> bytes:
         # The call has taken effect, so its answer must arrive. The caller can get the bookings over HTTP.
         encoded = encode(structs.replace(reply, bookings=[]))
     if len(encoded) > limit:
-        raise TooLarge(f"The reply is larger than the {limit} bytes that NATS carries. Ask over HTTP")
+        raise TooLarge(f"The reply is larger than the {spell_bytes(limit)} that NATS carries. Ask over HTTP")
     return encoded

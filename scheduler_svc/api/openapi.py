@@ -33,6 +33,7 @@ _DESCRIPTIONS = {
     403: "This role, host or origin may not do that.",
     404: "The id is unknown.",
     409: "The present state forbids it.",
+    412: "It is not the version that `If-Match` or `If-None-Match` asks for.",
     413: "The body is too large.",
     429: "The caller is past a limit.",
     503: "Try again. A write may have taken effect.",
@@ -44,6 +45,14 @@ _IDEMPOTENCY_KEY = {
     "description": "Makes a repeat of this request harmless. With another request, the key gets 409.",
     "schema": {"type": "string", "maxLength": idempotency.LONGEST},
 }
+_PRECONDITIONS = [
+    {"name": name, "in": "header", "description": description, "schema": {"type": "string"}}
+    for name, description in (
+        ("If-Match", "The `ETag` that was read. If it has changed since, the answer is 412."),
+        ("If-None-Match", "With `*`, the answer is 412 if it exists."),
+    )
+]
+_IF_NONE_MATCH = _PRECONDITIONS[1] | {"description": "The last `ETag`. If it is current, the answer is 304."}
 _TOKEN_IN_URL = {
     "name": "token",
     "in": "query",
@@ -99,6 +108,8 @@ def openapi(handlers: Sequence[HTTPRouteHandler] = HANDLERS) -> Json:
             statuses.update(_describe_responses(operation, handler))
     problems = {f"Problem{status}": _problem(status, components) for status in sorted(statuses)}
     schemas = components.used_by(document["paths"] | problems)
+    for schema in schemas.values():
+        _describe_defaults(schema)
     document["components"] |= {"responses": problems, "schemas": schemas}
     return document
 
@@ -126,6 +137,13 @@ class _CodecSchemas(OpenAPISchemaPlugin):
         if (declared := field_definition.annotation) is bytes:
             return _FinishedSchema()
         return _FinishedSchema(json=self._components.schema(self._constrained.get(declared, declared)))
+
+
+def _describe_defaults(schema: Json) -> None:
+    """Generators take a property with a `default` as always present, in requests and in replies."""
+    for each in schema.get("properties", {}).values():
+        if "default" in each:
+            each["x-default"] = each.pop("default")
 
 
 def _reply_type(returned: Any) -> Any:
@@ -163,6 +181,8 @@ def _describe_input(operation: Json, handler: HTTPRouteHandler, components: Comp
         ]
     if is_post:
         parameters.append(_IDEMPOTENCY_KEY)
+    if "precondition" in declared:
+        parameters += [_IF_NONE_MATCH] if "GET" in handler.http_methods else _PRECONDITIONS
     if parameters:
         operation["parameters"] = parameters
     if is_post and "data" in declared:  # no body reads as an empty object
@@ -175,7 +195,7 @@ def _describe_responses(operation: Json, handler: HTTPRouteHandler) -> list[int]
     success = {"description": _DESCRIPTIONS[status]}
     content = operation["responses"][str(status)].get("content", {})
     if other := handler.opt.get("other_media_type"):
-        content[other] = {}
+        content[other] = {"schema": {"type": "string"}}
     if content:
         success["content"] = content
     responses: Json = {str(status): success}
@@ -185,9 +205,12 @@ def _describe_responses(operation: Json, handler: HTTPRouteHandler) -> list[int]
             "200": success | {"description": "Replaced."},
             "201": success | {"description": "Created."},
         }
+    if "precondition" in declared and "GET" in handler.http_methods:
+        responses["304"] = {"description": "It has not changed."}
     possible = {
         404: any("{" in path for path in handler.paths) and not creates,
         409: "POST" in handler.http_methods,
+        412: "precondition" in declared and "GET" not in handler.http_methods,
         413: "data" in declared,
         **dict.fromkeys((400, 401, 403, 429, 503), not handler.opt.get("public")),
     }

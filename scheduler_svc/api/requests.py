@@ -21,6 +21,7 @@ from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.codec import decode
 from scheduler_svc.model.errors import Forbidden, Invalid, Problem, TooLarge
 from scheduler_svc.model.names import is_loopback
+from scheduler_svc.model.quantities import spell_bytes
 from scheduler_svc.peer import Peer
 
 T = TypeVar("T")
@@ -178,7 +179,11 @@ async def decode_body(peer: Peer, body: bytes, into: type[T], *, ignore_unknown:
 
 
 def put_response(view: Any, created: bool) -> Response[Any]:
-    return Response(view, status_code=201 if created else 200)
+    return Response(view, status_code=201 if created else 200, headers=etag_header(view))
+
+
+def etag_header(view: object) -> dict[str, str]:
+    return {"etag": etag} if (etag := getattr(view, "etag", None)) else {}
 
 
 def require_origin(peer: Peer, headers: Headers) -> None:
@@ -208,5 +213,5 @@ def _names_loopback(authority: bytes) -> bool:
 
 def _require_size(size: int) -> int:
     if size > limits.BODY_BYTES:
-        raise TooLarge(f"The body is larger than {limits.BODY_BYTES} bytes")
+        raise TooLarge(f"The body is larger than {spell_bytes(limits.BODY_BYTES)}")
     return size

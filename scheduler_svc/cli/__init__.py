@@ -20,6 +20,7 @@ from scheduler_svc.cli import (
     watching,
     wfformat,
 )
+from scheduler_svc.cli.options import make_strict
 from scheduler_svc.cli.output import Exit, print_error
 from scheduler_svc.model.errors import Misconfigured, Problem
 
@@ -60,6 +61,7 @@ program.add_typer(policy.quota_commands, name="quota", help="Limit what projects
 program.add_typer(policy.maintenance_commands, name="maintenance", help="Close instances for a time.")
 program.add_typer(storage.token_commands, name="token", help="Create, list and revoke API tokens.")
 program.add_typer(importers, name="import", help="Turn another tool's file into a workflow.")
+make_strict(program)
 
 
 def _print_version(wanted: bool) -> None:

@@ -11,7 +11,7 @@ from typer import Argument
 from scheduler_svc.cli import views
 from scheduler_svc.cli.documents import errors_in, read_document, read_truth
 from scheduler_svc.cli.options import AsJson, Url, connected
-from scheduler_svc.cli.output import local_zone, print_json, say
+from scheduler_svc.cli.output import local_zone, print_json, print_warnings, say
 from scheduler_svc.client import Client, InTheWay
 from scheduler_svc.client.typed import read_time
 from scheduler_svc.model.codec import convert
@@ -161,12 +161,15 @@ def apply_site(client: Client, site: Site, tell: Callable[[str], None] = lambda 
     for resource_id, resource in site.resources.items():
         applied.resources.append(client.put_resource(resource_id, resource))
         tell(f"Applied resource {applied.resources[-1].resource}")
+        print_warnings(applied.resources[-1].warnings, f"resources.{resource_id}: ")
     for workflow_id, workflow in site.workflows.items():
         applied.workflows.append(client.put_workflow(workflow_id, workflow))
         tell(f"Applied workflow {workflow_id}")
+        print_warnings(applied.workflows[-1].warnings, f"workflows.{workflow_id}: ")
     for quota_id, quota in site.quotas.items():
         applied.quotas.append(client.put_quota(quota_id, quota))
         tell(f"Applied quota {quota_id}")
+        print_warnings(applied.quotas[-1].warnings, f"quotas.{quota_id}: ")
     for window_id, window in site.maintenance.items():
         if window.end and window.end <= datetime.now(UTC):
             tell(f"Skipped maintenance {window_id}, which is over")

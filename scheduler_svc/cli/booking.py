@@ -1,6 +1,7 @@
 """`check`, `book` and `confirm`."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,11 +23,12 @@ from scheduler_svc.cli.options import (
     typed_pairs,
     typed_time,
 )
-from scheduler_svc.cli.output import Exit, print_json
-from scheduler_svc.client import Client
+from scheduler_svc.cli.output import Exit, local_zone, print_json
+from scheduler_svc.client import Client, Refused
 from scheduler_svc.client.question import Question
+from scheduler_svc.client.typed import read_last_start
 from scheduler_svc.model import limits
-from scheduler_svc.model.check import CheckResult
+from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Status
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.names import ResourceName, is_id
 
@@ -55,7 +57,7 @@ def _question_flags(
     ] = None,
     end: Annotated[str | None, Option(metavar="TIME", help="17:00 and +2h follow the start.")] = None,
     until: Annotated[
-        str | None, Option(metavar="TIME", help="The same as --end; with --cron, the last start.")
+        str | None, Option(metavar="TIME", help="The same as --end; with --cron, the last start or day.")
     ] = None,
     length: Annotated[str | None, Option("--for", metavar="LENGTH", help="As in 90m, 1h30m or 3d.")] = None,
     asap: Annotated[
@@ -145,7 +147,24 @@ def _ask(client: Client, flags: dict[str, Any], *, hold: bool) -> CheckResult:
     question, workflow = _question(flags), flags["workflow"]
     if workflow is not None and (workflow == STDIN or not is_id(workflow)):
         workflow = read_workflow(Path(workflow))
-    return client.check(workflow, hold=hold, **question)
+    if hold and question["scheduling_id"]:  # look first, since a new hold replaces the one that it has
+        _require_whole_plan(client.check(workflow, **question))
+    result = client.check(workflow, hold=hold, **question)
+    try:
+        _require_whole_plan(result)
+    except Refused:
+        if result.scheduling_id and not question["scheduling_id"]:
+            client.cancel(result.scheduling_id)
+        raise
+    return result
+
+
+def _require_whole_plan(result: CheckResult) -> None:
+    """The service only warns of a window in which the workflow cannot finish."""
+    for warning in result.warnings:
+        if warning.startswith(PLAN_TAKES):
+            advice = "Give a longer window, or leave out its end to get the plan's own length"
+            raise Refused(". ".join([*result.warnings, advice]), code=Status.NEVER_FITS.value)
 
 
 def _question(flags: dict[str, Any]) -> Question:
@@ -163,7 +182,12 @@ def _question(flags: dict[str, Any]) -> Question:
     with as_usage_error("--on"):
         on = None if on is None else convert(on, ResourceName)
     start = typed_time(flags["start"], "--start")
-    until = typed_time(flags["until"], "--until", after=start)
+    until: datetime | None
+    if recurring and flags["until"] is not None:
+        with as_usage_error("--until"):
+            until = read_last_start(flags["until"], datetime.now(UTC), local_zone(), start, flags["timezone"])
+    else:
+        until = typed_time(flags["until"], "--until", after=start)
     return Question(
         on=on,
         demand=demand,

@@ -10,6 +10,7 @@ from scheduler_svc.cli import views
 from scheduler_svc.cli.options import AsJson, SchedulingId, Url, connected, typed_length, typed_time
 from scheduler_svc.cli.output import Exit, moment, print_json, say, window
 from scheduler_svc.client import Client, DoesNotFit, Invalid, Refused
+from scheduler_svc.client.typed import is_clock_alone
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
 
 By = Annotated[str | None, Option(metavar="LENGTH", help="As in 30m, 2h or 1d.")]
@@ -61,13 +62,15 @@ def shorten(
 
 def move(
     scheduling_id: SchedulingId,
-    to: Annotated[str, Option(metavar="TIME", help="The new start.")],
+    to: Annotated[str, Option(metavar="TIME", help="The new start. 15:00 is on the day of the present one.")],
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Give a scheduling another start. It keeps its length."""
     start = typed_time(to, "--to")
     with connected(url, as_json) as client:
+        if is_clock_alone(to):
+            start = typed_time(to, "--to", day_of=client.scheduling(scheduling_id).start)
         _change(client, scheduling_id, as_json, start=start)
 
 

@@ -52,14 +52,18 @@ async def _run(first_port: int) -> None:
     from scheduler_svc import app
     from scheduler_svc.bus.local import LocalNetwork
 
-    network, urls = LocalNetwork(), {}
+    network, urls, running = LocalNetwork(), {}, []
     async with AsyncExitStack() as peers:
         for port, peer_id in enumerate(PEERS, start=first_port):
             settings = Settings(peer_id=peer_id, port=port, store="sqlite::memory:")
-            await peers.enter_async_context(app.running(settings, network=network))
+            running.append(
+                await peers.enter_async_context(app.running(settings, network=network, filling=True))
+            )
             urls[peer_id] = f"http://{settings.host}:{port}"
         stopped = asyncio.create_task(app.stopped())
         await asyncio.to_thread(_fill, urls)
+        for peer in running:
+            peer.filling = False
         _welcome(urls, first_port)
         await stopped
 

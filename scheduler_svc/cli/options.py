@@ -1,11 +1,13 @@
 """What all client commands share: their options, and the client that these lead to."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from scheduler_svc.cli.output import errors_as_json, local_zone
 from scheduler_svc.client import Client, Invalid
@@ -23,6 +25,28 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with times in 
 SchedulingId = Annotated[str, typer.Argument(metavar="ID", help="The scheduling's id.")]
 
 
+class StrictCommand(TyperCommand):
+    """Refuses a flag that takes one value and is given twice, where the last would silently win."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, times in Counter(given).items():
+            harmless = getattr(flag, "is_flag", False) and not flag.secondary_opts
+            if times > 1 and not flag.multiple and not harmless:
+                raise typer.BadParameter(
+                    "It is given twice, and takes one value", ctx, param_hint=" / ".join(flag.opts)
+                )
+        return super().parse_args(ctx, args)
+
+
+def make_strict(program: typer.Typer) -> None:
+    for command in program.registered_commands:
+        command.cls = StrictCommand
+    for group in program.registered_groups:
+        if group.typer_instance:
+            make_strict(group.typer_instance)
+
+
 @contextmanager
 def connected(url: str | None, as_json: bool) -> Iterator[Client]:
     with errors_as_json(as_json), Client(url) as client:
@@ -38,9 +62,11 @@ def as_usage_error(option: str) -> Iterator[None]:
         raise typer.BadParameter(problem.detail, param_hint=option) from None
 
 
-def typed_time(text: str | None, option: str, after: datetime | None = None) -> datetime | None:
+def typed_time(
+    text: str | None, option: str, after: datetime | None = None, day_of: datetime | None = None
+) -> datetime | None:
     with as_usage_error(option):
-        return None if text is None else read_time(text, datetime.now(UTC), local_zone(), after)
+        return None if text is None else read_time(text, datetime.now(UTC), local_zone(), after, day_of)
 
 
 def typed_period(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:

@@ -169,3 +169,9 @@ def errors_as_json(as_json: bool) -> Iterator[None]:
         if as_json:
             print_json(problem.document())
         raise
+
+
+def print_warnings(warnings: Iterable[str], about: str = "") -> None:
+    """On standard error, so that they are seen with --json too."""
+    for warning in warnings:
+        print(printable(f"Warning: {about}{warning}"), file=sys.stderr)

@@ -106,6 +106,7 @@ def _print_quotas(quotas: Sequence[QuotaView]) -> None:
             for each in quotas
         ),
     )
+    output.print_warnings(warning for each in quotas for warning in each.warnings)
 
 
 @maintenance_commands.command("add")

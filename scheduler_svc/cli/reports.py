@@ -47,7 +47,7 @@ def report(
         return
     end = end or datetime.now(UTC).replace(microsecond=0)
     period = window(start or end - timedelta(seconds=DEFAULT_PERIOD_S), end)
-    say(f"Usage: {period}." if rows else f"Nothing was booked: {period}.")
+    say(f"Usage: {period}." if any(row.booked_hours for row in rows) else f"Nothing was booked: {period}.")
     if rows:
         print_table((by.capitalize(), "Dimension", "Booked", "Available", "Used"), map(_cells, rows))
 

@@ -16,6 +16,7 @@ from scheduler_svc.cli.output import (
 from scheduler_svc.client.wording import explain, explain_change, reword, spell_length
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult, Status
+from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.feed import PeerView
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.quantities import Quantities, to_amounts, to_numbers
@@ -271,4 +272,7 @@ def _length(seconds: float | None) -> str:
 
 
 def _demand(quantities: Quantities) -> str:
-    return amounts(to_numbers(to_amounts(quantities, "demand"))) or "whole instance"
+    try:
+        return amounts(to_numbers(to_amounts(quantities, "demand"))) or "whole instance"
+    except Invalid as problem:  # an earlier release may have stored it
+        return problem.detail

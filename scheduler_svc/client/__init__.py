@@ -2,9 +2,19 @@
 
 from scheduler_svc.client.client import Client
 from scheduler_svc.client.errors import DoesNotFit, InTheWay, TimedOut, Unreachable
-from scheduler_svc.model.errors import Forbidden, Invalid, NotFound, Problem, Refused, TooLarge, Unavailable
+from scheduler_svc.model.errors import (
+    Changed,
+    Forbidden,
+    Invalid,
+    NotFound,
+    Problem,
+    Refused,
+    TooLarge,
+    Unavailable,
+)
 
 __all__ = [
+    "Changed",
     "Client",
     "DoesNotFit",
     "Forbidden",

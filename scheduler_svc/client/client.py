@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 from scheduler_svc.client import watching
 from scheduler_svc.client.connection import Connection
@@ -19,6 +19,7 @@ from scheduler_svc.client.question import (
     to_workflow,
 )
 from scheduler_svc.client.refusal import refused_change
+from scheduler_svc.client.typed import is_clock_alone
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult
 from scheduler_svc.model.codec import convert
@@ -33,6 +34,8 @@ from scheduler_svc.model.resource import Resource, ResourceView
 from scheduler_svc.model.scheduling import ChangeRequest, ConfirmRequest, SchedulingView, State
 from scheduler_svc.model.usage import GroupBy, UsageRow
 from scheduler_svc.model.workflow import WorkflowView
+
+T = TypeVar("T")
 
 DEFAULT_URL = "http://127.0.0.1:8700"
 
@@ -102,8 +105,12 @@ class Client:
     def change(
         self, scheduling_id: str, *, start: When | None = None, end: When | None = None
     ) -> SchedulingView:
-        """Move, extend or shorten, or raise `DoesNotFit`. `start` alone keeps the length."""
-        since = to_moment(start)
+        """Move, extend or shorten, or raise `DoesNotFit`. `start` alone keeps the length.
+
+        A `start` such as "15:00" keeps the scheduling's day.
+        """
+        keeps_day = isinstance(start, str) and is_clock_alone(start)
+        since = to_moment(start, day_of=self.scheduling(scheduling_id).start if keeps_day else None)
         request = ChangeRequest(start=since, end=to_moment(end, after=since))
         try:
             return self._connection.call(
@@ -151,23 +158,32 @@ class Client:
         """This peer's live bookings, or with a period, its history too."""
         return self._connection.items("/v1/bookings", Page[BookingView], _period(since, until))
 
-    def put_resource(self, resource_id: str, resource: Resource | Mapping[str, Any]) -> ResourceView:
-        body = resource if isinstance(resource, Resource) else dict(resource)
-        return self._connection.call("PUT", _path("resources", resource_id), ResourceView, body)
+    def put_resource(
+        self,
+        resource_id: str,
+        resource: Resource | ResourceView | Mapping[str, Any],
+        *,
+        if_match: str | None = None,
+    ) -> ResourceView:
+        """Like each `put_`, it raises `Changed` if given a view, or an `if_match`, that is out of date."""
+        return self._put("resources", resource_id, ResourceView, resource, if_match)
 
-    def resource(self, resource_id: str) -> ResourceView:
-        return self._connection.call("GET", _path("resources", resource_id), ResourceView)
+    def resource(self, resource_id: str, *, access: bool = False) -> ResourceView:
+        query = {"access": access or None}
+        return self._connection.call("GET", _path("resources", resource_id), ResourceView, query=query)
 
     def resources(self) -> Iterator[ResourceView]:
         """The resources of every peer."""
         return self._connection.items("/v1/resources", Page[ResourceView])
 
-    def delete_resource(self, resource_id: str) -> None:
-        self._connection.send("DELETE", _path("resources", resource_id))
+    def delete_resource(self, resource_id: str, *, if_match: str | None = None) -> None:
+        self._connection.send("DELETE", _path("resources", resource_id), if_match=if_match)
 
-    def put_workflow(self, workflow_id: str, workflow: Definition) -> WorkflowView:
-        path = _path("workflows", workflow_id)
-        return self._connection.call("PUT", path, WorkflowView, to_workflow(workflow))
+    def put_workflow(
+        self, workflow_id: str, workflow: Definition, *, if_match: str | None = None
+    ) -> WorkflowView:
+        if_match = if_match or _version_read(workflow_id, workflow)
+        return self._put("workflows", workflow_id, WorkflowView, to_workflow(workflow), if_match)
 
     def workflow(self, workflow_id: str) -> WorkflowView:
         return self._connection.call("GET", _path("workflows", workflow_id), WorkflowView)
@@ -178,12 +194,13 @@ class Client:
     def workflow_peers(self, workflow_id: str) -> list[str]:
         return list(self._connection.items(f"{_path('workflows', workflow_id)}/peers", Page[str]))
 
-    def delete_workflow(self, workflow_id: str) -> None:
-        self._connection.send("DELETE", _path("workflows", workflow_id))
+    def delete_workflow(self, workflow_id: str, *, if_match: str | None = None) -> None:
+        self._connection.send("DELETE", _path("workflows", workflow_id), if_match=if_match)
 
-    def put_quota(self, quota_id: str, quota: Quota | Mapping[str, Any]) -> QuotaView:
-        body = quota if isinstance(quota, Quota) else dict(quota)
-        return self._connection.call("PUT", _path("quotas", quota_id), QuotaView, body)
+    def put_quota(
+        self, quota_id: str, quota: Quota | QuotaView | Mapping[str, Any], *, if_match: str | None = None
+    ) -> QuotaView:
+        return self._put("quotas", quota_id, QuotaView, quota, if_match)
 
     def quota(self, quota_id: str) -> QuotaView:
         return self._connection.call("GET", _path("quotas", quota_id), QuotaView)
@@ -191,17 +208,24 @@ class Client:
     def quotas(self) -> Iterator[QuotaView]:
         return self._connection.items("/v1/quotas", Page[QuotaView])
 
-    def delete_quota(self, quota_id: str) -> None:
-        self._connection.send("DELETE", _path("quotas", quota_id))
+    def delete_quota(self, quota_id: str, *, if_match: str | None = None) -> None:
+        self._connection.send("DELETE", _path("quotas", quota_id), if_match=if_match)
 
-    def put_maintenance(self, window_id: str, window: Maintenance | Mapping[str, Any]) -> MaintenanceView:
+    def put_maintenance(
+        self,
+        window_id: str,
+        window: Maintenance | MaintenanceView | Mapping[str, Any],
+        *,
+        if_match: str | None = None,
+    ) -> MaintenanceView:
         """Close instances for a time, or raise `InTheWay`. A dict's times may be typed text."""
-        if not isinstance(window, Maintenance):
+        if_match = if_match or _version_read(window_id, window)
+        if isinstance(window, Mapping):
             start = to_moment(window.get("start"))
             window = convert(
                 {**window, "start": start, "end": to_moment(window.get("end"), start)}, Maintenance
             )
-        return self._connection.call("PUT", _path("maintenance", window_id), MaintenanceView, window)
+        return self._put("maintenance", window_id, MaintenanceView, window, if_match)
 
     def maintenance(self, window_id: str) -> MaintenanceView:
         return self._connection.call("GET", _path("maintenance", window_id), MaintenanceView)
@@ -209,8 +233,8 @@ class Client:
     def maintenance_windows(self) -> Iterator[MaintenanceView]:
         return self._connection.items("/v1/maintenance", Page[MaintenanceView])
 
-    def delete_maintenance(self, window_id: str) -> None:
-        self._connection.send("DELETE", _path("maintenance", window_id))
+    def delete_maintenance(self, window_id: str, *, if_match: str | None = None) -> None:
+        self._connection.send("DELETE", _path("maintenance", window_id), if_match=if_match)
 
     def calendar(self, scheduling_id: str | None = None) -> str:
         """One scheduling, or all of the project's, as iCalendar."""
@@ -245,6 +269,11 @@ class Client:
     def planner(self, peer_id: str) -> PlannerView:
         return self._connection.call("GET", _path("planners", peer_id), PlannerView)
 
+    def _put(self, collection: str, item_id: str, into: type[T], item: object, if_match: str | None) -> T:
+        body = dict(item) if isinstance(item, Mapping) else item
+        if_match = if_match or _version_read(item_id, item)
+        return self._connection.call("PUT", _path(collection, item_id), into, body, if_match=if_match)
+
     def _text(self, path: str, media_type: str, **query: str) -> str:
         response = self._connection.send("GET", path, query=query)
         if not response.headers.get("Content-Type", "").startswith(media_type):
@@ -254,6 +283,11 @@ class Client:
 
 def _path(collection: str, item_id: str) -> str:
     return f"/v1/{collection}/{require_id(item_id, 'id')}"
+
+
+def _version_read(item_id: str, item: object) -> str | None:
+    """The version of a view that is put back. One that is copied to another id has none there."""
+    return getattr(item, "etag", None) if getattr(item, "id", None) == item_id else None
 
 
 def _period(since: When | None, until: When | None) -> dict[str, str]:

@@ -49,9 +49,15 @@ class Connection:
         self._http.close()
 
     def call(
-        self, method: str, path: str, into: type[T], body: object = None, query: Mapping[str, Any] = {}
+        self,
+        method: str,
+        path: str,
+        into: type[T],
+        body: object = None,
+        query: Mapping[str, Any] = {},
+        if_match: str | None = None,
     ) -> T:
-        return read_reply(self.send(method, path, body, query), into)
+        return read_reply(self.send(method, path, body, query, if_match=if_match), into)
 
     def items(self, path: str, into: type[Page[T]], query: Mapping[str, Any] = {}) -> Iterator[T]:
         query = {**query, "limit": limits.PAGE}
@@ -69,9 +75,12 @@ class Connection:
         body: object = None,
         query: Mapping[str, Any] = {},
         once_within_s: float | None = None,
+        if_match: str | None = None,
     ) -> httpx.Response:
         """With `once_within_s`, make one attempt with that timeout, for a caller that retries by itself."""
         headers = {"Idempotency-Key": uuid4().hex} if method == "POST" else {}
+        if if_match is not None:
+            headers["If-Match"] = if_match
         if body is not None:
             headers["Content-Type"] = "application/json"
         request = self._http.build_request(

@@ -8,12 +8,21 @@ import msgspec
 from scheduler_svc.client.wording import explain
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult
-from scheduler_svc.model.errors import Forbidden, Invalid, NotFound, Problem, Refused, TooLarge, Unavailable
+from scheduler_svc.model.errors import (
+    Changed,
+    Forbidden,
+    Invalid,
+    NotFound,
+    Problem,
+    Refused,
+    TooLarge,
+    Unavailable,
+)
 
 TRY_AGAIN = (429, 502, 503, 504)
 
 _BY_STATUS: dict[int, type[Problem]] = {
-    **{kind.status: kind for kind in (Invalid, Forbidden, NotFound, Refused, TooLarge, Unavailable)},
+    **{kind.status: kind for kind in (Invalid, Forbidden, NotFound, Refused, Changed, TooLarge, Unavailable)},
     401: Forbidden,
     429: Unavailable,
 }

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from scheduler_svc.client.typed import localise, read_length, read_time
+from scheduler_svc.client.typed import localise, read_last_start, read_length, read_time
 from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
@@ -64,7 +64,10 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
     fields["duration_s"] = to_length(fields.pop("duration", None))
     if fields["duration_s"] == 0:  # The service would read this as "not given", and book with no end.
         raise Invalid("`duration` must be above zero")
-    fields["until"] = to_moment(fields.get("until"), after=fields["start"])
+    until = fields.get("until")
+    if isinstance(until, str):
+        until = read_last_start(until, datetime.now(UTC), None, fields["start"], fields.get("timezone"))
+    fields["until"] = to_moment(until)
     if fields.get("cron") and fields.get("timezone") is None:
         fields["timezone"] = _own_zone()
     return convert({**fields, "hold": hold}, CheckRequest)
@@ -77,9 +80,11 @@ def to_workflow(workflow: Definition) -> Workflow:
     return convert(fields, Workflow)
 
 
-def to_moment(when: When | None, after: datetime | None = None) -> datetime | None:
+def to_moment(
+    when: When | None, after: datetime | None = None, day_of: datetime | None = None
+) -> datetime | None:
     if isinstance(when, str):
-        return read_time(when, datetime.now(UTC), after=after)
+        return read_time(when, datetime.now(UTC), after=after, day_of=day_of)
     if not isinstance(when, datetime):
         return when
     # Going through the timestamp also turns pendulum's and pandas' subclasses into what msgspec encodes.

@@ -2,8 +2,10 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from fractions import Fraction
+from zoneinfo import ZoneInfo
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
@@ -40,11 +42,16 @@ def read_length(text: str) -> int:
 
 
 def read_time(
-    text: str, now: datetime, zone: tzinfo | None = None, after: datetime | None = None
+    text: str,
+    now: datetime,
+    zone: tzinfo | None = None,
+    after: datetime | None = None,
+    day_of: datetime | None = None,
 ) -> datetime:
     """`2027-01-04 09:00`, `tomorrow 9:00`, `09:00`, `+2h`, `-7d`, `now` or RFC 3339, in UTC.
 
     `09:00` is the next one, and `+2h` counts, from `after` or else from now.
+    With `day_of`, `09:00` is on the day of that time.
     """
     typed = " ".join(text.lower().split())
     if typed == "now":
@@ -64,12 +71,32 @@ def read_time(
         clock = _read_clock(match)
         if match["day"]:
             day = _read_day(match["day"], now.astimezone(zone).date())
+        elif day_of:
+            day = day_of.astimezone(zone).date()
         else:
             earliest = (after + timedelta(seconds=1) if after else now - _JUST_NOW).astimezone(zone)
             day = earliest.date() + timedelta(days=clock < earliest.time())
     except ValueError as error:
         raise Invalid(f"{text!r} is not a time: {error}") from None
     return localise(datetime.combine(day, clock), zone)
+
+
+def read_last_start(
+    text: str, now: datetime, zone: tzinfo | None, after: datetime | None, rule_zone: str | None
+) -> datetime:
+    """The `until` of a series. A day alone counts in full, as the clocks of the rule's zone show it."""
+    match = _MOMENT.fullmatch(text.strip().lower())
+    if not match or not match["day"] or match["hour"]:
+        return read_time(text, now, zone, after)
+    with suppress(LookupError, ValueError, OSError):  # the service says what is wrong with the zone
+        zone = ZoneInfo(rule_zone) if rule_zone else zone
+    day = read_time(f"{match['day']} 12:00", now, zone).astimezone(zone).date()
+    return datetime.combine(day, time(23, 59, 59, fold=1), zone).astimezone(UTC)
+
+
+def is_clock_alone(text: str) -> bool:
+    match = _MOMENT.fullmatch(" ".join(text.lower().split()))
+    return bool(match and match["hour"] and not match["day"])
 
 
 def is_ago(text: str) -> bool:

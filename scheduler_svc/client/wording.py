@@ -5,21 +5,13 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from scheduler_svc.model.check import Cause, CheckResult, Conflict
 from scheduler_svc.model.quantities import spell_number
+from scheduler_svc.model.time import spell_length as spell_length
 
 _CONFLICTS_TOLD = 4
 _ABOUT_NOW = timedelta(minutes=5)
 _UTC_TIME = re.compile(r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ\b")
 _SECONDS = re.compile(r"(?<= )(\d+) s\b")
 _CAUSES = {Cause.BOOKING: "", Cause.HOLD: " (on hold)", Cause.MAINTENANCE: " (maintenance)"}
-
-
-def spell_length(seconds: float) -> str:
-    parts, rest = [], round(seconds)
-    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
-        count, rest = divmod(rest, size)
-        if count:
-            parts.append(f"{count} {unit}")
-    return " ".join(parts) or "0 s"
 
 
 def spell_moment(moment: datetime, zone: tzinfo | None = None, beside: datetime | None = None) -> str:

@@ -19,7 +19,7 @@ from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.check import CheckRequest, CheckResult
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Forbidden, Invalid
-from scheduler_svc.model.time import spell_time, to_seconds
+from scheduler_svc.model.time import spell_length, spell_time, to_seconds
 from scheduler_svc.model.workflow import Workflow
 from scheduler_svc.planning import recurrence
 from scheduler_svc.planning.find import find
@@ -157,7 +157,7 @@ def window_length(start: int, end: int) -> int:
     if end <= start:
         raise Invalid(f"`end` {spell_time(end)} is not after the start, {spell_time(start)}")
     if end - start > limits.DURATION_S:
-        raise Invalid(f"`end` is more than {limits.DURATION_S} s after the start")
+        raise Invalid(f"`end` is more than {spell_length(limits.DURATION_S)} after the start")
     return end - start
 
 

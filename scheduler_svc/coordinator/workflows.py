@@ -10,6 +10,7 @@ from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import NotFound, TooMany
 from scheduler_svc.model.names import ANY_PEER, peer_of
 from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
 from scheduler_svc.model.workflow import Workflow, WorkflowView
 from scheduler_svc.planning.graph import read_workflow
 from scheduler_svc.planning.plan import Layouts
@@ -21,10 +22,12 @@ class Workflows:
         self._ledger = ledger
         self._pool = pool
 
-    async def put(self, caller: Caller, workflow_id: str, workflow: Workflow) -> tuple[WorkflowView, bool]:
+    async def put(
+        self, caller: Caller, workflow_id: str, workflow: Workflow, precondition: Precondition = UNCONDITIONAL
+    ) -> tuple[WorkflowView, bool]:
         """Returns it, and whether it is new."""
         units = len(workflow.steps) + len(workflow.storage)
-        await self._pool.run(units, lambda: Layouts(read_workflow(workflow)))
+        layouts = await self._pool.run(units, lambda: Layouts(read_workflow(workflow)))
         key, record = f"{caller.project}/{workflow_id}", StoredWorkflow(workflow=workflow)
 
         def command(tx: Transaction) -> bool:
@@ -34,10 +37,12 @@ class Workflows:
                 and sum(each.startswith(f"{caller.project}/") for each in tx.workflows) >= limits.WORKFLOWS
             ):
                 raise TooMany(f"A project may store {limits.WORKFLOWS} workflows. Delete one first")
-            tx.workflows.put(key, record)
+            with precondition.guarding(f"The workflow {workflow_id}", lambda: _etag(tx, key)):
+                tx.workflows.put(key, record)
             return created
 
-        return _view((key, record)), await self._ledger.execute(command)
+        view = structs.replace(_view((key, record)), warnings=layouts.warnings)
+        return view, await self._ledger.execute(command)
 
     async def get(self, caller: Caller, workflow_id: str) -> WorkflowView:
         async with self._ledger.searching() as state:
@@ -49,10 +54,18 @@ class Workflows:
         own = ((key, (key, record)) for key, record in stored if key.partition("/")[0] == caller.project)
         return paging.page(own, _view)
 
-    async def delete(self, caller: Caller, workflow_id: str) -> None:
+    async def delete(
+        self, caller: Caller, workflow_id: str, precondition: Precondition = UNCONDITIONAL
+    ) -> None:
         """Only the project's own, or an admin's repeated call would go on to another project's."""
         confined = Caller(caller.project, Role.USER)
-        await self._ledger.execute(lambda tx: tx.workflows.delete(_key(tx, confined, workflow_id)))
+
+        def command(tx: Transaction) -> None:
+            key = _key(tx, confined, workflow_id)
+            with precondition.guarding(f"The workflow {workflow_id}", lambda: _etag(tx, key)):
+                tx.workflows.delete(key)
+
+        await self._ledger.execute(command)
 
     async def peers(self, caller: Caller, workflow_id: str, paging: Paging) -> Page[str]:
         workflow = await self.get(caller, workflow_id)
@@ -79,4 +92,9 @@ def _key(state: LedgerState, caller: Caller, workflow_id: str) -> str:
 
 
 def _view(stored: tuple[str, StoredWorkflow]) -> WorkflowView:
-    return WorkflowView(id=stored[0].partition("/")[2], **structs.asdict(stored[1].workflow))
+    key, workflow = stored[0], stored[1].workflow
+    return WorkflowView(id=key.partition("/")[2], etag=etag_of(workflow), **structs.asdict(workflow))
+
+
+def _etag(state: LedgerState, key: str) -> str | None:
+    return etag_of(state.workflows[key].workflow) if key in state.workflows else None

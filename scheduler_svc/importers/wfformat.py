@@ -20,6 +20,9 @@ Size = Annotated[float, Meta(ge=0, le=limits.AMOUNT)]
 class _Item(Struct, frozen=True, kw_only=True, rename="camel"):
     id: Label
 
+    def __post_init__(self) -> None:
+        """Threads switch only in Python code, so this lets others run while a long list is converted."""
+
 
 class _Task(_Item, frozen=True, kw_only=True):
     parents: list[str] = []

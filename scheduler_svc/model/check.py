@@ -13,6 +13,8 @@ from scheduler_svc.model.names import Id, Label, Priority, ResourceName, Text
 from scheduler_svc.model.time import Duration, Time
 from scheduler_svc.model.workflow import Workflow
 
+PLAN_TAKES = "The plan takes"  # begins the warning that a plan is longer than its window
+
 RequestId = Text | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 

@@ -2,6 +2,8 @@
 
 import codecs
 import re
+from collections.abc import Callable
+from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeVar
 
@@ -10,6 +12,7 @@ from msgspec import inspect
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.time import spell_length
 
 T = TypeVar("T")
 
@@ -34,6 +37,19 @@ class ListedInput(Input, frozen=True, kw_only=True):
 
 class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the service sends or stores. Readers ignore fields that they do not know."""
+
+
+READ_ONLY: dict[type, frozenset[str]] = {}  # by input: the fields that only its view has
+
+
+def view_of(given: type[Input]) -> Callable[[type[T]], type[T]]:
+    """Marks what GET gives for an input. It can be PUT back, as the fields that it adds are ignored."""
+
+    def mark(view: type[T]) -> type[T]:
+        READ_ONLY[given] = frozenset(view.__struct_fields__) - set(given.__struct_fields__)  # type: ignore[attr-defined]
+        return view
+
+    return mark
 
 
 def decode(body: bytes, into: type[T], *, ignore_unknown: bool = False) -> T:
@@ -65,7 +81,7 @@ def convert(value: Any, into: type[T], *, ignore_unknown: bool = False, from_tex
         shape = _shape(into)  # type: ignore[arg-type]
         return msgspec.convert(_tidy(value, shape, ignore_unknown), into, strict=not from_text, str_keys=True)
     except msgspec.ValidationError as error:
-        raise Invalid(_reword(str(error))) from None
+        raise Invalid(_reword(str(error)) + _choices(str(error), shape)) from None
     except UnicodeEncodeError as error:
         raise Invalid(f"{error.object[:100]!r} is not valid Unicode text") from None
 
@@ -99,12 +115,13 @@ def _tidy(value: Any, shape: inspect.Type, ignore_unknown: bool, path: str = "")
             return [_tidy(each, item, ignore_unknown, f"{path}[{index}]") for index, each in enumerate(value)]
         case inspect.DictType(value_type=item), dict():
             return {key: _tidy(each, item, ignore_unknown, f"{path}.{key}") for key, each in value.items()}
-        case inspect.StructType(fields=fields), dict():
+        case inspect.StructType(cls=struct, fields=fields), dict():
+            ignored = READ_ONLY.get(struct, ())
             known = {field.encode_name: field.type for field in fields}
             return {
                 key: _tidy(each, known[key], ignore_unknown, f"{path}.{key}") if key in known else each
                 for key, each in value.items()
-                if (each is not None if key in known else not ignore_unknown)
+                if (each is not None if key in known else not ignore_unknown and key not in ignored)
             }
     return value
 
@@ -124,5 +141,42 @@ def _reword(message: str) -> str:
         cause = "An id is 1 to 128 letters, digits, `-` or `_`"
     elif "matching regex '^[A-Za-z0-9][" in cause:
         cause = "A dimension is a letter or digit, and then letters, digits, `_`, `.`, `/` or `-`"
+    elif cause.endswith((f"<= {limits.DURATION_S}", f"<= {limits.DURATION_S}.0")):
+        cause = f"A length is in seconds, and at most {spell_length(limits.DURATION_S)}"
     cause = cause[:300]
     return f"{place.replace('`$.', '`').replace('`key` in', 'A key of')}: {cause}" if place else cause
+
+
+def _choices(message: str, shape: inspect.Type) -> str:
+    """What may stand in the place of an unknown field or value, to follow msgspec's message."""
+    wrong = re.fullmatch(
+        r"(?:Invalid enum value|Object contains unknown field `(.*?)`).*?(?: - at `\$([\w.\[\]]*)`)?",
+        message,
+        re.DOTALL,
+    )
+    if not wrong:
+        return ""
+    match _shape_at(shape, re.findall(r"\[[\d.]+\]|\w+", wrong[2] or "")):
+        case inspect.EnumType(cls=enum):
+            return f". The choices are {', '.join(str(each.value) for each in enum)}"
+        case inspect.LiteralType(values=values):
+            return f". The choices are {', '.join(map(str, values))}"
+        case inspect.StructType(fields=fields) if fields and wrong[1] is not None:
+            names = [field.encode_name for field in fields]
+            if close := get_close_matches(wrong[1][:100].lower(), names, n=1):
+                return f". Did you mean `{close[0]}`?"
+            return f". The fields are {', '.join(names)}"
+    return ""
+
+
+def _shape_at(shape: inspect.Type, path: list[str]) -> inspect.Type | None:
+    match shape:
+        case inspect.Metadata(type=inner) | inspect.UnionType(types=(inner, *_)):
+            return _shape_at(inner, path)
+        case _ if not path:
+            return shape
+        case inspect.CollectionType(item_type=inner) | inspect.DictType(value_type=inner):
+            return _shape_at(inner, path[1:])
+        case inspect.StructType(fields=fields):
+            return next((_shape_at(f.type, path[1:]) for f in fields if f.encode_name == path[0]), None)
+    return None

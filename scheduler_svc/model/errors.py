@@ -49,6 +49,13 @@ class Refused(Problem):
     code = "busy"
 
 
+class Changed(Refused):
+    """It is no longer the version that the caller has read."""
+
+    status = 412
+    code = "changed"
+
+
 class TooLarge(Problem):
     status = 413
     code = "too_large"

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from scheduler_svc.model.booking import BookingView
-from scheduler_svc.model.codec import Input, Message
+from scheduler_svc.model.codec import Input, Message, view_of
 from scheduler_svc.model.names import Id, OwnResource, Text
 from scheduler_svc.model.time import Time
 
@@ -19,6 +19,7 @@ class Maintenance(Input, frozen=True, kw_only=True):
     force: bool = False
 
 
+@view_of(Maintenance)
 class MaintenanceView(Message, frozen=True, kw_only=True):
     """The reply to a forced PUT lists what was `moved` to another instance, and what was `preempted`."""
 
@@ -30,3 +31,4 @@ class MaintenanceView(Message, frozen=True, kw_only=True):
     reason: str = ""
     moved: list[BookingView] = []
     preempted: list[BookingView] = []
+    etag: str | None = None

@@ -2,8 +2,10 @@
 
 import math
 import re
+from collections.abc import Iterable
 from fractions import Fraction
 from functools import lru_cache
+from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta
@@ -19,6 +21,10 @@ Amounts = dict[str, int]
 
 BYTE_DIMENSIONS = ("memory", "storage")
 
+MOST_DOUBTS = 5  # that one reply warns of
+
+_FEW_BYTES = 10**6  # less than anybody books
+_FRACTIONS = {"m": Fraction(1, 10**3), "u": Fraction(1, 10**6), "n": Fraction(1, 10**9)}
 _EXACT_IN_A_FLOAT = 10**15
 _QUANTITY = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*([A-Za-z]*)\s*", re.ASCII)
 _FACTORS: dict[str, Fraction | int] = {"": 1, "b": 1}
@@ -43,24 +49,56 @@ def _parse_all(quantities: tuple[tuple[str, Quantity], ...]) -> Amounts:
 
 def _parse(dimension: str, quantity: Quantity) -> int:
     value: Fraction | int
-    factor: Fraction | int | None = 1
+    number, unit = "", ""
     if isinstance(quantity, int):
         value = quantity
     else:
         match = _QUANTITY.fullmatch(str(quantity))
-        factor = match and (Fraction(1, 1000) if match[2] == "m" else _FACTORS.get(match[2].lower()))
+        factor = match and (_FRACTIONS.get(match[2]) or _FACTORS.get(match[2].lower()))
         if not match or not factor:
             raise ValueError(dimension, 'must be a number or a quantity such as "250m", "32Gi" or "500GB"')
-        value = Fraction(match[1]) * factor
+        number, unit = match.groups()
+        value = Fraction(number) * factor
     if value < 0:
         raise ValueError(dimension, "must not be negative")
     if dimension == "cpu":
         value *= 1000
-    elif value.denominator != 1 and not (factor and factor > 1):
+    elif dimension in BYTE_DIMENSIONS and unit in _FRACTIONS:
+        # Kubernetes writes 1.2Gi as 1288490188800m, whereas Docker and Java write megabytes with an m.
+        if 0 < value < _FEW_BYTES:
+            cause = f'has `{unit}`, a fraction of a byte. For megabytes, write "{number}M" or "{number}Mi"'
+            raise ValueError(dimension, cause)
+    elif value.denominator != 1 and (unit in _FRACTIONS or _FACTORS[unit.lower()] == 1):
         raise ValueError(dimension, "must be a whole number, as only cpu has fractions")
     if value > limits.AMOUNT:
         raise ValueError(dimension, "is too large for a 64-bit amount")
     return math.ceil(value)
+
+
+def doubts(fields: Iterable[tuple[str, Quantities]]) -> list[str]:
+    """Warnings of quantities that can be read, but were hardly meant. Each comes with its field's name."""
+    found = (
+        f"`{field}.{dimension}` {doubt}"
+        for field, quantities in fields
+        for dimension, quantity in quantities.items()
+        if (doubt := _doubt(dimension, quantity))
+    )
+    return list(islice(found, MOST_DOUBTS))
+
+
+@lru_cache(maxsize=4096)
+def _doubt(dimension: str, quantity: Quantity) -> str | None:
+    if not (match := _QUANTITY.fullmatch(str(quantity))):
+        return None
+    number, unit = match.groups()
+    if dimension in BYTE_DIMENSIONS and not unit and 0 < float(number) < _FEW_BYTES:
+        count = f"{float(number):g}"
+        return f'is only {count} bytes, as it has no unit. Did you mean "{count}Mi" or "{count}Gi"?'
+    if dimension in ("cpu", "gpu") and unit not in ("", "k", "K", *_FRACTIONS):
+        meant = f"{number}m" if (dimension, unit) == ("cpu", "M") else number
+        read = spell_amount(dimension, _parse(dimension, quantity))
+        return f'is {read}, as `{unit}` is a unit of size. Did you mean "{meant}"?'
+    return None
 
 
 def to_number(dimension: str, amount: int) -> float:
@@ -86,10 +124,14 @@ def spell_number(dimension: str, number: float) -> str:
     """A number of cores, bytes or things for people: "0.5 cpu", "32 GiB memory", "50 GB storage"."""
     if dimension not in BYTE_DIMENSIONS:
         return f"{number:.15g} {dimension}"
+    return f"{spell_bytes(number)} {dimension}"
+
+
+def spell_bytes(number: float) -> str:
     base, infix = (1024, "i") if number % 1024**2 == 0 and number % 1000**2 else (1000, "")
     power = next((power for power in range(6, 0, -1) if number >= base**power), 0)
     unit = f"{'kMGTPE'[power - 1]}{infix}B" if power else "B"
-    return f"{number / base**power:.4g} {unit} {dimension}"
+    return f"{number / base**power:.4g} {unit}"
 
 
 def spell_amount(dimension: str, amount: int) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from scheduler_svc.model.codec import Input, Message
+from scheduler_svc.model.codec import Input, Message, view_of
 from scheduler_svc.model.names import OwnResource, Priority
 from scheduler_svc.model.quantities import Numbers, Quantities
 from scheduler_svc.model.time import Seconds
@@ -24,6 +24,7 @@ class Quota(Input, frozen=True, kw_only=True):
     max_priority: Priority | None = None
 
 
+@view_of(Quota)
 class QuotaView(Message, frozen=True, kw_only=True):
     """`in_use` is what is booked or held at this moment, in the dimensions of `max_concurrent`."""
 
@@ -34,3 +35,5 @@ class QuotaView(Message, frozen=True, kw_only=True):
     max_duration_s: int | None = None
     max_priority: int | None = None
     in_use: Numbers = {}
+    etag: str | None = None
+    warnings: list[str] = []

@@ -1,12 +1,13 @@
 """What a peer offers."""
 
+from collections.abc import Container
 from enum import StrEnum
 from typing import Annotated
 
 from msgspec import Meta
 
 from scheduler_svc.model import limits
-from scheduler_svc.model.codec import Input, Message
+from scheduler_svc.model.codec import Input, Message, view_of
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Id, Label, Text
 from scheduler_svc.model.quantities import Amounts, Numbers, Quantities, to_amounts, to_numbers
@@ -27,12 +28,16 @@ class Placement(StrEnum):
 
 
 class Instance(Input, frozen=True, kw_only=True):
-    """One bookable pool: a node, a partition or a volume. `node` names a Nomad node, for its live load."""
+    """One bookable pool: a node, a partition or a volume. `node` names a Nomad node, for its live load.
+
+    With `keep_access` and no `access`, it keeps the access that it has.
+    """
 
     id: Id
     capacity: Quantities
     access: Access = {}
     node: Label | None = None
+    keep_access: bool = False
 
 
 class Resource(Input, frozen=True, kw_only=True):
@@ -54,12 +59,16 @@ class Offer(Message, frozen=True, kw_only=True):
 
 
 class InstanceView(Message, frozen=True, kw_only=True):
+    """`keep_access` stands in for access that is not shown, so that putting this back loses none."""
+
     id: str
     capacity: Numbers
     access: dict[str, str] = {}
     node: str | None = None
+    keep_access: bool = False
 
 
+@view_of(Resource)
 class ResourceView(Message, frozen=True, kw_only=True):
     id: str
     peer_id: str
@@ -68,6 +77,8 @@ class ResourceView(Message, frozen=True, kw_only=True):
     placement: Placement
     buffer_s: int
     instances: list[InstanceView]
+    etag: str | None = None
+    warnings: list[str] = []
 
 
 def to_offer(resource: Resource) -> Offer:
@@ -89,7 +100,9 @@ def view_resource(
     offer: Offer,
     access: dict[str, dict[str, str]] | None = None,
     nodes: dict[str, str] | None = None,
+    hidden: Container[str] = (),
 ) -> ResourceView:
+    """`hidden` are the instances whose access is left out."""
     return ResourceView(
         id=resource_id,
         peer_id=peer_id,
@@ -103,6 +116,7 @@ def view_resource(
                 capacity=to_numbers(has),
                 access=(access or {}).get(name, {}),
                 node=(nodes or {}).get(name),
+                keep_access=name in hidden,
             )
             for name, has in offer.capacities.items()
         ],

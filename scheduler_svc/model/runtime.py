@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from scheduler_svc.model import limits
-from scheduler_svc.model.codec import Input, Message
+from scheduler_svc.model.codec import Input, Message, view_of
 from scheduler_svc.model.names import Id, Label, OwnResource
 from scheduler_svc.model.quantities import Quantity
 from scheduler_svc.model.time import Seconds
@@ -56,6 +56,7 @@ class ProvisionerStats(Message, frozen=True, kw_only=True):
     last_failure: str | None = None
 
 
+@view_of(Provisioner)
 class ProvisionerView(Message, frozen=True, kw_only=True):
     """Only admins get `driver`, `config`, `orchestrator_url` and `stats.last_failure`."""
 
@@ -72,6 +73,7 @@ class ProvisionerView(Message, frozen=True, kw_only=True):
     orchestrator_url: str | None = None
     stop_on_exit: bool
     stats: ProvisionerStats
+    etag: str | None = None
 
 
 class Environment(Input, frozen=True, kw_only=True):
@@ -87,6 +89,7 @@ class Environment(Input, frozen=True, kw_only=True):
     prewarming_pool_size: Annotated[int, Meta(ge=0, le=MOST_JOBS)] = 0
 
 
+@view_of(Environment)
 class EnvironmentView(Message, frozen=True, kw_only=True):
     """Only admins get `driver`, `config` and `last_failure`."""
 
@@ -105,6 +108,7 @@ class EnvironmentView(Message, frozen=True, kw_only=True):
     nomad: NomadState
     last_failure: str | None = None
     warnings: list[str] = []
+    etag: str | None = None
 
 
 class Claim(Input, frozen=True, kw_only=True):

@@ -46,6 +46,17 @@ def later(seconds: int, by: int) -> int:
     return FOREVER if seconds >= FOREVER or by >= FOREVER else seconds + by
 
 
+def spell_length(seconds: float) -> str:
+    if seconds == limits.DURATION_S:
+        return "10 years"
+    parts, rest = [], round(seconds)
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
+        count, rest = divmod(rest, size)
+        if count:
+            parts.append(f"{count} {unit}")
+    return " ".join(parts) or "0 s"
+
+
 def spell_time(seconds: int) -> str:
     return to_time(seconds).isoformat()[:-6] + "Z"
 

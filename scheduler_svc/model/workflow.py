@@ -1,13 +1,14 @@
 """What a user wants to run."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta
 
 from scheduler_svc.model import limits
-from scheduler_svc.model.codec import Input, ListedInput
+from scheduler_svc.model.codec import Input, ListedInput, view_of
 from scheduler_svc.model.names import Id, Label, ResourceName, Text
-from scheduler_svc.model.quantities import Quantities
+from scheduler_svc.model.quantities import Quantities, doubts
 from scheduler_svc.model.time import Duration
 
 
@@ -41,6 +42,19 @@ class Workflow(Input, frozen=True, kw_only=True):
     steps: Annotated[list[Step], Meta(max_length=limits.STEPS)] = []
     storage: Annotated[list[Storage], Meta(max_length=limits.BOOKINGS - limits.STEPS)] = []
 
+    def doubts(self) -> list[str]:
+        lists: dict[str, Sequence[Step | Storage]] = {"steps": self.steps, "storage": self.storage}
+        return doubts(
+            (f"{field}[{index}].demand", item.demand)
+            for field, items in lists.items()
+            for index, item in enumerate(items)
+        )
 
+
+@view_of(Workflow)
 class WorkflowView(Workflow, frozen=True, kw_only=True, forbid_unknown_fields=False):
+    """Only the reply to a PUT has `warnings`."""
+
     id: str
+    etag: str | None = None
+    warnings: list[str] = []

@@ -15,7 +15,7 @@ from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.protocol import Line, Outcome
 from scheduler_svc.model.quantities import spell_amount
 from scheduler_svc.model.quota import OTHER_PEERS
-from scheduler_svc.model.time import FOREVER, LATEST, spell_span
+from scheduler_svc.model.time import FOREVER, LATEST, spell_length, spell_span
 from scheduler_svc.planning.fit import DemandProfile, earliest, lacking, shortages
 from scheduler_svc.planning.planner import InstancePlanner
 from scheduler_svc.planning.profile import excess, footprint
@@ -127,8 +127,8 @@ def max_duration(admission: Admission, lines: list[Line], _: Collection[str]) ->
     for name, quota, covered in admission.under_each_quota(lines):
         longest = max(FOREVER if end == FOREVER else end - start for start, end in spans(covered).values())
         if quota.max_duration_s is not None and longest > quota.max_duration_s:
-            asked = "has no end" if longest == FOREVER else f"asks for {longest} s"
-            yield admission.over(name, f"the limit is {quota.max_duration_s} s, and this {asked}")
+            asked = "has no end" if longest == FOREVER else f"asks for {spell_length(longest)}"
+            yield admission.over(name, f"the limit is {spell_length(quota.max_duration_s)}, and this {asked}")
 
 
 def max_concurrent(admission: Admission, lines: list[Line], victims: Collection[str]) -> Iterator[Refusal]:

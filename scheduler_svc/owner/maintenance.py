@@ -15,7 +15,9 @@ from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.names import own_resource
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.time import FOREVER, spell_span, to_end, to_seconds, to_time
+from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
 from scheduler_svc.owner.bookings import announce, expire_drafts, in_the_way, preempt, to_be_reported, views
+from scheduler_svc.planning.explain import some_of
 from scheduler_svc.planning.fit import Candidate, DemandProfile, assign, fits
 from scheduler_svc.planning.graph import Target
 from scheduler_svc.planning.planner import InstancePlanner, grouped
@@ -31,8 +33,14 @@ class MaintenanceWindows:
         self._ledger = ledger
         self._report_now = report_now
 
-    async def put(self, window_id: str, request: Maintenance) -> tuple[MaintenanceView, bool]:
-        put = await self._ledger.execute(lambda tx: put_maintenance(tx, window_id, request))
+    async def put(
+        self, window_id: str, request: Maintenance, precondition: Precondition = UNCONDITIONAL
+    ) -> tuple[MaintenanceView, bool]:
+        def command(tx: Transaction) -> tuple[MaintenanceView, bool]:
+            with precondition.guarding(f"The maintenance {window_id}", lambda: _open_etag(tx, window_id)):
+                return put_maintenance(tx, window_id, request)
+
+        put = await self._ledger.execute(command)
         await self._report_now()
         return put
 
@@ -46,8 +54,12 @@ class MaintenanceWindows:
         shown = ((key, key) for key in state.maintenance if is_open(state, key, now))
         return paging.page(shown, lambda key: view_maintenance(state, key))
 
-    async def delete(self, window_id: str) -> None:
-        await self._ledger.execute(lambda tx: delete_maintenance(tx, window_id))
+    async def delete(self, window_id: str, precondition: Precondition = UNCONDITIONAL) -> None:
+        def command(tx: Transaction) -> None:
+            with precondition.guarding(f"The maintenance {window_id}", lambda: _open_etag(tx, window_id)):
+                delete_maintenance(tx, window_id)
+
+        await self._ledger.execute(command)
 
 
 def put_maintenance(tx: Transaction, window_id: str, request: Maintenance) -> tuple[MaintenanceView, bool]:
@@ -111,15 +123,26 @@ def view_maintenance(state: LedgerState, window_id: str) -> MaintenanceView:
         start=to_time(window.start),
         end=to_end(window.end),
         reason=window.reason,
+        etag=_etag(window),
     )
+
+
+def _etag(window: StoredMaintenance) -> str:
+    return etag_of(window.resource_id, window.instance, window.start, window.end, window.reason)
+
+
+def _open_etag(tx: Transaction, window_id: str) -> str | None:
+    return _etag(tx.maintenance[window_id]) if is_open(tx, window_id, tx.now) else None
 
 
 def _read(tx: Transaction, request: Maintenance) -> StoredMaintenance:
     resource_id = own_resource(request.resource, tx.peer_id)
     if resource_id not in tx.resources:
-        raise Invalid(f"`resource`: there is no resource {resource_id} on {tx.peer_id}")
+        has = some_of(tx.resources)
+        raise Invalid(f"`resource`: there is no resource {resource_id} on {tx.peer_id}: it has {has}")
     if request.instance and request.instance not in tx.resources[resource_id].offer.capacities:
-        raise Invalid(f"`instance`: {tx.peer_id}/{resource_id} has no instance {request.instance}")
+        name, offered = f"{tx.peer_id}/{resource_id}", some_of(tx.resources[resource_id].offer.capacities)
+        raise Invalid(f"`instance`: {name} has no instance {request.instance}: it has {offered}")
     start, end = to_seconds(request.start, "start"), to_seconds(request.end, "end")
     start, end = tx.now if start is None else start, FOREVER if end is None else end
     if end <= max(start, tx.now):

@@ -1,5 +1,7 @@
 """Setting and reading quotas. `admission` enforces them."""
 
+from msgspec import structs
+
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.ledger.state import LedgerState, Transaction
@@ -7,8 +9,10 @@ from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.names import own_resource
 from scheduler_svc.model.page import Page, Paging
-from scheduler_svc.model.quantities import to_amounts, to_numbers
+from scheduler_svc.model.quantities import doubts, to_amounts, to_numbers
 from scheduler_svc.model.quota import Quota, QuotaView
+from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
+from scheduler_svc.planning.explain import some_of
 
 
 class Quotas:
@@ -17,10 +21,15 @@ class Quotas:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
-    async def put(self, quota_id: str, quota: Quota) -> tuple[QuotaView, bool]:
+    async def put(
+        self, quota_id: str, quota: Quota, precondition: Precondition = UNCONDITIONAL
+    ) -> tuple[QuotaView, bool]:
         def command(tx: Transaction) -> tuple[QuotaView, bool]:
-            created = _put(tx, quota_id, quota)
-            return self._view(tx, quota_id), created
+            with precondition.guarding(f"The quota {quota_id}", lambda: _etag(tx, quota_id)):
+                created = _put(tx, quota_id, quota)
+            view = self._view(tx, quota_id)
+            warnings = view.warnings + doubts([("max_concurrent", quota.max_concurrent)])
+            return structs.replace(view, warnings=warnings), created
 
         return await self._ledger.execute(command)
 
@@ -35,11 +44,12 @@ class Quotas:
         shown = ((key, key) for key in state.quotas if _shown(state, caller, key))
         return paging.page(shown, lambda key: self._view(state, key))
 
-    async def delete(self, quota_id: str) -> None:
+    async def delete(self, quota_id: str, precondition: Precondition = UNCONDITIONAL) -> None:
         def command(tx: Transaction) -> None:
             if quota_id not in tx.quotas:
                 raise NotFound(f"There is no quota {quota_id} on {tx.peer_id}")
-            tx.quotas.delete(quota_id)
+            with precondition.guarding(f"The quota {quota_id}", lambda: _etag(tx, quota_id)):
+                tx.quotas.delete(quota_id)
 
         await self._ledger.execute(command)
 
@@ -57,7 +67,32 @@ class Quotas:
             max_duration_s=quota.max_duration_s,
             max_priority=quota.max_priority,
             in_use=to_numbers(in_use),
+            etag=_etag(state, quota_id),
+            warnings=idle_limits(state, quota_id),
         )
+
+
+def idle_limits(state: LedgerState, quota_id: str) -> list[str]:
+    """A warning for each part of a quota that limits nothing, as the resources stand."""
+    quota = state.quotas[quota_id]
+    if quota.resource_id and quota.resource_id not in state.resources:
+        return [f"The quota {quota_id} limits nothing: there is no resource {quota.resource_id}"]
+    offered = _dimensions(state, quota.resource_id) if quota.max_concurrent else []
+    place = f"{state.peer_id}/{quota.resource_id}" if quota.resource_id else state.peer_id
+    return [
+        f"The quota {quota_id} limits no `{name}`: the dimensions of {place} are {some_of(offered)}"
+        for name in quota.max_concurrent
+        if name not in offered
+    ]
+
+
+def _dimensions(state: LedgerState, resource_id: str | None) -> list[str]:
+    offers = [each.offer for key, each in state.resources.items() if resource_id in (None, key)]
+    return sorted(set().union(*(capacity for offer in offers for capacity in offer.capacities.values())))
+
+
+def _etag(state: LedgerState, quota_id: str) -> str | None:
+    return etag_of(state.quotas[quota_id]) if quota_id in state.quotas else None
 
 
 def _shown(state: LedgerState, caller: Caller, quota_id: str) -> bool:
@@ -69,9 +104,17 @@ def _put(tx: Transaction, quota_id: str, quota: Quota) -> bool:
     """Returns whether it is new. What is booked already stays, even above it."""
     resource_id = quota.resource and own_resource(quota.resource, tx.peer_id)
     if resource_id and resource_id not in tx.resources:
-        raise Invalid(f"`resource`: there is no resource {resource_id} on {tx.peer_id}")
+        has = some_of(tx.resources)
+        raise Invalid(f"`resource`: there is no resource {resource_id} on {tx.peer_id}: it has {has}")
     if not quota.max_concurrent and quota.max_duration_s is None and quota.max_priority is None:
         raise Invalid("A quota needs `max_concurrent`, `max_duration_s` or `max_priority`")
+    if resource_id and (offered := _dimensions(tx, resource_id)):
+        for name in quota.max_concurrent:
+            if name not in offered:
+                raise Invalid(
+                    f"`max_concurrent.{name}` would limit nothing: "
+                    f"the dimensions of {tx.peer_id}/{resource_id} are {some_of(offered)}"
+                )
     created = quota_id not in tx.quotas
     record = StoredQuota(
         subject=quota.subject,

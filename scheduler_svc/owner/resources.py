@@ -3,40 +3,118 @@
 from msgspec import structs
 
 from scheduler_svc.ledger.records.site import FormerCapacity, StoredResource
-from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.booking import Booking, BookingState
-from scheduler_svc.model.resource import Offer, Resource, to_offer
-from scheduler_svc.model.time import FOREVER
+from scheduler_svc.model.errors import Invalid, Refused
+from scheduler_svc.model.quantities import doubts
+from scheduler_svc.model.resource import Offer, Resource, ResourceView, to_offer, view_resource
+from scheduler_svc.model.time import FOREVER, spell_length
+from scheduler_svc.model.versions import etag_of
 from scheduler_svc.owner.bookings import expire_drafts, in_the_way, to_be_reported
-from scheduler_svc.owner.maintenance import follow_resource
+from scheduler_svc.owner.maintenance import delete_maintenance, follow_resource, is_open
+from scheduler_svc.owner.quotas import idle_limits
+from scheduler_svc.planning.explain import some_of
 from scheduler_svc.planning.fit import lacking
 
 FORMER_CAPACITIES = 100  # kept of a resource, for the accounts
 
 
-def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> bool:
-    """Returns whether it is new."""
+def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> list[str]:
+    """Returns warnings: of doubtful amounts, and of what the change does to maintenance and quotas."""
     expire_drafts(tx)
-    created = resource_id not in tx.resources
-    access = {instance.id: instance.access for instance in resource.instances if instance.access}
+    old, offer, idle = tx.resources.get(resource_id), to_offer(resource), _idle_limits(tx)
+    warnings = doubts(
+        (f"instances[{n}].capacity", each.capacity) for n, each in enumerate(resource.instances)
+    )
+    warnings += _end_orphaned_windows(tx, resource_id, offer)
+    access = _access(resource, old)
     nodes = {instance.id: instance.node for instance in resource.instances if instance.node}
-    if not created and access != tx.resources[resource_id].access:
+    if old and access != old.access:
         _report_access(tx, resource_id)
-    stored = _successor(tx, resource_id, to_offer(resource))
+    stored = _successor(tx, resource_id, offer)
     tx.resources.put(resource_id, structs.replace(stored, access=access, nodes=nodes))
     tx.withdrawn.delete(resource_id)
     follow_resource(tx, resource_id)
-    _require_room(tx, resource_id)
-    return created
+    _require_room(tx, resource_id, old.offer if old else offer)
+    return warnings + [warning for warning in _idle_limits(tx) if warning not in idle]
 
 
 def delete_resource(tx: Transaction, resource_id: str) -> None:
     expire_drafts(tx)
-    tx.resource(resource_id)
+    old = tx.resource(resource_id)
+    _require_unused(tx, resource_id)
     tx.withdrawn.put(resource_id, _successor(tx, resource_id, Offer(capacities={})))
     tx.resources.delete(resource_id)
     follow_resource(tx, resource_id)
-    _require_room(tx, resource_id)
+    _require_room(tx, resource_id, old.offer)
+
+
+def resource_etag(state: LedgerState, resource_id: str) -> str | None:
+    if not (stored := state.resources.get(resource_id)):
+        return None
+    return etag_of(stored.offer, list(stored.offer.capacities), stored.access, stored.nodes)
+
+
+def view_own(state: LedgerState, resource_id: str, *, with_access: bool = False) -> ResourceView:
+    stored = state.resource(resource_id)
+    shown, hidden = (stored.access, {}) if with_access else ({}, stored.access)
+    return view_resource(state.peer_id, resource_id, stored.offer, shown, stored.nodes, hidden)
+
+
+def _access(resource: Resource, old: StoredResource | None) -> dict[str, dict[str, str]]:
+    access = {}
+    for index, instance in enumerate(resource.instances):
+        if instance.access:
+            access[instance.id] = instance.access
+        elif instance.keep_access:
+            if not old or instance.id not in old.offer.capacities:
+                raise Invalid(
+                    f"`instances[{index}].keep_access`: {instance.id} is new here, so it has no access to "
+                    "keep. Give its `access`, which a GET with `access=true` shows"
+                )
+            if instance.id in old.access:
+                access[instance.id] = old.access[instance.id]
+    return access
+
+
+def _idle_limits(tx: Transaction) -> list[str]:
+    return [warning for quota_id in tx.quotas for warning in idle_limits(tx, quota_id)]
+
+
+def _windows(tx: Transaction, resource_id: str) -> dict[str, str | None]:
+    """The present and coming maintenance of a resource, each with the instance that it names."""
+    return {
+        key: window.instance
+        for key, window in tx.maintenance.items()
+        if window.resource_id == resource_id and is_open(tx, key, tx.now)
+    }
+
+
+def _end_orphaned_windows(tx: Transaction, resource_id: str, offer: Offer) -> list[str]:
+    """A window goes with its instance. If another instance comes at once, it may be the same machine."""
+    warnings = []
+    for key, instance in _windows(tx, resource_id).items():
+        if instance is None or instance in offer.capacities:
+            continue
+        had = tx.resources[resource_id].offer.capacities
+        if instance in had and (added := [name for name in offer.capacities if name not in had]):
+            raise Refused(
+                f"The maintenance {key} closes {instance}, which this replaces with {some_of(added)}. "
+                "Add the new instance first and move the window to it, or remove the window",
+                code="in_use",
+            )
+        delete_maintenance(tx, key)
+        warnings.append(f"The maintenance {key} is removed along with its instance, {instance}")
+    return warnings
+
+
+def _require_unused(tx: Transaction, resource_id: str) -> None:
+    """If these went along, a resource that comes back under any name would be open and unlimited."""
+    users = [f"the maintenance {key}" for key in _windows(tx, resource_id)]
+    users += [f"the quota {key}" for key, quota in tx.quotas.items() if quota.resource_id == resource_id]
+    if users:
+        detail = f"{tx.peer_id}/{resource_id} is named by {some_of(users)}. Move or remove that first"
+        raise Refused(detail, code="in_use")
 
 
 def _report_access(tx: Transaction, resource_id: str) -> None:
@@ -55,14 +133,25 @@ def _successor(tx: Transaction, resource_id: str, offer: Offer) -> StoredResourc
     return StoredResource(offer=offer, since=since, former=former[-FORMER_CAPACITIES:])
 
 
-def _require_room(tx: Transaction, resource_id: str) -> None:
+def _require_room(tx: Transaction, resource_id: str, old: Offer) -> None:
     stranded = [
         booking
         for booking in tx.planner.bookings.values()
         if booking.resource_id == resource_id and not booking.maintenance and _stranded(tx, booking)
     ]
     if stranded:
-        raise in_the_way(tx, f"{tx.peer_id}/{resource_id} would be below what is booked", stranded)
+        raise in_the_way(tx, _cause(tx, resource_id, old, stranded), stranded)
+
+
+def _cause(tx: Transaction, resource_id: str, old: Offer, stranded: list[Booking]) -> str:
+    name, stored = f"{tx.peer_id}/{resource_id}", tx.resources.get(resource_id)
+    if stored and stored.offer.buffer_s > old.buffer_s:
+        had, has = old.capacities, stored.offer.capacities
+        if not any(lacking(has.get(b.instance, {}), had.get(b.instance, {})) for b in stranded):
+            return (
+                f"A buffer of {spell_length(stored.offer.buffer_s)} on {name} would run into later bookings"
+            )
+    return f"{name} would be below what is booked"
 
 
 def _stranded(tx: Transaction, booking: Booking) -> bool:

@@ -1,6 +1,7 @@
 """This peer's resources and bookings, and what it knows of the other peers'."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from msgspec import structs
@@ -15,8 +16,9 @@ from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.feed import PeerView, PlannerView, write_booking, write_resource
 from scheduler_svc.model.page import Page, Paging
-from scheduler_svc.model.resource import Resource, ResourceView, to_offer, view_resource
+from scheduler_svc.model.resource import Offer, Resource, ResourceView, view_resource
 from scheduler_svc.model.scheduling import Period
+from scheduler_svc.model.versions import UNCONDITIONAL, Precondition
 from scheduler_svc.owner import bookings, resources
 from scheduler_svc.store.interface import Search
 
@@ -27,30 +29,50 @@ class Site:
     _cache: PlannerCache
     _report_now: Callable[[], Awaitable[None]]  # tells coordinators what has been done to their bookings
 
-    async def put_resource(self, resource_id: str, resource: Resource) -> tuple[ResourceView, bool]:
+    async def put_resource(
+        self, resource_id: str, resource: Resource, precondition: Precondition = UNCONDITIONAL
+    ) -> tuple[ResourceView, bool]:
         """Returns it, and whether it is new."""
-        view = view_resource(self._ledger.peer_id, resource_id, to_offer(resource))
-        created = await self._ledger.execute(lambda tx: resources.put_resource(tx, resource_id, resource))
+
+        def command(tx: Transaction) -> tuple[ResourceView, bool]:
+            created = resource_id not in tx.resources
+            with _guarding(precondition, tx, resource_id):
+                warnings = resources.put_resource(tx, resource_id, resource)
+            view, etag = resources.view_own(tx, resource_id), resources.resource_etag(tx, resource_id)
+            return structs.replace(view, etag=etag, warnings=warnings), created
+
+        put = await self._ledger.execute(command)
         await self._report_now()
-        return view, created
+        return put
 
-    async def resource(self, resource_id: str, *, with_access: bool = False) -> ResourceView:
+    async def resource(
+        self, resource_id: str, *, with_access: bool = False, with_etag: bool = False
+    ) -> ResourceView:
+        """The version is for admins, as one could test guesses at the access against it."""
         async with self._ledger.searching() as state:
-            stored = state.resource(resource_id)
-        access = stored.access if with_access else None
-        return view_resource(state.peer_id, resource_id, stored.offer, access, stored.nodes)
+            view = resources.view_own(state, resource_id, with_access=with_access)
+        return structs.replace(view, etag=resources.resource_etag(state, resource_id)) if with_etag else view
 
-    async def delete_resource(self, resource_id: str) -> None:
-        await self._ledger.execute(lambda tx: resources.delete_resource(tx, resource_id))
+    async def delete_resource(self, resource_id: str, precondition: Precondition = UNCONDITIONAL) -> None:
+        def command(tx: Transaction) -> None:
+            with _guarding(precondition, tx, resource_id):
+                resources.delete_resource(tx, resource_id)
+
+        await self._ledger.execute(command)
 
     async def resources(self, paging: Paging) -> Page[ResourceView]:
-        await self._ledger.latest()
+        state = await self._ledger.latest()
+
+        def view(peer: str, resource_id: str, offer: Offer) -> ResourceView:
+            own = peer == state.peer_id and resource_id in state.resources
+            return resources.view_own(state, resource_id) if own else view_resource(peer, resource_id, offer)
+
         offers = (
             (f"{peer}/{resource_id}", (peer, resource_id, offer))
             for peer, cached in self._cache.peers.items()
             for resource_id, offer in cached.planner.offers.items()
         )
-        return paging.page(offers, lambda each: view_resource(*each))
+        return paging.page(offers, lambda each: view(*each))
 
     def peers(self, paging: Paging) -> Page[PeerView]:
         return paging.page(((peer, peer) for peer in self._cache.peers), self._cache.view)
@@ -111,3 +133,9 @@ class Site:
             runners = owned.runners.get(number_of(booking), {})
             access = bookings.access_to(self._ledger.state, booking) | runners
         return owned.view(self._ledger.peer_id, booking, access)
+
+
+def _guarding(precondition: Precondition, tx: Transaction, resource_id: str) -> AbstractContextManager[None]:
+    return precondition.guarding(
+        f"The resource {resource_id}", lambda: resources.resource_etag(tx, resource_id)
+    )

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from scheduler_svc.model.booking import Booking, view_booking
-from scheduler_svc.model.check import CheckResult, Conflict, Occurrence, Status
+from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Conflict, Occurrence, Status
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.quantities import spell_amount, to_number
-from scheduler_svc.model.time import FOREVER, LAST_YEAR, LATEST, spell_span, to_end, to_time
+from scheduler_svc.model.time import FOREVER, LAST_YEAR, LATEST, spell_length, spell_span, to_end, to_time
 from scheduler_svc.planning.fit import FreeCapacity, Shortage, lacking
 from scheduler_svc.planning.plan import Instances, Plan, PlannedBooking
 from scheduler_svc.planning.query import Query
@@ -54,7 +54,7 @@ def reply(fit: Fit, query: Query) -> CheckResult:
         earliest_start=to_end(fit.earliest_start),
         longest_fit_s=fit.longest_fit_s,
         conflicts=_conflicts(fit.shortages),
-        warnings=fit.warnings,
+        warnings=fit.warnings + query.plans.warnings,
         preemptible=query.preemption,
         victims=[
             view_booking(resource, victim, id=victim.id, priority=victim.priority)
@@ -135,7 +135,8 @@ def remarks(plan: Plan) -> list[str]:
         for target in plan.serialised
     ]
     if plan.length < plan.takes < FOREVER:
-        lines.append(f"The plan takes {plan.takes} s, which is longer than the window of {plan.length} s")
+        takes, window = spell_length(plan.takes), spell_length(plan.length)
+        lines.append(f"{PLAN_TAKES} {takes}, which is longer than the window of {window}")
     return lines
 
 

@@ -45,6 +45,7 @@ class Graph(Struct, frozen=True, kw_only=True):
     successors: list[list[int]]
     tails: list[int]  # for each step, the longest path from its start to the end of the workflow
     largest: dict[Target, Amounts]  # for each target, the most that a single item asks of each dimension
+    warnings: list[str] = []  # of amounts that were hardly meant
 
 
 def read_workflow(workflow: Workflow) -> Graph:
@@ -77,6 +78,7 @@ def read_workflow(workflow: Workflow) -> Graph:
         successors=successors,
         tails=_tails(steps, successors),
         largest=largest,
+        warnings=workflow.doubts(),
     )
 
 

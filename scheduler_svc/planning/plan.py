@@ -11,7 +11,7 @@ from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import ANY_PEER, peer_of
 from scheduler_svc.model.protocol import Line
 from scheduler_svc.model.quantities import Amounts
-from scheduler_svc.model.time import FOREVER, later
+from scheduler_svc.model.time import FOREVER, later, spell_length
 from scheduler_svc.planning.fit import Assignment, Candidate, Candidates, DemandProfile, FreeCapacity, lacking
 from scheduler_svc.planning.graph import UNTIMED, Graph, Target, on_peer
 from scheduler_svc.planning.layout import lay_out
@@ -165,6 +165,7 @@ class Plans:
 
     def __init__(self, plan: Plan, name: str = "") -> None:
         self.name = name
+        self.warnings: list[str] = []
         self.shortest = plan
         self.resources = list(dict.fromkeys(target.resource for target in plan.parts))
         self.anywhere = [name[2:] for name in self.resources if peer_of(name) == ANY_PEER]  # resource ids
@@ -190,6 +191,7 @@ class Layouts(Plans):
     def __init__(self, graph: Graph) -> None:
         super().__init__(_plan(graph, {}), graph.name)
         self.size = sum(item.target.nodes for item in (*graph.steps, *graph.storage))
+        self.warnings = graph.warnings
         self._graph = graph
         self._plans: dict[object, Plan] = {(): self.shortest}
         self._on_peer: dict[str, Layouts] = {}
@@ -248,7 +250,7 @@ def _plan(graph: Graph, capacities: dict[Target, Amounts]) -> Plan:
         parts.append(Part(item.target, *span, item.demand, item.name))
 
     if any(limits.DURATION_S < step.end < UNTIMED for step in steps):
-        raise Invalid(f"The steps' `duration_s` add up to more than {limits.DURATION_S} s")
+        raise Invalid(f"The steps' `duration_s` add up to more than {spell_length(limits.DURATION_S)}")
     if whole[1] < UNTIMED:
         return Plan(parts, serialised)
     if max(starts, default=0) >= UNTIMED:

@@ -1,13 +1,13 @@
 """Schedulings as iCalendar (RFC 5545), with an event for each occurrence."""
 
 import re
-from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from collections.abc import Sequence
 from itertools import groupby
 from operator import attrgetter
 
-from icalendar import Calendar, Event, vDuration, vText
-from msgspec import structs
+from icalendar import vText
+from icalendar.parser import Contentline
+from msgspec import Struct, structs
 
 from scheduler_svc.coordinator.schedulings import Schedulings
 from scheduler_svc.ledger.log import Ledger
@@ -17,26 +17,55 @@ from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.quantities import spell_amount
 from scheduler_svc.model.scheduling import SchedulingFilter
 from scheduler_svc.model.time import FOREVER, spell_span, spell_time, to_time
+from scheduler_svc.model.versions import etag_of
 from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.pool import Pool
 
 KEPT_S = 30 * 86_400  # how long a scheduling stays in the feed after its end
 OPEN_END_S = 365 * 86_400  # an event with no end would be shown as an instant
-REFRESH = timedelta(minutes=15)
+REFRESH = "PT15M"
 MOST_LISTED = 20
+
+# A calendar must have a component, and this one shows nothing.
+_UTC = (
+    "BEGIN:VTIMEZONE",
+    "TZID:UTC",
+    "BEGIN:STANDARD",
+    "DTSTART:19700101T000000",
+    "TZOFFSETFROM:+0000",
+    "TZOFFSETTO:+0000",
+    "END:STANDARD",
+    "END:VTIMEZONE",
+)
 
 # Controls that iCalendar forbids, and separators at which some readers would start a new property.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029]")
 
 
+class Calendar(Struct, frozen=True):
+    """What a calendar shows. Its version costs little, so an unchanged one need not be written."""
+
+    peer_id: str
+    name: str
+    records: list[Scheduling]
+
+    @property
+    def etag(self) -> str:
+        versions = [(r.id, r.revision, r.state, r.confirmed_at, r.updated_at) for r in self.records]
+        return etag_of(self.peer_id, self.name, versions)
+
+    async def written(self, pool: Pool) -> bytes:
+        return await pool.run(sum(len(record.generation.bookings) for record in self.records), _write, self)
+
+
 async def calendar_of(
-    ledger: Ledger, pool: Pool, schedulings: Schedulings, caller: Caller, scheduling_id: str
-) -> bytes:
+    ledger: Ledger, schedulings: Schedulings, caller: Caller, scheduling_id: str
+) -> Calendar:
     record = await schedulings.record(caller, scheduling_id)
-    return await pool.run(_units([record]), _write, ledger.peer_id, _title(record), [record])
+    return Calendar(ledger.peer_id, _title(record), [record])
 
 
-async def feed(ledger: Ledger, pool: Pool, schedulings: Schedulings, caller: Caller) -> bytes:
+async def feed(ledger: Ledger, schedulings: Schedulings, caller: Caller) -> Calendar:
     """The caller's schedulings that were ever confirmed, except those that ended over 30 days ago."""
     wanted = SchedulingFilter(since=to_time(ledger.now() - KEPT_S), limit=limits.PAGE)
     records: list[Scheduling] = []
@@ -44,32 +73,32 @@ async def feed(ledger: Ledger, pool: Pool, schedulings: Schedulings, caller: Cal
         page = wanted.page((await schedulings.matching(caller, wanted)).items(), lambda record: record)
         records += [record for record in page.items if record.confirmed_at is not None]
         if page.next is None:
-            name = f"Bookings at {ledger.peer_id}"
-            return await pool.run(_units(records), _write, ledger.peer_id, name, records)
+            return Calendar(ledger.peer_id, f"Bookings at {ledger.peer_id}", records)
         wanted = structs.replace(wanted, cursor=page.next)
 
 
-def _units(records: Iterable[Scheduling]) -> int:
-    return sum(len(record.generation.bookings) for record in records)
-
-
-def _write(peer_id: str, name: str, records: Iterable[Scheduling]) -> bytes:
-    calendar = Calendar()
-    calendar.add("version", "2.0")
-    calendar.add("prodid", "-//scheduler-svc//Bookings//EN")
-    # RFC 7986 names these two, but many clients know only the X- spellings.
-    calendar.add("name", _Text.of(name))
-    calendar.add("x-wr-calname", _Text.of(name))
-    calendar.add("refresh-interval", vDuration(REFRESH), parameters={"VALUE": "DURATION"})
-    calendar.add("x-published-ttl", vDuration(REFRESH))
-    occurrence = attrgetter("occurrence")
-    for record in records:
+def _write(calendar: Calendar) -> bytes:
+    """Line by line, since building icalendar's components takes about a millisecond for each event."""
+    events, occurrence = [], attrgetter("occurrence")
+    for record in calendar.records:
         for _, bookings in groupby(sorted(record.generation.bookings, key=occurrence), occurrence):
-            calendar.add_component(_event(peer_id, record, list(bookings)))
-    return bytes(calendar.to_ical())
+            events += _event(calendar.peer_id, record, list(bookings))
+    lines = [
+        "BEGIN:VCALENDAR",
+        "VERSION:2.0",
+        "PRODID:-//scheduler-svc//Bookings//EN",
+        # RFC 7986 names these two, but many clients know only the X- spellings.
+        f"NAME:{_text(calendar.name)}",
+        f"REFRESH-INTERVAL;VALUE=DURATION:{REFRESH}",
+        f"X-PUBLISHED-TTL:{REFRESH}",
+        f"X-WR-CALNAME:{_text(calendar.name)}",
+        *(events or _UTC),
+        "END:VCALENDAR",
+    ]
+    return b"".join(Contentline(line).to_ical() + b"\r\n" for line in lines)  # type: ignore[no-untyped-call]
 
 
-def _event(peer_id: str, record: Scheduling, bookings: list[PlannedBooking]) -> Event:
+def _event(peer_id: str, record: Scheduling, bookings: list[PlannedBooking]) -> list[str]:
     occurrence, confirmed = bookings[0].occurrence, record.confirmed_at is not None
     start, end = min(each.start for each in bookings), max(each.end for each in bookings)
     status, title, notes = "CONFIRMED" if confirmed else "TENTATIVE", _title(record), []
@@ -86,19 +115,22 @@ def _event(peer_id: str, record: Scheduling, bookings: list[PlannedBooking]) -> 
     notes += _abridged([_spell(booking) for booking in bookings])
     places = sorted({f"{booking.resource} ({booking.instance})" for booking in bookings})
 
-    event = Event()
-    event.add("uid", f"{record.id}-{occurrence}@{peer_id}")
-    # Confirming is the one change that leaves the revision as it is.
-    event.add("sequence", record.revision + confirmed)
-    event.add("dtstamp", to_time(record.updated_at))
-    event.add("dtstart", to_time(start))
-    event.add("dtend", to_time(end))
-    event.add("status", status)
-    event.add("summary", _Text.of(title))
-    event.add("location", _Text.of(", ".join(_abridged(places))))
-    event.add("description", _Text.of("\n".join(notes)))
-    event.add("transp", "TRANSPARENT")  # so that the reader is not shown as busy
-    return event
+    description = "\n".join(notes)
+    return [
+        "BEGIN:VEVENT",
+        f"SUMMARY:{_text(title)}",
+        f"DTSTART:{_stamp(start)}",
+        f"DTEND:{_stamp(end)}",
+        f"DTSTAMP:{_stamp(record.updated_at)}",
+        f"UID:{record.id}-{occurrence}@{peer_id}",
+        # Confirming is the one change that leaves the revision as it is.
+        f"SEQUENCE:{record.revision + confirmed}",
+        f"DESCRIPTION:{_text(description)}",
+        f"LOCATION:{_text(', '.join(_abridged(places)))}",
+        f"STATUS:{status}",
+        "TRANSP:TRANSPARENT",  # so that the reader is not shown as busy
+        "END:VEVENT",
+    ]
 
 
 def _title(record: Scheduling) -> str:
@@ -116,12 +148,11 @@ def _abridged(items: Sequence[str]) -> list[str]:
     return [*items[:MOST_LISTED], f"and {more} more"] if more > 0 else list(items)
 
 
-class _Text(vText):
+def _stamp(seconds: int) -> str:
+    return f"{to_time(seconds):%Y%m%dT%H%M%SZ}"
+
+
+def _text(text: str) -> str:
     """Text that reads back as it was given. `vText` would take the \\N of C:\\New for a line break."""
-
-    @classmethod
-    def of(cls, text: str) -> "_Text":
-        return cls(_UNPRINTABLE.sub(" ", text))
-
-    def to_ical(self) -> bytes:
-        return rb"\\".join(vText(part).to_ical() for part in self.split("\\"))
+    parts = _UNPRINTABLE.sub(" ", text).split("\\")
+    return r"\\".join(vText(part).to_ical().decode() for part in parts)

@@ -42,9 +42,16 @@ async def usage(ledger: Ledger, caller: Caller, query: UsageQuery) -> list[Usage
                 seconds = _open_seconds(_common(span, period), closed.get((resource_id, instance), []))
                 _add(available, group, capacity, seconds)
 
+    if by_resource:
+        keys = set(booked | available)
+    else:
+        # Where nobody booked, what was on offer is told under the caller's own project or peer.
+        own = caller.project if query.group_by is GroupBy.PROJECT else ledger.peer_id
+        groups = {group for group, _ in booked} or {own}
+        keys = {*booked, *((group, dimension) for group in groups for _, dimension in available)}
     return [
         _row(group, dimension, booked[group, dimension], available[group if by_resource else "", dimension])
-        for group, dimension in sorted(booked | available if by_resource else booked)
+        for group, dimension in sorted(keys)
     ]
 
 

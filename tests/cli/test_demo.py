@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
@@ -44,6 +44,11 @@ def three_free_ports():
         return first
 
 
+def is_ready(url):
+    with suppress(httpx.TransportError):
+        return httpx.get(f"{url}/readyz", trust_env=False, verify=False).is_success
+
+
 def test_the_commands_that_the_demo_prints_work_as_pasted(installed, tmp_path):
     variables = {"PYTHONPATH": str(installed), "TZ": "Asia/Tokyo"}
     program = installed / "bin" / "scheduler-svc"
@@ -55,7 +60,11 @@ def test_the_commands_that_the_demo_prints_work_as_pasted(installed, tmp_path):
     port = three_free_ports()
     url = f"http://127.0.0.1:{port}"
     with started([program, "demo", "--port", str(port)], tmp_path, **variables) as (demo, so_far):
-        until(lambda: "Ctrl-C" in so_far(), 90)
+        until(lambda: is_ready(url), 90)
+        with Client(url, "") as lyon:
+            when_ready = {each.scheduling_id for each in lyon.schedulings()}
+            until(lambda: "Ctrl-C" in so_far(), 90)
+            assert when_ready == {each.scheduling_id for each in lyon.schedulings()}
         ran = [paste(line) for line in so_far().splitlines() if str(program) in line]
         with Client(url, "") as lyon, Client(f"http://127.0.0.1:{port + 2}", "") as geneva:
             planners = [lyon.planner(peer.peer_id) for peer in lyon.peers()]

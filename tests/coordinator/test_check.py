@@ -74,7 +74,7 @@ async def test_with_no_window_each_step_takes_only_its_own_time(lyon):
 async def test_a_given_window_books_every_resource_throughout_and_warns_if_it_is_short(lyon):
     result = await lyon.check(workflow=TRAINING, during="10:00-11:00")
     assert spans(result) == dict.fromkeys(["prepare", "train", "scratch"], "10:00-11:00")
-    assert result.warnings == ["The plan takes 9000 s, which is longer than the window of 3600 s"]
+    assert result.warnings == ["The plan takes 2 h 30 min, which is longer than the window of 1 h"]
     assert (await lyon.check(workflow=TRAINING, during="10:00-12:30")).warnings == []
 
 

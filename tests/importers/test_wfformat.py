@@ -1,11 +1,14 @@
 import json
 import math
+import threading
 from collections import Counter
 from datetime import datetime
 from functools import cache
 from itertools import accumulate
 
 import pytest
+
+from scheduler_svc.model.workflow import Workflow
 
 CORES = 48
 TASKS = {
@@ -124,3 +127,12 @@ def test_a_broken_run_is_explained(imported, recorded, part, change, cause):
 
 def test_an_older_format_is_named(imported):
     assert "`schemaVersion` is 1.4" in imported({"schemaVersion": "1.4", "workflow": {"tasks": []}}).err
+
+
+async def test_a_run_is_not_converted_on_the_event_loop(lyon, monkeypatch):
+    def name_the_thread(*_, **__):
+        return Workflow(name=threading.current_thread().name)
+
+    monkeypatch.setattr("scheduler_svc.api.routes.workflows.to_workflow", name_the_thread)
+    workflow = await lyon.call("POST", "/v1/import/wfformat", {"run": {}, "compute": "lyon/cpu"})
+    assert workflow["name"] != threading.current_thread().name

@@ -81,7 +81,7 @@ def test_a_time_out_of_range_is_refused_whatever_its_offset(text):
         ('{"strat": null}', "unknown field `strat`"),
         ('{"duration_s": -1}', "`duration_s`: Expected"),
         ('{"duration_s": "nan"}', "`duration_s`: Expected"),
-        ('{"duration_s": 1e999}', "`duration_s`: Expected `float` <="),
+        ('{"duration_s": 1e999}', "`duration_s`: A length is in seconds, and at most 10 years"),
         ('{"hold": null, "duration_s": 1e999}', "`duration_s`: "),
         ('{"priority": true}', "`priority`: Expected"),
         ('{"scheduling_id": "a.b"}', "`scheduling_id`: An id is 1 to 128"),

@@ -54,7 +54,7 @@ async def test_a_booking_does_not_count_against_itself(lyon, paris):
     booked = await paris.book(on="lyon/pool", gpu=2, during="10:00-11:00")
     assert (await paris.change(booked, end="12:00")).end == at("12:00")
     problem = await paris.change(booked, end="12:01", expect=409)
-    assert "the limit is 7200 s, and this asks for 7260 s" in problem["detail"]
+    assert "the limit is 2 h, and this asks for 2 h 1 min" in problem["detail"]
     assert "has no end" in (await paris.hold(on="lyon/pool", gpu=1, start=iso("13:00"))).warnings[0]
 
 

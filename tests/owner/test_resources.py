@@ -69,7 +69,8 @@ async def test_a_buffer_cannot_grow_into_the_next_booking(lyon):
     await lyon.offer(gpu=1)
     await lyon.book(gpu=1, during="10:00-11:00")
     await lyon.book(gpu=1, during="11:10-12:00")
-    await lyon.call("PUT", POOL, resource("a", gpu=1, buffer_s=601), expect=409)
+    problem = await lyon.call("PUT", POOL, resource("a", gpu=1, buffer_s=601), expect=409)
+    assert problem["detail"].startswith("A buffer of 10 min 1 s on lyon/pool would run into later bookings")
     await lyon.call("PUT", POOL, resource("a", gpu=1, buffer_s=600))
 
 
@@ -95,3 +96,29 @@ async def test_confirmed_schedulings_follow_a_change_of_access(lyon, paris):
     await paris.offer(gpu=2, access={"ssh": "new"})
     for site, scheduling in booked.items():
         assert (await site.get(scheduling)).bookings[0].access == {"ssh": "new"}
+
+
+async def test_an_instance_under_maintenance_is_not_reopened_by_a_rename(lyon):
+    await lyon.offer(instances=("a", "b"), gpu=1)
+    await lyon.put("/v1/maintenance/fans", resource="pool", instance="b")
+    problem = await lyon.call("PUT", POOL, resource("a", "c", gpu=1), expect=409)
+    assert problem["detail"].startswith("The maintenance fans closes b, which this replaces with c")
+
+    shrunk = await lyon.call("PUT", POOL, resource("a", gpu=1))
+    assert shrunk["warnings"] == ["The maintenance fans is removed along with its instance, b"]
+    assert await lyon.items("/v1/maintenance") == []
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "name"),
+    [
+        ("/v1/maintenance/x", {}, "the maintenance x"),
+        ("/v1/quotas/x", {"subject": "peers", "max_priority": 1}, "the quota x"),
+    ],
+)
+async def test_a_resource_is_not_withdrawn_from_under_its_maintenance_or_quota(lyon, path, fields, name):
+    await lyon.offer(gpu=1)
+    await lyon.put(path, resource="pool", **fields)
+    assert name in (await lyon.call("DELETE", POOL, expect=409))["detail"]
+    await lyon.call("DELETE", path, expect=204)
+    await lyon.call("DELETE", POOL, expect=204)

@@ -294,6 +294,11 @@ class Users:
                 for name in INSTANCES[: self.pick(1, 2, 2, 3)]
             ],
         }
+        # Today a window goes with its instance, where the released program keeps it listed.
+        kept = {None, *(instance["id"] for instance in body["instances"])}
+        for window in (await self.world.call("windows", peer, "GET", "/v1/maintenance"))["items"]:
+            if window["resource"] == f"{peer}/{resource}" and window.get("instance") not in kept:
+                await self.world.call("maintenance", peer, "DELETE", f"/v1/maintenance/{window['id']}")
         await self.world.call("resource", peer, "PUT", f"/v1/resources/{resource}", body)
 
     async def resize(self):

@@ -171,9 +171,13 @@ class Pair:
                 yield f"{place}.{name} is gone"
                 continue
             # Generators differ in whether they spell out an empty default.
-            if Use.SENDS in use and (old.get("default") or None) != (new.get("default") or None):
+            if Use.SENDS in use and _default(old) != _default(new):
                 yield f"{place}.{name} has another default"
             yield from self.breaks(old, new, use, f"{place}.{name}")
+
+
+def _default(schema):
+    return schema.get("default", schema.get("x-default")) or None
 
 
 def _enum_breaks(then, now, use, place):

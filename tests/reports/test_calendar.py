@@ -127,8 +127,8 @@ async def test_a_name_stays_text(site):
 
 async def test_another_project_sees_nothing(site):
     booked = await site.book(gpu=2, during="10:00-11:00")
-    outsider = site.peer.ledger, site.peer.pool, site.peer.schedulings, Caller("physics", Role.USER)
-    assert Calendar.from_ical(await calendar.feed(*outsider)).events == []
+    outsider = site.peer.ledger, site.peer.schedulings, Caller("physics", Role.USER)
+    assert (await calendar.feed(*outsider)).records == []
     with pytest.raises(NotFound):
         await calendar.calendar_of(*outsider, booked.scheduling_id)
 
@@ -159,3 +159,23 @@ async def test_each_occurrence_is_an_event_with_its_own_fate(site, federation):
     ]
     assert len({event["uid"] for event in after}) == 4
     assert all(map(is_one_event_revised, before, after))
+
+
+async def test_an_empty_calendar_has_a_component(site):
+    assert [each.name for each in Calendar.from_ical(await fetch(site)).subcomponents] == ["VTIMEZONE"]
+
+
+async def test_an_unchanged_feed_is_not_written_again(site, monkeypatch):
+    async def get(etag=""):
+        return await site.http.get("/v1/calendar.ics", headers={"If-None-Match": etag})
+
+    versions = [(await get()).headers["etag"]]
+    booked = await site.book(gpu=2, during="10:00-11:00")
+    for change in (site.get(booked), site.change(booked, end="12:00"), site.cancel(booked)):
+        await change
+        changed = await get(versions[-1])
+        assert changed.status_code == 200
+        versions.append(changed.headers["etag"])
+    monkeypatch.delattr(calendar, "_write")
+    unchanged = await get(versions[-1])
+    assert (unchanged.status_code, unchanged.content, unchanged.headers["etag"]) == (304, b"", versions[-1])

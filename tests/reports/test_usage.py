@@ -83,7 +83,19 @@ async def test_a_user_sees_only_their_project(site, paris, federation, now):
     query = UsageQuery(since=at("08:00"), until=at("18:00"))
     [own] = await usage(site.peer.ledger, Caller("default", Role.USER), query)
     assert (own.group, own.booked_hours, own.utilisation) == ("default", 2, 0.025)
-    assert await usage(site.peer.ledger, Caller("physics", Role.PREEMPT), query) == []
+    [idle] = await usage(site.peer.ledger, Caller("physics", Role.PREEMPT), query)
+    assert (idle.group, idle.booked_hours) == ("physics", 0)
+
+
+async def test_what_was_on_offer_has_a_row_though_nobody_used_it(site, paris):
+    await site.offer("disk", storage=5)
+    await paris.book(on="lyon/pool", gpu=1, during="10:00-11:00")
+    assert await report(site, "10:00-12:00") == {"peer:paris gpu": (1, 16), "peer:paris storage": (0, 10)}
+    assert await report(site, "12:00-14:00") == {"default gpu": (0, 16), "default storage": (0, 10)}
+    assert await report(site, "12:00-14:00", group_by="peer") == {
+        "lyon gpu": (0, 16),
+        "lyon storage": (0, 10),
+    }
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,17 @@ async def test_an_admin_edits_resources_maintenance_and_quotas(site, visit):
     await button(page, "Add a quota").click()
     await save(Id="small", Applies_to="project:students", Most_at_once="gpu=2", Longest_booking="1d 12h")
     await expect(region(page, "Quotas")).to_contain_text("0 of 2 GPU in use")
-    assert site.call("GET", "/v1/quotas/small")["max_duration_s"] == 36 * 3600
+    quota = site.call("GET", "/v1/quotas/small")
+    assert quota["max_duration_s"] == 36 * 3600
+
+    await button(page, "Edit the quota small").click()
+    site.call("PUT", "/v1/quotas/small", quota | {"max_priority": 7})
+    await save(Most_at_once="gpu=3")
+    await expect(dialog).to_contain_text("has been changed since it was read")
+    visit.excuse("412")
+    await page.keyboard.press("Escape")
+    await expect(region(page, "Quotas")).to_contain_text("Priority up to 7")
+
     await button(page, "Remove the quota small").click()
     await button(dialog, "Remove").click()
     await expect(region(page, "Quotas")).to_contain_text("No quotas")

@@ -41,6 +41,8 @@ async def ready(peer: CurrentPeer) -> Health:
         raise Unavailable("The store does not answer")
     if not peer.bus.connected:
         raise Unavailable("NATS is not connected")
+    if peer.filling:
+        raise Unavailable("The demo is still booking its samples")
     # These would fail on every replica alike, so taking this one out of service would only add to the harm.
     failing = [chore.name for chore in peer.chores if chore.name in peer.background.failing]
     return Health("ready", peer.settings.peer_id, failing + ["listeners"] * bool(peer.ledger.behind))

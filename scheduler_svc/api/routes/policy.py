@@ -2,7 +2,7 @@
 
 from litestar import Response, delete, get, put
 
-from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentPeer, Paged, PathId, admin_only
+from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentPeer, IfMatch, Paged, PathId, admin_only
 from scheduler_svc.api.requests import put_response
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.page import Page
@@ -10,9 +10,11 @@ from scheduler_svc.model.quota import Quota, QuotaView
 
 
 @put("/v1/quotas/{id:str}", guards=[admin_only])
-async def put_quota(peer: CurrentPeer, id: PathId, data: Body[Quota]) -> Response[QuotaView]:
+async def put_quota(
+    peer: CurrentPeer, id: PathId, data: Body[Quota], precondition: IfMatch
+) -> Response[QuotaView]:
     """Set a quota on this peer's capacity. What is booked already stays."""
-    return put_response(*await peer.quotas.put(id, data))
+    return put_response(*await peer.quotas.put(id, data, precondition))
 
 
 @get("/v1/quotas/{id:str}")
@@ -22,9 +24,9 @@ async def get_quota(peer: CurrentPeer, caller: CurrentCaller, id: PathId) -> Quo
 
 
 @delete("/v1/quotas/{id:str}", guards=[admin_only])
-async def delete_quota(peer: CurrentPeer, id: PathId) -> None:
+async def delete_quota(peer: CurrentPeer, id: PathId, precondition: IfMatch) -> None:
     """Lift a quota."""
-    await peer.quotas.delete(id)
+    await peer.quotas.delete(id, precondition)
 
 
 @get("/v1/quotas")
@@ -35,10 +37,10 @@ async def list_quotas(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -
 
 @put("/v1/maintenance/{id:str}", guards=[admin_only], opt={"errors": [409]})
 async def put_maintenance(
-    peer: CurrentPeer, id: PathId, data: Body[Maintenance]
+    peer: CurrentPeer, id: PathId, data: Body[Maintenance], precondition: IfMatch
 ) -> Response[MaintenanceView]:
     """Close instances for a time. `force` moves the bookings in the way if it can, and preempts the rest."""
-    return put_response(*await peer.maintenance.put(id, data))
+    return put_response(*await peer.maintenance.put(id, data, precondition))
 
 
 @get("/v1/maintenance/{id:str}")
@@ -48,9 +50,9 @@ async def get_maintenance(peer: CurrentPeer, id: PathId) -> MaintenanceView:
 
 
 @delete("/v1/maintenance/{id:str}", guards=[admin_only])
-async def delete_maintenance(peer: CurrentPeer, id: PathId) -> None:
+async def delete_maintenance(peer: CurrentPeer, id: PathId, precondition: IfMatch) -> None:
     """Call a maintenance window off, or end it now."""
-    await peer.maintenance.delete(id)
+    await peer.maintenance.delete(id, precondition)
 
 
 @get("/v1/maintenance")

@@ -7,11 +7,13 @@ from litestar import Response, get, post
 from litestar.datastructures import Accept
 
 from scheduler_svc.access import tokens
-from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, Params, PathId
+from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, IfMatch, Params, PathId
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.usage import ReportFormat, UsageQuery, UsageRow
+from scheduler_svc.model.versions import Precondition, names_version
+from scheduler_svc.peer import Peer
 from scheduler_svc.reports import calendar
 from scheduler_svc.reports.usage import to_csv, usage
 
@@ -48,17 +50,32 @@ def _preferred(accept: str) -> ReportFormat:
     tags=["calendars"],
     opt={"token_in_url": True},
 )
-async def get_calendar(peer: CurrentPeer, caller: CurrentCaller, id: PathId) -> Response[bytes]:
+async def get_calendar(
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, precondition: IfMatch
+) -> Response[bytes]:
     """A scheduling as iCalendar, with an event for each occurrence. A hold is tentative."""
-    content = await calendar.calendar_of(peer.ledger, peer.pool, peer.schedulings, caller, id)
-    return _file(content, ICALENDAR, f"{id}.ics")
+    shown = await calendar.calendar_of(peer.ledger, peer.schedulings, caller, id)
+    return await _if_changed(peer, shown, precondition, f"{id}.ics")
 
 
 @get("/v1/calendar.ics", media_type=ICALENDAR, tags=["calendars"], opt={"token_in_url": True})
-async def get_calendar_feed(peer: CurrentPeer, caller: CurrentCaller) -> Response[bytes]:
+async def get_calendar_feed(
+    peer: CurrentPeer, caller: CurrentCaller, precondition: IfMatch
+) -> Response[bytes]:
     """The project's schedulings that were ever confirmed, from 30 days ago on, as an iCalendar feed."""
-    content = await calendar.feed(peer.ledger, peer.pool, peer.schedulings, caller)
-    return _file(content, ICALENDAR, "calendar.ics")
+    shown = await calendar.feed(peer.ledger, peer.schedulings, caller)
+    return await _if_changed(peer, shown, precondition, "calendar.ics")
+
+
+async def _if_changed(
+    peer: Peer, shown: calendar.Calendar, precondition: Precondition, name: str
+) -> Response[bytes]:
+    etag = shown.etag
+    if names_version(precondition.if_none_match or "", etag):
+        return Response(b"", status_code=304, headers={"etag": etag})
+    response = _file(await shown.written(peer.pool), ICALENDAR, name)
+    response.set_header("etag", etag)
+    return response
 
 
 class CalendarLink(Message, frozen=True):

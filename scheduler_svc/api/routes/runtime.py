@@ -7,6 +7,7 @@ from scheduler_svc.api.hooks import (
     CurrentCaller,
     CurrentContext,
     CurrentPeer,
+    IfMatch,
     Paged,
     PathId,
     admin_only,
@@ -25,10 +26,10 @@ from scheduler_svc.model.runtime import (
 
 @put("/v1/provisioners/{id:str}", guards=[admin_only], opt={"errors": [409]})
 async def put_provisioner(
-    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: Body[Provisioner]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: Body[Provisioner], precondition: IfMatch
 ) -> Response[ProvisionerView]:
     """Keep cores running as Nomad jobs: a set number, or what is booked on a resource."""
-    return put_response(*await peer.nomad.provisioners.put(caller, id, data))
+    return put_response(*await peer.nomad.provisioners.put(caller, id, data, precondition))
 
 
 @get("/v1/provisioners/{id:str}", opt={"errors": [409]})
@@ -38,9 +39,9 @@ async def get_provisioner(peer: CurrentPeer, caller: CurrentCaller, id: PathId) 
 
 
 @delete("/v1/provisioners/{id:str}", guards=[admin_only], opt={"errors": [409]})
-async def delete_provisioner(peer: CurrentPeer, id: PathId) -> None:
+async def delete_provisioner(peer: CurrentPeer, id: PathId, precondition: IfMatch) -> None:
     """Remove a provisioner, and stop its jobs."""
-    await peer.nomad.provisioners.delete(id)
+    await peer.nomad.provisioners.delete(id, precondition)
 
 
 @get("/v1/provisioners", opt={"errors": [409]})
@@ -51,10 +52,10 @@ async def list_provisioners(peer: CurrentPeer, caller: CurrentCaller, params: Pa
 
 @put("/v1/environments/{id:str}", guards=[admin_only], opt={"errors": [409]})
 async def put_environment(
-    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: Body[Environment]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: Body[Environment], precondition: IfMatch
 ) -> Response[EnvironmentView]:
     """Create or update an environment. An update replaces idle runners, and leaves used ones alone."""
-    return put_response(*await peer.nomad.environments.put(caller, id, data))
+    return put_response(*await peer.nomad.environments.put(caller, id, data, precondition))
 
 
 @get("/v1/environments/{id:str}", opt={"errors": [409]})
@@ -64,9 +65,9 @@ async def get_environment(peer: CurrentPeer, caller: CurrentCaller, id: PathId) 
 
 
 @delete("/v1/environments/{id:str}", guards=[admin_only], opt={"errors": [409]})
-async def delete_environment(peer: CurrentPeer, id: PathId) -> None:
+async def delete_environment(peer: CurrentPeer, id: PathId, precondition: IfMatch) -> None:
     """Remove an environment and its runners, used ones too."""
-    await peer.nomad.environments.delete(id)
+    await peer.nomad.environments.delete(id, precondition)
 
 
 @get("/v1/environments", opt={"errors": [409]})

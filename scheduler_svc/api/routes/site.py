@@ -2,7 +2,16 @@
 
 from litestar import Response, delete, get, put
 
-from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentPeer, Paged, Params, PathId, admin_only
+from scheduler_svc.api.hooks import (
+    Body,
+    CurrentCaller,
+    CurrentPeer,
+    IfMatch,
+    Paged,
+    Params,
+    PathId,
+    admin_only,
+)
 from scheduler_svc.api.requests import put_response
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.caller import Role
@@ -21,9 +30,11 @@ class ResourceQuery(Input, frozen=True):
 
 
 @put("/v1/resources/{id:str}", guards=[admin_only], opt={"errors": [409]})
-async def put_resource(peer: CurrentPeer, id: PathId, data: Body[Resource]) -> Response[ResourceView]:
+async def put_resource(
+    peer: CurrentPeer, id: PathId, data: Body[Resource], precondition: IfMatch
+) -> Response[ResourceView]:
     """Create or replace a resource of this peer."""
-    return put_response(*await peer.site.put_resource(id, data))
+    return put_response(*await peer.site.put_resource(id, data, precondition))
 
 
 @get("/v1/resources/{id:str}")
@@ -33,13 +44,13 @@ async def get_resource(
     """A resource of this peer. With `access=true`, an admin also gets its instances' access."""
     if params.access and caller.role is not Role.ADMIN:
         raise Forbidden("`access` needs the admin role")
-    return await peer.site.resource(id, with_access=params.access)
+    return await peer.site.resource(id, with_access=params.access, with_etag=caller.role is Role.ADMIN)
 
 
 @delete("/v1/resources/{id:str}", guards=[admin_only], opt={"errors": [409]})
-async def delete_resource(peer: CurrentPeer, id: PathId) -> None:
-    """Withdraw a resource that has no live bookings."""
-    await peer.site.delete_resource(id)
+async def delete_resource(peer: CurrentPeer, id: PathId, precondition: IfMatch) -> None:
+    """Withdraw a resource that has no live bookings, maintenance or quotas."""
+    await peer.site.delete_resource(id, precondition)
 
 
 @put("/v1/resources/{id:str}/usage", guards=[admin_only])

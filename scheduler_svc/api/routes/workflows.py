@@ -1,10 +1,11 @@
 """Workflows, their import from other formats, and the check."""
 
+from functools import partial
 from typing import Any
 
 from litestar import Response, delete, get, post, put
 
-from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentContext, CurrentPeer, Paged, PathId
+from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentContext, CurrentPeer, IfMatch, Paged, PathId
 from scheduler_svc.api.requests import put_response
 from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.check import CheckRequest, CheckResult
@@ -16,10 +17,10 @@ from scheduler_svc.model.workflow import Workflow, WorkflowView
 
 @put("/v1/workflows/{id:str}")
 async def put_workflow(
-    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: Body[Workflow]
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: Body[Workflow], precondition: IfMatch
 ) -> Response[WorkflowView]:
     """Store a workflow."""
-    return put_response(*await peer.workflows.put(caller, id, data))
+    return put_response(*await peer.workflows.put(caller, id, data, precondition))
 
 
 @get("/v1/workflows/{id:str}")
@@ -29,9 +30,11 @@ async def get_workflow(peer: CurrentPeer, caller: CurrentCaller, id: PathId) -> 
 
 
 @delete("/v1/workflows/{id:str}")
-async def delete_workflow(peer: CurrentPeer, caller: CurrentCaller, id: PathId) -> None:
+async def delete_workflow(
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, precondition: IfMatch
+) -> None:
     """Forget a stored workflow. Its schedulings stay."""
-    await peer.workflows.delete(caller, id)
+    await peer.workflows.delete(caller, id, precondition)
 
 
 @get("/v1/workflows")
@@ -74,6 +77,7 @@ class WfFormatImport(Input, frozen=True, kw_only=True):
 
 
 @post("/v1/import/wfformat", status_code=200, tags=["imports"])
-async def import_wfformat(data: Body[WfFormatImport]) -> Workflow:
+async def import_wfformat(peer: CurrentPeer, data: Body[WfFormatImport]) -> Workflow:
     """Turn a recorded WfFormat run into a workflow. Nothing is stored."""
-    return to_workflow(data.run, data.compute, data.storage, memory=data.memory)
+    convert = partial(to_workflow, data.run, data.compute, data.storage, memory=data.memory)
+    return await peer.pool.run(peer.pool.heavy_from, convert)  # its size is not known until it is read

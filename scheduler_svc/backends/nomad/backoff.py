@@ -12,7 +12,7 @@ from msgspec import Struct
 from scheduler_svc.backends.nomad.client import Nomad, for_each
 from scheduler_svc.backends.nomad.jobs import Job, JobKind, JobPhase, Listing, why_pending
 from scheduler_svc.backends.nomad.specs import BookingKey, RoundPlan, Spec, Submit
-from scheduler_svc.model.time import FOREVER, Clock, spell_time
+from scheduler_svc.model.time import FOREVER, Clock, spell_length, spell_time
 
 FIRST_WAIT_S = 1
 LONGEST_WAIT_S = 60
@@ -66,7 +66,7 @@ class Backoff:
             job = listing.jobs.get(failed[key])
             if job and job.id in late:
                 why = await why_pending(self._nomad, job)
-                self.fail(key, job.id, f"was pending for over {self._pending_s} s", why)
+                self.fail(key, job.id, f"was pending for over {spell_length(self._pending_s)}", why)
             elif job:
                 self.fail(key, job.id, "ended", job.cause)
             else:

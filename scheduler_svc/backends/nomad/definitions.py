@@ -94,7 +94,7 @@ def _literal(text: str | None, field: str) -> str | None:
 
 def _config(config: Config) -> Config:
     if _deeper_than(CONFIG_DEPTH, config) or len(stored := encode(config)) > CONFIG_BYTES:
-        raise Invalid(f"`config` may have at most {CONFIG_BYTES} bytes and {CONFIG_DEPTH} levels")
+        raise Invalid(f"`config` may have at most {CONFIG_BYTES // 1024} KiB and {CONFIG_DEPTH} levels")
     return msgspec.json.decode(stored, type=Config)  # as other replicas will read it
 
 

@@ -19,6 +19,7 @@ from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.quantities import to_number
 from scheduler_svc.model.runtime import Environment, EnvironmentView, NomadState
+from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
 from scheduler_svc.settings import Settings
 
 Counts = Counter[tuple[str, str]]
@@ -32,19 +33,22 @@ class Environments:
     _template: Template
     _nomad_state: Callable[[], NomadState]
 
-    async def put(self, caller: Caller, name: str, given: Environment) -> tuple[EnvironmentView, bool]:
+    async def put(
+        self, caller: Caller, name: str, given: Environment, precondition: Precondition = UNCONDITIONAL
+    ) -> tuple[EnvironmentView, bool]:
         new = to_environment(given)
         await validate_job(self._settings, self._nomad, name, new.task, self._template)
 
         def command(tx: Transaction) -> tuple[EnvironmentView, bool]:
-            old = tx.environments.get(name)
-            if old and old.task == new.task:
-                tx.environments.put(name, structs.replace(old, pool_size=new.pool_size))
-            else:
-                tx.environments.put(name, new)
-                # Drop them in the same log entry, so that no later claim gets an outdated runner.
-                _drop_runners(tx, name, taken_too=False)
-            return self._view(caller, tx, name, count_runners(tx)), not old
+            with precondition.guarding(f"The environment {name}", lambda: _etag(tx.environments.get(name))):
+                old = tx.environments.get(name)
+                if old and old.task == new.task:
+                    tx.environments.put(name, structs.replace(old, pool_size=new.pool_size))
+                else:
+                    tx.environments.put(name, new)
+                    # Drop them in the same log entry, so that no later claim gets an outdated runner.
+                    _drop_runners(tx, name, taken_too=False)
+                return self._view(caller, tx, name, count_runners(tx)), not old
 
         return await self._ledger.execute(command)
 
@@ -57,12 +61,13 @@ class Environments:
         names, counts = ((name, name) for name in state.environments), count_runners(state)
         return paging.page(names, lambda name: self._view(caller, state, name, counts))
 
-    async def delete(self, name: str) -> None:
+    async def delete(self, name: str, precondition: Precondition = UNCONDITIONAL) -> None:
         def command(tx: Transaction) -> None:
-            find_environment(tx, name)
-            tx.environments.delete(name)
-            note_deletion(tx, self._ledger.epoch, JobKind.TEMPLATE, name)
-            _drop_runners(tx, name, taken_too=True)
+            with precondition.guarding(f"The environment {name}", lambda: _etag(tx.environments.get(name))):
+                find_environment(tx, name)
+                tx.environments.delete(name)
+                note_deletion(tx, self._ledger.epoch, JobKind.TEMPLATE, name)
+                _drop_runners(tx, name, taken_too=True)
 
         await self._ledger.execute(command)
 
@@ -72,6 +77,7 @@ class Environments:
         unconfined = task.network_access is False and has_network(task)
         return EnvironmentView(
             id=name,
+            etag=_etag(stored) if admin else None,
             driver=task.driver if admin else None,
             config=task.config if admin else None,
             image=task.image,
@@ -87,6 +93,12 @@ class Environments:
             last_failure=stored.last_failure if admin else None,
             warnings=["`network_access` stays on: only containers can be cut off"] if unconfined else [],
         )
+
+
+def _etag(stored: StoredEnvironment | None) -> str | None:
+    if not stored:
+        return None
+    return etag_of(stored.task, stored.pool_size)
 
 
 def find_environment(state: LedgerState, name: str) -> StoredEnvironment:

@@ -23,6 +23,7 @@ from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.quantities import to_number
 from scheduler_svc.model.runtime import NomadState, Provisioner, ProvisionerStats, ProvisionerView
+from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
 from scheduler_svc.settings import Settings
 
 
@@ -36,18 +37,21 @@ class Provisioners:
     _index: BookingIndex
     _nomad_state: Callable[[], NomadState]
 
-    async def put(self, caller: Caller, name: str, given: Provisioner) -> tuple[ProvisionerView, bool]:
+    async def put(
+        self, caller: Caller, name: str, given: Provisioner, precondition: Precondition = UNCONDITIONAL
+    ) -> tuple[ProvisionerView, bool]:
         new = to_provisioner(given, self._ledger.peer_id)
         await validate_job(self._settings, self._nomad, name, new.task)
 
         def command(tx: Transaction) -> tuple[StoredProvisioner, bool]:
-            if new.target_cpu is None and new.resource_id not in tx.resources:
-                raise Invalid(f"`resource`: there is no resource {new.resource_id} on {tx.peer_id}")
-            if not (old := tx.provisioners.get(name)):
-                return tx.provisioners.put(name, new), True
-            failure = old.last_failure if old.task == new.task else None
-            updated = structs.replace(new, census=old.census, last_failure=failure)
-            return tx.provisioners.put(name, updated), False
+            with precondition.guarding(f"The provisioner {name}", lambda: _etag(tx.provisioners.get(name))):
+                if new.target_cpu is None and new.resource_id not in tx.resources:
+                    raise Invalid(f"`resource`: there is no resource {new.resource_id} on {tx.peer_id}")
+                if not (old := tx.provisioners.get(name)):
+                    return tx.provisioners.put(name, new), True
+                failure = old.last_failure if old.task == new.task else None
+                updated = structs.replace(new, census=old.census, last_failure=failure)
+                return tx.provisioners.put(name, updated), False
 
         stored, created = await self._ledger.execute(command)
         return self._view(caller, name, stored), created
@@ -60,10 +64,11 @@ class Provisioners:
         table = (await self._ledger.latest()).provisioners
         return paging.page(((key, key) for key in table), lambda key: self._view(caller, key, table[key]))
 
-    async def delete(self, name: str) -> None:
+    async def delete(self, name: str, precondition: Precondition = UNCONDITIONAL) -> None:
         def command(tx: Transaction) -> None:
-            _find(tx, name)
-            tx.provisioners.delete(name)
+            with precondition.guarding(f"The provisioner {name}", lambda: _etag(tx.provisioners.get(name))):
+                _find(tx, name)
+                tx.provisioners.delete(name)
 
         await self._ledger.execute(command)
 
@@ -71,6 +76,7 @@ class Provisioners:
         task, admin = stored.task, caller.role is Role.ADMIN
         return ProvisionerView(
             id=name,
+            etag=_etag(stored) if admin else None,
             resource=stored.resource_id and f"{self._ledger.peer_id}/{stored.resource_id}",
             driver=task.driver if admin else None,
             config=task.config if admin else None,
@@ -91,6 +97,20 @@ class Provisioners:
                 last_failure=stored.last_failure if admin else None,
             ),
         )
+
+
+def _etag(stored: StoredProvisioner | None) -> str | None:
+    if not stored:
+        return None
+    return etag_of(
+        stored.task,
+        stored.resource_id,
+        stored.max_cpu,
+        stored.max_jobs,
+        stored.lead_s,
+        stored.target_cpu,
+        stored.stop_on_exit,
+    )
 
 
 def _find(state: LedgerState, name: str) -> StoredProvisioner:

@@ -38,8 +38,8 @@ export function withQuery(path, query = {}) {
 
 export const openSocket = (path) => new WebSocket(new URL(path, location.href).href.replace(/^http/, "ws"));
 
-async function exchange(method, path, body) {
-  const headers = { ...(token() && { authorization: `Bearer ${token()}` }) };
+async function exchange(method, path, body, conditions) {
+  const headers = { ...conditions, ...(token() && { authorization: `Bearer ${token()}` }) };
   if (body) headers["content-type"] = "application/json";
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   let response, text;
@@ -67,6 +67,12 @@ async function exchange(method, path, body) {
 }
 
 export const call = async (method, path, body) => JSON.parse((await exchange(method, path, body)) || "null");
+
+/** Save an item, unless somebody else has changed it since it was `read`, or has created it. */
+export async function save(path, read, body) {
+  const conditions = read.etag ? { "if-match": read.etag } : { "if-none-match": "*" };
+  return JSON.parse(await exchange("PUT", path, body, conditions));
+}
 
 export const get = (path, query) => call("GET", withQuery(path, query));
 

@@ -8,6 +8,7 @@ const BOUNDS = {
   maxLength: "longest",
   maxItems: "most items",
   default: "default",
+  "x-default": "default",
 };
 
 /** Text with `code` in backticks. */

@@ -1,6 +1,6 @@
 // This peer's maintenance windows.
 
-import { call } from "../base/api.js";
+import { save } from "../base/api.js";
 import { checkbox, field, input, options, select, table, toast } from "../base/controls.js";
 import { dialog } from "../base/dialog.js";
 import { fill, h, state } from "../base/dom.js";
@@ -51,7 +51,7 @@ export function editMaintenance({ resources, maintenance }, done, planned = {}) 
 
   async function submit() {
     if (!planned.id) requireNew(id.value, maintenance);
-    const { moved = [], preempted = [] } = await call("PUT", `v1/maintenance/${id.value}`, {
+    const { moved = [], preempted = [] } = await save(`v1/maintenance/${id.value}`, planned, {
       resource: resource.value,
       instance: instance.value || null,
       start: start.read(),

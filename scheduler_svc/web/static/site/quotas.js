@@ -1,8 +1,8 @@
 // The quotas on this peer's capacity.
 
 import { share } from "../base/amounts.js";
-import { call } from "../base/api.js";
-import { field, input, meter, select, table, toast } from "../base/controls.js";
+import { save } from "../base/api.js";
+import { field, input, meter, notice, select, table, toast } from "../base/controls.js";
 import { dialog } from "../base/dialog.js";
 import { h, state } from "../base/dom.js";
 import { length } from "../base/time.js";
@@ -23,6 +23,7 @@ export function quotaTable(site, done) {
       ),
       quota.max_duration_s != null && h("p", `At most ${length(quota.max_duration_s)} long`),
       quota.max_priority != null && h("p", `Priority up to ${quota.max_priority}`),
+      (quota.warnings ?? []).map((warning) => notice("bad", warning)),
     ],
     rowActions(
       `the quota ${quota.id}`,
@@ -50,14 +51,14 @@ export function editQuota({ resources, quotas }, done, quota = {}) {
 
   async function submit() {
     if (!quota.id) requireNew(id.value, quotas);
-    await call("PUT", `v1/quotas/${id.value}`, {
+    const saved = await save(`v1/quotas/${id.value}`, quota, {
       subject: subject.value.trim(),
       resource: resource.value || null,
       max_concurrent: readPairs(concurrent.value, "Most at once"),
       max_duration_s: optionalLength(duration.value, "Longest booking"),
       max_priority: priority.value ? Number(priority.value) : null,
     });
-    toast(`Saved the quota ${id.value}`);
+    toast([`Saved the quota ${id.value}`, ...(saved.warnings ?? [])].join(". "));
     done();
   }
 

@@ -1,7 +1,7 @@
 // This peer's resources.
 
 import { amounts } from "../base/amounts.js";
-import { call, get } from "../base/api.js";
+import { get, save } from "../base/api.js";
 import { button, field, iconButton, input, select, table, toast } from "../base/controls.js";
 import { dialog } from "../base/dialog.js";
 import { h, state } from "../base/dom.js";
@@ -54,13 +54,13 @@ export function editResource({ resources }, done, resource = { instances: [{}] }
 
   async function submit() {
     if (!resource.id) requireNew(id.value, resources);
-    await call("PUT", `v1/resources/${id.value}`, {
+    const saved = await save(`v1/resources/${id.value}`, resource, {
       kind: kind.value,
       placement: placement.value,
       buffer_s: optionalLength(buffer.value, "Buffer"),
       instances: [...instances.children].map((each) => each.read()),
     });
-    toast(`Saved the resource ${id.value}`);
+    toast([`Saved the resource ${id.value}`, ...(saved.warnings ?? [])].join(". "));
     done();
   }
 

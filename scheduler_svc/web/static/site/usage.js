@@ -55,7 +55,7 @@ export function usagePanel(signal) {
     }));
     while (columns.length > 7 && !columns[0].items.length) columns.shift(); // before the site offered anything
     dimension.offer(inOrder(columns.flatMap(({ items }) => items.map((row) => row.dimension))));
-    refill(body, [columns, dimension.value], () => chart(columns, dimension.value));
+    refill(body, [columns, dimension.value], () => chart(columns, dimension.value, shown.by));
   });
 
   const set = (changes) => (Object.assign(shown, changes), remember(changes), refresh());
@@ -78,17 +78,21 @@ export function usagePanel(signal) {
   return panel("Usage", controls, body);
 }
 
-function chart(columns, wanted) {
+function chart(columns, wanted, by) {
+  // Projects and peers share all that is on offer, so any row of a period says how much that was.
+  const shared = by !== "resource";
   const groups = Map.groupBy(
     columns.flatMap(({ items }) => items),
     (row) => row.group,
   );
   const series = [...groups].flatMap(([group, rows]) => {
-    const dimensions = inOrder(rows.map((row) => row.dimension));
+    const dimensions = inOrder(rows.filter((row) => !shared || row.booked_hours).map((row) => row.dimension));
     const dimension = wanted ? dimensions.find((name) => name === wanted) : dimensions[0];
-    const cells = columns.map(({ items }) =>
-      items.find((row) => row.group === group && row.dimension === dimension),
-    );
+    const cells = columns.map(({ items }) => {
+      const all = items.filter((row) => row.dimension === dimension);
+      const idle = shared && all[0] ? { ...all[0], group, booked_hours: 0, utilisation: 0 } : undefined;
+      return all.find((row) => row.group === group) ?? idle;
+    });
     return dimension
       ? [{ group, dimension, cells, used: sum(cells, "booked_hours") / sum(cells, "available_hours") || 0 }]
       : [];

@@ -1,0 +1,20 @@
+"""The messages that are worded differently today, each as a change to the released text."""
+
+import re
+
+from scheduler_svc.model.time import spell_length
+
+_LENGTH = re.compile(r"(plan takes|window of|limit is|asks for|more than) (\d+) s\b")
+_ADVICE = re.compile(
+    r"(unknown field `\w+`|enum value '\w+')\. (Did you mean|The fields are|The choices are) .*"
+    r"|(`instance`: \S+ has no instance \w+|`resource`: there is no resource \w+ on \w+): it has .*"
+)
+_TOO_LONG = re.compile(r"Expected `\w+` <= 316224000(\.0)?")
+_BUFFER = re.compile(r"A buffer of .+ on (\S+) would run into later bookings")
+
+
+def says_the_same(released, today):
+    released = _LENGTH.sub(lambda found: f"{found[1]} {spell_length(int(found[2]))}", released)
+    released = _TOO_LONG.sub("A length is in seconds, and at most 10 years", released)
+    today = _ADVICE.sub(lambda found: found[1] or found[3], today)
+    return released == _BUFFER.sub(r"\1 would be below what is booked", today)
