@@ -168,7 +168,7 @@ async def test_a_body_past_the_limit_with_or_without_a_length(refused):
         yield content
 
     for body in (content, chunked()):
-        problem = await refused("POST", "/v1/check", content=body, expect=413, named=str(limits.BODY_BYTES))
+        problem = await refused("POST", "/v1/check", content=body, expect=413, named="8 MiB")
         assert problem["code"] == "too_large"
 
 

@@ -1,5 +1,7 @@
 """The HTTP surface: stored workflows, problems, probes, and who may call."""
 
+from unittest.mock import ANY
+
 import pytest
 
 from tests.sites import iso, step, window
@@ -18,8 +20,8 @@ async def test_a_workflow_is_stored_replaced_and_forgotten(lyon):
     await lyon.call("PUT", TRAIN, WORKFLOW | {"name": "Draft"}, expect=201)
     await lyon.call("PUT", TRAIN, WORKFLOW, expect=200)
     await lyon.restart()
-    assert await lyon.call("GET", TRAIN) == {"id": "train", **WORKFLOW}
-    assert await lyon.items("/v1/workflows") == [{"id": "train", **WORKFLOW}]
+    assert await lyon.call("GET", TRAIN) == {"id": "train", "etag": ANY, **WORKFLOW}
+    assert await lyon.items("/v1/workflows") == [{"id": "train", "etag": ANY, **WORKFLOW}]
     await lyon.call("DELETE", TRAIN, expect=204)
     await lyon.call("GET", TRAIN, expect=404)
 

@@ -125,7 +125,7 @@ async def test_the_largest_body(lyon, chunked):
 
     assert (await post(limits.BODY_BYTES))["available"]
     problem = await post(limits.BODY_BYTES + 1)
-    assert (problem["status"], str(limits.BODY_BYTES) in problem["detail"]) == (413, True)
+    assert (problem["status"], "8 MiB" in problem["detail"]) == (413, True)
 
 
 async def test_nesting_is_refused_for_its_depth_only_far_beyond_any_real_body(lyon):

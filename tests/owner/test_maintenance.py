@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import pytest
 
 from tests.sites import at, iso, window
@@ -30,7 +32,7 @@ async def test_a_dead_node_is_closed_until_further_notice(federation, lyon):
     pinned = await lyon.check(gpu=1, during="10:00-11:00", selected_instances={"lyon/pool": "a"})
     assert (pinned.status, pinned.earliest_start) == ("busy", None)
     assert await lyon.items("/v1/maintenance") == [
-        {"id": "m", "resource": "lyon/pool", "instance": "a", "start": iso("08:00")}
+        {"id": "m", "resource": "lyon/pool", "instance": "a", "start": iso("08:00"), "etag": ANY}
     ]
 
 
