@@ -62,7 +62,13 @@ async def opens_whole_and_goes_on(federation, store, stored):
         {name: len(table) for name, table in lyon.peer.ledger.state.tables.items()}, stored["tables"]
     )
     for name, reply in (await replies(lyon)).items():
-        assert has_all_of(reply, stored["replies"][name]), name
+        then = stored["replies"][name]
+        if name.startswith("reports/usage"):  # which has gained rows for what nobody booked
+            had = {(row["group"], row["dimension"]) for row in then["items"]}
+            reply["items"] = [
+                r for r in reply["items"] if r["booked_hours"] or (r["group"], r["dimension"]) in had
+            ]
+        assert has_all_of(reply, then), name
 
     repeat = lyon.request(gpu=1, during="16:00-17:00")
     held = await lyon.call("POST", "/v1/check", repeat, headers={"Idempotency-Key": "k"})
