@@ -11,6 +11,7 @@ from scheduler_svc.access.callers import Authenticator, Throttle
 from scheduler_svc.backends.nomad.backend import NomadBackend
 from scheduler_svc.background import Background, Chore, run_all
 from scheduler_svc.bus.interface import Bus
+from scheduler_svc.coordinator.agenda import advance_due
 from scheduler_svc.coordinator.agreement import Agreement
 from scheduler_svc.coordinator.changes import Changes
 from scheduler_svc.coordinator.check import Checks
@@ -18,7 +19,7 @@ from scheduler_svc.coordinator.delivery import Delivery, notice_restores
 from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.hold import Holds
 from scheduler_svc.coordinator.moveup import MoveUp
-from scheduler_svc.coordinator.schedulings import Schedulings, advance_due
+from scheduler_svc.coordinator.schedulings import Schedulings
 from scheduler_svc.coordinator.snapshot import Snapshots
 from scheduler_svc.coordinator.stream import Streams, Watches
 from scheduler_svc.coordinator.workflows import Workflows
@@ -34,7 +35,6 @@ from scheduler_svc.ledger.probe import probe
 from scheduler_svc.ledger.snapshots import save_when_due
 from scheduler_svc.model import limits
 from scheduler_svc.model.time import Clock
-from scheduler_svc.owner import bookings
 from scheduler_svc.owner.maintenance import MaintenanceWindows
 from scheduler_svc.owner.quotas import Quotas
 from scheduler_svc.owner.site import Site
@@ -141,12 +141,7 @@ class Peer:
     async def _sweep(self) -> None:
         self.ledger.revive_listeners()
         await self.ledger.refresh()
-        await run_all(
-            partial(bookings.advance_due, self.ledger),
-            partial(advance_due, self.ledger),
-            self._notice_restores,
-            self._delivery.repeat,
-        )
+        await run_all(partial(advance_due, self.ledger), self._notice_restores, self._delivery.repeat)
 
     async def _notice_restores(self) -> None:
         if self.lease.held:

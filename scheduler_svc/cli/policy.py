@@ -184,3 +184,4 @@ def show_maintenance(closed: MaintenanceView) -> None:
         if bookings:
             say(heading)
             views.print_owned(bookings)
+    views.explain_needed(closed.preempted)

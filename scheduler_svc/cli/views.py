@@ -64,6 +64,12 @@ def show_caveats(result: CheckResult, victims_heading: str) -> None:
     if result.victims:
         say(victims_heading)
         _print_bookings(result.victims)
+        explain_needed(result.victims)
+
+
+def explain_needed(victims: Sequence[BookingView]) -> None:
+    if any(each.needed_at for each in victims):
+        say("What has started runs until it is needed. The rest ends at once.")
 
 
 def show_refused_change(result: CheckResult) -> None:
@@ -86,6 +92,14 @@ def show_scheduling(scheduling: SchedulingView, *, whole: bool = False) -> None:
             f"Phase {scheduling.phase}, project {scheduling.project}, "
             f"priority {scheduling.priority}, revision {scheduling.revision}."
         )
+    notices = {
+        f"Occurrence {each.occurrence}": each.preempted_at
+        for each in scheduling.occurrences
+        if each.state is State.CONFIRMED
+    }
+    for which, time in (notices or {"It": scheduling.preempted_at}).items():
+        if time and scheduling.state is State.CONFIRMED:
+            say(f"{which} will be preempted at {moment(time)}, when its capacity is needed.")
     if scheduling.when_possible and scheduling.state is State.PREEMPTED:
         say("It will be booked again at its next fit, unless you cancel it.")
     elif scheduling.when_possible and scheduling.phase is Phase.UPCOMING:
@@ -126,7 +140,18 @@ def list_bookings(bookings: Sequence[BookingView]) -> None:
 
 def print_owned(bookings: Sequence[BookingView]) -> None:
     print_table(
-        ("Scheduling", "For", "State", "Resource", "Instance", "Start", "End", "Demand", "Priority"),
+        (
+            "Scheduling",
+            "For",
+            "State",
+            "Resource",
+            "Instance",
+            "Start",
+            "End",
+            "Demand",
+            "Priority",
+            "Needed",
+        ),
         (
             (each.scheduling_id, _whose(each), each.state, *_booking_cells(each))
             for each in _in_order(bookings)
@@ -145,7 +170,7 @@ def _show_plan(bookings: Sequence[BookingView], *, whole: bool = False) -> None:
 def _print_bookings(bookings: Sequence[BookingView]) -> None:
     named = len({each.step for each in bookings}) > 1
     print_table(
-        ("Occurrence", "Step", "Resource", "Instance", "Start", "End", "Demand", "Priority"),
+        ("Occurrence", "Step", "Resource", "Instance", "Start", "End", "Demand", "Priority", "Needed"),
         ((each.occurrence, each.step if named else None, *_booking_cells(each)) for each in bookings),
     )
 
@@ -184,6 +209,7 @@ def _booking_cells(booking: BookingView) -> tuple[object, ...]:
         *span(booking.start, booking.end),
         demand,
         booking.priority or None,
+        booking.needed_at and moment(booking.needed_at),
     )
 
 

@@ -82,7 +82,10 @@ def _progress(scheduling: SchedulingView) -> None:
 
 def _cells(event: Event) -> tuple[object, ...]:
     whose = event.project or f"peer:{event.coordinator}"
-    cells = event.id.lstrip("0"), moment(event.time), event.type, event.scheduling_id, event.occurrence, whose
+    kind = (
+        f"{event.type} (to be preempted)" if event.preempted_at and event.type != "preempted" else event.type
+    )
+    cells = event.id.lstrip("0"), moment(event.time), kind, event.scheduling_id, event.occurrence, whose
     return *cells, *span(event.start, event.end)
 
 

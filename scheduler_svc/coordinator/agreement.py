@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 
 from scheduler_svc.bus.interface import Unreachable
 from scheduler_svc.coordinator import steps
+from scheduler_svc.coordinator.agenda import advance_due
 from scheduler_svc.coordinator.delivery import Delivery
 from scheduler_svc.federation.link import Unwritable
 from scheduler_svc.ledger.log import Ledger
@@ -20,6 +21,7 @@ from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.errors import Problem
 from scheduler_svc.model.protocol import Answer, Outcome
+from scheduler_svc.model.scheduling import State
 from scheduler_svc.owner.holds import answer
 
 T = TypeVar("T")
@@ -79,6 +81,9 @@ class Agreement:
                 tx.roll_back(mark)
                 return problem  # and not raised, so that an expiry is logged before it is reported
 
+        known = self._ledger.state.schedulings.get(scheduling_id)
+        if known and known.state is State.CONFIRMED and known.next_step() <= self._ledger.now():
+            await advance_due(self._ledger)  # so that its events keep their order among the others'
         loop = asyncio.get_running_loop()
         give_up_at = loop.time() + PATIENCE_S
         while isinstance(result := await self._ledger.execute(advance_and_run), Problem):

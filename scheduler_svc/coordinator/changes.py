@@ -14,7 +14,7 @@ from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.errors import Invalid, Problem, Refused, Unavailable
 from scheduler_svc.model.scheduling import ChangeRequest, SchedulingView, State
-from scheduler_svc.model.time import spell_time, to_seconds
+from scheduler_svc.model.time import later, spell_time, to_seconds
 from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.plan import Plans, stretched
 from scheduler_svc.planning.query import Query
@@ -63,7 +63,7 @@ class Changes(Struct, frozen=True):
         for _ in range(TRIES):
             record = await self.schedulings.record(caller, scheduling_id)
             start, length = self._window(record, request)
-            if (start, length) == (record.generation.start, record.generation.length):
+            if (start, later(length, start)) == record.generation.span():
                 return self.schedulings.view(record)
             running = _runs(record, self.ledger.now())
             try:
@@ -116,7 +116,7 @@ class Changes(Struct, frozen=True):
         else:
             start = require_current(start, now)
         if end is None:
-            return start, old.length
+            return start, later(old.span()[1], -start) if start == old.start else old.length
         window_length(start, end)
         return start, max(require_current(end, now, "end"), now) - start
 

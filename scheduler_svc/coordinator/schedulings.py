@@ -5,6 +5,7 @@ import contextlib
 from msgspec import structs
 
 from scheduler_svc.coordinator import steps
+from scheduler_svc.coordinator.agenda import advance_due
 from scheduler_svc.coordinator.agreement import Agreement, Decision, Step, open_step
 from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.ledger import history
@@ -23,7 +24,7 @@ from scheduler_svc.model.scheduling import (
     SchedulingView,
     State,
 )
-from scheduler_svc.model.time import to_end, to_time
+from scheduler_svc.model.time import FOREVER, to_end, to_time
 from scheduler_svc.store.interface import Search
 
 
@@ -41,7 +42,8 @@ class Schedulings:
         async with ledger.searching() as state:
             record = state.schedulings.get(scheduling_id)
             if record and record.next_step() <= ledger.now() and ledger.healthy:
-                record = await ledger.execute(lambda tx: steps.advance(tx, scheduling_id))
+                await advance_due(ledger)
+                record = ledger.state.schedulings.get(scheduling_id)
             record = record or await history.recall(ledger, state.schedulings, scheduling_id)
             return visible(caller, scheduling_id, record)
 
@@ -131,12 +133,6 @@ class Schedulings:
             await self._agreement.agree(scheduling_id, begin)
 
 
-async def advance_due(ledger: Ledger) -> None:
-    now = ledger.now()
-    due = ledger.state.due(ledger.state.schedulings, now)
-    await ledger.execute_each(steps.advance, [key for key, each in due.items() if each.next_step() <= now])
-
-
 def visible(caller: Caller, scheduling_id: str, record: Scheduling | None) -> Scheduling:
     if not record or not record.current or not caller.sees(record.project):
         raise NotFound(f"There is no scheduling {scheduling_id}")
@@ -182,6 +178,7 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingVie
         when_possible=record.awaits_rebooking if preempted else generation.not_before is not None,
         hold_expires_at=to_time(generation.expires_at) if record.state is State.HELD else None,
         reason=record.ended.reason if record.ended else None,
+        preempted_at=to_end(record.preempted_at()),
         occurrences=_occurrences(record, now) if generation.recurring else [],
         bookings=[record.view(peer_id, booking, with_access=usable) for booking in record.bookings()],
     )
@@ -189,13 +186,19 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingVie
 
 def _occurrences(record: Scheduling, now: int) -> list[OccurrenceView]:
     views = []
-    for occurrence, (start, end) in spans(record.generation.bookings).items():
-        cut = record.cuts.get(occurrence, record.ended)
+    for occurrence, (start, end) in spans(record.generation.remaining()).items():
+        cut, preempted_at = record.cuts.get(occurrence, record.ended), record.preempted_at(occurrence)
         if record.confirmed_at is not None and end <= (cut.at if cut else now):
-            state = State.COMPLETED
+            state = State.COMPLETED if preempted_at == FOREVER else State.PREEMPTED
         else:
             state = cut.state if cut else record.state
         views.append(
-            OccurrenceView(occurrence=occurrence, start=to_time(start), end=to_time(end), state=state)
+            OccurrenceView(
+                occurrence=occurrence,
+                start=to_time(start),
+                end=to_time(end),
+                state=state,
+                preempted_at=to_end(preempted_at),
+            )
         )
     return views

@@ -18,6 +18,7 @@ from scheduler_svc.ledger.records.scheduling import (
     Generation,
     Scheduling,
     announced_after_change,
+    curtailed,
     milestones,
     spans,
 )
@@ -27,7 +28,7 @@ from scheduler_svc.model.events import EventType
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.protocol import Answer, Assignment, Cut, Eviction, Hold, Prepare, Report
 from scheduler_svc.model.scheduling import State
-from scheduler_svc.model.time import spell_time
+from scheduler_svc.model.time import FOREVER, spell_time
 from scheduler_svc.owner.settlement import settle
 from scheduler_svc.planning.plan import lines_for
 
@@ -79,15 +80,16 @@ def to_ask(record: Scheduling) -> list[str]:
 def request(record: Scheduling, owner: str) -> Hold | Prepare:
     if not (generation := record.pending):
         return Prepare(scheduling_id=record.id, generation=record.generation.number, turn=record.turn)
-    prefix = f"{owner}/"
+    prefix, lines = f"{owner}/", lines_for(owner, generation.bookings)
     return Hold(
         scheduling_id=record.id,
         generation=generation.number,
         expires_at=generation.expires_at,
-        lines=lines_for(owner, generation.bookings),
+        lines=lines,
         priority=generation.priority,
         victims=generation.victims.get(owner, []),
         pinned=[each.removeprefix(prefix) for each in generation.pinned if each.startswith(prefix)],
+        lead_s=min(line.start for line in lines) - generation.start,
         prepared=record.confirmed_at is not None,
         since=generation.since,
         standing=record.verdict(owner) if record.current else None,
@@ -109,7 +111,7 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
         record = structs.replace(record, confirmed_at=tx.now, confirmed_revision=record.revision)
         record = _log_decision(tx, record, current=generation, state=State.CONFIRMED)
         return announce(tx, record, EventType.CONFIRMED)
-    announced = announced_after_change(record.announced, record.generation.bookings, generation.bookings)
+    announced = announced_after_change(record.announced, record.generation.remaining(), generation.bookings)
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
     record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
     return announce(tx, record, EventType.MOVED)
@@ -139,22 +141,43 @@ def end_occurrence(tx: Transaction, record: Scheduling, occurrence: int, cut: Cu
     return announce(tx, record, EventType(cut.state), occurrence, cut.reason)
 
 
-def advance(tx: Transaction, scheduling_id: str) -> Scheduling | None:
-    """Do what the clock has made due. Every command on a scheduling starts with this."""
+def give_notice(tx: Transaction, record: Scheduling, occurrence: int, at: int) -> Scheduling:
+    """An owner needs the capacity of an occurrence at this time. It runs on until then, on all its owners."""
+    whole = [booking for booking in record.standing() if booking.occurrence == occurrence]
+    if (left := curtailed(whole, {occurrence: at})) == whole:
+        return record
+    last = max((booking.end for booking in left), default=0)
+    if last <= max(tx.now, record.announced):
+        return end_occurrence(tx, record, occurrence, Cut(at=min(at, tx.now), state=State.PREEMPTED))
+    generation = structs.replace(record.generation, notices=record.generation.notices | {occurrence: last})
+    record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
+    return announce(tx, record, EventType.MOVED, occurrence)
+
+
+def advance(tx: Transaction, scheduling_id: str, until: int = FOREVER) -> Scheduling | None:
+    """Do what the clock has made due, but announce nothing that comes after `until`.
+
+    Every command on a scheduling starts with this.
+    """
     record = tx.schedulings.get(scheduling_id)
     if record and record.deadline is not None and record.deadline <= tx.now:
         record = abort(tx, record)
-    if not record or record.deadline is not None or record.next_step() > tx.now:
+    if not record or record.deadline is not None or (due := record.next_step()) > tx.now:
         return record
     if record.state is State.HELD:
         return end(tx, record, State.EXPIRED)
+    if due > (until := min(until, tx.now)):
+        return record
 
-    standing = record.standing()
-    state = State.COMPLETED if all(booking.end <= tx.now for booking in standing) else record.state
-    for time, kind, occurrence in milestones(standing, record.announced):
-        if time <= tx.now:
+    for time, kind, occurrence in milestones(record.standing(), record.announced):
+        if time > until:
+            break
+        if kind is EventType.COMPLETED and occurrence in record.generation.notices:
+            record = end_occurrence(tx, record, occurrence, Cut(at=time, state=State.PREEMPTED))
+        else:
             announce(tx, record, kind, occurrence)
-    return _save(tx, record, announced=tx.now, state=state)
+    completed = not record.ended and all(booking.end <= until for booking in record.standing())
+    return _save(tx, record, announced=until, state=State.COMPLETED if completed else record.state)
 
 
 def _log_decision(
@@ -237,7 +260,8 @@ def acknowledged(tx: Transaction, scheduling_id: str, turn: int, reports: dict[s
 
 def apply_owner_report(tx: Transaction, owner: str, report: Report) -> Scheduling | None:
     """Take in what an owner has done by itself: evicted bookings, or moved them to other instances."""
-    record = advance(tx, report.scheduling_id)
+    # Starts are left to the agenda, which puts them after the ends of the same instant.
+    record = advance(tx, report.scheduling_id, FOREVER if report.evictions else 0)
     if record is None:
         return None
     for eviction in report.evictions:
@@ -263,6 +287,8 @@ def _evicted(tx: Transaction, record: Scheduling, owner: str, eviction: Eviction
         return end(tx, record, State.PREEMPTED, eviction.at, eviction.reason)
     if not any(booking.occurrence == eviction.occurrence for booking in record.standing()):
         return record
+    if eviction.notice:
+        return give_notice(tx, record, eviction.occurrence, eviction.at)
     cut = Cut(at=min(eviction.at, tx.now), state=State.PREEMPTED, reason=eviction.reason)
     return end_occurrence(tx, record, eviction.occurrence, cut)
 
@@ -275,7 +301,7 @@ def announce(
     reason: str | None = None,
 ) -> Scheduling:
     generation = record.generation
-    bookings = [booking for booking in generation.bookings if occurrence in (None, booking.occurrence)]
+    bookings = [booking for booking in generation.remaining() if occurrence in (None, booking.occurrence)]
     local = [booking for booking in bookings if booking.owner == tx.peer_id]
     record_event(
         tx,
@@ -285,7 +311,8 @@ def announce(
         project=record.project,
         revision=record.revision,
         occurrence=occurrence if generation.recurring else None,
-        span=(generation.start, generation.end) if occurrence is None else spans(bookings)[occurrence],
+        span=generation.span() if occurrence is None else spans(bookings)[occurrence],
+        preempted_at=record.preempted_at(occurrence),
         bookings=[record.view(tx.peer_id, booking) for booking in local[:MOST_BOOKINGS]],
         reason=reason,
         unconfirmed=record.confirmed_at is None,

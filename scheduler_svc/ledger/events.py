@@ -4,7 +4,7 @@ from scheduler_svc.ledger.records.site import Counter, StoredEvent
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.events import Event, EventType
-from scheduler_svc.model.time import to_end, to_time
+from scheduler_svc.model.time import FOREVER, to_end, to_time
 
 MOST_BOOKINGS = 100
 UNCONFIRMED = "unconfirmed"  # the state under which the history has the events of mere holds
@@ -30,6 +30,7 @@ def record_event(
     project: str | None = None,
     revision: int | None = None,
     occurrence: int | None = None,
+    preempted_at: int = FOREVER,
     reason: str | None = None,
     unconfirmed: bool = False,
 ) -> None:
@@ -45,6 +46,7 @@ def record_event(
         occurrence=occurrence,
         start=to_time(span[0]),
         end=to_end(span[1]),
+        preempted_at=to_end(preempted_at),
         bookings=bookings,
         reason=reason,
     )

@@ -53,6 +53,7 @@ class BookingView(Message, frozen=True, kw_only=True):
     end: datetime | None = None
     demand: Numbers
     priority: int | None = None
+    needed_at: datetime | None = None  # of a victim: if it has started, it runs until then
     environments: list[str] = []
     access: dict[str, str] = {}
 

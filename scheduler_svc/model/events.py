@@ -35,6 +35,7 @@ class Event(Message, frozen=True, kw_only=True):
     occurrence: int | None = None
     start: datetime
     end: datetime | None = None
+    preempted_at: datetime | None = None  # of one that runs until its capacity is needed
     bookings: list[BookingView] = []
     reason: str | None = None  # why it happened, where its type does not say
 

@@ -60,6 +60,7 @@ class Verdict(Message, frozen=True, kw_only=True):
     end: End = 0  # of the last booking of `keep` on this owner
     ended: Cut | None = None  # how the whole scheduling ended, if early
     cuts: dict[Count, Cut] = {}  # occurrences that ended early
+    notices: dict[Count, Instant] = {}  # occurrences that run on, and the time at which each is preempted
     fence_until: Instant = 0  # after which no hold of these generations can be granted
 
 
@@ -73,6 +74,7 @@ class Hold(Message, frozen=True, kw_only=True):
     priority: Priority = 0
     victims: list[Label] = []
     pinned: list[Id] = []  # resources on which the user chose the instance
+    lead_s: Instant = 0  # how long each occurrence has run on other owners when it starts on this one
     prepared: bool = False  # prepare in the same step, for a change
     since: Instant = 0  # what lies before this has run, and needs no room
     standing: Verdict | None = None  # the last decision, in case it has not arrived
@@ -87,11 +89,12 @@ class Prepare(Message, frozen=True, kw_only=True):
 
 
 class Eviction(Message, frozen=True, kw_only=True):
-    """No `occurrence` means all."""
+    """No `occurrence` means all. With `notice`, it runs on until `at`, and otherwise it has ended."""
 
     generation: Count
     occurrence: Count | None = None
     at: Instant
+    notice: bool = False
     reason: Text | None = None
 
 

@@ -34,6 +34,7 @@ class OccurrenceView(Message, frozen=True, kw_only=True):
     start: datetime
     end: datetime
     state: State
+    preempted_at: datetime | None = None
 
 
 class SchedulingView(Message, frozen=True, kw_only=True):
@@ -50,6 +51,7 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     priority: int = 0
     when_possible: bool = False
     hold_expires_at: datetime | None = None
+    preempted_at: datetime | None = None  # it runs until then, when its capacity is needed
     reason: str | None = None  # why it ended, where its state does not say
     occurrences: list[OccurrenceView] = []
     bookings: list[BookingView]

@@ -1,18 +1,18 @@
-"""What happens to bookings without their coordinator: drafts lapse, time passes, and the owner evicts."""
+"""What happens to bookings without their coordinator: drafts lapse, time passes, and the owner reports."""
 
 from collections.abc import Sequence
 
 from msgspec import structs
 
 from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event
-from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, group_key, milestones
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of, number_of
 from scheduler_svc.model.errors import Refused
 from scheduler_svc.model.events import EventType
-from scheduler_svc.model.protocol import Assignment, Eviction, Report, Seat
+from scheduler_svc.model.protocol import Assignment, Report, Seat
+from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.planner import grouped
 
 
@@ -27,14 +27,16 @@ def expire_drafts(tx: Transaction) -> None:
         advance(tx, key)
 
 
-def advance(tx: Transaction, key: str) -> None:
-    """Do what the clock has made due."""
+def advance(tx: Transaction, key: str, until: int = FOREVER) -> None:
+    """Do what the clock has made due, but announce nothing that comes after `until`."""
     if not (owned := tx.owned.get(key)):
         return
     confirmed, announced = owned.having(BookingState.CONFIRMED), owned.announced
     for time, kind, occurrence in milestones(confirmed, owned.announced):
-        if time <= tx.now:
-            announce(tx, owned, kind, [booking for booking in confirmed if booking.occurrence == occurrence])
+        if time <= min(tx.now, until):
+            bookings = [booking for booking in confirmed if booking.occurrence == occurrence]
+            preempted = kind is EventType.COMPLETED and owned.preempted_at(bookings[0]) < FOREVER
+            announce(tx, owned, EventType.PREEMPTED if preempted else kind, bookings)
             announced = time
     alive = tuple(each for each in owned.bookings if each.expires_at is None or each.expires_at > tx.now)
     tx.owned.put(key, structs.replace(owned, bookings=alive, announced=announced))
@@ -55,6 +57,7 @@ def announce(
             coordinator=owned.coordinator,
             scheduling_id=owned.scheduling_id,
             span=(min(booking.start for booking in bookings), max(booking.end for booking in bookings)),
+            preempted_at=max(map(owned.preempted_at, bookings)),
             bookings=[owned.view(tx.peer_id, booking) for booking in bookings[:MOST_BOOKINGS]],
             reason=reason,
         )
@@ -80,37 +83,6 @@ def cut_short(
     ]
     staying = tuple(booking for booking in owned.bookings if booking.id not in ids)
     return structs.replace(owned, bookings=staying, ran=(*owned.ran, *ran))
-
-
-def evict(tx: Transaction, victims: Sequence[Booking], free_from: int) -> None:
-    """End the occurrences that these bookings belong to, so that nothing of them lasts past `free_from`."""
-    at = min(tx.now, free_from)
-    for key, lost in grouped(victims, group_key).items():
-        owned = tx.owned[key]
-        for generation, occurrence in grouped(lost, lambda booking: (booking.generation, booking.occurrence)):
-            # The other occurrences stay even if undecided here: their coordinator may have confirmed them.
-            if bookings := [each for each in owned.generation(generation) if each.occurrence == occurrence]:
-                eviction = Eviction(generation=generation, occurrence=occurrence, at=tx.now)
-                owned = cut_short(tx, owned, bookings, tx.now, EventType.PREEMPTED)
-                owned = to_be_reported(tx, structs.replace(owned, evictions=(*owned.evictions, eviction)))
-        ids = {booking.id for booking in lost}
-        ran = _until(at, owned.ran, ids)
-        overran = [each for each in _until(tx.now, owned.ran, ids) if each.id in ids and each.end > at]
-        # Of a booking that is cut twice, the first record is the true one, and `as_it_ran` takes the last.
-        tx.owned.put(key, structs.replace(owned, ran=ran, overran=(*overran, *owned.overran)))
-
-
-def _until(at: int, bookings: Sequence[Booking], ids: set[str]) -> tuple[Booking, ...]:
-    cut = (structs.replace(each, end=min(each.end, at)) if each.id in ids else each for each in bookings)
-    return tuple(each for each in cut if each.start < each.end)
-
-
-def preempt(tx: Transaction, bookings: Sequence[Booking]) -> None:
-    """Evict for the operator. Other generations go too, or a change in flight would bring them back."""
-    for key, lost in grouped(bookings, group_key).items():
-        occurrences = {booking.occurrence for booking in lost}
-        others = [each for each in tx.owned[key].bookings if each.occurrence in occurrences]
-        evict(tx, [*lost, *others], tx.now)
 
 
 def in_the_way(tx: Transaction, detail: str, bookings: list[Booking]) -> Refused:
@@ -158,9 +130,3 @@ def access_to(state: LedgerState, booking: Booking) -> dict[str, str]:
 def reported(tx: Transaction, key: str, serial: int) -> None:
     if (owned := tx.owned.get(key)) and owned.serial == serial:
         tx.owned.put(key, structs.replace(owned, unreported=False))
-
-
-async def advance_due(ledger: Ledger) -> None:
-    now = ledger.now()
-    due = ledger.state.due(ledger.state.owned, now)
-    await ledger.execute_each(advance, [key for key, each in due.items() if each.next_step() <= now])

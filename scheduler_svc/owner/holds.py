@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, group_key
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, Terms, group_key
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState, booking_id
@@ -36,8 +36,11 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
         return _granted(tx, owned) if repeated else Answer(outcome=Outcome.SUPERSEDED)
     if not tx.now < request.expires_at <= tx.now + limits.HOLD_TTL_S + SKEW_S:
         return Answer(outcome=Outcome.EXPIRED, detail="by its clock the hold's deadline is not ahead")
-    if _being_evicted(tx, owned) or _would_undo_eviction(owned, request):
+    if _being_evicted(tx, owned) or _would_undo_eviction(owned, request, tx.now):
         return _busy("the scheduling is being preempted")
+
+    if not request.prepared and not all(any(line.demand.values()) for line in request.lines):
+        return Answer(outcome=Outcome.NEVER_FITS, detail=f"{tx.peer_id} books no demand that is all zeros")
 
     drafts: list[Booking] = []
     for (resource_id, instance), wanted in grouped(_drafts(owned, request), _place).items():
@@ -52,10 +55,9 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
         owned,
         turn=request.generation,
         bookings=(*owned.bookings, *drafts),
-        pinned=tuple(request.pinned),
         prepared_at=tx.now if request.prepared else owned.prepared_at,
         keep_until=max(owned.keep_until, request.expires_at),
-    )
+    ).with_terms(request.generation, Terms(pinned=tuple(request.pinned), lead_s=request.lead_s))
     return _granted(tx, tx.owned.put(owned.group, owned))
 
 
@@ -152,10 +154,10 @@ def _being_evicted(tx: Transaction, owned: OwnedBookings) -> bool:
     )
 
 
-def _would_undo_eviction(owned: OwnedBookings, request: Hold) -> bool:
-    """Whether it is a change to bookings that were evicted, of which the coordinator has yet to hear."""
+def _would_undo_eviction(owned: OwnedBookings, request: Hold, now: int) -> bool:
+    """Whether it is a change to bookings that have ended, of which the coordinator has yet to hear."""
     changed = request.standing.keep if request.standing and request.prepared else None
-    return any(eviction.generation == changed for eviction in owned.evictions)
+    return any(each.generation == changed and not (each.notice and now < each.at) for each in owned.evictions)
 
 
 def _is_settled(tx: Transaction, victim_id: str) -> bool:

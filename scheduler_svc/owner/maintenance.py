@@ -8,7 +8,7 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import group_key
 from scheduler_svc.ledger.records.site import StoredMaintenance
 from scheduler_svc.ledger.state import LedgerState, Transaction
-from scheduler_svc.model.booking import Booking, BookingState, group_of
+from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of
 from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
@@ -16,7 +16,8 @@ from scheduler_svc.model.names import own_resource
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.time import FOREVER, spell_span, to_end, to_seconds, to_time
 from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
-from scheduler_svc.owner.bookings import announce, expire_drafts, in_the_way, preempt, to_be_reported, views
+from scheduler_svc.owner.bookings import announce, expire_drafts, in_the_way, to_be_reported, views
+from scheduler_svc.owner.eviction import give_notice, preempt
 from scheduler_svc.planning.explain import some_of
 from scheduler_svc.planning.fit import Candidate, DemandProfile, assign, fits
 from scheduler_svc.planning.graph import Target
@@ -85,9 +86,17 @@ def put_maintenance(tx: Transaction, window_id: str, request: Maintenance) -> tu
         else:
             staying += bookings
     view = view_maintenance(tx, window_id)
-    view = structs.replace(view, moved=views(tx, moved), preempted=views(tx, staying))
-    preempt(tx, staying)
-    return view, created
+    return structs.replace(view, moved=views(tx, moved), preempted=_clear(tx, window, staying)), created
+
+
+def _clear(tx: Transaction, window: StoredMaintenance, bookings: list[Booking]) -> list[BookingView]:
+    """Preempt these for a window. Returns them as they were, with the time at which each is needed."""
+    needed_at = max(tx.now, window.start - tx.resources[window.resource_id].offer.buffer_s)
+    lots = grouped(bookings, lambda booking: (booking.group, booking.generation, booking.occurrence)).values()
+    times = {b.id: to_time(max(needed_at, min(each.start for each in lot))) for lot in lots for b in lot}
+    shown = [structs.replace(view, needed_at=times[view.id or ""]) for view in views(tx, bookings)]
+    preempt(tx, [booking for lot in lots if not give_notice(tx, lot, needed_at) for booking in lot])
+    return shown
 
 
 def delete_maintenance(tx: Transaction, window_id: str) -> None:
@@ -214,7 +223,7 @@ def _relocate(tx: Transaction, key: str, resource_id: str, closed: list[str]) ->
     by_instance = grouped(coming, lambda booking: booking.instance)
     started = {booking.occurrence for booking in owned.bookings if booking.start <= tx.now}
     if (
-        resource_id in owned.pinned
+        any(resource_id in owned.terms_of(booking.generation).pinned for booking in coming)
         or any(booking.state is not BookingState.CONFIRMED for booking in owned.bookings)
         or any(booking.occurrence in started for name in closed for booking in by_instance[name])
         or any(instances[name].claimants(by_instance[name]) for name in closed)

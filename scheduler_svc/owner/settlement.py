@@ -9,7 +9,8 @@ from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Cut, Eviction, Verdict
 from scheduler_svc.model.scheduling import State
-from scheduler_svc.owner.bookings import announce, cut_short, evict, owned_by, to_be_reported
+from scheduler_svc.owner.bookings import advance, announce, cut_short, owned_by, to_be_reported
+from scheduler_svc.owner.eviction import curtail, evict_victims
 from scheduler_svc.planning.planner import grouped
 
 SKEW_S = 3600  # by which a coordinator's clock may be ahead
@@ -17,12 +18,15 @@ SKEW_S = 3600  # by which a coordinator's clock may be ahead
 
 def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings:
     owned = owned_by(tx, coordinator, verdict.scheduling_id)
+    if verdict.notices and (verdict.ended or verdict.cuts):
+        advance(tx, owned.group)  # bookings that have run out their notice are announced before they go
+        owned = owned_by(tx, coordinator, verdict.scheduling_id)
     if verdict.turn >= owned.turn:
         latest = tx.now + limits.HOLD_TTL_S
         claimants = [booking for booking in owned.generation(verdict.keep) if booking.replaces]
         owned = _cut(tx, owned, verdict)
         if verdict.confirmed:
-            _evict_victims(tx, claimants)
+            evict_victims(tx, claimants, owned.generation(verdict.keep))
             owned = _confirm(tx, owned, verdict)
         else:
             owned = _keep_as_draft(tx, owned, verdict.keep, min(verdict.expires_at, latest))
@@ -39,15 +43,11 @@ def _cut(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookin
         if cut:
             why = EventType.PREEMPTED if cut.state is State.PREEMPTED else EventType.CANCELLED
             owned = cut_short(tx, owned, bookings, min(cut.at, tx.now), why, cut.reason)
+    for occurrence, at in verdict.notices.items():
+        for generation in dict.fromkeys(booking.generation for booking in owned.bookings):
+            if verdict.keep in (None, generation):
+                owned = curtail(tx, owned, generation, occurrence, at)
     return owned
-
-
-def _evict_victims(tx: Transaction, claimants: list[Booking]) -> None:
-    for claimant in claimants:
-        instance = tx.planner.instance(claimant.resource_id, claimant.instance)
-        victims = [instance.bookings[victim] for victim in claimant.replaces if victim in instance.bookings]
-        start = min(booking.start for booking in tx.owned[claimant.group].generation(claimant.generation))
-        evict(tx, victims, start - instance.buffer_s)
 
 
 def _confirm(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookings:

@@ -20,6 +20,7 @@ from scheduler_svc.model.resource import Offer, Resource, ResourceView, view_res
 from scheduler_svc.model.scheduling import Period
 from scheduler_svc.model.versions import UNCONDITIONAL, Precondition
 from scheduler_svc.owner import bookings, resources
+from scheduler_svc.owner.eviction import preempt
 from scheduler_svc.store.interface import Search
 
 
@@ -93,8 +94,8 @@ class Site:
         """The live bookings. With a period, all that overlap it, finished ones too."""
         ledger, (since, until) = self._ledger, period.span()
         await ledger.latest()
-        if ledger.healthy:
-            await bookings.advance_due(ledger)
+        if ledger.healthy and ledger.state.due(ledger.state.owned, ledger.now()):
+            await ledger.execute(bookings.expire_drafts)
         past = period.since is not None or period.until is not None
         since = since if past else ledger.now()
 
@@ -122,7 +123,7 @@ class Site:
             booking = tx.planner.bookings.get(booking_id)
             if not booking or booking.maintenance or booking.end <= tx.now:
                 raise NotFound(f"There is no live booking {booking_id} on {tx.peer_id}")
-            bookings.preempt(tx, [booking])
+            preempt(tx, [booking])
 
         await self._ledger.execute(command)
         await self._report_now()

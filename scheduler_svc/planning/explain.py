@@ -33,6 +33,7 @@ class Fit(Struct, frozen=True, kw_only=True):
     bookings: list[PlannedBooking] = []
     pinned: list[str] = []  # resources on which the user chose the instance
     victims: dict[str, list[Booking]] = {}  # by resource
+    needed_at: dict[str, int] = {}  # by the victim's id
     shortages: Shortages = {}
     warnings: list[str] = []
     next_slot: int = FOREVER
@@ -57,7 +58,13 @@ def reply(fit: Fit, query: Query) -> CheckResult:
         warnings=fit.warnings + query.plans.warnings,
         preemptible=query.preemption,
         victims=[
-            view_booking(resource, victim, id=victim.id, priority=victim.priority)
+            view_booking(
+                resource,
+                victim,
+                id=victim.id,
+                priority=victim.priority,
+                needed_at=to_end(fit.needed_at.get(victim.id, FOREVER)),
+            )
             for resource, victims in fit.victims.items()
             for victim in victims
         ],

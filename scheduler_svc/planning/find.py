@@ -208,9 +208,14 @@ class _Search:
         if assignment is None:
             return Fit(status=Status.BUSY, start=start, end=end, warnings=warnings)
         victims: dict[str, list[Booking]] = {}
+        needed_at: dict[str, int] = {}
         for target, evictions in ways.items():
-            for candidate in evictions.keys() & assignment[target]:
-                victims.setdefault(target.resource, []).extend(evictions[candidate])
+            for chosen in evictions.keys() & assignment[target]:
+                victims.setdefault(target.resource, []).extend(lost := evictions[chosen])
+                instance = self.snapshot.resources[target.resource].instances[chosen.free.instance]
+                for lot, time in preemption.when_needed(instance, chosen.free, chosen.demand, start, lost):
+                    time = max(time, self.query.now, min(victim.start for victim in lot))
+                    needed_at |= {victim.id: time for victim in lot}
         return Fit(
             status=Status.UNKNOWN if self.unknown else Status.AVAILABLE,
             start=start,
@@ -218,6 +223,7 @@ class _Search:
             bookings=plan.bookings(assignment, start),
             pinned=list(self.query.selected),
             victims=victims,
+            needed_at=needed_at,
             warnings=warnings + explain.remarks(plan),
         )
 

@@ -118,6 +118,10 @@ def _read_item(
     except KeyError as unknown:
         raise Invalid(f"`{field}.{link}` names the unknown step {unknown}") from None
     demand = to_amounts(item.demand, f"{field}.demand")
+    if demand and not any(demand.values()):
+        raise Invalid(
+            f"`{field}.demand` is all zeros. Ask for an amount, or leave it out for a whole instance"
+        )
     environments = (item.environment,) if isinstance(item, Step) and item.environment else ()
     return WorkItem(item.id, Target(item.resource), demand, links, duration, environments)
 

@@ -1,13 +1,21 @@
-"""Whom to evict: the lowest priorities first, and nobody who could be spared."""
+"""Whom to evict and when: the lowest priorities first, and nobody who could be spared or go on longer."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from functools import partial
 
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.time import later
-from scheduler_svc.planning.fit import Candidate, Candidates, assign, fits
+from scheduler_svc.planning.fit import (
+    Candidate,
+    Candidates,
+    DemandProfile,
+    FreeCapacity,
+    assign,
+    fits,
+    shortages,
+)
 from scheduler_svc.planning.graph import Target
-from scheduler_svc.planning.planner import InstancePlanner
+from scheduler_svc.planning.planner import InstancePlanner, grouped
 from scheduler_svc.planning.profile import Footprint
 from scheduler_svc.planning.query import Query, Snapshot
 
@@ -76,6 +84,29 @@ def choose_victims(
         else:
             victims[:0] = lot
     return victims
+
+
+def when_needed(
+    instance: InstancePlanner, free: FreeCapacity, demand: DemandProfile, start: int, victims: list[Booking]
+) -> Iterator[tuple[list[Booking], int]]:
+    """Each occurrence among the victims, and when it must end for the demand to fit, less the buffer.
+
+    At each shortage in turn, the lowest priority that would ease it goes. One that is not needed is spared.
+    """
+    lots = list(grouped(victims, lambda booking: (booking.group, booking.occurrence)).values())
+    lots.sort(key=lambda lot: (lot[0].priority, -lot[0].start, lot[0].id))
+    waiting, buffer_s = [(lot, DemandProfile(instance.footprint(lot))) for lot in lots], instance.buffer_s
+    while waiting and (short := shortages(free, demand, start)):
+        first = min(short, key=lambda shortage: shortage.start)
+        easing = (
+            pair
+            for pair in waiting
+            if any(since <= first.start < until for since, until, _ in pair[1].load.get(first.dimension, ()))
+        )
+        lot, taken = pair = next(easing, waiting[0])
+        waiting.remove(pair)
+        free = free.plus(taken.since(first.start).load)
+        yield lot, first.start - buffer_s
 
 
 def harm(victims: list[Booking]) -> tuple[int, int]:

@@ -14,8 +14,9 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.protocol import Cut
 from scheduler_svc.model.quantities import spell_amount
-from scheduler_svc.model.scheduling import SchedulingFilter
+from scheduler_svc.model.scheduling import SchedulingFilter, State
 from scheduler_svc.model.time import FOREVER, spell_span, spell_time, to_time
 from scheduler_svc.model.versions import etag_of
 from scheduler_svc.planning.plan import PlannedBooking
@@ -103,6 +104,8 @@ def _event(peer_id: str, record: Scheduling, bookings: list[PlannedBooking]) -> 
     start, end = min(each.start for each in bookings), max(each.end for each in bookings)
     status, title, notes = "CONFIRMED" if confirmed else "TENTATIVE", _title(record), []
     cut = record.cuts.get(occurrence, record.ended)
+    if (preempted_at := record.preempted_at(occurrence)) < FOREVER:
+        cut = Cut(at=preempted_at, state=State.PREEMPTED)
     if cut and (cut.at < end or not confirmed):
         notes.append(f"{cut.state.capitalize()} at {spell_time(cut.at)}.")
         if confirmed and start < cut.at:

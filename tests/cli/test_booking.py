@@ -71,7 +71,10 @@ def test_preemption_names_its_victims(run):
     urgent = f"--on local/gpu --gpu 1 {TEN} --for 1h --preempt --priority 70"
 
     assert "Confirming evicts:" in run(f"check {urgent}").lines
-    assert run(f"book {urgent}").lines[-1] == "local/gpu a100 2100-01-04 10:00 11:00 8 gpu"
+    assert run(f"book {urgent}").lines[-2:] == [
+        "local/gpu a100 2100-01-04 10:00 11:00 8 gpu 2100-01-04 10:00",
+        "What has started runs until it is needed. The rest ends at once.",
+    ]
     assert run(f"show {victim} --json").json["state"] == "preempted"
 
 

@@ -251,3 +251,10 @@ async def test_a_silent_peer_is_asked_and_is_unknown_only_if_it_does_not_answer(
     assert [await status_at("08:10:29"), await status_at("08:10:30")] == ["available", "unknown"]
     await paris.start()
     assert await status_at("08:10:31") == "available"
+
+
+async def test_a_demand_that_is_all_zeros_is_refused(lyon):
+    await lyon.offer(gpu=1, cpu=1)
+    problem = await lyon.call("POST", "/v1/check", lyon.request(gpu=0, during="10:00-11:00"), expect=400)
+    assert "`steps[0].demand` is all zeros" in problem["detail"]
+    assert (await lyon.check(gpu=0, cpu=1, during="10:00-11:00")).available

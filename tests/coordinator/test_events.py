@@ -116,3 +116,20 @@ async def test_an_event_too_large_for_the_bus_goes_without_its_bookings(federati
     assert [len(body["data"].get("bookings", [])) for _, body in heard] == [0, 1]
     assert [len(event["bookings"]) for event in await lyon.items("/v1/events")] == [50, 1]
     await bus.close()
+
+
+@pytest.mark.parametrize("noticed_by", ["sweep", "get", "cancel"])
+@pytest.mark.parametrize("coordinators", ["lyon lyon", "lyon paris", "paris lyon"])
+async def test_at_one_instant_ends_come_before_starts(federation, lyon, paris, coordinators, noticed_by):
+    await lyon.offer(gpu=1)
+    earlier, later = ({"lyon": lyon, "paris": paris}[name] for name in coordinators.split())
+    second = await later.book(on="lyon/pool", gpu=1, during="10:02-10:04")
+    first = await earlier.book(on="lyon/pool", gpu=1, during="10:00-10:02")
+
+    federation.clock.set("10:02")
+    if noticed_by != "sweep" and later is lyon:
+        await getattr(lyon, noticed_by)(second)
+    await federation.work()
+
+    told = [(each["type"], each["scheduling_id"]) for each in await lyon.items("/v1/events")]
+    assert told.index(("completed", first.scheduling_id)) < told.index(("started", second.scheduling_id))

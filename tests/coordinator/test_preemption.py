@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from msgspec import structs
 
 from scheduler_svc.bus.interface import Unreachable
 from scheduler_svc.coordinator import delivery
@@ -121,7 +122,7 @@ async def test_checking_again_elsewhere_spares_the_first_victim(lyon, nice, vict
 async def test_checking_again_may_claim_the_same_victim(lyon, nice, victim):
     held = await lyon.hold(**URGENT)
     again = await lyon.hold(**URGENT | {"during": "10:30-11:30"}, scheduling_id=held.scheduling_id)
-    assert (again.revision, again.victims) == (2, held.victims)
+    assert (again.revision, again.victims) == (2, [structs.replace(held.victims[0], needed_at=at("10:30"))])
     await lyon.confirm(again)
     assert (await nice.get(victim)).state == "preempted"
 
@@ -136,7 +137,7 @@ async def test_a_victim_that_leaves_by_itself_does_not_free_the_claimed_room(lyo
 
 async def test_a_running_victim_keeps_what_it_has_used(federation, lyon, paris, nice, victim):
     await federation.at("09:30")
-    await lyon.book(**URGENT)
+    await lyon.book(**URGENT | {"during": "09:30-11:00"})
     evicted = await nice.get(victim)
     assert (evicted.state, evicted.phase, evicted.end) == ("preempted", "ended", at("09:30"))
     assert [each["end"] for each in await paris.bookings(to=iso("12:00"))] == [iso("09:30")]

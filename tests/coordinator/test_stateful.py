@@ -90,8 +90,21 @@ class Federation(Model, RuleBasedStateMachine):
         before = known.told
         start, end = seconds(before.start), seconds(before.end)
         running = before.state == "confirmed" and start <= self.now
+        planned, instances = (
+            uses_of(before.bookings),
+            {each.resource: each.instance for each in before.bookings},
+        )
         if known.wish.mode in RECURRING or (start < self.now and not running):
             return
+        if before.preempted_at:  # a change starts from the whole plan, and the present end is no change
+            whole = self.world.auditor.books[known.peer_id].schedulings[before.scheduling_id].current
+            if max(start + 10, self.now) + offset == end:
+                return
+            planned, end = (
+                [Use(b.resource, b.start, b.end, b.demand["gpu"]) for b in whole.bookings],
+                whole.end,
+            )
+            instances = {each.resource: each.instance for each in whole.bookings}
         if move and not running:
             uses = [use.later(self.now + offset - start) for use in uses_of(before.bookings)]
             request = ChangeRequest(start=to_time(self.now + offset))
@@ -99,19 +112,12 @@ class Federation(Model, RuleBasedStateMachine):
         else:
             until = max(start + 10, self.now) + offset
             uses = [
-                Use(u.resource, u.start, until if u.end == end else min(u.end, until), u.gpu)
-                for u in uses_of(before.bookings)
+                Use(u.resource, u.start, until if u.end == end else min(u.end, until), u.gpu) for u in planned
             ]
             uses, request = [use for use in uses if use.start < use.end], ChangeRequest(end=to_time(until))
         brute = self.brute_force(known, before.scheduling_id)
-        coming = [
-            use
-            for use in uses
-            if use.resource in {u.resource for u in uses_of(before.bookings) if u.end > self.now}
-        ]
-        fits = brute.fits(
-            coming, on={each.resource: each.instance for each in before.bookings} if running else None
-        )
+        coming = [use for use in uses if use.resource in {u.resource for u in planned if u.end > self.now}]
+        fits = brute.fits(coming, on=instances if running else None)
         within = brute.within_quotas(uses, PEERS)
         try:
             known.told = self.call(

@@ -71,7 +71,8 @@ async def test_force_moves_what_it_can_and_preempts_the_rest(federation, lyon, p
 
     assert [(b["scheduling_id"], b["instance"]) for b in reply["moved"]] == [(movable.scheduling_id, "b")]
     assert len(reply["preempted"]) == 2
-    assert [(await paris.get(each)).state for each in (running, pinned)] == ["preempted"] * 2
+    assert (await paris.get(pinned)).state == "preempted"
+    assert (await paris.get(running)).preempted_at == at("09:00")
     [moved] = (await paris.get(movable)).bookings
     assert (moved.instance, moved.start, moved.access) == ("b", at("10:00"), {"ssh": "node"})
 
@@ -87,3 +88,18 @@ async def test_force_moves_what_it_can_and_preempts_the_rest(federation, lyon, p
 async def test_bad_maintenance_names_its_cause(lyon, fields, cause):
     await lyon.offer(gpu=1)
     assert cause in (await lyon.call("PUT", PATH, {"resource": "pool", **fields}, expect=400))["detail"]
+
+
+async def test_a_check_that_is_refused_leaves_the_hold_pinned(lyon, paris):
+    await lyon.offer(gpu=1, instances="ab")
+    await paris.offer(gpu=1)
+    wish = {"gpu": 1, "during": "10:00-11:00"}
+    held = await lyon.hold(**wish, selected_instances={"lyon/pool": "a"})
+    await paris.stop()
+    again = await lyon.hold(**wish, on=["lyon/pool", "paris/pool"], scheduling_id=held.scheduling_id)
+    assert not again.available
+    await lyon.confirm(held)
+
+    reply = await lyon.put(PATH, resource="pool", instance="a", force=True, **window("09:00-13:00"))
+
+    assert ("moved" in reply, len(reply["preempted"])) == (False, 1)

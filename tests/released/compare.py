@@ -22,7 +22,7 @@ def transcripts(program, first, seeds, actions=ACTIONS, settings=None):
 def first_difference(released_calls, todays_calls):
     """Later calls of a seed build on the earlier ones, so only its first difference means anything."""
     for number, (then, now) in enumerate(zip(released_calls, todays_calls, strict=True)):
-        if found := list(losses(then, now)):
+        if found := list(losses(*map(_comparable, (then, now)))):
             return "\n".join(
                 [
                     f"Seed {then['seed']}, call {number} ({then['kind']}) differs:",
@@ -32,7 +32,20 @@ def first_difference(released_calls, todays_calls):
                     f"Today:    {json.dumps(now['answer'])[:3000]}",
                 ]
             )
+        if now.get("gave notice"):
+            break  # the released program has ended a running victim early, so the two have different bookings
     return None
+
+
+def _comparable(call):
+    """The released program lists the events of one sweep by scheduling, and today's by their time."""
+    if not call["request"]["path"].startswith("/v1/events"):
+        return call
+    events = [
+        {name: event[name] for name in event if name != "id"} for event in call["answer"]["body"]["items"]
+    ]
+    events.sort(key=lambda event: (event["time"], event["scheduling_id"]))
+    return call | {"answer": call["answer"] | {"body": call["answer"]["body"] | {"items": events}}}
 
 
 def outcomes(calls):

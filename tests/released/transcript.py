@@ -45,7 +45,15 @@ class World:
         answer = {"status": response.status_code, "type": response.headers.get("content-type"), "body": reply}
         self.calls.append({"seed": self.seed, "kind": kind, "request": request, "answer": answer})
         await self._rest()
+        if self._has_notice():
+            self.calls[-1]["gave notice"] = True
         return reply
+
+    def _has_notice(self):
+        records = [
+            each for site in self.sites.values() for each in site.peer.ledger.state.schedulings.values()
+        ]
+        return any(getattr(record.current, "notices", None) for record in records)
 
     async def pass_time(self, seconds):
         """One peer's chores finish before the next one's begin. The second round sees the first's effects."""

@@ -23,13 +23,14 @@ def disagreements(world):
                 yield "no capacity leaks", f"{record.id} is still undecided"
             for booking in record.current.bookings if record.current and not record.ended else ():
                 owner, resource_id = booking.resource.split("/")
-                if booking.end > now and booking.occurrence not in record.cuts:
+                end = min(booking.end, record.current.notices.get(booking.occurrence, booking.end))
+                if end > max(now, booking.start) and booking.occurrence not in record.cuts:
                     lapses_at = record.current.expires_at if record.state == "held" else None
                     line = (
                         resource_id,
                         booking.instance,
                         booking.start,
-                        booking.end,
+                        end,
                         booking.demand,
                         lapses_at,
                     )

@@ -3,8 +3,11 @@
 from msgspec import Struct
 
 from scheduler_svc.model.booking import group_of
+from scheduler_svc.model.time import FOREVER
 from tests.simulation.arithmetic import above, by
 from tests.simulation.books import Books
+
+GOES_ON = "what runs goes on"
 
 
 class Violation(Struct, frozen=True):
@@ -19,6 +22,8 @@ class Auditor:
         self.watchers = []  # told of each change to a share
         self.asked_starts = set()  # (scheduling id, start) of each change that a user has asked for
         self.at_risk = set()  # (group, occurrence) that an operator has acted against
+        self._forced_out = set()  # (group, occurrence) that maintenance has evicted
+        self._evictions = {}  # by group: all that its owners have made
         self._claims = {}  # by the victim's (group, occurrence): the (group, generation) of its claimants
         self._decided = set()  # (group, generation) that its coordinator has logged as confirmed
         self._revivals = set()  # (group, an evicted generation, one that the same owner held after that)
@@ -36,6 +41,9 @@ class Auditor:
         self._note(f"{peer} #{entry.seq}", changes)
         for change in changes["shares"] if changes["maintenance"] else ():
             self._mark_forced_out(change.old, change.new)
+        for change in changes["shares"]:
+            if change.new:
+                self._check_evictions(books, change.old, change.new, before, changes)
         for change in changes["schedulings"]:
             if change.new and change.new.current:
                 self._check_scheduling(group_of(peer, change.key), change.old, change.new)
@@ -50,13 +58,46 @@ class Auditor:
 
     def may_be_preempted(self, group, occurrence):
         key = group, occurrence
-        return key in self.at_risk or not self._decided.isdisjoint(self._claims.get(key, ()))
+        return (
+            key in self.at_risk
+            or key in self._forced_out
+            or not self._decided.isdisjoint(self._claims.get(key, ()))
+        )
 
     def _mark_forced_out(self, old, new):
         for eviction in new.evictions[len(old.evictions) if old else 0 :] if new else ():
-            self.at_risk.add((new.group, eviction.occurrence))
+            self._forced_out.add((new.group, eviction.occurrence))
+
+    def _check_evictions(self, books, old, new, before, changes):
+        """An owner ends nothing that runs before a claimant or a window of this entry could need it."""
+        for eviction in new.evictions[len(old.evictions) if old else 0 :]:
+            self._evictions.setdefault(new.group, []).append(eviction)
+            key = new.group, eviction.occurrence
+            record = self.books[new.coordinator].all_schedulings.get(new.scheduling_id)
+            if key in self.at_risk or not record or record.state != "confirmed":
+                continue
+            starts = [b.start for b in record.current.bookings if b.occurrence == eviction.occurrence]
+            if record.current.number != eviction.generation or min(starts, default=FOREVER) > eviction.at:
+                continue
+            needs = [b.start for b in before if (b.group, b.generation) in self._claims.get(key, ())]
+            needs += [change.new.start for change in changes["maintenance"] if change.new]
+            offers = [*books.resources.values(), *(each.old for each in changes["resources"] if each.old)]
+            needed_at = min(needs, default=0) - max((each.offer.buffer_s for each in offers), default=0)
+            if eviction.at < needed_at:
+                self.fail(GOES_ON, f"{new.scheduling_id} is evicted at {eviction.at}, before {needed_at}")
+
+    def _check_notice_kept(self, group, record):
+        """A coordinator ends nothing before the time that its owners have given."""
+        evictions = self._evictions.get(group, ())
+        for booking in record.current.bookings if all(each.notice for each in evictions) else ():
+            cut = record.cuts.get(booking.occurrence, record.ended)
+            at = min((each.at for each in evictions if each.occurrence == booking.occurrence), default=0)
+            if cut and cut.state == "preempted" and max(cut.at, booking.start) < min(at, booking.end):
+                self.fail(GOES_ON, f"{record.id} is ended at {cut.at}, and had notice until {at}")
 
     def _check_scheduling(self, group, old, new):
+        if old and old.state == "confirmed":
+            self._check_notice_kept(group, new)
         if (
             old
             and old.state == "confirmed"
@@ -86,7 +127,9 @@ class Auditor:
                 self.fail("no capacity leaks", f"{peer} holds {booking.id} after its release")
             if old and booking.generation not in had:
                 self._revivals |= {
-                    (booking.group, each.generation, booking.generation) for each in old.evictions
+                    (booking.group, each.generation, booking.generation)
+                    for each in old.evictions
+                    if not each.notice
                 }
             for victim in before if booking.replaces else ():
                 if victim.id in booking.replaces:

@@ -9,7 +9,7 @@ MOST = 6
 
 
 class Meddler:
-    """Watches the logs for bookings that are prepared, claimed or evicted, and has someone act on them."""
+    """Watches the logs for bookings that change their state or are claimed, and has someone act on them."""
 
     def __init__(self, users, operators):
         self._users = users
@@ -42,6 +42,8 @@ class Meddler:
                 act = random.choice([self._operators.evict, self._operators.close_over])
                 moments += [(act, books.peer_id, booking), (self._users.revisit, new.scheduling_id)]
                 moments += [(self._suspend,)] if random.random() < CHANCE else []
+            if booking.state == "confirmed" and random.random() < CHANCE / 2:
+                moments.append((self._operators.close_before_its_end, books.peer_id, booking))
             for victim in booking.replaces:
                 if share := books.owned.get(victim.partition("-")[0]):
                     moments.append((self._users.revisit, share.scheduling_id))

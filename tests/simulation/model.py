@@ -57,6 +57,9 @@ class Model:
         told = known.told
         if view.state == "preempted":
             yield view.state, view.start, view.end
+        if told.state == "confirmed" and any(each.preempted_at for each in (view, *view.occurrences)):
+            assert seconds(view.end) <= seconds(told.end) or told.when_possible
+            told = structs.replace(told, end=view.end)  # the auditor has checked the time too
         if told.state == "held":
             yield "held" if self.now < seconds(told.hold_expires_at) else "expired", told.start, told.end
         elif told.state == "confirmed":

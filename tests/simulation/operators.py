@@ -1,5 +1,7 @@
 """People who run the sites: they close instances, evict, resize and set quotas while users book."""
 
+from msgspec import structs
+
 from scheduler_svc.model.maintenance import Maintenance
 from scheduler_svc.model.quota import Quota
 from scheduler_svc.model.time import to_end, to_time
@@ -28,6 +30,15 @@ class Operators:
             resource=booking.resource_id, instance=booking.instance, start=start, end=end, force=True
         )
         await self._users.ask(peer_id, "maintenance", lambda peer: peer.maintenance.put("n", window), window)
+
+    async def close_before_its_end(self, peer_id, booking):
+        """Once it runs, so that it gets notice."""
+        world = self._users.world
+        world.leap(max(0, booking.start + 1 - int(world.now())))
+        start = int(world.now()) + self._random.choice([3, 15, 30])
+        await self.close_over(
+            peer_id, structs.replace(booking, start=start, end=start + self._users.length())
+        )
 
     async def set_quota(self, peer_id, resource_id):
         random = self._random

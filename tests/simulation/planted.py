@@ -13,7 +13,7 @@ from scheduler_svc.federation.cache import CachedPlanner
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
 from scheduler_svc.model.time import FOREVER, LATEST
-from scheduler_svc.owner import holds
+from scheduler_svc.owner import eviction, holds
 from scheduler_svc.planning.planner import InstancePlanner
 from scheduler_svc.planning.profile import negated
 
@@ -78,6 +78,16 @@ def coordinator_ignores_evictions():
     return patch.object(steps, "_evicted", lambda _tx, record, *_: record)
 
 
+def evicted_without_notice():
+    return patch.object(eviction, "_has_started", lambda *_: False)
+
+
+def notice_cut_short():
+    return _around(
+        steps, "give_notice", lambda real, tx, record, number, _at: real(tx, record, number, tx.now)
+    )
+
+
 def key_forgotten():
     def claim(_real, key, tx, scheduling_id):
         tx.keys.delete(key.name)
@@ -128,6 +138,8 @@ BUGS = {
         decision_not_repeated,
         eviction_not_reported,
         coordinator_ignores_evictions,
+        evicted_without_notice,
+        notice_cut_short,
         key_forgotten,
         quotas_unchecked_by_owner,
         move_up_may_go_later,

@@ -22,6 +22,8 @@ BREAKS = {
     "decision_not_repeated": ("no capacity leaks", 0),
     "eviction_not_reported": ("all or nothing", 3),
     "coordinator_ignores_evictions": ("all or nothing", 1),
+    "evicted_without_notice": ("what runs goes on", 0),
+    "notice_cut_short": ("what runs goes on", 0),
     "key_forgotten": ("never booked twice", 1),
     "quotas_unchecked_by_owner": ("quotas are kept", 9),
     "move_up_may_go_later": ("never later", 15),

@@ -1,7 +1,8 @@
 """A scheduling as it is stored: by its coordinator, and by each of its owners."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
+from typing import TypeVar
 
 from msgspec import field, structs
 
@@ -20,6 +21,8 @@ ENDING_NOTICE_S = 300
 RETELL_AFTER_S = 2
 LINGER_S = 120  # how long a finished scheduling stays in memory
 GIVE_UP_AFTER_S = 7 * 86_400  # on telling an owner of a hold that has ended, whose drafts lapse anyway
+
+B = TypeVar("B", Booking, PlannedBooking)
 
 
 class Generation(Message, frozen=True, kw_only=True):
@@ -40,6 +43,8 @@ class Generation(Message, frozen=True, kw_only=True):
     access: dict[str, dict[str, str]] = {}  # by resource, and by RESOURCE/INSTANCE where that differs
     runners: dict[int, dict[str, str]] = {}  # more access, by booking number
     serials: dict[str, int] = {}  # of the last report from each owner
+    # When each occurrence that has notice is preempted. `bookings` stay whole, to be booked again.
+    notices: dict[int, int] = {}
 
     @property
     def extra_s(self) -> int:
@@ -49,6 +54,13 @@ class Generation(Message, frozen=True, kw_only=True):
     @property
     def length(self) -> int:
         return later(self.end, -self.start)
+
+    def remaining(self) -> list[PlannedBooking]:
+        """The bookings, as far as the notices let them run."""
+        return curtailed(self.bookings, self.notices) if self.notices else self.bookings
+
+    def span(self) -> tuple[int, int]:
+        return self.start, max(booking.end for booking in self.remaining()) if self.notices else self.end
 
     def access_to(self, booking: PlannedBooking) -> dict[str, str]:
         usual = self.access.get(booking.resource, {})
@@ -105,14 +117,14 @@ class Scheduling(Record, frozen=True, kw_only=True):
         """The bookings that have not been ended early."""
         if self.current is None or self.ended:
             return []
-        return [booking for booking in self.current.bookings if booking.occurrence not in self.cuts]
+        return [booking for booking in self.current.remaining() if booking.occurrence not in self.cuts]
 
     def bookings(self) -> list[PlannedBooking]:
         """The bookings that stand, and what ran of the others."""
         if self.current is None or (self.ended and self.confirmed_at is None):
             return []
         found = []
-        for booking in self.current.bookings:
+        for booking in self.current.remaining():
             cut = self.cuts.get(booking.occurrence, self.ended)
             if not cut or booking.end <= cut.at:
                 found.append(booking)
@@ -122,10 +134,18 @@ class Scheduling(Record, frozen=True, kw_only=True):
 
     def span(self) -> tuple[int, int]:
         """Its start and end. One that was ended while it ran ends there."""
-        start, end = self.generation.start, self.generation.end
+        start, end = self.generation.span()
         if self.ended and self.confirmed_at is not None and start <= self.ended.at:
             return start, min(end, self.ended.at)
         return start, end
+
+    def preempted_at(self, occurrence: int | None = None) -> int:
+        """When its notice runs out, or that of an occurrence. FOREVER with none, or if it ended sooner."""
+        if occurrence is None and self.generation.recurring:
+            return FOREVER
+        at = self.generation.notices.get(occurrence or 0, FOREVER)
+        cut = self.cuts.get(occurrence or 0, self.ended)
+        return FOREVER if cut and cut.at < at else at
 
     def held_span(self) -> Span | None:
         if self.state is not State.HELD:
@@ -156,6 +176,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
             end=max(ends, default=0),
             ended=self.ended,
             cuts=self.cuts,
+            notices=self.current.notices if self.current else {},
             fence_until=self.fence_until,
         )
 
@@ -184,6 +205,14 @@ class Scheduling(Record, frozen=True, kw_only=True):
         return self.updated_at + (GIVE_UP_AFTER_S if self.untold else LINGER_S)
 
 
+class Terms(Message, frozen=True, kw_only=True):
+    """What an owner knows of one generation, beyond its bookings."""
+
+    pinned: tuple[str, ...] = ()  # resources on which the user chose the instance
+    lead_s: int = 0  # how long each occurrence has run on other owners when it starts here
+    notices: dict[int, int] = {}  # when each occurrence that has notice is preempted
+
+
 class OwnedBookings(Record, frozen=True, kw_only=True):
     """A scheduling's bookings on this peer. With none, it remains for a while to fence off late messages."""
 
@@ -195,7 +224,8 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
     ran: tuple[Booking, ...] = ()  # what is left of bookings that ended early
     # As they really ran, where `ran` ends earlier to leave a preemptor its buffer.
     overran: tuple[Booking, ...] = ()
-    pinned: tuple[str, ...] = ()
+    terms: dict[int, Terms] = {}  # by generation, where they differ from `_usual_terms`
+    pinned: tuple[str, ...] = ()  # only in records of format 1, where it holds for every generation
     runners: dict[int, dict[str, str]] = {}  # how to reach them, by the number of their booking
     evictions: tuple[Eviction, ...] = ()
     serial: int = 0
@@ -210,6 +240,24 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
 
     def generation(self, generation: int | None) -> list[Booking]:
         return [booking for booking in self.bookings if booking.generation == generation]
+
+    def terms_of(self, generation: int) -> Terms:
+        return self.terms.get(generation) or self._usual_terms()
+
+    def with_terms(self, generation: int, terms: Terms) -> "OwnedBookings":
+        """The terms of generations that have gone are dropped."""
+        kept = {number: each for number, each in self.terms.items() if self.generation(number)}
+        if terms != self.terms_of(generation):
+            kept[generation] = terms
+        return self if kept == self.terms else structs.replace(self, terms=kept)
+
+    def _usual_terms(self) -> Terms:
+        return Terms(pinned=self.pinned)
+
+    def preempted_at(self, booking: Booking) -> int:
+        """FOREVER without notice."""
+        terms = self.terms.get(booking.generation)
+        return terms.notices.get(booking.occurrence, FOREVER) if terms else FOREVER
 
     def having(self, state: BookingState) -> list[Booking]:
         return [booking for booking in self.bookings if booking.state is state]
@@ -249,6 +297,7 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
             project=self.project or None,
             state=booking.state,
             priority=booking.priority,
+            needed_at=to_end(self.preempted_at(booking)),
             environments=list(booking.environments),
             access=access or {},
         )
@@ -270,6 +319,12 @@ def spans(bookings: Iterable[Timed]) -> dict[int, tuple[int, int]]:
         start, end = found.get(booking.occurrence, (FOREVER, 0))
         found[booking.occurrence] = min(start, booking.start), max(end, booking.end)
     return found
+
+
+def curtailed(bookings: Iterable[B], notices: Mapping[int, int]) -> list[B]:
+    """What is left of them, if these occurrences end at these times."""
+    ends = ((booking, notices.get(booking.occurrence, FOREVER)) for booking in bookings)
+    return [b if b.end <= end else structs.replace(b, end=end) for b, end in ends if b.start < end]
 
 
 def milestones(bookings: Iterable[Timed], after: int) -> list[Milestone]:

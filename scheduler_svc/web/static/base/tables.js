@@ -3,7 +3,7 @@
 import { amount, amounts } from "./amounts.js";
 import { table } from "./controls.js";
 import { h } from "./dom.js";
-import { periodOf } from "./time.js";
+import { moment, periodOf, seconds } from "./time.js";
 
 const MOST_ROWS = 50;
 const CAUSES = { booking: "Bookings", hold: "A hold, which may lapse", maintenance: "Maintenance" };
@@ -28,9 +28,10 @@ export const shortageTable = (conflicts) =>
   ]);
 
 export const victimTable = (victims) =>
-  capped(["Resource", "When", "Amount", "Priority", "Booking"], victims, (each) => [
+  capped(["Resource", "When", "Needed from", "Amount", "Priority", "Booking"], victims, (each) => [
     where(each),
     periodOf(each),
+    each.needed_at ? moment(seconds(each.needed_at)) : "",
     amounts(each.demand),
     each.priority ?? 0,
     [h("p", each.owner ?? each.project ?? each.coordinator), h("small", h("code", each.id))],

@@ -71,6 +71,9 @@ export function detail(scheduling, context, done) {
       scheduling.when_possible &&
         scheduling.phase === "upcoming" &&
         h("p", "It moves earlier if capacity frees up."),
+      scheduling.preempted_at &&
+        scheduling.state === "confirmed" &&
+        notice("warn", "It will be preempted at the end shown, when its capacity is needed."),
       waits && h("p", "It will be booked again at the first free time."),
       h(
         ".actions",

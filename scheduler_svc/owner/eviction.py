@@ -1,0 +1,115 @@
+"""Taking capacity back, for a claimant, for maintenance or for the operator.
+
+What has not started ends at once. What runs gets *notice*: its bookings are cut back to the time at which
+their capacity is needed, and go on until then. The planner shows that in the same entry, so the capacity is
+free from that time on whether or not the victim's coordinator ever hears of it.
+"""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, curtailed, group_key
+from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.events import EventType
+from scheduler_svc.model.protocol import Eviction
+from scheduler_svc.owner.bookings import announce, cut_short, to_be_reported
+from scheduler_svc.planning.fit import DemandProfile
+from scheduler_svc.planning.planner import InstancePlanner, grouped
+from scheduler_svc.planning.preemption import when_needed
+
+
+def evict_victims(tx: Transaction, claimants: Sequence[Booking], bookings: Sequence[Booking]) -> None:
+    """Make room for the bookings of a generation that is being confirmed: on instances, and in quotas."""
+    for claimant in claimants:
+        place = claimant.resource_id, claimant.instance
+        there = [booking for booking in bookings if (booking.resource_id, booking.instance) == place]
+        _make_room(tx, tx.planner.instance(*place), there, claimant.replaces)
+    victims = [victim for claimant in claimants for victim in claimant.replaces]
+    for allowance in tx.allowances.values() if victims else ():
+        _make_room(tx, allowance, [each for each in bookings if each.id in allowance.bookings], victims)
+
+
+def _make_room(
+    tx: Transaction, planner: InstancePlanner, bookings: list[Booking], claimed: Sequence[str]
+) -> None:
+    victims = [planner.bookings[victim] for victim in claimed if victim in planner.bookings]
+    if bookings and victims:
+        load = {name: each for name, each in planner.footprint(bookings).items() if name in planner.capacity}
+        free = planner.free_for(bookings[0].group)
+        for lot, needed_at in when_needed(planner, free, DemandProfile(load), 0, victims):
+            if not give_notice(tx, lot, needed_at):
+                evict(tx, lot, needed_at)
+
+
+def give_notice(tx: Transaction, lot: Sequence[Booking], needed_at: int) -> bool:
+    """Let the occurrence of these bookings run until they are needed. False if it must end now instead."""
+    owned, generation, occurrence = tx.owned[group_key(lot[0])], lot[0].generation, lot[0].occurrence
+    at = max(needed_at, min(booking.start for booking in lot))
+    if at <= tx.now or lot[0].group != owned.group or not _has_started(owned, occurrence, tx.now):
+        return False
+    if (shorter := curtail(tx, owned, generation, occurrence, at)) is not owned:
+        notice = Eviction(generation=generation, occurrence=occurrence, at=at, notice=True)
+        shorter = structs.replace(shorter, evictions=(*owned.evictions, notice))
+        tx.owned.put(owned.group, to_be_reported(tx, shorter))
+    return True
+
+
+def _has_started(owned: OwnedBookings, occurrence: int, now: int) -> bool:
+    """On any of its owners. A prepared one counts, as its coordinator may have confirmed it."""
+    return any(
+        booking.start - owned.terms_of(booking.generation).lead_s <= now
+        for booking in owned.bookings
+        if booking.occurrence == occurrence and booking.state is not BookingState.DRAFT
+    )
+
+
+def curtail(
+    tx: Transaction, owned: OwnedBookings, generation: int, occurrence: int, at: int
+) -> OwnedBookings:
+    """The record with one occurrence cut back to `at`, or the same record if it ends by then anyway."""
+    whole = [booking for booking in owned.generation(generation) if booking.occurrence == occurrence]
+    if (left := curtailed(whole, {occurrence: at})) == whole:
+        return owned
+    # The claim on an instance's victims is carried by one booking there, which may be among those that go.
+    claims = {(each.resource_id, each.instance): each.replaces for each in whole if each.replaces}
+    left = [structs.replace(b, replaces=claims.pop((b.resource_id, b.instance), ())) for b in left]
+    ids, terms = {booking.id for booking in whole}, owned.terms_of(generation)
+    owned = owned.with_terms(generation, structs.replace(terms, notices=terms.notices | {occurrence: at}))
+    owned = structs.replace(owned, bookings=(*(each for each in owned.bookings if each.id not in ids), *left))
+    if whole[0].state is BookingState.CONFIRMED:
+        goes_on = any(booking.end > owned.announced for booking in left)
+        announce(tx, owned, EventType.MOVED if goes_on else EventType.PREEMPTED, left if goes_on else whole)
+    return owned
+
+
+def evict(tx: Transaction, victims: Sequence[Booking], free_from: int) -> None:
+    """End the occurrences that these bookings belong to, so that nothing of them lasts past `free_from`."""
+    at = min(tx.now, free_from)
+    for key, lost in grouped(victims, group_key).items():
+        owned = tx.owned[key]
+        for generation, occurrence in grouped(lost, lambda booking: (booking.generation, booking.occurrence)):
+            # The other occurrences stay even if undecided here: their coordinator may have confirmed them.
+            if bookings := [each for each in owned.generation(generation) if each.occurrence == occurrence]:
+                eviction = Eviction(generation=generation, occurrence=occurrence, at=tx.now)
+                owned = cut_short(tx, owned, bookings, tx.now, EventType.PREEMPTED)
+                owned = to_be_reported(tx, structs.replace(owned, evictions=(*owned.evictions, eviction)))
+        ids = {booking.id for booking in lost}
+        ran = _until(at, owned.ran, ids)
+        overran = [each for each in _until(tx.now, owned.ran, ids) if each.id in ids and each.end > at]
+        # Of a booking that is cut twice, the first record is the true one, and `as_it_ran` takes the last.
+        tx.owned.put(key, structs.replace(owned, ran=ran, overran=(*overran, *owned.overran)))
+
+
+def _until(at: int, bookings: Sequence[Booking], ids: set[str]) -> tuple[Booking, ...]:
+    cut = (structs.replace(each, end=min(each.end, at)) if each.id in ids else each for each in bookings)
+    return tuple(each for each in cut if each.start < each.end)
+
+
+def preempt(tx: Transaction, bookings: Sequence[Booking]) -> None:
+    """Evict now for the operator. Other generations go too, or a change in flight would bring them back."""
+    for key, lost in grouped(bookings, group_key).items():
+        occurrences = {booking.occurrence for booking in lost}
+        others = [each for each in tx.owned[key].bookings if each.occurrence in occurrences]
+        evict(tx, [*lost, *others], tx.now)
