@@ -1,12 +1,13 @@
 """Where CPU work runs: inline when it is light, and on a bounded pool of threads when it is heavy.
 
-What goes to a thread must be pure, and read only what never changes.
+Projects take turns. What goes to a thread must be pure, and read only what never changes.
 """
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from scheduler_svc.model.errors import Unavailable
@@ -24,42 +25,92 @@ def abandoned() -> bool:
     return dropped is not None and dropped.is_set()
 
 
+class Place:
+    """A place in the pool: first in its project's line, and then at a worker."""
+
+    def __init__(self, project: str, exclusive: Hashable, ends: list[Gone]) -> None:
+        self.project = project
+        self.exclusive = exclusive
+        self.granted: asyncio.Future[bool] = asyncio.Future()  # False if another project takes the place
+        self._ends = [asyncio.ensure_future(end()) for end in ends]
+        self._dropped = threading.Event()
+
+    async def wait(self, future: asyncio.Future[T]) -> T:
+        waited: list[asyncio.Future[Any]] = [future, *self._ends]
+        await asyncio.wait(waited, return_when=asyncio.FIRST_COMPLETED)
+        if not future.done() or future.cancelled():
+            raise Unavailable("The check was dropped, as its caller has left or the service is stopping")
+        return future.result()
+
+    def work(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+        _worker.dropped = self._dropped
+        return function(*arguments)
+
+    def leave(self) -> None:
+        self._dropped.set()
+        for end in self._ends:
+            end.cancel()
+
+
 class Pool:
     def __init__(self, workers: int, queue: int, heavy_from: int) -> None:
         self.workers = workers
         self.queue = queue
         self.heavy_from = heavy_from
-        self.checks = 0  # heavy work that runs or waits
         self.closed = False
         self._closing = asyncio.Event()
+        self._lines: dict[str, list[Place]] = {}  # by project; the one whose turn is next comes first
+        self._running: set[Place] = set()
         self._threads = ThreadPoolExecutor(workers, "evaluation")
         self._retiring: list[ThreadPoolExecutor] = []
 
+    @property
+    def checks(self) -> int:
+        """Heavy work that runs or waits."""
+        return sum(map(len, self._lines.values()))
+
     async def run(
-        self, units: int, function: Callable[..., T], *arguments: Any, gone: Gone | None = None
+        self,
+        units: int,
+        function: Callable[..., T],
+        *arguments: Any,
+        project: str = "",
+        gone: Gone | None = None,
     ) -> T:
         """Call the function, on a thread if `units` is `heavy_from` or more. A full queue refuses that."""
         if units < self.heavy_from:
             return function(*arguments)
-        if self.closed:
-            raise Unavailable("The service is stopping")
+        async with self.worker(project, gone) as place:
+            return await self.call(place, function, *arguments)
+
+    @asynccontextmanager
+    async def worker(
+        self, project: str, gone: Gone | None, exclusive: Hashable = None
+    ) -> AsyncIterator[Place]:
+        """Wait for the project's turn, and keep a worker. Blocks with an equal `exclusive` never overlap."""
+        self._require_open()
         if self.checks >= self.workers + self.queue:
-            raise Unavailable("Too many heavy checks are waiting", code="overloaded")
-        dropped = threading.Event()
-        work = asyncio.wrap_future(self._threads.submit(_work, dropped, function, arguments))
-        waited: list[asyncio.Future[Any]] = [work]
-        waited += [asyncio.ensure_future(ends()) for ends in (self._closing.wait, gone) if ends]
-        self.checks += 1
+            self._make_room(project)
+        place = Place(project, exclusive, [self._closing.wait, *([gone] if gone else [])])
+        self._lines.setdefault(project, []).append(place)
         try:
-            await asyncio.wait(waited, return_when=asyncio.FIRST_COMPLETED)
-            if not work.done() or work.cancelled():
-                raise Unavailable("The check was dropped, as its caller has left or the service is stopping")
-            return work.result()
+            self._grant()
+            if not await place.wait(place.granted):
+                raise _overloaded()
+            yield place
         finally:
-            self.checks -= 1
-            dropped.set()
-            for future in waited:
-                future.cancel()
+            place.leave()
+            self._remove(place)
+            self._grant()
+
+    async def call(self, place: Place, function: Callable[..., T], *arguments: Any) -> T:
+        """Call the function on a thread, within the block of `worker`."""
+        self._require_open()
+        work = asyncio.wrap_future(self._threads.submit(place.work, function, arguments))
+        try:
+            return await place.wait(work)
+        finally:
+            work.cancel()
 
     def resize(self, workers: int) -> None:
         """The former threads finish what they were given, and then end."""
@@ -67,6 +118,7 @@ class Pool:
             self._threads.shutdown(wait=False)
             self._retiring = [*self._retiring[-16:], self._threads]
             self.workers, self._threads = workers, ThreadPoolExecutor(workers, "evaluation")
+            self._grant()
 
     async def close(self) -> None:
         """Drop all work, and wait until what runs has noticed."""
@@ -77,7 +129,42 @@ class Pool:
         if self.checks:
             await asyncio.to_thread(self._threads.shutdown)
 
+    def _require_open(self) -> None:
+        if self.closed:
+            raise Unavailable("The service is stopping")
 
-def _work(dropped: threading.Event, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-    _worker.dropped = dropped
-    return function(*arguments)
+    def _make_room(self, project: str) -> None:
+        """Refuse the latest work of the project that has the most places, which may be the one that asks."""
+        longest = max(self._lines.values(), key=len)
+        waiting = [place for place in longest if place not in self._running]
+        if not waiting or len(longest) <= len(self._lines.get(project, ())) + 1:
+            raise _overloaded()
+        waiting[-1].granted.set_result(False)
+        self._remove(waiting[-1])
+
+    def _grant(self) -> None:
+        while len(self._running) < self.workers:
+            taken = {place.exclusive for place in self._running} - {None}
+            places = (place for line in self._lines.values() for place in line)
+            place = next((p for p in places if p not in self._running and p.exclusive not in taken), None)
+            if place is None:
+                return
+            self._running.add(place)
+            self._send_to_back(place.project)
+            place.granted.set_result(True)
+
+    def _remove(self, place: Place) -> None:
+        if place in self._running:
+            self._running.remove(place)
+            self._send_to_back(place.project)  # behind the projects that came while it ran
+        if place in (line := self._lines.get(place.project, [])):
+            line.remove(place)
+            if not line:
+                del self._lines[place.project]
+
+    def _send_to_back(self, project: str) -> None:
+        self._lines[project] = self._lines.pop(project)
+
+
+def _overloaded() -> Unavailable:
+    return Unavailable("Too many heavy checks are waiting", code="overloaded")

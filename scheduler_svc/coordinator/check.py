@@ -73,7 +73,9 @@ class Checks:
         snapshot = self._snapshots.take(query)
         if snapshot.units >= self._pool.heavy_from:
             snapshot = snapshot.frozen()
-        found = await self._pool.run(snapshot.units, find, snapshot, query, abandoned, gone=gone)
+        found = await self._pool.run(
+            snapshot.units, find, snapshot, query, abandoned, project=query.project, gone=gone
+        )
         return structs.replace(found.reply, held=within.held_span()) if within else found.reply
 
     async def workflow(self, caller: Caller, request: CheckRequest, workflow_id: str | None) -> Workflow:
@@ -89,9 +91,11 @@ class Checks:
         self, caller: Caller, request: CheckRequest, workflow: Workflow, gone: Gone | None = None
     ) -> Query:
         """Lay the workflow out, and read the request against the clock and the caller's role."""
-        layouts, now = await self._layouts(workflow, gone), int(self._ledger.clock())
+        layouts, now = await self._layouts(workflow, caller.project, gone), int(self._ledger.clock())
         units = CRON_UNITS * (request.count or limits.OCCURRENCES) if request.cron else 0
-        return await self._pool.run(units, _query, request, layouts, caller, now, self._settings, gone=gone)
+        return await self._pool.run(
+            units, _query, request, layouts, caller, now, self._settings, project=caller.project, gone=gone
+        )
 
     def for_scheduling(self, query: Query, record: Scheduling) -> Query:
         """The scheduling's own bookings are not in its way, and their instances are preferred."""
@@ -101,14 +105,16 @@ class Checks:
         group = group_of(self._ledger.peer_id, record.id)
         return structs.replace(query, project=record.project, group=group, preferred=preferred)
 
-    async def _layouts(self, workflow: Workflow, gone: Gone | None) -> Layouts:
+    async def _layouts(self, workflow: Workflow, project: str, gone: Gone | None) -> Layouts:
         """Those of recent workflows are kept, as a slider asks about the same one again and again."""
         units = len(workflow.steps) + len(workflow.storage)
-        key = await self._pool.run(units, encode, workflow, gone=gone)
+        key = await self._pool.run(units, encode, workflow, project=project, gone=gone)
         if layouts := self._recent.get(key):
             self._recent.move_to_end(key)
             return layouts
-        layouts = await self._pool.run(units, lambda: Layouts(read_workflow(workflow)), gone=gone)
+        layouts = await self._pool.run(
+            units, lambda: Layouts(read_workflow(workflow)), project=project, gone=gone
+        )
         self._recent_bytes += 0 if key in self._recent else len(key)
         self._recent[key] = layouts
         while len(self._recent) > 1 and self._recent_bytes > RECENT_BYTES:

@@ -6,10 +6,9 @@ durable. What it has chosen on other peers is *pending* until they answer, and o
 """
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from random import Random
-from weakref import WeakValueDictionary
 
 from msgspec import Struct, structs
 
@@ -106,7 +105,6 @@ class Holds:
     _pool: Pool
     _settings: Settings
     _random: Random
-    _heavy: WeakValueDictionary[frozenset[str], asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     async def hold(self, request: HoldRequest, gone: Gone | None = None) -> HoldResult:
         """The cache may be behind, so an owner's refusal means looking again."""
@@ -147,12 +145,14 @@ class Holds:
     async def _find_if_heavy(self, request: HoldRequest, gone: Gone | None) -> FitResult | None:
         """Heavy holds on the same resources are planned in turn, so that each sees the last one's choice."""
         query = request.query
-        if (units := self._snapshots.take(query).units) < self._pool.heavy_from:
+        if self._snapshots.take(query).units < self._pool.heavy_from:
             return None
         await self._ledger.refresh()
-        async with self._heavy.setdefault(frozenset(query.plans.resources), asyncio.Lock()):
+        async with self._pool.worker(
+            query.project, gone, exclusive=frozenset(query.plans.resources)
+        ) as place:
             snapshot = self._snapshots.take(query, to_hold=True).frozen()
-            found = await self._pool.run(units, find, snapshot, query, abandoned, gone=gone)
+            found = await self._pool.call(place, find, snapshot, query, abandoned)
             self._snapshots.pending[request.group] = found.fit
         return found
 

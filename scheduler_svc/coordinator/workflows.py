@@ -27,7 +27,9 @@ class Workflows:
     ) -> tuple[WorkflowView, bool]:
         """Returns it, and whether it is new."""
         units = len(workflow.steps) + len(workflow.storage)
-        layouts = await self._pool.run(units, lambda: Layouts(read_workflow(workflow)))
+        layouts = await self._pool.run(
+            units, lambda: Layouts(read_workflow(workflow)), project=caller.project
+        )
         key, record = f"{caller.project}/{workflow_id}", StoredWorkflow(workflow=workflow)
 
         def command(tx: Transaction) -> bool:

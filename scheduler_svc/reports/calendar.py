@@ -55,8 +55,10 @@ class Calendar(Struct, frozen=True):
         versions = [(r.id, r.revision, r.state, r.confirmed_at, r.updated_at) for r in self.records]
         return etag_of(self.peer_id, self.name, versions)
 
-    async def written(self, pool: Pool) -> bytes:
-        return await pool.run(sum(len(record.generation.bookings) for record in self.records), _write, self)
+    async def written(self, pool: Pool, project: str) -> bytes:
+        return await pool.run(
+            sum(len(record.generation.bookings) for record in self.records), _write, self, project=project
+        )
 
 
 async def calendar_of(

@@ -5,12 +5,14 @@ import threading
 import pytest
 
 from scheduler_svc.access.callers import LOCAL_ADMIN
+from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.planning import find
 from scheduler_svc.planning.plan import Plan
 from scheduler_svc.planning.planner import InstancePlanner
+from scheduler_svc.pool import Pool
 from tests.sites import at, iso, step
 from tests.waiting import eventually
 
@@ -158,3 +160,43 @@ async def test_an_instance_that_fails_hides_no_other(federation, monkeypatch, he
     assert (first.bookings[0].instance, first.warnings) == ("b", ["lyon/pool could not be evaluated on a"])
     assert (second.status, second.earliest_start) == ("busy", at("11:00"))
     assert (pinned.available, pinned.status) == (False, "unknown")
+
+
+async def test_projects_take_turns_and_one_cannot_fill_the_queue():
+    pool, gate, order = Pool(workers=1, queue=4, heavy_from=1), threading.Event(), []
+
+    def work(name):
+        assert gate.wait(30)
+        order.append(name)
+
+    names = ["a1", "a2", "a3", "a4", "a5", "a6", "b1", "b2", "b3"]
+    runs = asyncio.gather(
+        *(pool.run(1, work, name, project=name[0]) for name in names), return_exceptions=True
+    )
+    await eventually(lambda: pool.checks == 5)
+    gate.set()
+    refused = [name for name, error in zip(names, await runs, strict=True) if error]
+
+    assert order == ["a1", "b1", "a2", "b2", "a3"]
+    assert (refused, pool.checks) == (["a4", "a5", "a6", "b3"], 0)
+    await pool.close()
+
+
+@pytest.mark.parametrize("hold", [False, True])
+async def test_heavy_work_is_bounded_and_another_project_still_gets_in(federation, gate, hold):
+    lyon = await federation.site("lyon", pool_heavy_from=2, pool_queue=2)
+    await lyon.offer(gpu=10, instances="ab")
+    request = convert(lyon.request(**WISH, hold=hold), CheckRequest)
+
+    def check(project):
+        return asyncio.create_task(lyon.peer.checks.check(Caller(project, Role.USER), request))
+
+    flood = [check("flood") for _ in range(5)]
+    await eventually(lambda: sum(task.done() for task in flood) == 2)
+    other = check("other")
+    await eventually(lambda: sum(task.done() for task in flood) == 3)
+    gate.set()
+
+    assert (await other).available
+    outcomes = await asyncio.gather(*flood, return_exceptions=True)
+    assert [each.code for each in outcomes if isinstance(each, Unavailable)] == ["overloaded"] * 3

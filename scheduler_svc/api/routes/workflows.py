@@ -77,7 +77,8 @@ class WfFormatImport(Input, frozen=True, kw_only=True):
 
 
 @post("/v1/import/wfformat", status_code=200, tags=["imports"])
-async def import_wfformat(peer: CurrentPeer, data: Body[WfFormatImport]) -> Workflow:
+async def import_wfformat(peer: CurrentPeer, caller: CurrentCaller, data: Body[WfFormatImport]) -> Workflow:
     """Turn a recorded WfFormat run into a workflow. Nothing is stored."""
     convert = partial(to_workflow, data.run, data.compute, data.storage, memory=data.memory)
-    return await peer.pool.run(peer.pool.heavy_from, convert)  # its size is not known until it is read
+    # Its size is not known until it is read.
+    return await peer.pool.run(peer.pool.heavy_from, convert, project=caller.project)
