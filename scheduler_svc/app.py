@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import resource
 import signal
 import socket
 import sys
@@ -18,11 +19,13 @@ from litestar.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
 from scheduler_svc import logs
+from scheduler_svc.api.connections import Connection, Deadlines
 from scheduler_svc.api.http import create_app
 from scheduler_svc.api.nats import serve_calls
 from scheduler_svc.bus.interface import Bus
 from scheduler_svc.bus.local import LocalNetwork
 from scheduler_svc.bus.nats import NatsBus
+from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Misconfigured, Unavailable
 from scheduler_svc.model.names import is_loopback
@@ -35,6 +38,7 @@ T = TypeVar("T")
 
 DRAIN_S = 20
 BACKLOG = 2048
+TICKS_PER_LOOK = 10  # at slow connections; uvicorn ticks ten times a second
 
 log = structlog.get_logger()
 
@@ -46,6 +50,10 @@ def serve(settings: Settings) -> None:
         async with running(settings):
             await stopped()
 
+    # The usual soft limit is 1,024 files, which as many silent connections would use up.
+    with contextlib.suppress(ValueError, OSError):
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     run(main(), settings.log_level, settings.log_format)
 
 
@@ -122,9 +130,15 @@ async def _connect(settings: Settings, network: LocalNetwork) -> Bus:
             name=settings.peer_id,
             creds=settings.nats_creds,
             ca=settings.nats_ca,
+            cert=settings.nats_cert,
+            key=settings.nats_key,
+            tls_first=settings.nats_tls_first,
+            replicas=f"{PREFIX}.peer.{settings.peer_id}.{settings.peer_id}.replicas",
         )
     if settings.nats_creds or settings.nats_ca:
         raise Misconfigured("--nats-creds and --nats-ca need --nats")
+    if settings.nats_cert or settings.nats_key or settings.nats_tls_first:
+        raise Misconfigured("nats_cert, nats_key and nats_tls_first need --nats")
     return network.connect()
 
 
@@ -140,9 +154,11 @@ def _chores(peer: Peer) -> Iterator[None]:
         scheduler.shutdown(wait=False)
 
 
-def server_config(application: ASGIApp) -> uvicorn.Config:
+def server_config(application: ASGIApp, settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
         application,
+        http=Connection,
+        timeout_keep_alive=settings.keep_alive_s,
         lifespan="off",
         log_config=None,
         access_log=False,
@@ -157,6 +173,15 @@ def server_config(application: ASGIApp) -> uvicorn.Config:
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self._deadlines = Deadlines()
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % TICKS_PER_LOOK == 0:
+            self._deadlines.enforce(self.server_state.connections, time.monotonic())
+        return await super().on_tick(counter)
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Leave signals to `stopped`, because one process may run several servers."""
@@ -168,7 +193,7 @@ async def http_server(peer: Peer, listener: socket.socket) -> AsyncIterator[None
     # Accepted sockets inherit this. Without it, a reply's body waits for the header's acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     listener.listen(BACKLOG)
-    server = _Server(server_config(create_app(peer)))
+    server = _Server(server_config(create_app(peer), peer.settings))
     serving = asyncio.create_task(server.serve([listener]))
     try:
         yield

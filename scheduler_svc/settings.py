@@ -14,6 +14,7 @@ Period = Annotated[float, Meta(gt=0, le=3600)]
 Limit = Annotated[int, Meta(ge=1, le=10**9)]
 Workers = Annotated[int, Meta(ge=1, le=64)]
 Origin = Annotated[str, Meta(pattern=r"^https?://[A-Za-z0-9.:\[\]_-]+/?$")]
+HostName = Annotated[str, Meta(min_length=1, max_length=300)]
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 
 
@@ -25,8 +26,13 @@ class Settings(Input, frozen=True, kw_only=True):
     nats: str | None = None  # one URL, or several with commas between
     nats_creds: str | None = None
     nats_ca: str | None = None
+    nats_cert: str | None = None
+    nats_key: str | None = None  # default: in the file of `nats_cert`
+    nats_tls_first: bool = False
     allow_peer: list[Id] = []
 
+    keep_alive_s: Annotated[int, Meta(ge=1, le=3600)] = 75
+    proxy_host: list[HostName] = []
     cors_origin: list[Origin] = []
     oidc_issuer: str | None = None
     oidc_audience: str | None = None

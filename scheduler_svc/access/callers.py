@@ -74,11 +74,11 @@ class Throttle:
 
     def __init__(self, settings: Settings, authenticator: Authenticator, clock: Clock) -> None:
         self.requests = 0
+        self.bodies: Counter[str] = Counter()  # bytes, by project
         self.streams: Counter[str] = Counter()
         self._settings = settings
         self._authenticator = authenticator
         self._clock = clock
-        self._bytes = 0
         self._stream_bytes = 0
         self._anonymous_sockets = 0
         self._paid_until: dict[str, float] = {}
@@ -98,22 +98,27 @@ class Throttle:
             self._paid_until.clear()
         self._paid_until[project] = paid_until
 
-    def enter(self, size: int) -> None:
-        """Admit a request with a body of this size. `leave` must follow."""
+    def enter(self) -> None:
+        """Admit a request once it is whole, so that slow senders take no places. `leave` must follow."""
         if self.requests >= self._settings.max_requests:
             raise Unavailable("Too many requests are under way", code="overloaded")
-        self.grow(size)
         self.requests += 1
 
-    def grow(self, size: int) -> None:
-        """Admit more of a body whose size was not known."""
-        if self._bytes + size > limits.BODIES_BYTES:
-            raise Unavailable("Too many large requests are under way", code="overloaded")
-        self._bytes += size
-
-    def leave(self, size: int) -> None:
+    def leave(self) -> None:
         self.requests -= 1
-        self._bytes -= size
+
+    def grow(self, project: str, size: int) -> None:
+        """Admit bytes of a large body as they arrive. `shrink` must follow.
+
+        Where callers can be told apart, one project may have half of the room.
+        """
+        share = limits.BODIES_BYTES // (2 if self._authenticator.required else 1)
+        if self.bodies.total() + size > limits.BODIES_BYTES or self.bodies[project] + size > share:
+            raise Unavailable("Too many large requests are under way", code="overloaded")
+        self.bodies[project] += size
+
+    def shrink(self, project: str, size: int) -> None:
+        self.bodies -= Counter({project: size})
 
     def keep(self, size: int) -> None:
         """Let a stream keep this many more bytes in memory. `release` must follow."""

@@ -111,12 +111,12 @@ async def validate_and_admit(request: Request[Any, Any, Any]) -> None:
     state["params"] = convert(state["query"], declared.get("params", Input), from_text=True)
     if context.path_id:
         require_id(context.path_id, "id")
+    if "data" in declared:
+        state["body"] = await context.read_body()
     if getattr(state["params"], "wait_s", 0):
         context.admit_long_poll(context.caller)
     else:
-        context.admit(with_body="data" in declared)
-    if "data" in declared:
-        state["body"] = await context.read_body()
+        context.admit()
 
 
 def _parse_query(query: bytes) -> dict[str, str]:
@@ -138,7 +138,7 @@ class StrictRequest(Request[Any, Any, Any]):
 
     async def json(self) -> Any:
         declared = declared_types(self.route_handler.fn)["data"]
-        return await decode_body(self.state.peer, self.state.body, declared)
+        return await decode_body(self.state.peer, self.state.context.project, self.state.body, declared)
 
 
 class RecordedResponse(Response[Any]):

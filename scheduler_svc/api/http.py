@@ -126,10 +126,10 @@ async def _answer_raw(context: RequestContext, send: Any) -> None:
 async def _call_peer(context: RequestContext) -> object:
     peer, key = context.peer, context.idempotency_key
     caller = await context.identify()
-    context.admit(with_body=True)
     body = await context.read_body()
+    context.admit()
     if context.route == CONFIRM:
-        confirmation = await decode_body(peer, body, ConfirmRequest)
+        confirmation = await decode_body(peer, caller.project, body, ConfirmRequest)
         return await peer.schedulings.confirm(caller, context.path_id, confirmation, key)
-    request = await decode_body(peer, body, CheckRequest)
+    request = await decode_body(peer, caller.project, body, CheckRequest)
     return await peer.checks.check(caller, request, context.path_id or None, key, context.gone)

@@ -1,17 +1,20 @@
 """Check, confirm and cancel for other services, over NATS. The caller in the subject is the project."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from time import perf_counter
 from typing import Any
 
 from msgspec import Struct, structs
 
-from scheduler_svc.api.requests import Recorder, decode_body, new_request_id
+from scheduler_svc.api.requests import Recorder, new_request_id
+from scheduler_svc.api.unknown_fields import read_call
 from scheduler_svc.federation.link import PREFIX
+from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckRequest, CheckResult
-from scheduler_svc.model.codec import encode
-from scheduler_svc.model.errors import NotFound, Problem, TooLarge
+from scheduler_svc.model.codec import Message, encode
+from scheduler_svc.model.errors import NotFound, TooLarge
 from scheduler_svc.model.names import Id, Label, require_id
 from scheduler_svc.model.quantities import spell_bytes
 from scheduler_svc.model.scheduling import CancelQuery, ConfirmRequest, SchedulingView
@@ -34,8 +37,10 @@ class CancelCall(CancelQuery, frozen=True, kw_only=True):
     scheduling_id: Id
 
 
-class Cancelled(Struct, frozen=True):
-    """Empty, as the reply over HTTP is."""
+class Cancelled(Message, frozen=True):
+    """Empty, unless the call had unknown fields."""
+
+    warnings: list[str] = []
 
 
 async def _check(peer: Peer, caller: Caller, call: CheckCall) -> CheckResult:
@@ -58,7 +63,7 @@ async def _cancel(peer: Peer, caller: Caller, call: CancelCall) -> Cancelled:
 class Verb(Struct, frozen=True):
     request: Any
     reply: Any
-    handler: Callable[[Peer, Caller, Any], Awaitable[object]]
+    handler: Callable[[Peer, Caller, Any], Awaitable[Any]]
 
 
 VERBS = {
@@ -73,26 +78,45 @@ async def serve_calls(peer: Peer) -> None:
 
     async def answer(subject: str, data: bytes) -> bytes:
         began, (*_, project, name) = perf_counter(), subject.split(".")
+        route, request_id = f"NATS {name if name in VERBS else 'unknown'}", new_request_id()
         caller, named, status = peer.authenticator.over_nats(project), "", 200
+        warnings: list[str] = []
         try:
             if name not in VERBS:
                 raise NotFound(f"The verb {name[:100]!r} is not one of {', '.join(VERBS)}")
-            peer.throttle.count(require_id(project, "CALLER"))
-            peer.throttle.enter(len(data))
-            try:
-                call = await decode_body(peer, data, VERBS[name].request, ignore_unknown=True)
+            with _admitted(peer, require_id(project, "CALLER"), len(data)):
+                verb = VERBS[name]
+                call, warnings = await peer.decoding_pool.run(
+                    len(data), read_call, data, verb.request, project=project
+                )
                 named = call.scheduling_id or ""
-                outcome = await VERBS[name].handler(peer, caller, call)
-            finally:
-                peer.throttle.leave(len(data))
+                outcome = await verb.handler(peer, caller, call)
+            if warnings:
+                outcome = structs.replace(outcome, warnings=[*warnings, *outcome.warnings])
             reply = _encoded(outcome, peer.bus.max_payload)
-        except Problem as problem:
-            outcome, status, reply = problem, problem.status, encode(problem.document())
-        route = f"NATS {name if name in VERBS else 'unknown'}"
-        recorder.record(route, status, began, new_request_id(), caller, named, outcome)
+        except Exception as error:
+            outcome = recorder.problem(error, route, request_id)
+            status, reply = (
+                outcome.status,
+                encode(outcome.document() | ({"warnings": warnings} if warnings else {})),
+            )
+        recorder.record(route, status, began, request_id, caller, named, outcome)
         return reply
 
     await peer.bus.serve(f"{PREFIX}.api.{peer.settings.peer_id}.*.*", answer)
+
+
+@contextmanager
+def _admitted(peer: Peer, project: str, size: int) -> Iterator[None]:
+    throttle = peer.throttle
+    throttle.count(project)
+    with ExitStack() as taken:
+        throttle.enter()
+        taken.callback(throttle.leave)
+        if size >= limits.LARGE_BODY_BYTES:
+            throttle.grow(project, size)
+            taken.callback(throttle.shrink, project, size)
+        yield
 
 
 def _encoded(reply: object, limit: int) -> bytes:

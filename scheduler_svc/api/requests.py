@@ -3,7 +3,6 @@
 `RequestContext` holds these steps. Litestar's hooks (`hooks.py`) and the raw path (`http.py`) both call them.
 """
 
-import asyncio
 import re
 from contextlib import ExitStack
 from functools import cache, lru_cache
@@ -29,10 +28,11 @@ Headers = dict[bytes, bytes]
 
 JSON = "application/json"
 PROBLEM = "application/problem+json"
-BODY_WITHIN_S = 30
+FORWARDING = frozenset(b"forwarded via x-forwarded-for x-forwarded-host x-forwarded-proto x-real-ip".split())
 
 new_request_id = map(f"{token_hex(4)}-{{}}".format, count(1)).__next__
 _is_request_id = re.compile(rb"[\w.:-]{1,128}").fullmatch
+_is_quoted = re.compile(r'"((?:[^"\\]|\\["\\])+)"').fullmatch
 
 
 class Recorder:
@@ -72,6 +72,13 @@ class Recorder:
             line["code"] = outcome.code
         self.log.info("request", **line)
 
+    def problem(self, error: Exception, route: str, request_id: str) -> Problem:
+        """The problem to send. An unexpected error is logged, and its text is kept from the caller."""
+        if isinstance(error, Problem):
+            return error
+        self.log.error("request failed", request_id=request_id, route=route, exc_info=error)
+        return Problem(f"The service failed. Its log has the cause, under {request_id}")
+
 
 class RequestContext:
     """What is known of one HTTP request so far. `route` is its label, such as "GET /v1/quotas/{id}"."""
@@ -87,11 +94,12 @@ class RequestContext:
         self.outcome: object = None  # the reply or the problem
         given_id = headers.get(b"x-request-id")
         self.request_id = given_id.decode() if given_id and _is_request_id(given_id) else new_request_id()
-        self.idempotency_key = headers.get(b"idempotency-key", b"").decode("latin-1")
+        self.idempotency_key = _unquoted(key) if (key := headers.get(b"idempotency-key")) else ""
         self._recorder = recorder
         self._receive = receive
         self._began = perf_counter()
-        self._admitted_bytes: int | None = None  # None unless the throttle counts it as under way
+        self._admitted = False
+        self._large_bytes = 0  # of its body, that the throttle counts
         self._long_poll: ExitStack | None = None
 
     async def identify(self, token_in_url: str = "") -> Caller:
@@ -102,12 +110,14 @@ class RequestContext:
         self.peer.throttle.count(self.caller.project)
         return self.caller
 
-    def admit(self, *, with_body: bool) -> None:
+    @property
+    def project(self) -> str:
+        return self.caller.project if self.caller else ""
+
+    def admit(self) -> None:
         """Take a place among the requests under way, until `release`."""
-        length = self.headers.get(b"content-length", b"") if with_body else b""
-        size = _require_size(int(length[:20])) if length.isdigit() else 0
-        self.peer.throttle.enter(size)
-        self._admitted_bytes = size
+        self.peer.throttle.enter()
+        self._admitted = True
 
     def admit_long_poll(self, caller: Caller) -> None:
         """Take one of the project's streams, until `release`."""
@@ -116,28 +126,29 @@ class RequestContext:
 
     def release(self) -> None:
         """Give the place back. A second call does nothing."""
-        if self._admitted_bytes is not None:
-            self.peer.throttle.leave(self._admitted_bytes)
-            self._admitted_bytes = None
+        if self._admitted:
+            self.peer.throttle.leave()
+            self._admitted = False
+        if self._large_bytes:
+            self.peer.throttle.shrink(self.project, self._large_bytes)
+            self._large_bytes = 0
         if self._long_poll:
             self._long_poll.close()
 
     async def read_body(self) -> bytes:
-        """The body of an admitted request. An empty body reads as an empty object."""
+        """An empty body reads as an empty object. The connection has the deadline for it."""
+        if (length := self.headers.get(b"content-length", b"")).isdigit():
+            _require_size(int(length[:20]))
         body, more = bytearray(), True
-        try:
-            async with asyncio.timeout(BODY_WITHIN_S):
-                while more:
-                    message = await self._receive()
-                    if message["type"] != "http.request":
-                        raise Invalid("The caller left before the body was complete")
-                    body += message.get("body", b"")
-                    if len(body) > (admitted := self._admitted_bytes or 0):
-                        self.peer.throttle.grow(_require_size(len(body)) - admitted)
-                        self._admitted_bytes = len(body)
-                    more = message.get("more_body", False)
-        except TimeoutError:
-            raise Invalid(f"The body did not arrive within {BODY_WITHIN_S} s") from None
+        while more:
+            message = await self._receive()
+            if message["type"] != "http.request":
+                raise Invalid("The connection ended before the body was complete")
+            body += message.get("body", b"")
+            if len(body) >= limits.LARGE_BODY_BYTES:
+                self.peer.throttle.grow(self.project, _require_size(len(body)) - self._large_bytes)
+                self._large_bytes = len(body)
+            more = message.get("more_body", False)
         return bytes(body).strip() or b"{}"
 
     async def gone(self) -> None:
@@ -146,13 +157,8 @@ class RequestContext:
             pass
 
     def fail(self, error: Exception) -> Problem:
-        """The problem to send. An unexpected error is logged, and its text is kept from the caller."""
-        if not isinstance(error, Problem):
-            log = self._recorder.log
-            log.error("request failed", request_id=self.request_id, route=self.route, exc_info=error)
-            error = Problem(f"The service failed. Its log has the cause, under {self.request_id}")
-        self.outcome = error
-        return error
+        self.outcome = problem = self._recorder.problem(error, self.route, self.request_id)
+        return problem
 
     def reply_headers(self, status: int) -> list[tuple[bytes, bytes]]:
         """The headers that go with a status, apart from the content's type and length."""
@@ -171,11 +177,11 @@ class RequestContext:
         )
 
 
-async def decode_body(peer: Peer, body: bytes, into: type[T], *, ignore_unknown: bool = False) -> T:
+async def decode_body(peer: Peer, project: str, body: bytes, into: type[T]) -> T:
     """Decode strictly. A large body is decoded on a thread, so that it does not delay small requests."""
     if len(body) < limits.LARGE_BODY_BYTES:
-        return decode(body, into, ignore_unknown=ignore_unknown)
-    return await peer.decoding_pool.run(len(body), lambda: decode(body, into, ignore_unknown=ignore_unknown))
+        return decode(body, into)
+    return await peer.decoding_pool.run(len(body), decode, body, into, project=project)
 
 
 def put_response(view: Any, created: bool) -> Response[Any]:
@@ -187,15 +193,29 @@ def etag_header(view: object) -> dict[str, str]:
 
 
 def require_origin(peer: Peer, headers: Headers) -> None:
-    """Refuse other sites' pages: by `Origin`, and without authentication by `Host` too (DNS rebinding)."""
+    """Refuse other sites' pages, and without authentication all that does not come from this machine."""
     host = headers.get(b"host", b"localhost")
-    if not _names_loopback(host) and not peer.authenticator.required:
-        name = host[:100].decode("latin-1")
-        raise Forbidden(f"The `Host` {name!r} is not this machine, and no authentication is set up")
+    is_local = _names_loopback(host) and FORWARDING.isdisjoint(headers)
+    if not is_local and not peer.authenticator.required:
+        _require_trusted_proxy(peer, host)
     if (origin := headers.get(b"origin")) and origin.partition(b"://")[2] != host:
         name = origin[:300].decode("latin-1")
         if name not in peer.settings.origins:
             raise Forbidden(f"The `Origin` {name!r} is not among those of `--cors-origin`")
+
+
+def _require_trusted_proxy(peer: Peer, host: bytes) -> None:
+    """The setting names hosts, since any page can send a proxy's headers after DNS rebinding."""
+    if _host_name(host) in {_host_name(each.encode()) for each in peer.settings.proxy_host} - {""}:
+        return
+    name = host[:100].decode("latin-1")
+    cause = (
+        "The request came through a proxy"
+        if _names_loopback(host)
+        else f"The `Host` {name!r} is not this machine"
+    )
+    advice = f"Create a token, or if a proxy lets only admins through, add {name!r} to `proxy_host`"
+    raise Forbidden(f"{cause}, and no authentication is set up. {advice}")
 
 
 def bearer(headers: Headers) -> str:
@@ -205,10 +225,20 @@ def bearer(headers: Headers) -> str:
 
 @lru_cache(maxsize=64)
 def _names_loopback(authority: bytes) -> bool:
+    return is_loopback(_host_name(authority))
+
+
+def _host_name(authority: bytes) -> str:
     try:
-        return is_loopback(urlsplit(f"//{authority.decode()}").hostname or "")
+        return urlsplit(f"//{authority.decode()}").hostname or ""
     except ValueError:
-        return False
+        return ""
+
+
+def _unquoted(header: bytes) -> str:
+    """The header's specification has a string of RFC 8941, in quotes. Most clients send it bare."""
+    text = header.decode("latin-1")
+    return re.sub(r"\\(.)", r"\1", quoted[1]) if (quoted := _is_quoted(text)) else text
 
 
 def _require_size(size: int) -> int:

@@ -94,7 +94,7 @@ class _Connection:
                     kept = len(message)
                 try:
                     self._peer.throttle.count(project)
-                    request = await decode_body(self._peer, message, StreamRequest)
+                    request = await decode_body(self._peer, project, message, StreamRequest)
                     await self._peer.authenticator.identify(self._token)
                     stream.ask(request)
                 except Problem as problem:

@@ -1,4 +1,4 @@
-"""Reads NATS credentials and CA files. No error quotes a file's content."""
+"""Reads NATS credentials and certificates. No error quotes a file's content."""
 
 import codecs
 import re
@@ -49,6 +49,23 @@ def trusting(path: str) -> ssl.SSLContext:
         return ssl.create_default_context(cadata=pem + "\n")
     except (ssl.SSLError, ValueError):
         raise Misconfigured(f"{what} holds no whole certificate in PEM form") from None
+
+
+def tls(ca: str | None, cert: str | None, key: str | None) -> ssl.SSLContext:
+    """TLS that trusts this CA or else the system's, and that shows a client certificate if there is one."""
+    context = trusting(ca) if ca else ssl.create_default_context()
+    if key and not cert:
+        raise Misconfigured("nats_key needs nats_cert")
+    if cert:
+        files = Path(cert).expanduser(), Path(key or cert).expanduser()
+        try:
+            context.load_cert_chain(*files, password="")  # without one, OpenSSL would ask on the terminal
+        except ssl.SSLError:
+            detail = "must be a certificate and its own key, in PEM form and without a password"
+            raise Misconfigured(f"nats_cert and nats_key {detail}") from None
+        except OSError as error:
+            raise Misconfigured(f"cannot read nats_cert or nats_key: {error.strerror}") from None
+    return context
 
 
 def new_seed() -> str:

@@ -6,6 +6,8 @@ Delivery is at most once. A callback or handler that raises is logged, and its s
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
+HEADER_BYTES = 128
+
 Listener = Callable[[str, bytes], None]
 Handler = Callable[[str, bytes], Awaitable[bytes | None]]
 
@@ -22,11 +24,18 @@ class Bus(Protocol):
     @property
     def connected(self) -> bool: ...
 
-    def publish(self, subject: str, data: bytes) -> None:
-        """Send without waiting, ahead of any later message or reply. Dropped while disconnected."""
+    def publish(self, subject: str, data: bytes, content_type: str = "") -> None:
+        """Send without waiting, ahead of any later message or reply. Dropped while disconnected.
 
-    async def flush(self) -> None:
-        """Wait until the bus has taken all that was published, or raise `Unreachable`."""
+        A `content_type` travels as a header, and takes `HEADER_BYTES` of `max_payload`.
+        """
+
+    async def flush(self) -> set[str]:
+        """Wait until the bus has taken or denied all that was published, or raise `Unreachable`.
+
+        Returns the subjects, in lower case, that permissions denied meanwhile. That covers all that was
+        published with no `await` before this call.
+        """
 
     async def request(self, subject: str, data: bytes, timeout_s: float) -> bytes:
         """The reply of one handler. Raises `Unreachable`: at once if nobody serves the subject."""

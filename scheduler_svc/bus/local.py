@@ -8,7 +8,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from scheduler_svc.bus.delivery import Reply, Service, check_message, finish, notify
-from scheduler_svc.bus.interface import Handler, Listener, Unreachable
+from scheduler_svc.bus.interface import HEADER_BYTES, Handler, Listener, Unreachable
 
 MAX_PAYLOAD = 1024 * 1024
 WILDCARDS = {"*": r"[^.]+", ">": r".+"}
@@ -70,14 +70,15 @@ class LocalBus:
     def connected(self) -> bool:
         return self._connected
 
-    def publish(self, subject: str, data: bytes) -> None:
-        check_message(subject, data, MAX_PAYLOAD)
+    def publish(self, subject: str, data: bytes, content_type: str = "") -> None:
+        check_message(subject, data, MAX_PAYLOAD - (HEADER_BYTES if content_type else 0))
         if self._connected:
             self._network.send(subject, data, None)
 
-    async def flush(self) -> None:
+    async def flush(self) -> set[str]:
         self._require_connection()
         await asyncio.sleep(0)
+        return set()
 
     async def request(self, subject: str, data: bytes, timeout_s: float) -> bytes:
         check_message(subject, data, MAX_PAYLOAD)

@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec import structs
 
 from scheduler_svc.background import Background
-from scheduler_svc.bus.interface import Bus, Unreachable
+from scheduler_svc.bus.interface import HEADER_BYTES, Bus, Unreachable
 from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.events import UNCONFIRMED, event_id, last_event
@@ -20,6 +20,7 @@ from scheduler_svc.model.page import Page
 from scheduler_svc.store.interface import Search
 
 AT_ONCE = 2_000
+CONTENT_TYPE = "application/cloudevents+json"
 
 
 class Events:
@@ -29,6 +30,7 @@ class Events:
         self._lease = lease
         self._background = background
         self._published = ""  # the id of the last event that the bus has taken
+        self._denied = False  # whether NATS' permissions have denied the event after that one
         self._closing = False
         ledger.listen(self._on_commit, "events")
 
@@ -74,7 +76,9 @@ class Events:
         unpublished = sorted(key for key in ledger.state.events if key > self._published)
         if not unpublished or not self._lease.held or not self._bus.connected:
             return
-        for key in unpublished:
+        subjects = {}
+        # Only the denied event is tried again, or those after it would be repeated every second.
+        for key in unpublished[:1] if self._denied else unpublished:
             event = ledger.state.events[key].event
             envelope = CloudEvent(
                 id=f"{ledger.epoch}-{event.id}",
@@ -84,14 +88,20 @@ class Events:
                 time=event.time,
                 data=event,
             )
-            if len(data := encode(envelope)) > self._bus.max_payload:  # HTTP has the bookings
+            if len(data := encode(envelope)) > self._bus.max_payload - HEADER_BYTES:
+                # HTTP has the bookings.
                 data = encode(structs.replace(envelope, data=structs.replace(event, bookings=[])))
-            self._bus.publish(f"{PREFIX}.events.{ledger.peer_id}.{event.type}", data)
+            subjects[key] = f"{PREFIX}.events.{ledger.peer_id}.{event.type}"
+            self._bus.publish(subjects[key], data, CONTENT_TYPE)
         try:
-            await self._bus.flush()
+            denied = await self._bus.flush()
         except Unreachable:
             return
-        self._published = unpublished[-1]
+        for key, subject in subjects.items():
+            self._denied = subject.lower() in denied
+            if self._denied:
+                return
+            self._published = key
 
     async def _between(self, caller: Caller, after: int, last: int, limit: int) -> list[Event]:
         """The caller's first events with a number in (after, last]."""

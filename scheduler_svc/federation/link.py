@@ -67,6 +67,9 @@ class Link:
             except Problem as problem:
                 log.warning("message dropped", subject=subject, cause=problem.detail)
                 return encode(problem.document())
+            except Exception:
+                log.exception("handler failed", subject=subject)
+                return encode(Problem("The peer failed. Its log has the cause").document())
 
         await self.bus.serve(f"{PREFIX}.peer.{self.peer_id}.*.{verb}", answer)
 

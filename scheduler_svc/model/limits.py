@@ -2,6 +2,11 @@
 
 BODY_BYTES = 8 * 1024 * 1024
 LARGE_BODY_BYTES = 16 * 1024  # from this size, a body is decoded on a thread
+HEAD_BYTES = 64 * 1024  # of a request's URL and headers
+HEAD_WITHIN_S = 10
+BODY_WITHIN_S = 30
+READ_WITHIN_S = 30  # for which a client may take nothing of its reply
+UNSENT_BYTES = 64 * 1024 * 1024  # of all the replies that clients have yet to take
 STEPS = 20_000
 BOOKINGS = 25_000  # in one scheduling: steps and storage, times occurrences
 OCCURRENCES = 1_000
@@ -17,5 +22,5 @@ PAST_S = 60  # by which a start may lie behind
 VALUES = 1_000_000  # in a body that has a fault or a `null`, which takes far more memory to read
 WORKFLOWS = 1_000  # stored by one project
 CLAIMS = 1_000  # runners that one project has claimed at once
-BODIES_BYTES = 64 * 1024 * 1024  # of all the requests that are under way
+BODIES_BYTES = 64 * 1024 * 1024  # of all the large requests that are under way
 STREAMS_BYTES = 64 * 1024 * 1024  # of the largest message of each open stream, together

@@ -55,6 +55,7 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     reason: str | None = None  # why it ended, where its state does not say
     occurrences: list[OccurrenceView] = []
     bookings: list[BookingView]
+    warnings: list[str] = []  # of the call that it answers
 
 
 class ConfirmRequest(Input, frozen=True, kw_only=True):

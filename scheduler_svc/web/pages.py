@@ -35,6 +35,12 @@ _FILES = {
 def page(request: Request[Any, Any, Any]) -> Response[bytes]:
     if not (path := _FILES.get(request.scope["path"])):
         raise NotFoundException
+    # Litestar overlooks a slash at the end, but a browser would resolve the page's relative links below it.
+    asked = request.scope["raw_path"].partition(b"?")[0]
+    if (view := request.scope["path"]) in VIEWS[1:] and (slashes := len(asked) - len(asked.rstrip(b"/"))):
+        query = request.scope["query_string"].decode("latin-1")
+        location = "../" * slashes + view.lstrip("/") + (f"?{query}" if query else "")
+        return Response(b"", status_code=308, headers={"location": location}, media_type="text/plain")
     content = path.read_bytes()
     headers = _HEADERS | {"etag": f'"{blake2b(content, digest_size=12).hexdigest()}"'}
     if request.headers.get("if-none-match") == headers["etag"]:

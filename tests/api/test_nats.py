@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from scheduler_svc.federation.link import Link
 from tests.sites import iso, step, window
 
 WANTED = {"on": ["lyon/pool", "paris/pool"], "gpu": 1, "during": "10:00-11:00"}
@@ -99,3 +100,24 @@ async def test_a_hold_too_large_for_one_message_is_answered_without_its_bookings
     held = await ask("check", lyon.request(steps=steps))
     assert (held["available"], "bookings" in held) == (True, False)
     assert len((await lyon.call("GET", f"/v1/schedulings/{held['scheduling_id']}"))["bookings"]) == 1050
+
+
+async def test_an_unexpected_error_is_a_problem_that_names_its_log_line(ask, lyon, monkeypatch):
+    monkeypatch.setattr(lyon.peer.checks, "check", lambda *_: 1 / 0)
+    problem = await ask("check", lyon.request(**WANTED))
+    assert (problem["status"], problem["code"]) == (500, "internal")
+    assert problem["detail"].startswith("The service failed. Its log has the cause, under ")
+    assert lyon.peer.throttle.requests == 0
+
+
+async def test_an_unexpected_error_in_a_peers_call_is_a_problem_too(lyon):
+    await Link(lyon.bus, lyon.settings).serve("fail", dict, lambda *_: 1 / 0)
+    reply = await lyon.bus.request("scheduler.v1.peer.lyon.paris.fail", b"{}", 10)
+    assert json.loads(reply)["code"] == "internal"
+
+
+async def test_a_quoted_key_over_http_is_the_same_key(ask, lyon):
+    body = lyon.request(**WANTED)
+    first = await ask("check", body | {"idempotency_key": 'run "7"'}, caller="default")
+    for key in ('run "7"', r'"run \"7\""'):
+        assert await lyon.call("POST", "/v1/check", body, headers={"Idempotency-Key": key}) == first

@@ -11,6 +11,7 @@ from litestar.params import JSONBody
 
 from scheduler_svc import app
 from scheduler_svc.model.check import CheckRequest
+from scheduler_svc.settings import Settings
 
 
 @post("/v1/check", status_code=200)
@@ -32,5 +33,6 @@ def serving():
 
 
 if __name__ == "__main__":
-    server = uvicorn.Server(app.server_config(Litestar([check], openapi_config=None, logging_config=None)))
+    bare = Litestar([check], openapi_config=None, logging_config=None)
+    server = uvicorn.Server(app.server_config(bare, Settings()))
     app.run(server.serve([socket.socket(fileno=int(sys.argv[1]))]))

@@ -1,6 +1,9 @@
+import asyncio
 import base64
 import json
 import secrets
+import ssl
+from contextlib import closing, suppress
 
 import nkeys
 import pytest
@@ -8,10 +11,12 @@ from structlog.testing import capture_logs
 
 from scheduler_svc.bus import credentials
 from scheduler_svc.bus import nats as nats_bus
+from scheduler_svc.bus.interface import Unreachable
 from scheduler_svc.bus.nats import NatsBus
 from scheduler_svc.model.errors import Misconfigured
-from tests.servers import nats_cluster
+from tests.servers import free_port, nats_cluster
 from tests.servers.certificates import nats_tls
+from tests.waiting import eventually
 
 LOGIN = 'authorization { user: "me", password: "right:secret" }\n'
 SEED = nkeys.encode_seed(bytes(range(32)), nkeys.PREFIX_BYTE_USER).decode()
@@ -139,3 +144,59 @@ def test_a_ca_file_must_hold_a_certificate(saved, text):
 async def test_credentials_are_given_once(saved, nats_url):
     with pytest.raises(Misconfigured, match="not in both"):
         await admitted(nats_url.replace("//", "//me:secret@"), creds=saved(SEED))
+
+
+async def test_a_client_certificate_gets_into_a_server_that_wants_one(tmp_path, saved, monkeypatch):
+    ca, cert, key = (str(tmp_path / name) for name in ("ca.pem", "server.pem", "server.key"))
+    with nats_cluster(config=nats_tls(tmp_path, f'verify: true, ca_file: "{ca}"')) as servers:
+        assert await admitted(servers.url, ca=ca, cert=cert, key=key)
+        both = saved((tmp_path / "server.pem").read_text() + (tmp_path / "server.key").read_text())
+        assert await admitted(servers.url, ca=ca, cert=both)
+        monkeypatch.setattr(nats_bus, "CONNECT_TIMEOUT_S", 0.5)
+        for files, cause in (
+            ({}, "cannot connect"),
+            ({"key": key}, "needs nats_cert"),
+            ({"cert": ca, "key": key}, "its own key"),
+            ({"cert": cert, "key": f"{key}.gone"}, "No such file"),
+        ):
+            with pytest.raises(Misconfigured, match=cause):
+                await admitted(servers.url, ca=ca, **files)
+
+
+async def test_a_websocket_with_tls_carries_requests_and_comes_back_after_an_outage(tmp_path):
+    port = free_port()
+    with nats_cluster(config=f'websocket {{ listen: "127.0.0.1:{port}"\n{nats_tls(tmp_path)} }}') as servers:
+        bus = await NatsBus.connect([f"wss://127.0.0.1:{port}/nats"], name="a", ca=str(tmp_path / "ca.pem"))
+        await bus.serve("ask", lambda _, data: asyncio.sleep(0, data))
+        large = bytes(bus.max_payload)
+
+        async def answers():
+            with suppress(Unreachable):
+                return await bus.request("ask", large, 2) == large
+
+        assert await answers()
+        servers.nodes[0].restart()
+        await eventually(answers)
+        await bus.close()
+
+
+async def test_tls_may_come_before_the_servers_greeting(tmp_path, nats_server):
+    """Debian's server is too old for `handshake_first`, so TLS ends in front of it, as at a load balancer."""
+    nats_tls(tmp_path)
+    tls, passing = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), []
+    tls.load_cert_chain(tmp_path / "server.pem", tmp_path / "server.key")
+
+    async def copy(reader, writer):
+        with suppress(OSError), closing(writer):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def terminate(reader, writer):
+        passing.append(asyncio.current_task())
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", nats_server.nodes[0].port)
+        await asyncio.gather(copy(reader, to_server), copy(from_server, writer))
+
+    async with await asyncio.start_server(terminate, "127.0.0.1", 0, ssl=tls) as front:
+        url = f"tls://127.0.0.1:{front.sockets[0].getsockname()[1]}"
+        assert await admitted(url, ca=str(tmp_path / "ca.pem"), tls_first=True)
+        await asyncio.gather(*passing)

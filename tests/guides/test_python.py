@@ -1,23 +1,26 @@
 import pytest
 
-from tests.guides.pages import GPU, run_python
+from tests.guides.pages import GPU, first_example, run_python
+from tests.operating.commands import run
 from tests.processes import Processes
 from tests.servers import nats_cluster
 
 
 @pytest.fixture
-def nats_url():
-    """A server of its own, as the examples name their peer."""
-    with nats_cluster() as servers:
+def nats_url(tmp_path):
+    """A server with the permissions that the guide asks for."""
+    _, *command = first_example("guide-service.md", "sh").partition(">")[0].split()
+    with nats_cluster(config=run(*command, "--keys", tmp_path)) as servers:
         yield servers.url
 
 
 def test_the_service_books_and_cancels_and_the_client_books_until_it_is_full(tmp_path, nats_url):
+    engine = {"NATS_URL": nats_url, "NATS_SEED": str(tmp_path / "engine.nk")}
     with Processes(tmp_path) as processes:
-        lyon = processes.serve("lyon", nats=nats_url)
+        lyon = processes.serve("lyon", "--nats-creds", tmp_path / "lyon.nk", nats=nats_url)
         lyon.call("PUT", "/v1/resources/gpu", GPU, expect=201)
 
-        booked, *events = run_python("guide-service.md", NATS_URL=nats_url)
+        booked, *events = run_python("guide-service.md", **engine)
         [scheduling] = lyon.items("/v1/schedulings")
         assert (scheduling["project"], scheduling["state"]) == ("engine", "cancelled")
         assert booked == f"booked: {scheduling['start']} {{'ssh': 'a100.example'}}"
@@ -29,7 +32,7 @@ def test_the_service_books_and_cancels_and_the_client_books_until_it_is_full(tmp
         assert line == f"{as_printed(booking['start'])} {{'ssh': 'a100.example'}}"
 
         assert run_python("client.md", SCHEDULER_URL=lyon.url)[-1].endswith(as_printed(booking["end"]))
-        assert run_python("guide-service.md", NATS_URL=nats_url) == [f"not free: busy {booking['end']}"]
+        assert run_python("guide-service.md", **engine) == [f"not free: busy {booking['end']}"]
 
 
 def as_printed(time):

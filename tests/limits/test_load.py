@@ -45,18 +45,18 @@ async def stream_opener(site):
 
 @contextlib.asynccontextmanager
 async def under_way(site, count, size):
-    """Checks whose bodies arrive only when the block ends. All of them must then succeed."""
-    go = asyncio.Event()
+    """Checks that are answered only when the block ends. All of them must then succeed."""
+    go, check = asyncio.Event(), site.peer.checks.check
 
-    async def body():
+    async def held_back(*arguments):
         await go.wait()
-        yield json.dumps(site.request(hold=False, **WISH)).encode().ljust(size)
+        return await check(*arguments)
 
-    headers = {"Content-Length": str(size)}
-    posts = asyncio.gather(
-        *(site.http.post("/v1/check", content=body(), headers=headers) for _ in range(count))
-    )
+    body = json.dumps(site.request(hold=False, **WISH)).encode().ljust(size)
+    site.peer.checks.check = held_back
+    posts = asyncio.gather(*(site.http.post("/v1/check", content=body) for _ in range(count)))
     await eventually(lambda: site.peer.throttle.requests == count)
+    del site.peer.checks.check
     try:
         yield
     finally:
@@ -197,8 +197,11 @@ async def test_past_the_requests_under_way_the_next_is_told_to_come_back(federat
     await lyon.call("GET", "/v1/peers")
 
 
-async def test_past_the_bytes_under_way_only_requests_with_a_body_are_refused(lyon):
+async def test_past_the_bytes_under_way_only_large_requests_are_refused(lyon):
     async with under_way(lyon, limits.BODIES_BYTES // limits.BODY_BYTES, limits.BODY_BYTES):
-        assert refusal(await lyon.http.post("/v1/check", json={})) == (503, "overloaded")
+        large = b"{}".ljust(limits.LARGE_BODY_BYTES)
+        assert refusal(await lyon.http.post("/v1/check", content=large)) == (503, "overloaded")
+        await lyon.call("POST", "/v1/check", lyon.request(**WISH))
         await lyon.call("GET", "/v1/peers")
     await lyon.call("POST", "/v1/check", lyon.request(**WISH))
+    assert not lyon.peer.throttle.bodies

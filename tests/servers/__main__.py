@@ -1,9 +1,14 @@
 import sys
 
 from tests.servers.chromium import chromium
-from tests.servers.programs import Missing, mongod, nats_server, nomad
+from tests.servers.programs import Missing, mongod, nats_server, nginx_program, nomad
 
 try:
     print(nats_server(), mongod(), nomad(), chromium(), sep="\n")
 except Missing as error:
     sys.exit(str(error))
+
+try:
+    print(nginx_program())
+except Missing as error:
+    print(f"The test of the nginx example will be skipped. {error}", file=sys.stderr)

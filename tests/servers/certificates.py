@@ -9,8 +9,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 
-def nats_tls(folder):
-    """Write `ca.pem` into the folder, and return the `tls` block of a NATS server that it vouches for."""
+def nats_tls(folder, more=""):
+    """Write `ca.pem` into the folder, and return the `tls` block of a NATS server that it vouches for.
+
+    `server.pem` and `server.key` will do for a client too.
+    """
     folder.mkdir(exist_ok=True)
     ca_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
     signing = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
@@ -19,7 +22,9 @@ def nats_tls(folder):
     (folder / "ca.pem").write_bytes(ca)
     (folder / "server.pem").write_bytes(_signed("server", key, ca_key, loopback))
     (folder / "server.key").write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
-    return f'tls {{ cert_file: "{folder}/server.pem", key_file: "{folder}/server.key", timeout: 10 }}\n'
+    return (
+        f'tls {{ cert_file: "{folder}/server.pem", key_file: "{folder}/server.key", timeout: 10\n{more} }}\n'
+    )
 
 
 def _signed(name, key, ca_key, *extensions):

@@ -12,7 +12,6 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 HOME = CHECKOUT / ".servers"
-NATS_ADVICE = "Put nats-server on PATH: `brew install nats-server`, your system's package, or a NATS release."
 
 
 class Missing(Exception):
@@ -28,29 +27,41 @@ def nomad():
 
 
 def nats_server():
-    if found := shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin"):
+    return _from_debian("nats-server")
+
+
+def nginx_program():
+    return _from_debian("nginx")
+
+
+def _from_debian(name):
+    """The program on PATH, or else the one in Debian's package of that name."""
+    if found := shutil.which(name) or shutil.which(name, path="/usr/sbin"):
         return Path(found)
-    program = HOME / "nats-server"
-    with _alone("nats"):
+    program = HOME / name
+    with _alone(name):
         if not program.exists():
             with tempfile.TemporaryDirectory(dir=HOME) as scratch:
-                _unpack_debian_nats(Path(scratch)).rename(program)
+                _unpack_debian(name, Path(scratch)).rename(program)
     return program
 
 
-def _unpack_debian_nats(scratch):
+def _unpack_debian(name, scratch):
     """Needs no root, and starts no service."""
+    advice = f"Put {name} on PATH: `brew install {name}`, your system's package, or its own release."
     if not (shutil.which("apt-get") and shutil.which("dpkg")):
-        raise Missing(NATS_ADVICE)
+        raise Missing(advice)
     try:
-        _run(["apt-get", "download", "nats-server"], scratch, NATS_ADVICE)
+        _run(["apt-get", "download", name], scratch, advice)
     except Missing:
         (scratch / "lists" / "partial").mkdir(parents=True)
         apt = ["apt-get", "-o", f"Dir::State::Lists={scratch / 'lists'}", "-o", f"Dir::Cache={scratch}"]
-        _run([*apt, "update"], scratch, NATS_ADVICE)
-        _run([*apt, "download", "nats-server"], scratch, NATS_ADVICE)
-    _run(["dpkg", "-x", next(scratch.glob("*.deb")), "root"], scratch, NATS_ADVICE)
-    return next(scratch.glob("root/usr/*bin/nats-server"))
+        _run([*apt, "update"], scratch, advice)
+        _run([*apt, "download", name], scratch, advice)
+    _run(["dpkg", "-x", next(scratch.glob("*.deb")), "root"], scratch, advice)
+    if not (program := next(scratch.glob(f"root/usr/*bin/{name}"), None)):
+        raise Missing(advice)
+    return program
 
 
 def _from_conda_forge(package, versions):

@@ -42,7 +42,7 @@ class SimulatedBus:
     def reachable(self):
         return self.process.alive and not self.cut_off
 
-    def publish(self, subject, data):
+    def publish(self, subject, data, content_type=""):
         if self.reachable:
             self._network.published.append((subject, data))
         for bus, listener in _matching(self._network.listeners, subject):
@@ -53,6 +53,7 @@ class SimulatedBus:
         await asyncio.sleep(self._network.weather.latency())
         if not taken:
             raise Unreachable("the bus did not answer")
+        return set()
 
     async def request(self, subject, data, timeout_s):
         network = self._network

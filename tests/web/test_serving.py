@@ -24,3 +24,11 @@ async def test_an_unchanged_file_is_not_sent_again(lyon):
 @pytest.mark.parametrize("name", ["gone.js", "css", "..%2Fpages.py"])
 async def test_only_the_pages_own_files_are_served(lyon, name):
     assert (await lyon.http.get(f"/static/{name}")).status_code == 404
+
+
+@pytest.mark.parametrize("view", VIEWS[1:])
+async def test_a_view_with_a_slash_at_its_end_leads_to_where_its_scripts_load(lyon, view):
+    page = await lyon.http.get(f"{view}/?on=lyon%2Fgpu", follow_redirects=True)
+
+    assert page.url == f"http://localhost{view}?on=lyon%2Fgpu"
+    assert (await lyon.http.get(page.url.join("static/app.js"))).is_success

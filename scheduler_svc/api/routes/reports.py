@@ -55,7 +55,7 @@ async def get_calendar(
 ) -> Response[bytes]:
     """A scheduling as iCalendar, with an event for each occurrence. A hold is tentative."""
     shown = await calendar.calendar_of(peer.ledger, peer.schedulings, caller, id)
-    return await _if_changed(peer, shown, precondition, f"{id}.ics")
+    return await _if_changed(peer, caller, shown, precondition, f"{id}.ics")
 
 
 @get("/v1/calendar.ics", media_type=ICALENDAR, tags=["calendars"], opt={"token_in_url": True})
@@ -64,16 +64,16 @@ async def get_calendar_feed(
 ) -> Response[bytes]:
     """The project's schedulings that were ever confirmed, from 30 days ago on, as an iCalendar feed."""
     shown = await calendar.feed(peer.ledger, peer.schedulings, caller)
-    return await _if_changed(peer, shown, precondition, "calendar.ics")
+    return await _if_changed(peer, caller, shown, precondition, "calendar.ics")
 
 
 async def _if_changed(
-    peer: Peer, shown: calendar.Calendar, precondition: Precondition, name: str
+    peer: Peer, caller: CurrentCaller, shown: calendar.Calendar, precondition: Precondition, name: str
 ) -> Response[bytes]:
     etag = shown.etag
     if names_version(precondition.if_none_match or "", etag):
         return Response(b"", status_code=304, headers={"etag": etag})
-    response = _file(await shown.written(peer.pool), ICALENDAR, name)
+    response = _file(await shown.written(peer.pool, caller.project), ICALENDAR, name)
     response.set_header("etag", etag)
     return response
 
