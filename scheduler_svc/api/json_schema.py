@@ -27,6 +27,9 @@ _QUANTITY = msgspec.json.schema(Quantity) | {
     "description": 'A number, or a quantity such as "32Gi" or "250m".'
 }
 
+_NUMBER = msgspec.json.schema(int | float)
+_AMOUNT = {"type": "number", "description": "Cores, bytes or a count. It may need 64 bits."}
+
 
 # The shape of `model.errors.Problem.document()`.
 class Problem(Message, frozen=True):
@@ -50,7 +53,7 @@ class Components:
         schemas, named = msgspec.json.schema_components(types, ref_template="{name}")
         self._schemas = {each: self._clean(schema) for each, schema in zip(types, schemas, strict=True)}
         self._named = {_name(name): self._clean(schema) for name, schema in named.items()}
-        self._named["Quantity"] = dict(_QUANTITY)
+        self._named |= {"Quantity": dict(_QUANTITY), "Amount": dict(_AMOUNT)}
         for name, schema in self._named.items():
             schema["title"] = name
             if "enum" in schema and all(isinstance(value, str) for value in schema["enum"]):
@@ -97,6 +100,9 @@ class Components:
             others = [option for option in cleaned.pop("anyOf") if option not in _QUANTITY["anyOf"]]
             reference = {"$ref": self._place + "Quantity"}
             cleaned |= {"anyOf": [reference, *others]} if others else reference
+        elif options == _NUMBER["anyOf"]:
+            del cleaned["anyOf"]
+            cleaned["$ref"] = self._place + "Amount"
         return cleaned
 
 

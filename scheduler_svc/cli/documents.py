@@ -42,6 +42,8 @@ def errors_in(place: object) -> Iterator[None]:
 def read_document(path: Path, form: Format | None = None, *, may_be_empty: bool = False) -> dict[str, Any]:
     """A file's top-level map. YAML's values all come as text, for the structs to interpret."""
     text = _read_text(path)
+    if text.lstrip().startswith("```"):
+        raise Invalid("It begins with a Markdown fence: remove the lines with ```", code="malformed")
     form = form or _SUFFIXES.get(path.suffix.lower())
     form = form or (Format.JSON if text.lstrip().startswith("{") else Format.YAML)
     try:

@@ -20,7 +20,7 @@ _UNITS = {
 }
 _PART = re.compile(r"(\d{1,20}(?:\.\d{1,20})?|\.\d{1,20})\s*([a-z]+)\s*", re.ASCII)
 _MOMENT = re.compile(
-    r"(?:(?P<day>yesterday|today|tomorrow|\d{4}-\d\d?-\d\d?)(?:t|\s+|$))?"
+    r"(?:(?P<day>yesterday|today|tomorrow|\d{4}[-/]\d\d?[-/]\d\d?)(?:t|\s+|$))?"
     r"(?:(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?|(?=\s*[ap]m))"
     r"\s*(?P<half>[ap]m)?\s*(?P<offset>z|utc|[+-]\d\d(?::?\d\d)?)?)?",
     re.ASCII,
@@ -129,4 +129,4 @@ def _read_clock(match: re.Match[str]) -> time:
 def _read_day(text: str, today: date) -> date:
     if text in _DAYS:
         return today + timedelta(days=_DAYS[text])
-    return date(*map(int, text.split("-")))
+    return date(*map(int, re.split("[-/]", text)))

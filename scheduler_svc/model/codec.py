@@ -143,6 +143,8 @@ def _reword(message: str) -> str:
         cause = "A dimension is a letter or digit, and then letters, digits, `_`, `.`, `/` or `-`"
     elif cause.endswith((f"<= {limits.DURATION_S}", f"<= {limits.DURATION_S}.0")):
         cause = f"A length is in seconds, and at most {spell_length(limits.DURATION_S)}"
+    elif place.endswith("_s`") and cause.startswith("Expected"):
+        cause += ". It is a plain number of seconds, as in 7200"
     cause = cause[:300]
     return f"{place.replace('`$.', '`').replace('`key` in', 'A key of')}: {cause}" if place else cause
 

@@ -112,6 +112,9 @@ def _require_unused(tx: Transaction, resource_id: str) -> None:
     """If these went along, a resource that comes back under any name would be open and unlimited."""
     users = [f"the maintenance {key}" for key in _windows(tx, resource_id)]
     users += [f"the quota {key}" for key, quota in tx.quotas.items() if quota.resource_id == resource_id]
+    users += [
+        f"the provisioner {key}" for key, each in tx.provisioners.items() if each.resource_id == resource_id
+    ]
     if users:
         detail = f"{tx.peer_id}/{resource_id} is named by {some_of(users)}. Move or remove that first"
         raise Refused(detail, code="in_use")

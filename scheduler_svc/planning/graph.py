@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from msgspec import Struct, structs
 
@@ -116,7 +117,9 @@ def _read_item(
     try:
         links = [numbers[name] for name in getattr(item, link)]
     except KeyError as unknown:
-        raise Invalid(f"`{field}.{link}` names the unknown step {unknown}") from None
+        alike = [name for name in numbers if _bare(name) == _bare(unknown.args[0])]
+        advice = f". Did you mean {alike[0]!r}?" if alike else ""
+        raise Invalid(f"`{field}.{link}` names the unknown step {unknown}{advice}") from None
     demand = to_amounts(item.demand, f"{field}.demand")
     if demand and not any(demand.values()):
         raise Invalid(
@@ -124,6 +127,11 @@ def _read_item(
         )
     environments = (item.environment,) if isinstance(item, Step) and item.environment else ()
     return WorkItem(item.id, Target(item.resource), demand, links, duration, environments)
+
+
+def _bare(name: str) -> str:
+    """A name without what is easily typed in another way: case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, normalize("NFKC", name).casefold()))
 
 
 def _tails(steps: list[WorkItem], successors: list[list[int]]) -> list[int]:

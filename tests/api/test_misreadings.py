@@ -64,6 +64,8 @@ async def test_a_stored_quota_that_limits_nothing_loads_and_says_so(site):
         ("/v1/resources/r", {"kind": "gpu", "instances": []}, "The choices are compute, storage"),
         ("/v1/resources/r", {"instances": [{"id": "a", "capacty": {}}]}, "Did you mean `capacity`?"),
         ("/v1/resources/r", {"buffer_s": 10**10, "instances": []}, "in seconds, and at most 10 years"),
+        ("/v1/resources/r", {"buffer_s": "2h", "instances": []}, "a plain number of seconds, as in 7200"),
+        ("/v1/workflows/w", {"steps": [step("a/b", id="Fit"), step("a/c", after=["fit."])]}, "mean 'Fit'?"),
         ("/v1/workflows/w", {"jobs": []}, "The fields are name, steps, storage"),
         ("/v1/maintenance/m", {"resource": "pol"}, "no resource pol on lyon: it has pool"),
         ("/v1/maintenance/m", {"resource": "pool", "instance": "b"}, "no instance b: it has a"),

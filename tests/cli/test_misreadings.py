@@ -45,6 +45,14 @@ def test_amounts_in_flags_and_files(run, tmp_path):
     assert "is only 32 bytes" in run("book --on local/r --memory 32 --for 1h").out
 
 
+def test_a_file_as_people_paste_and_type_it(run, tmp_path):
+    text = "maintenance: {fans: {resource: gpu, start: 2040/01/07 08:00}}"
+    (file := tmp_path / "site.yaml").write_text(f"```yaml\n{text}\n```\n")
+    assert "It begins with a Markdown fence" in run("apply", file).err
+    file.write_text(text)
+    assert run("apply --json", file).json["maintenance"][0]["start"] == "2040-01-07T07:00:00Z"
+
+
 def test_a_plan_that_is_longer_than_its_window_is_refused(run, client, tmp_path):
     steps = [{"id": n, "resource": "local/gpu", "demand": {"gpu": 8}, "duration_s": 259_200} for n in "abcd"]
     (file := tmp_path / "four.json").write_text(json.dumps({"steps": steps}))

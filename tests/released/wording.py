@@ -10,11 +10,12 @@ _ADVICE = re.compile(
     r"|(`instance`: \S+ has no instance \w+|`resource`: there is no resource \w+ on \w+): it has .*"
 )
 _TOO_LONG = re.compile(r"Expected `\w+` <= 316224000(\.0)?")
+_IN_SECONDS = ". It is a plain number of seconds, as in 7200"
 _BUFFER = re.compile(r"A buffer of .+ on (\S+) would run into later bookings")
 
 
 def says_the_same(released, today):
     released = _LENGTH.sub(lambda found: f"{found[1]} {spell_length(int(found[2]))}", released)
     released = _TOO_LONG.sub("A length is in seconds, and at most 10 years", released)
-    today = _ADVICE.sub(lambda found: found[1] or found[3], today)
+    today = _ADVICE.sub(lambda found: found[1] or found[3], today.removesuffix(_IN_SECONDS))
     return released == _BUFFER.sub(r"\1 would be below what is booked", today)

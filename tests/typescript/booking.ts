@@ -27,11 +27,14 @@ export async function run(baseUrl: string) {
   const scheduling = { params: { path: { id: held.scheduling_id ?? "" } } };
   const booked = answer(await api.POST("/v1/schedulings/{id}/confirm", scheduling));
 
+  const gpus: Schemas["Amount"] | undefined = booked.bookings?.[0].demand.gpu;
+
   const query = { to: booked.end ?? undefined };
   const usage = answer(await api.GET("/v1/reports/usage", { params: { query } }));
   return {
     stale: stale.error?.code,
     conflicts: held.conflicts?.length ?? "absent",
+    gpus,
     state: booked.state,
     access: booked.bookings?.[0].access,
     gpuHours: typeof usage !== "string" && usage.items.find((row) => row.dimension === "gpu")?.booked_hours,

@@ -39,6 +39,7 @@ def test_it_compiles_and_books(project):
         assert json.loads(run("node", "--eval", script)) == {
             "stale": "changed",
             "conflicts": "absent",
+            "gpus": 2,
             "state": "confirmed",
             "access": {"ssh": "a.example"},
             "gpuHours": 2,

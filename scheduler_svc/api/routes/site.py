@@ -49,7 +49,7 @@ async def get_resource(
 
 @delete("/v1/resources/{id:str}", guards=[admin_only], opt={"errors": [409]})
 async def delete_resource(peer: CurrentPeer, id: PathId, precondition: IfMatch) -> None:
-    """Withdraw a resource that has no live bookings, maintenance or quotas."""
+    """Withdraw a resource that has no live bookings, maintenance, quotas or provisioners."""
     await peer.site.delete_resource(id, precondition)
 
 
