@@ -9,12 +9,10 @@ import socket
 import sys
 import time
 from collections.abc import AsyncIterator, Coroutine, Iterator
-from datetime import UTC
 from typing import Any, TypeVar
 
 import structlog
 import uvicorn
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from litestar.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
@@ -22,6 +20,7 @@ from scheduler_svc import logs
 from scheduler_svc.api.connections import Connection, Deadlines
 from scheduler_svc.api.http import create_app
 from scheduler_svc.api.nats import serve_calls
+from scheduler_svc.background import Chore
 from scheduler_svc.bus.interface import Bus
 from scheduler_svc.bus.local import LocalNetwork
 from scheduler_svc.bus.nats import NatsBus
@@ -44,11 +43,14 @@ log = structlog.get_logger()
 
 
 def serve(settings: Settings) -> None:
-    """Run one peer until SIGINT or SIGTERM."""
+    """Run one peer until SIGINT or SIGTERM, or until it learns that its store is not the peer's."""
 
     async def main() -> None:
-        async with running(settings):
-            await stopped()
+        async with running(settings) as peer:
+            ends: list[asyncio.Future[Any]] = [asyncio.ensure_future(stopped()), peer.ledger.stopped]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        if peer.ledger.stopped.done():
+            raise Misconfigured(peer.ledger.stopped.result())
 
     # The usual soft limit is 1,024 files, which as many silent connections would use up.
     with contextlib.suppress(ValueError, OSError):
@@ -91,9 +93,9 @@ async def running(
         connection = await stack.enter_async_context(contextlib.AsyncExitStack())
         connection.push_async_callback(bus.close)
         try:
-            peer = await Peer.start(
-                settings, store, bus, clock, replica=f"{socket.gethostname()}:{listener.getsockname()[1]}"
-            )
+            replica = f"{socket.gethostname()}:{listener.getsockname()[1]}"
+            monotonic = _uptime if clock is time.time else None
+            peer = await Peer.start(settings, store, bus, clock, replica=replica, monotonic=monotonic)
         except Unavailable as error:
             raise Misconfigured(error.detail) from None
         peer.filling = filling
@@ -144,14 +146,24 @@ async def _connect(settings: Settings, network: LocalNetwork) -> Bus:
 
 @contextlib.contextmanager
 def _chores(peer: Peer) -> Iterator[None]:
-    scheduler = AsyncIOScheduler(timezone=UTC)
-    for chore in peer.chores:
-        scheduler.add_job(peer.do, "interval", [chore], seconds=chore.every_s, misfire_grace_time=None)
-    scheduler.start()
+    """They run by the event loop's clock, which is monotonic."""
+
+    async def repeat(chore: Chore) -> None:
+        while True:
+            await asyncio.sleep(chore.every_s)
+            await peer.do(chore)
+
+    tasks = [asyncio.create_task(repeat(chore)) for chore in peer.chores]
     try:
         yield
     finally:
-        scheduler.shutdown(wait=False)
+        for task in tasks:
+            task.cancel()
+
+
+def _uptime() -> float:
+    """Monotonic, and on Linux it counts the time that the machine was suspended."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 def server_config(application: ASGIApp, settings: Settings) -> uvicorn.Config:

@@ -15,26 +15,32 @@ from scheduler_svc.coordinator.agenda import advance_due
 from scheduler_svc.coordinator.agreement import Agreement
 from scheduler_svc.coordinator.changes import Changes
 from scheduler_svc.coordinator.check import Checks
-from scheduler_svc.coordinator.delivery import Delivery, notice_restores
+from scheduler_svc.coordinator.delivery import Delivery
 from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.hold import Holds
 from scheduler_svc.coordinator.moveup import MoveUp
+from scheduler_svc.coordinator.recovery import Recovery
 from scheduler_svc.coordinator.schedulings import Schedulings
 from scheduler_svc.coordinator.snapshot import Snapshots
 from scheduler_svc.coordinator.stream import Streams, Watches
+from scheduler_svc.coordinator.windback import WindBack
 from scheduler_svc.coordinator.workflows import Workflows
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.link import Link
 from scheduler_svc.federation.loads import Loads
+from scheduler_svc.federation.partners import Partners
 from scheduler_svc.federation.publisher import Publisher
+from scheduler_svc.federation.twins import Twins
 from scheduler_svc.ledger import retention
 from scheduler_svc.ledger.history import retire_finished
 from scheduler_svc.ledger.lease import RENEW_EVERY_S, Lease
+from scheduler_svc.ledger.lineage import establish
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.probe import probe
 from scheduler_svc.ledger.snapshots import save_when_due
 from scheduler_svc.model import limits
-from scheduler_svc.model.time import Clock
+from scheduler_svc.model.errors import Misconfigured
+from scheduler_svc.model.time import Clock, SteadyClock
 from scheduler_svc.owner.maintenance import MaintenanceWindows
 from scheduler_svc.owner.quotas import Quotas
 from scheduler_svc.owner.site import Site
@@ -62,9 +68,12 @@ class Peer:
 
         link = Link(bus, settings)
         self.loads = Loads(ledger, link)
-        self.cache = PlannerCache(ledger, link, self.background, settings)
-        self._publisher = Publisher(ledger, link, random)
-        self._delivery = Delivery(ledger, link, self.cache, self.background)
+        self.partners = Partners(ledger, link, self.background, random)
+        self._twins = Twins(ledger, link, self.background)
+        self.cache = PlannerCache(ledger, link, self.partners, self._twins, self.background, settings)
+        self._publisher = Publisher(ledger, link, self.partners, random)
+        self._delivery = Delivery(ledger, link, self.partners, self.cache, self.background)
+        self._recovery = Recovery(ledger, self.cache, self.partners)
         agreement = Agreement(ledger, self._delivery)
         self.pool = Pool(settings.pool_workers, settings.pool_queue, settings.pool_heavy_from)
         # One worker, as a faulty body takes many times its size in memory. The throttle bounds the queue.
@@ -84,8 +93,10 @@ class Peer:
         self.events = Events(ledger, bus, self.lease, self.background)
         self.nomad = NomadBackend(settings, ledger, self.lease, self.loads, self.background, random)
         move_up = MoveUp(ledger, self.cache, self.changes, self.lease, self.background, settings)
+        self.wind_back = WindBack(ledger, settings.hold_ttl)
         self.chores = [
             Chore("lease", RENEW_EVERY_S, self.lease.renew),
+            Chore("clock", 1, self._watch_clock),
             Chore("heartbeat", settings.heartbeat_s, self._publisher.heartbeat),
             Chore("sweep", 1, self._sweep),
             Chore("move_up", 1, move_up.wake),
@@ -95,6 +106,7 @@ class Peer:
             Chore("snapshot", 5, self._snapshot),
             Chore("retention", retention.EVERY_S, self._discard_old),
             Chore("probe", 1, lambda: probe(ledger, suspect="lease" in self.background.failing)),
+            Chore("prune", 60, self.cache.prune),
             Chore("loads", settings.heartbeat_s, self.loads.repeat),
             *self.nomad.chores,
         ]
@@ -108,18 +120,29 @@ class Peer:
         clock: Clock = time.time,
         random: Random | None = None,
         replica: str | None = None,
+        monotonic: Clock | None = None,
     ) -> "Peer":
         """Load the ledger and join the federation. The caller runs the chores, and closes store and bus.
 
         A `replica` that comes back under the same name need not wait for its own lease to run out.
+        Without a `monotonic` clock to hold it against, `clock` is followed wherever it jumps.
         """
         random = random or SystemRandom()
-        ledger = await Ledger.open(store, settings.peer_id, clock, random)
+        steady = SteadyClock(clock, monotonic or clock, settings.clock_jump_wait_s if monotonic else 0)
+        ledger = await Ledger.open(store, settings.peer_id, steady, random)
         peer = cls(settings, ledger, bus, random, replica or f"{random.getrandbits(48):012x}")
-        await peer.lease.renew()
-        await peer._publisher.start()
-        await peer._delivery.start()
+        await establish(
+            ledger, lasting=not settings.store_url.endswith(":memory:"), federated=bool(settings.nats)
+        )
         await peer.cache.start()
+        await peer._twins.call_the_roll(peer._publisher.heartbeat)
+        await peer._publisher.start()
+        await peer.partners.start()
+        if ledger.stopped.done():
+            await peer.background.close()
+            raise Misconfigured(ledger.stopped.result())
+        await peer.lease.renew()
+        await peer._delivery.start()
         await peer.loads.start()
         # Greeting a newcomer fills its cache at once, and not only with the next heartbeats.
         peer.cache.on_newcomer = lambda: peer.background.wake("heartbeat", peer._publisher.heartbeat)
@@ -138,6 +161,11 @@ class Peer:
         await self.ledger.close()
         await self.lease.release()
 
+    async def _watch_clock(self) -> None:
+        self.wind_back.log_jumps(self.ledger.clock)
+        if self.lease.held:
+            await self.wind_back.run_if_behind()
+
     async def _sweep(self) -> None:
         self.ledger.revive_listeners()
         await self.ledger.refresh()
@@ -145,7 +173,7 @@ class Peer:
 
     async def _notice_restores(self) -> None:
         if self.lease.held:
-            await notice_restores(self.ledger, self.cache)
+            await self._recovery.run()
 
     async def _retire(self) -> None:
         if self.lease.held:

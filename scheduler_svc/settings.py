@@ -48,6 +48,8 @@ class Settings(Input, frozen=True, kw_only=True):
     max_streams: Limit = 2_000
     max_rate: Limit | None = None  # default: 2,000 with authentication, and none without
     max_requests: Limit = 2_000
+    max_peers: Limit = 2_000
+    max_peer_bookings: Limit = 500_000
 
     pool_workers: Workers = 1
     pool_queue: Annotated[int, Meta(ge=0, le=10_000)] = 32
@@ -65,6 +67,7 @@ class Settings(Input, frozen=True, kw_only=True):
     heartbeat_s: Period = 5
     stale_after_s: Period = 30
     peer_timeout_s: Period = 2
+    clock_jump_wait_s: Annotated[int, Meta(ge=0, le=86_400)] = 120
     snapshot_after: Annotated[int, Meta(ge=1)] = 5_000  # changes of records
     keep_unconfirmed_s: Seconds | None = None  # default: as long as the history
     keep_history_s: Seconds | None = None  # default: for ever

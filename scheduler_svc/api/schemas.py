@@ -60,6 +60,7 @@ SUBJECTS = [
         summary="Ask the replica that began a snapshot for its next page.",
     ),
     *(Subject(verb, f"{_BETWEEN_PEERS}.{verb}", request, Answer) for request, verb in delivery.VERBS.items()),
+    Subject("hello", f"{_BETWEEN_PEERS}.hello", protocol.Hello, protocol.Greeting),
     Subject("report", f"{_BETWEEN_PEERS}.report", Report, Verdict),
     Subject("event", "events.{peer}.{type}", CloudEvent, actions=("send",)),
     *(

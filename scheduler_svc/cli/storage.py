@@ -1,9 +1,10 @@
-"""`backup`, `restore`, `verify` and `token`. They open the store itself, and need no running peer."""
+"""`backup`, `restore`, `verify`, `replace-store` and `token`. They open the store, and need no peer."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from pathlib import Path
+from secrets import token_hex
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
@@ -110,6 +111,23 @@ def verify(
 
 def _counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{what} {count}" for what, count in counts.items()) or "nothing"
+
+
+def replace_store(
+    context: typer.Context, store: Store = None, peer_id: PeerId = None, config: Config = None
+) -> None:
+    """Declare that this store takes the place of the peer's former one, for good.
+
+    Other peers then put back their bookings where there is room, and end the rest.
+    """
+    from scheduler_svc.ledger.lineage import replace_former
+
+    async def replace(ledger: "Ledger") -> str:
+        await replace_former(ledger, token_hex(6))
+        return ledger.peer_id
+
+    name = _on_ledger(context, replace)
+    say(f"This store now replaces any other of {name}. A former store cannot rejoin without this command.")
 
 
 def _described(contents: "Contents") -> str:

@@ -100,6 +100,8 @@ def show_scheduling(scheduling: SchedulingView, *, whole: bool = False) -> None:
     for which, time in (notices or {"It": scheduling.preempted_at}).items():
         if time and scheduling.state is State.CONFIRMED:
             say(f"{which} will be preempted at {moment(time)}, when its capacity is needed.")
+    if scheduling.reason:
+        say(f"{scheduling.reason}.")
     if scheduling.when_possible and scheduling.state is State.PREEMPTED:
         say("It will be booked again at its next fit, unless you cancel it.")
     elif scheduling.when_possible and scheduling.phase is Phase.UPCOMING:
@@ -280,9 +282,15 @@ def list_workflows(workflows: Sequence[WorkflowView]) -> None:
 
 def list_peers(peers: Sequence[PeerView]) -> None:
     print_table(
-        ("Id", "Planner", "Age", "Seq"),
+        ("Id", "Planner", "Age", "Seq", "Warning"),
         (
-            (each.peer_id, "fresh" if each.fresh else "stale", spell_length(each.age_s), each.seq)
+            (
+                each.peer_id,
+                "fresh" if each.fresh else "stale",
+                spell_length(each.age_s),
+                each.seq,
+                each.warning,
+            )
             for each in peers
         ),
     )

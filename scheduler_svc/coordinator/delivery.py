@@ -5,25 +5,25 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-import structlog
 from msgspec import structs
 
 from scheduler_svc.background import Background, wait_briefly
 from scheduler_svc.bus.interface import Unreachable
-from scheduler_svc.coordinator import steps
+from scheduler_svc.coordinator import recovery, steps
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.link import Link
+from scheduler_svc.federation.partners import Partners
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
-from scheduler_svc.ledger.records.site import KnownEpoch
-from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.ledger.state import OWN, Transaction
 from scheduler_svc.model.errors import Unavailable
-from scheduler_svc.model.protocol import Answer, Hold, Prepare, Report, Verdict
+from scheduler_svc.model.protocol import Answer, Cut, Hold, Outcome, Prepare, Report, Signed, Verdict
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.owner import bookings, settlement
-from scheduler_svc.owner.bookings import to_be_reported
-from scheduler_svc.owner.holds import answer
+from scheduler_svc.owner.bookings import owned_by
+from scheduler_svc.owner.holds import answer, put_back
+from scheduler_svc.owner.settlement import is_lost
 
 AT_ONCE = 32  # messages on their way to one peer
 
@@ -32,17 +32,20 @@ VERBS: dict[type[Hold | Prepare | Verdict], str] = {Hold: "hold", Prepare: "prep
 
 
 class Delivery:
-    def __init__(self, ledger: Ledger, link: Link, cache: PlannerCache, background: Background) -> None:
+    def __init__(
+        self, ledger: Ledger, link: Link, partners: Partners, cache: PlannerCache, background: Background
+    ) -> None:
         self._ledger = ledger
         self._link = link
+        self._partners = partners
         self._cache = cache
         self._background = background
         self._late: set[str] = set()  # coordinators that were too slow last time, and are not waited for
 
     async def start(self) -> None:
         for request, verb in VERBS.items():
-            await self._link.serve(verb, request, self._answer)
-        await self._link.serve("report", Report, self._hear_report)
+            await self._partners.serve(verb, request, self._answer)
+        await self._partners.serve("report", Report, self._hear_report)
 
     async def ask(self, owner: str, request: Hold | Prepare | Verdict, record: Scheduling) -> Answer:
         """An owner's answer, once the cache shows its effect. Raises `Unreachable`."""
@@ -50,7 +53,7 @@ class Delivery:
             return await self._ledger.execute(lambda tx: answer(tx, owner, request, record.project))
         extra_s = max((each.extra_s for each in (record.current, record.pending) if each), default=0)
         try:
-            reply = await self._link.call(owner, VERBS[type(request)], request, Answer, extra_s)
+            reply = await self._partners.call(owner, VERBS[type(request)], request, Answer, extra_s)
         except Unreachable:
             self._cache.doubt(owner)
             raise
@@ -61,7 +64,7 @@ class Delivery:
         """Spread a decision, and the evictions that it caused. What does not arrive is left to `repeat`."""
         if owners := [owner for owner in record.untold if self._cache.fresh(owner)]:
             with contextlib.suppress(Unavailable):
-                await self._tell(record, owners)
+                await self._tell(record, owners, again=False)
         await self.report_now()
 
     async def report_now(self) -> None:
@@ -100,17 +103,23 @@ class Delivery:
             if not any(await asyncio.gather(*(send() for send in messages[offset : offset + AT_ONCE]))):
                 return
 
-    async def _tell(self, record: Scheduling, owners: list[str]) -> bool:
+    async def _tell(self, record: Scheduling, owners: list[str], *, again: bool = True) -> bool:
         reports: dict[str, Report] = {}
 
         async def tell_one(owner: str) -> None:
             with contextlib.suppress(Unreachable):
-                if report := (await self.ask(owner, record.verdict(owner), record)).report:
+                verdict = steps.verdict_with_hold(record, owner) if again else record.verdict(owner)
+                if report := (await self.ask(owner, verdict, record)).report:
                     reports[owner] = report
+
+        def acknowledge(tx: Transaction) -> None:
+            for owner, report in reports.items():
+                recovery.catch_up(tx, owner, report)
+            steps.acknowledged(tx, record.id, record.decided, reports)
 
         await asyncio.gather(*map(tell_one, owners))
         if reports:
-            await self._ledger.execute(lambda tx: steps.acknowledged(tx, record.id, record.decided, reports))
+            await self._ledger.execute(acknowledge)
         return bool(reports)
 
     async def _report(self, owned: OwnedBookings) -> bool:
@@ -119,76 +128,69 @@ class Delivery:
             if owned.coordinator == ledger.peer_id:
                 verdict = await self._hear_report(ledger.peer_id, report)
             else:
-                verdict = await self._link.call(owned.coordinator, "report", report, Verdict)
+                verdict = await self._partners.call(owned.coordinator, "report", report, Verdict)
         except Unreachable:
             return False
         self._late.discard(owned.coordinator)
 
         def carry_out(tx: Transaction) -> None:
-            settlement.settle(tx, owned.coordinator, verdict)
+            if put_back(tx, owned.coordinator, verdict, patient=self._is_patient()):
+                settlement.settle(tx, owned.coordinator, verdict)
             bookings.reported(tx, owned.group, report.serial)
 
         await ledger.execute(carry_out)
         return True
 
     async def _answer(self, coordinator: str, request: Hold | Prepare | Verdict) -> Answer:
-        reply = await self._ledger.execute(lambda tx: answer(tx, coordinator, request))
+        def command(tx: Transaction) -> Answer:
+            if isinstance(request, Verdict):
+                if is_lost(tx, owned_by(tx, coordinator, request.scheduling_id), request):
+                    self._require_no_stranger(coordinator, request, request.keep)
+                if not put_back(tx, coordinator, request, patient=self._is_patient()):
+                    return Answer(outcome=Outcome.GRANTED)  # with no report, which would acknowledge it
+            return answer(tx, coordinator, request)
+
+        reply = await self._ledger.execute(command)
         if isinstance(request, Verdict):
             await self.report_now()
         return structs.replace(reply, seq=self._ledger.seq)
 
     async def _hear_report(self, owner: str, report: Report) -> Verdict:
         """Take an owner's report, and reply with the last decision."""
+
+        def command(tx: Transaction) -> Scheduling | None:
+            recovery.catch_up(tx, owner, report)
+            return steps.apply_owner_report(tx, owner, report)
+
         ledger = self._ledger
-        record = await ledger.execute(lambda tx: steps.apply_owner_report(tx, owner, report))
+        record = await ledger.execute(command)
         if record and (others := [each for each in record.untold if each != owner]):
             telling = self._background.start(("tell", record.id), partial(self._tell, record, others))
             await wait_briefly([telling], self._link.timeout_s / 4)
         record = record or await history.recall(ledger, ledger.state.schedulings, report.scheduling_id)
-        if record:
-            return record.verdict(owner)
-        # No decision was ever logged here, or it was lost with a restore. What is confirmed stays.
-        keep = report.confirmed
-        return Verdict(scheduling_id=report.scheduling_id, turn=report.turn, keep=keep, confirmed=True)
+        if record and record.turn >= report.turn:
+            verdict = record.verdict(owner)
+            return verdict if report.confirmed == verdict.keep else steps.verdict_with_hold(record, owner)
+        self._require_no_stranger(owner, report, report.turn)
+        unknown = Verdict(scheduling_id=report.scheduling_id, turn=report.turn, confirmed=True)
+        if ledger.store_id and ledger.store_id.since:
+            return structs.replace(
+                unknown, ended=Cut(at=ledger.now(), state=State.PREEMPTED, reason=recovery.FORGOTTEN)
+            )
+        return structs.replace(unknown, keep=report.confirmed)  # no decision was ever logged here
 
+    def _is_patient(self) -> bool:
+        """Whether this store, just restored, may yet learn that some of its bookings are gone."""
+        state, epoch = self._ledger.state, self._ledger.epoch
+        if not state.recovering:
+            return False
+        compared = (own := state.epochs.get(state.peer_id)) and own.epoch == epoch
+        return not compared or any(
+            state.owes(peer) for peer in list(self._cache.peers) if self._cache.fresh(peer)
+        )
 
-log = structlog.get_logger()
-
-
-async def notice_restores(ledger: Ledger, cache: PlannerCache) -> None:
-    """Compare schedulings with each peer whose store has been restored or replaced, which a new epoch shows.
-
-    Coordinators repeat their decisions to it, and owners their reports. The epoch is logged last, so that a
-    crash repeats the work.
-    """
-    known = ledger.state.epochs
-    news = {
-        peer: KnownEpoch(epoch=cached.epoch)
-        for peer, cached in cache.peers.items()
-        if cached.in_step and known.get(peer) != KnownEpoch(epoch=cached.epoch)
-    }
-    for peer in [peer for peer in news if peer in known]:
-        log.warning("a peer has a new store, so its schedulings are compared", peer=peer)
-        await _compare(ledger, peer)
-    await ledger.execute_each(lambda tx, peer: tx.epochs.put(peer, news[peer]), news)
-
-
-async def _compare(ledger: Ledger, peer: str) -> None:
-    own = ledger.peer_id
-
-    def tell_again(tx: Transaction, key: str) -> None:
-        if (record := tx.schedulings.get(key)) and record.state is State.CONFIRMED:
-            owners = {owner for owner in record.generation.owners() if peer in (owner, own)} - {own}
-            tx.schedulings.put(key, structs.replace(record, untold=sorted({*record.untold, *owners})))
-
-    def ask_again(tx: Transaction, key: str) -> None:
-        if (owned := tx.owned.get(key)) and owned.bookings:
-            tx.owned.put(key, to_be_reported(tx, owned))
-
-    schedulings, all_owned = ledger.state.schedulings.items(), ledger.state.owned.items()
-    await ledger.execute_each(
-        tell_again, [k for k, each in schedulings if each.current and peer in (own, *each.current.owners())]
-    )
-    await ledger.execute_each(
-        ask_again, [k for k, each in all_owned if each.coordinator != own and peer in (own, each.coordinator)]
-    )
+    def _require_no_stranger(self, peer: str, message: Signed, turn: int | None) -> None:
+        """A partner that cannot be greeted shows it by naming a step from before this store was made."""
+        if not message.sender and turn and turn < self._ledger.state.lineage[OWN].created_at:
+            self._partners.disowned_by(peer)
+            raise Unavailable(f"This store of {self._ledger.peer_id} is newer than that scheduling")

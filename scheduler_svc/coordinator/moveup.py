@@ -39,7 +39,7 @@ class MoveUp:
         self._tried: dict[str, State] = {}  # the waiters of the last round, as they were then
         self._refused: set[str] = set()  # by an owner, since the last review
         self._seen: dict[str, tuple[Planner, int]] = {}  # each owner's planner, and its `freed`, last round
-        self._reviewed_at = 0
+        self._reviewed_at = 0.0
 
     @property
     def _waiters(self) -> dict[str, Scheduling]:
@@ -72,7 +72,10 @@ class MoveUp:
 
     def _worth_trying(self, soonest: int) -> list[Scheduling]:
         """Those for which something has changed since the last round."""
-        now, states = self._ledger.now(), {key: record.state for key, record in self._waiters.items()}
+        now, states = (
+            self._ledger.clock.monotonic(),
+            {key: record.state for key, record in self._waiters.items()},
+        )
         untried, self._tried = {key for key in states if states[key] is not self._tried.get(key)}, states
         if review := now >= self._reviewed_at + REVIEW_EVERY_S:
             self._reviewed_at = now

@@ -58,11 +58,7 @@ class Snapshots:
 
     def _offering(self, plans: Plans) -> list[str]:
         """The peers that may stand for `*`: this one first, and then by id."""
-        offering = [
-            peer
-            for peer, cached in self._cache.peers.items()
-            if all(resource_id in cached.planner.offers for resource_id in plans.anywhere)
-        ]
+        offering = self._cache.offering(plans.anywhere)
         return sorted(offering, key=lambda peer: (peer != self._ledger.peer_id, peer))
 
     def _with_pending(

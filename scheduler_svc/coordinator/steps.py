@@ -26,11 +26,11 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.errors import Refused, Unavailable
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.names import peer_of
-from scheduler_svc.model.protocol import Answer, Assignment, Cut, Eviction, Hold, Prepare, Report
+from scheduler_svc.model.protocol import Answer, Assignment, Cut, Eviction, Hold, Prepare, Report, Verdict
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER, spell_time
 from scheduler_svc.owner.settlement import settle
-from scheduler_svc.planning.plan import lines_for
+from scheduler_svc.planning.plan import PlannedBooking, lines_for
 
 DECIDE_WITHIN_S = 6  # and two more for each owner
 
@@ -80,7 +80,12 @@ def to_ask(record: Scheduling) -> list[str]:
 def request(record: Scheduling, owner: str) -> Hold | Prepare:
     if not (generation := record.pending):
         return Prepare(scheduling_id=record.id, generation=record.generation.number, turn=record.turn)
-    prefix, lines = f"{owner}/", lines_for(owner, generation.bookings)
+    hold = _hold(record, generation, generation.bookings, owner)
+    return structs.replace(hold, standing=record.verdict(owner)) if record.current else hold
+
+
+def _hold(record: Scheduling, generation: Generation, bookings: list[PlannedBooking], owner: str) -> Hold:
+    prefix, lines = f"{owner}/", lines_for(owner, bookings)
     return Hold(
         scheduling_id=record.id,
         generation=generation.number,
@@ -92,7 +97,6 @@ def request(record: Scheduling, owner: str) -> Hold | Prepare:
         lead_s=min(line.start for line in lines) - generation.start,
         prepared=record.confirmed_at is not None,
         since=generation.since,
-        standing=record.verdict(owner) if record.current else None,
     )
 
 
@@ -123,6 +127,19 @@ def abort(tx: Transaction, record: Scheduling, *, lapsed: bool = False) -> Sched
         return end(tx, record, State.EXPIRED)
     state = State.HELD if record.state is State.CONFIRMING else record.state
     return _log_decision(tx, record, to_ask(record), state=state)
+
+
+def repeat_decision(tx: Transaction, record: Scheduling) -> Scheduling:
+    """Tell all owners how it stands, at a new turn. Any undecided step is aborted."""
+    return _log_decision(tx, record, state=State.HELD if record.state is State.CONFIRMING else record.state)
+
+
+def verdict_with_hold(record: Scheduling, owner: str) -> Verdict:
+    """With all that an owner needs to put confirmed bookings back, in case its store has lost them."""
+    verdict = record.verdict(owner)
+    if not verdict.confirmed or verdict.keep is None:
+        return verdict
+    return structs.replace(verdict, hold=_hold(record, record.generation, record.standing(), owner))
 
 
 def end(

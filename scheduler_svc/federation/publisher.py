@@ -6,11 +6,12 @@ from random import Random
 from msgspec import Struct, structs
 
 from scheduler_svc.federation.link import PREFIX, Link
+from scheduler_svc.federation.partners import Partners
 from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import NotFound
-from scheduler_svc.model.feed import Delta, PlannerUpdate, write_update
+from scheduler_svc.model.feed import Delta, PlannerUpdate, Position, write_update
 from scheduler_svc.model.protocol import SnapshotPage, SnapshotRequest
 from scheduler_svc.model.resource import Offer
 
@@ -23,15 +24,16 @@ TRANSFERS = 8
 class _Transfer(Struct):
     """A planner as it was at one `seq`, kept while its pages are fetched."""
 
-    seq: int
+    position: Position
     items: list[tuple[str, Offer | Booking | None]]
     used_at: int
 
 
 class Publisher:
-    def __init__(self, ledger: Ledger, link: Link, random: Random) -> None:
+    def __init__(self, ledger: Ledger, link: Link, partners: Partners, random: Random) -> None:
         self._ledger = ledger
         self._link = link
+        self._partners = partners
         self._replica = f"{random.getrandbits(48):012x}"
         self._recent: deque[tuple[int, Delta]] = deque(maxlen=RECENT_ENTRIES)
         self._transfers: dict[str, _Transfer] = {}
@@ -60,14 +62,18 @@ class Publisher:
 
     def _header(self, since: int | None = None) -> PlannerUpdate:
         ledger = self._ledger
-        return PlannerUpdate(peer_id=ledger.peer_id, epoch=ledger.epoch, seq=ledger.seq, since=since)
+        return PlannerUpdate(peer_id=ledger.peer_id, **structs.asdict(ledger.position()), since=since)
 
     def _publish(self, data: bytes) -> None:
         self._link.bus.publish(f"{PREFIX}.planner.{self._ledger.peer_id}", data)
 
-    async def _first_page(self, _sender: str, request: SnapshotRequest) -> SnapshotPage:
+    async def _first_page(self, sender: str, request: SnapshotRequest) -> SnapshotPage:
         ledger = self._ledger
         await ledger.refresh()
+        if request.epoch == ledger.epoch and request.seq:
+            await self._partners.compare(
+                sender, Position(epoch=ledger.epoch, seq=request.seq, entry=request.entry)
+            )
         if request.epoch == ledger.epoch and request.seq is not None:
             missed = [delta for seq, delta in self._recent if seq > request.seq]
             size = sum(len(delta.bookings) + len(delta.offers) for delta in missed)
@@ -75,7 +81,7 @@ class Publisher:
                 changes = Delta()
                 for delta in missed:
                     changes.absorb(delta)
-                header = SnapshotPage(peer_id=ledger.peer_id, epoch=ledger.epoch, seq=ledger.seq)
+                header = SnapshotPage(peer_id=ledger.peer_id, **structs.asdict(ledger.position()))
                 return write_update(structs.replace(header, since=request.seq), changes)
 
         name = str(ledger.seq)
@@ -83,7 +89,9 @@ class Publisher:
             if len(self._transfers) >= TRANSFERS:
                 del self._transfers[min(self._transfers, key=lambda name: self._transfers[name].used_at)]
             whole = ledger.planner()
-            self._transfers[name] = _Transfer(ledger.seq, [*whole.offers.items(), *whole.bookings.items()], 0)
+            self._transfers[name] = _Transfer(
+                ledger.position(), [*whole.offers.items(), *whole.bookings.items()], 0
+            )
         return self._page(self._transfers[name], 0)
 
     async def _next_page(self, _sender: str, request: SnapshotRequest) -> SnapshotPage:
@@ -100,11 +108,10 @@ class Publisher:
             more = offset + count < len(transfer.items)
             header = SnapshotPage(
                 peer_id=ledger.peer_id,
-                epoch=ledger.epoch,
-                seq=transfer.seq,
+                **structs.asdict(transfer.position),
                 full=True,
                 replica=self._replica if more else None,
-                next=f"{transfer.seq}:{offset + count}" if more else None,
+                next=f"{transfer.position.seq}:{offset + count}" if more else None,
             )
             delta = Delta(
                 offers={name: item for name, item in items if isinstance(item, Offer)},

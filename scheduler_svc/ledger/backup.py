@@ -21,6 +21,7 @@ from msgspec import Raw, Struct, structs
 
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.events import event_id, last_event
+from scheduler_svc.ledger.lineage import RESTORED_ENTRY
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.snapshots import snapshot_of
 from scheduler_svc.ledger.state import LedgerState
@@ -241,7 +242,7 @@ async def restore(backup: Verified, store: Store) -> None:
 
 
 async def _claim(store: Store, backup: Verified) -> None:
-    first, peer_id = Entry(1, f"restore-{backup.checksum}", None), backup.header.peer_id
+    first, peer_id = Entry(1, f"{RESTORED_ENTRY}{backup.checksum}", None), backup.header.peer_id
     if found := await store.read(0, 1):
         ours = found == [first] and not await store.load_snapshot()
     else:

@@ -11,8 +11,7 @@ UNCONFIRMED = "unconfirmed"  # the state under which the history has the events 
 
 
 def last_event(state: LedgerState) -> int:
-    counter = state.counters.get("events")
-    return counter.value if counter else 0
+    return state.count("events")
 
 
 def event_id(number: int) -> str:

@@ -15,8 +15,8 @@ from scheduler_svc.background import run_all
 from scheduler_svc.ledger.log import Ledger, compress, seal, unseal
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
-from scheduler_svc.ledger.records.site import StoredMaintenance, UsedKey
-from scheduler_svc.ledger.state import Table, Transaction
+from scheduler_svc.ledger.records.site import Counter, StoredMaintenance, UsedKey
+from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, Table, Transaction
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.limits import PAST_S
 from scheduler_svc.store.interface import Archived, Damaged, Search, Store
@@ -72,11 +72,19 @@ async def retire(ledger: Ledger, table: Table[R], records: Mapping[str, R], kept
         for key, record in records.items():
             if working.get(key) == record:
                 working.delete(key)
+                _forget(tx, record)
 
     if kept:
         await ledger.store.archive(kept)
     if records:
         await ledger.execute(delete)
+
+
+def _forget(tx: Transaction, record: Record) -> None:
+    for booking in record.booked():
+        resource = tx.resources.get(booking.resource_id)
+        until = booking.end + (resource.offer.buffer_s if resource and not booking.maintenance else 0)
+        tx.counters.put(FORGOTTEN_UNTIL, Counter(value=max(until, tx.count(FORGOTTEN_UNTIL))))
 
 
 async def recall(ledger: Ledger, table: Table[R], key: str) -> R | None:

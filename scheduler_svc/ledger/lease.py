@@ -6,7 +6,7 @@ Only effort depends on there being one leader. What a leader writes goes through
 import contextlib
 
 from scheduler_svc.model.errors import Unavailable
-from scheduler_svc.model.time import Clock
+from scheduler_svc.model.time import SteadyClock
 from scheduler_svc.store.interface import Store
 
 RENEW_EVERY_S = 2
@@ -15,7 +15,7 @@ MARGIN_S = 1  # by which a leader steps down early
 
 
 class Lease:
-    def __init__(self, store: Store, holder: str, clock: Clock) -> None:
+    def __init__(self, store: Store, holder: str, clock: SteadyClock) -> None:
         self._store = store
         self._holder = holder
         self._clock = clock
@@ -23,12 +23,12 @@ class Lease:
 
     @property
     def held(self) -> bool:
-        return self._clock() < self._until
+        return self._clock.monotonic() < self._until
 
     async def renew(self) -> None:
-        now = self._clock()
-        taken = await self._store.lease(self._holder, now, LASTS_S)
-        self._until = now + LASTS_S - MARGIN_S if taken else 0
+        began = self._clock.monotonic()
+        taken = await self._store.lease(self._holder, self._clock(), LASTS_S)
+        self._until = began + LASTS_S - MARGIN_S if taken else 0
 
     async def release(self) -> None:
         if self._until:

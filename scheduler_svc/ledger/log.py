@@ -21,7 +21,10 @@ import structlog
 from msgspec import Raw, Struct
 
 from scheduler_svc.ledger.records import Record
+from scheduler_svc.ledger.records.site import Counter
 from scheduler_svc.ledger.state import (
+    LOGGED_TIME,
+    OWN,
     PLANNED,
     Change,
     Committed,
@@ -32,8 +35,8 @@ from scheduler_svc.ledger.state import (
 )
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured, NotFound, Refused, Unauthorized, Unavailable
-from scheduler_svc.model.feed import Delta
-from scheduler_svc.model.time import Clock
+from scheduler_svc.model.feed import Delta, Position, StoreId
+from scheduler_svc.model.time import SteadyClock
 from scheduler_svc.store.interface import FENCE, Damaged, Entry, Identity, Snapshot, Store
 
 T = TypeVar("T")
@@ -43,6 +46,7 @@ BATCH_BYTES = 4 * 1024 * 1024
 COMPRESS_FROM = 16 * 1024
 SEAL = b"#"  # begins data that has a checksum. Format 1 has none, and begins as JSON or zlib does
 READ_AHEAD = 500
+NOTE_TIME_EVERY_S = 30
 RACES = 40  # lost to other replicas before a batch gives up
 PATIENCE_S = 3  # for learning whether a write that failed took effect
 
@@ -61,6 +65,7 @@ class Commit(Struct, frozen=True, kw_only=True):
 
 
 Listener = Callable[[Commit], None]
+Rider = Callable[[Transaction], None]  # a command that joins every entry, and causes none
 
 
 class _Job(Struct):
@@ -71,18 +76,24 @@ class _Job(Struct):
 
 
 class Ledger:
-    def __init__(self, store: Store, identity: Identity, clock: Clock, random: Random) -> None:
+    def __init__(self, store: Store, identity: Identity, clock: SteadyClock, random: Random) -> None:
         self.store = store
         self.peer_id = identity.peer_id
-        self.epoch = identity.epoch
+        self.home = self.epoch = identity.epoch
+        self.store_id: StoreId | None = None
         self.clock = clock
+        self.opened_at = clock.monotonic()
+        self.time_when_opened = 0  # of the log's last entry
         self.state = Committed(self.peer_id)
         self.seq = 0
         self.healthy = True  # whether the last command got through
         self.writable = True  # false from a write that failed until one succeeds
         self.damage: Damaged | None = None  # what keeps this replica from reading the log
+        self.entry = ""  # the id of the entry at `seq`
+        self.stopped: asyncio.Future[str] = asyncio.get_running_loop().create_future()  # with the cause
         self.unsaved_changes = 0  # since the last snapshot that this replica has loaded or saved
         self.behind: set[Listener] = set()  # those that have failed, until they have taken the whole state
+        self.riders: dict[Rider, None] = {_note_time: None}
         self._listeners: dict[Listener, tuple[str, ...]] = {}
         self._random = random
         self._working = Transaction(self.peer_id)
@@ -91,13 +102,14 @@ class Ledger:
         self._changed = asyncio.Event()
 
     @classmethod
-    async def open(cls, store: Store, peer_id: str, clock: Clock, random: Random) -> "Ledger":
+    async def open(cls, store: Store, peer_id: str, clock: SteadyClock, random: Random) -> "Ledger":
         identity = await store.adopt(Identity(peer_id=peer_id, epoch=f"{random.getrandbits(48):012x}"))
         if identity.peer_id != peer_id:
             raise Misconfigured(f"The store belongs to the peer {identity.peer_id}, not to {peer_id}")
         ledger = cls(store, identity, clock, random)
         await ledger._load_snapshot()
         await ledger._catch_up()
+        ledger.time_when_opened = ledger.state.count(LOGGED_TIME)
         return ledger
 
     async def close(self) -> None:
@@ -106,6 +118,16 @@ class Ledger:
 
     def now(self) -> int:
         return int(self.clock())
+
+    def position(self) -> Position:
+        return Position(store=self.store_id, epoch=self.epoch, seq=self.seq, entry=self.entry or None)
+
+    def stop(self, cause: str) -> None:
+        """This store must not be used under this peer's name. No command runs from now on."""
+        if not self.stopped.done():
+            log.warning("this replica stops", cause=cause)
+            self.stopped.set_result(cause)
+            self.healthy = False
 
     def planner(self) -> Delta:
         """The whole of the durable planner."""
@@ -186,7 +208,7 @@ class Ledger:
                 for job in batch:
                     job.error = failure
             else:
-                self.healthy, self.damage = True, None
+                self.healthy, self.damage = not self.stopped.done(), None
             for job in batch:
                 if job.done.cancelled():
                     continue
@@ -209,6 +231,8 @@ class Ledger:
 
     async def _commit(self, batch: list[_Job]) -> None:
         for race in range(RACES):
+            if self.stopped.done():
+                raise Unavailable(self.stopped.result())
             rows = self._run(batch)
             if not rows:
                 # Without a write, nothing shows that the state was the latest, so read the log's tail.
@@ -216,10 +240,10 @@ class Ledger:
                     self._requeue_writers(batch)
                 return
             data = seal(pack(rows), f"entry {self.seq + 1}")
-            if await self._append(Entry(self.seq + 1, f"{self._random.getrandbits(64):x}", data)):
+            if await self._append(entry := Entry(self.seq + 1, f"{self._random.getrandbits(64):x}", data)):
                 self.writable = True
                 changes, self._working.journal = net(self._working.journal), []
-                self._announce(self.seq + 1, changes, own=True)
+                self._announce(entry, changes, own=True)
                 return
             self._working.roll_back()
             await asyncio.sleep(self._random.uniform(0, 0.002 * race))
@@ -252,6 +276,11 @@ class Ledger:
             else:
                 rows += written
                 size += sum(map(len, written))
+        if rows:
+            mark = len(tx.journal)
+            for rider in self.riders:
+                rider(tx)
+            rows += [row(each.table, each.key, each.new) for each in tx.journal[mark:]]
         return rows
 
     async def _append(self, entry: Entry) -> bool:
@@ -287,7 +316,7 @@ class Ledger:
                     break
                 changes = net(read_entry(entry, self.state))
                 self._working.apply(changes)
-                self._announce(entry.seq, changes)
+                self._announce(entry, changes)
             else:
                 if len(found) < READ_AHEAD:
                     return self.seq > began
@@ -296,20 +325,25 @@ class Ledger:
         snapshot = await self.store.load_snapshot()
         if snapshot is None or snapshot.seq <= self.seq:
             return False
+        (last,) = await self.store.read(snapshot.seq - 1, 1) or [Entry(snapshot.seq, "", None)]
         state, working = Committed(self.peer_id), Transaction(self.peer_id)
         changes = read_snapshot(snapshot, state)
         working.apply(changes)
         self.state, self._working = state, working
-        self._announce(snapshot.seq, changes, full=True)
+        self._announce(last, changes, full=True)
         return True
 
-    def _announce(self, seq: int, changes: list[Change], *, own: bool = False, full: bool = False) -> None:
+    def _announce(
+        self, entry: Entry, changes: list[Change], *, own: bool = False, full: bool = False
+    ) -> None:
         self.state.apply(changes)
-        self.seq = seq
+        self.seq, self.entry = entry.seq, entry.id
+        if (lineage := self.state.lineage.get(OWN)) and lineage.home == self.home:
+            self.epoch, self.store_id = lineage.epoch, lineage.store
         self.unsaved_changes = 0 if full else self.unsaved_changes + len(changes)
         self._changed.set()
         self._changed = asyncio.Event()
-        commit = Commit(seq=seq, changes=changes, delta=planner_delta(changes), own=own, full=full)
+        commit = Commit(seq=entry.seq, changes=changes, delta=planner_delta(changes), own=own, full=full)
         changed = {change.table for change in changes}
         for listener, tables in list(self._listeners.items()):
             concerned = full or not tables or not changed.isdisjoint(tables)
@@ -335,6 +369,11 @@ class Ledger:
         return [
             Change(name, key, None, each) for name in tables for key, each in self.state.tables[name].items()
         ]
+
+
+def _note_time(tx: Transaction) -> None:
+    if tx.now >= tx.count(LOGGED_TIME) + NOTE_TIME_EVERY_S:
+        tx.counters.put(LOGGED_TIME, Counter(value=tx.now))
 
 
 def row(table: str, key: str, record: Record | None) -> bytes:

@@ -12,4 +12,4 @@ async def probe(ledger: Ledger, *, suspect: bool) -> None:
 
 
 def _count(tx: Transaction) -> None:
-    tx.counters.put("probes", Counter(value=tx.counters.get("probes", Counter(value=0)).value + 1))
+    tx.counters.put("probes", Counter(value=tx.count("probes") + 1))

@@ -6,16 +6,17 @@ from functools import partial
 from scheduler_svc.background import run_all
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.events import UNCONFIRMED
-from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.log import NOTE_TIME_EVERY_S, Ledger
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.settings import Settings
 
 EVERY_S = 300
+DISTRUST_S = 86_400
 ENDS_OF_A_HOLD = (State.EXPIRED, State.CANCELLED, State.PREEMPTED)
 
 
 async def discard_old(ledger: Ledger, settings: Settings) -> None:
-    state, now = ledger.state, ledger.now()
+    state, now = ledger.state, _trusted_now(ledger)
     old: list[tuple[str, AsyncIterator[str]]] = []
     if settings.keep_history_s is not None:
         before = now - settings.keep_history_s
@@ -27,6 +28,18 @@ async def discard_old(ledger: Ledger, settings: Settings) -> None:
         old += [(state.schedulings.name, _schedulings(ledger, before, end)) for end in ENDS_OF_A_HOLD]
         old.append((state.events.name, _ended(ledger, state.events.name, before, UNCONFIRMED)))
     await run_all(*(partial(_discard, ledger, kind, keys) for kind, keys in old))
+
+
+def _trusted_now(ledger: Ledger) -> int:
+    """Nothing brings back what is deleted here, so time that may be a clock's error does not count.
+
+    That is any jump since the start and, for the first day, the time that the peer was down.
+    """
+    monotonic = ledger.clock.monotonic()
+    uptime_s = monotonic - ledger.opened_at
+    if ledger.time_when_opened and uptime_s < DISTRUST_S:
+        monotonic = min(monotonic, ledger.time_when_opened + uptime_s + NOTE_TIME_EVERY_S)
+    return min(ledger.now(), int(monotonic))
 
 
 async def _ended(ledger: Ledger, kind: str, before: int, state: str | None = None) -> AsyncIterator[str]:

@@ -8,6 +8,7 @@ from random import SystemRandom
 
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.model.errors import Misconfigured
+from scheduler_svc.model.time import SteadyClock
 from scheduler_svc.settings import Settings
 from scheduler_svc.store import open_store
 from scheduler_svc.store.interface import EMPTY
@@ -30,7 +31,7 @@ async def open_standalone(
             raise Misconfigured(EMPTY)
         unnamed = settings.peer_id == Settings().peer_id
         peer_id = identity.peer_id if identity and unnamed else settings.peer_id
-        ledger = await Ledger.open(store, peer_id, time.time, SystemRandom())
+        ledger = await Ledger.open(store, peer_id, SteadyClock(time.time, time.time, 0), SystemRandom())
         written: list[bool] = []
         ledger.listen(lambda commit: written.append(commit.own))
         yield ledger

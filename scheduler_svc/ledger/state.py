@@ -13,6 +13,7 @@ from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
 from scheduler_svc.ledger.records.site import (
     Counter,
     KnownEpoch,
+    Lineage,
     StoredEvent,
     StoredMaintenance,
     StoredQuota,
@@ -30,6 +31,12 @@ from scheduler_svc.planning.planner import InstancePlanner, Planner
 R = TypeVar("R", bound=Record)
 
 PLANNED = ("resources", "maintenance", "shares")  # the tables that make up the planner
+
+OWN = "own"
+
+# Counters that hold times.
+LOGGED_TIME = "logged-time"  # the latest at which an entry was written, to within half a minute
+FORGOTTEN_UNTIL = "forgotten-until"  # bookings that have moved to the history took capacity up to this
 
 
 class Change(Struct, frozen=True):
@@ -110,6 +117,7 @@ class LedgerState:
         self.events = Table(self, "events", StoredEvent)
         self.counters = Table(self, "counters", Counter)
         self.epochs = Table(self, "epochs", KnownEpoch)  # by peer
+        self.lineage = Table(self, "lineage", Lineage)  # only OWN
         self.tokens = Table(self, "tokens", StoredToken)  # by the hash of their secret
         self.provisioners = Table(self, "provisioners", StoredProvisioner)
         self.environments = Table(self, "environments", StoredEnvironment)
@@ -117,6 +125,15 @@ class LedgerState:
         self.allowances: dict[str, Allowance] = {}  # by quota
         self.holds: collections.Counter[str] = collections.Counter()  # open ones, by project
         self.keys_used: collections.Counter[str] = collections.Counter()  # by project
+
+    @property
+    def recovering(self) -> bool:
+        lineage = self.lineage.get(OWN)
+        return bool(lineage and lineage.recovering)
+
+    def count(self, name: str) -> int:
+        counter = self.counters.get(name)
+        return counter.value if counter else 0
 
     def resource(self, resource_id: str) -> StoredResource:
         if not (stored := self.resources.get(resource_id)):
@@ -160,6 +177,7 @@ class Committed(LedgerState):
     def __init__(self, peer_id: str) -> None:
         super().__init__(peer_id)
         self.waiters: dict[str, Scheduling] = {}
+        self._untold: collections.Counter[str] = collections.Counter()  # decisions, by owner
         self._agenda: dict[str, SortedList[tuple[int, str]]] = {name: SortedList() for name in self.tables}
         self._entries: dict[str, dict[str, tuple[int, str]]] = {name: {} for name in self.tables}
 
@@ -173,8 +191,18 @@ class Committed(LedgerState):
                 agenda.add(entries.setdefault(change.key, (due, change.key)))
             if change.table == "schedulings":
                 self.waiters.pop(change.key, None)
+                if isinstance(change.old, Scheduling) and change.old.untold:
+                    self._untold.subtract(change.old.untold)
+                if isinstance(change.new, Scheduling) and change.new.untold:
+                    self._untold.update(change.new.untold)
                 if isinstance(change.new, Scheduling) and change.new.is_waiter:
                     self.waiters[change.key] = change.new
+
+    def owes(self, peer: str) -> bool:
+        """Whether a decision or a report has yet to reach this peer."""
+        return self._untold[peer] > 0 or any(
+            each.coordinator == peer for each in self.due(self.owned, 0).values()
+        )
 
     def due(self, table: Table[R], now: int) -> dict[str, R]:
         """The records that need attention."""

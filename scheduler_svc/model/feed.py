@@ -48,6 +48,23 @@ class FeedBooking(Message, frozen=True, kw_only=True, gc=False):
     maintenance: bool = False
 
 
+class StoreId(Message, frozen=True, kw_only=True):
+    """Which store a peer runs on. Backups and copies of it have the same `id`."""
+
+    id: Label
+    since: Count = 0  # when it was last restored
+    replaced_at: Count = 0  # when an operator declared that it replaces the peer's former store
+
+
+class Position(Message, frozen=True, kw_only=True):
+    """How far a peer's log has come. `entry` is the random id of the entry at `seq`."""
+
+    store: StoreId | None = None
+    epoch: Label
+    seq: Count = 0
+    entry: Label | None = None
+
+
 class PlannerUpdate(Message, frozen=True, kw_only=True):
     """A whole planner (`full`), the change from `seq` - 1 to `seq`, or an empty heartbeat.
 
@@ -57,12 +74,17 @@ class PlannerUpdate(Message, frozen=True, kw_only=True):
     peer_id: Id
     epoch: Label
     seq: Count
+    entry: Label | None = None
+    store: StoreId | None = None
     full: bool = False
     since: Count | None = None
     resources: dict[Id, FeedResource] = {}
     bookings: list[FeedBooking] = []
     removed: list[Label] = []
     removed_resources: list[Id] = []
+
+    def position(self) -> Position:
+        return Position(store=self.store, epoch=self.epoch, seq=self.seq, entry=self.entry)
 
 
 U = TypeVar("U", bound=PlannerUpdate)
@@ -76,6 +98,7 @@ class PeerView(Message, frozen=True, kw_only=True):
     seq: int
     age_s: float
     fresh: bool
+    warning: str | None = None
 
 
 class PlannerView(PeerView, frozen=True, kw_only=True):

@@ -12,7 +12,7 @@ from msgspec import Meta
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.codec import Message
-from scheduler_svc.model.feed import Count, PlannerUpdate
+from scheduler_svc.model.feed import Count, PlannerUpdate, Position
 from scheduler_svc.model.names import Id, Label, Priority, Text
 from scheduler_svc.model.quantities import Dimension
 from scheduler_svc.model.resource import Access
@@ -37,6 +37,23 @@ class Line(Message, frozen=True, kw_only=True, gc=False):
     environments: Annotated[tuple[Id, ...], Meta(max_length=limits.RESOURCES)] = ()
 
 
+class Signed(Message, frozen=True, kw_only=True):
+    """A call or a reply that says from which store, and from where in its log, it comes."""
+
+    sender: Position | None = None
+
+
+class Hello(Signed, frozen=True, kw_only=True):
+    """Ask what a partner remembers of the sender."""
+
+
+class Greeting(Signed, frozen=True, kw_only=True):
+    """How far the asking peer's log is `known` to have come."""
+
+    known: Annotated[list[Position], Meta(max_length=2)] = []
+    caught_up: bool = False  # all has been compared with it since its epoch began
+
+
 class Cut(Message, frozen=True, kw_only=True):
     """An early end."""
 
@@ -45,7 +62,7 @@ class Cut(Message, frozen=True, kw_only=True):
     reason: Text | None = None
 
 
-class Verdict(Message, frozen=True, kw_only=True):
+class Verdict(Signed, frozen=True, kw_only=True):
     """A logged decision: of all the generations up to `turn`, only `keep` stands.
 
     It stands as confirmed, or as a draft until `expires_at`. Each verdict is complete, so only the latest
@@ -62,9 +79,10 @@ class Verdict(Message, frozen=True, kw_only=True):
     cuts: dict[Count, Cut] = {}  # occurrences that ended early
     notices: dict[Count, Instant] = {}  # occurrences that run on, and the time at which each is preempted
     fence_until: Instant = 0  # after which no hold of these generations can be granted
+    hold: "Hold | None" = None  # the bookings of `keep`, for an owner whose store may have lost them
 
 
-class Hold(Message, frozen=True, kw_only=True):
+class Hold(Signed, frozen=True, kw_only=True):
     """Take these bookings as drafts, beside the scheduling's earlier generation."""
 
     scheduling_id: Id
@@ -80,7 +98,7 @@ class Hold(Message, frozen=True, kw_only=True):
     standing: Verdict | None = None  # the last decision, in case it has not arrived
 
 
-class Prepare(Message, frozen=True, kw_only=True):
+class Prepare(Signed, frozen=True, kw_only=True):
     """Stop these drafts from expiring, and lock their victims."""
 
     scheduling_id: Id
@@ -113,7 +131,7 @@ class Assignment(Message, frozen=True, kw_only=True):
     access: Access = {}
 
 
-class Report(Message, frozen=True, kw_only=True):
+class Report(Signed, frozen=True, kw_only=True):
     """How a scheduling stands with one owner. The reply to it is the coordinator's verdict."""
 
     scheduling_id: Id
@@ -136,7 +154,7 @@ class Outcome(StrEnum):
     SUPERSEDED = "superseded"
 
 
-class Answer(Message, frozen=True, kw_only=True):
+class Answer(Signed, frozen=True, kw_only=True):
     """An owner's reply. Its planner shows the outcome from `seq` on."""
 
     outcome: Outcome
@@ -151,6 +169,7 @@ class SnapshotRequest(Message, frozen=True, kw_only=True):
 
     epoch: Label | None = None
     seq: Count | None = None
+    entry: Label | None = None
     cursor: Label | None = None
 
 

@@ -13,6 +13,7 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
 
 FOREVER = 2**60
+JUMP_S = 10  # a smaller step of the system clock is followed at once
 LAST_YEAR = 2999
 LATEST = int(datetime(LAST_YEAR + 1, 1, 1, tzinfo=UTC).timestamp())
 
@@ -20,6 +21,39 @@ Clock = Callable[[], float]
 Time = Annotated[datetime, Meta(tz=True)]
 Seconds = Annotated[int, Meta(ge=0, le=limits.DURATION_S)]
 Duration = Annotated[float, Meta(ge=0, le=limits.DURATION_S, description="Seconds, rounded up")]
+
+
+class SteadyClock:
+    """The system clock, but for its jumps. After one, it goes on at its own pace until the jump has lasted.
+
+    So a clock that is briefly wrong does no harm, and one that was put right is followed in the end.
+    """
+
+    def __init__(self, system: Clock, monotonic: Clock, wait_s: float) -> None:
+        self.offset_s = 0.0  # by which the system clock is ahead, while it is not followed
+        self.jumps = 0
+        self._system = system
+        self._monotonic = monotonic
+        self._wait_s = wait_s
+        self._origin = self._lead_s = system() - monotonic()
+        self._follow_from = 0.0
+
+    def __call__(self) -> float:
+        ticks, now = self._monotonic(), self._system()
+        offset_s = now - ticks - self._lead_s
+        if abs(offset_s) > JUMP_S:
+            if abs(offset_s - self.offset_s) > JUMP_S:
+                self.jumps += 1
+                self._follow_from = ticks + self._wait_s
+            if ticks < self._follow_from:
+                self.offset_s = offset_s
+                return ticks + self._lead_s
+        self._lead_s, self.offset_s = now - ticks, 0
+        return now
+
+    def monotonic(self) -> float:
+        """For measuring waits. It starts at the system clock's time, and never follows it."""
+        return self._monotonic() + self._origin
 
 
 def to_seconds(time: datetime | None, field: str) -> int | None:

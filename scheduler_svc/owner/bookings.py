@@ -11,8 +11,9 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of, number_of
 from scheduler_svc.model.errors import Refused
 from scheduler_svc.model.events import EventType
-from scheduler_svc.model.protocol import Assignment, Report, Seat
+from scheduler_svc.model.protocol import Assignment, Eviction, Report, Seat
 from scheduler_svc.model.time import FOREVER
+from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.planner import grouped
 
 
@@ -83,6 +84,24 @@ def cut_short(
     ]
     staying = tuple(booking for booking in owned.bookings if booking.id not in ids)
     return structs.replace(owned, bookings=staying, ran=(*owned.ran, *ran))
+
+
+def has_room(tx: Transaction, bookings: Sequence[Booking]) -> bool:
+    """Whether what is left of one scheduling's bookings fits, in place of any that it has."""
+    coming = [booking for booking in bookings if booking.end > tx.now]
+    for (resource_id, name), wanted in grouped(coming, lambda b: (b.resource_id, b.instance)).items():
+        if not (instance := tx.planner.offered.get(resource_id, {}).get(name)):
+            return False
+        demand = DemandProfile(instance.footprint(wanted)).since(tx.now)
+        if not fits(instance.free_for(wanted[0].group), demand, 0):
+            return False
+    return True
+
+
+def lose(tx: Transaction, owned: OwnedBookings, generation: int, reason: str) -> OwnedBookings:
+    """Report bookings as evicted that this peer should have, and cannot put back."""
+    lost = Eviction(generation=generation, at=tx.now, reason=reason)
+    return to_be_reported(tx, structs.replace(owned, evictions=(*owned.evictions, lost)))
 
 
 def in_the_way(tx: Transaction, detail: str, bookings: list[Booking]) -> Refused:

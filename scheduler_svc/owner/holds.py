@@ -3,15 +3,15 @@
 from msgspec import structs
 
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Terms, group_key
-from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState, booking_id
-from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.errors import Invalid, Unavailable
 from scheduler_svc.model.protocol import Answer, Hold, Outcome, Prepare, Verdict
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner.admission import Applicant, admission_for
-from scheduler_svc.owner.bookings import expire_drafts, owned_by, report
-from scheduler_svc.owner.settlement import SKEW_S, settle
+from scheduler_svc.owner.bookings import expire_drafts, has_room, owned_by, report
+from scheduler_svc.owner.settlement import SKEW_S, is_lost, settle
 from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.planner import grouped
 from scheduler_svc.planning.query import Refusal
@@ -27,6 +27,10 @@ def answer(tx: Transaction, coordinator: str, request: Hold | Prepare | Verdict,
 
 
 def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") -> Answer:
+    if tx.recovering:
+        raise Unavailable(
+            f"{tx.peer_id} has been restored, and sells nothing until its partners have caught up"
+        )
     expire_drafts(tx)
     if request.standing:
         settle(tx, coordinator, request.standing)
@@ -36,6 +40,8 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
         return _granted(tx, owned) if repeated else Answer(outcome=Outcome.SUPERSEDED)
     if not tx.now < request.expires_at <= tx.now + limits.HOLD_TTL_S + SKEW_S:
         return Answer(outcome=Outcome.EXPIRED, detail="by its clock the hold's deadline is not ahead")
+    if _reaches_forgotten_time(tx, owned, request):
+        return Answer(outcome=Outcome.EXPIRED, detail="by its clock, or an earlier one, that time is over")
     if _being_evicted(tx, owned) or _would_undo_eviction(owned, request, tx.now):
         return _busy("the scheduling is being preempted")
 
@@ -59,6 +65,30 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
         keep_until=max(owned.keep_until, request.expires_at),
     ).with_terms(request.generation, Terms(pinned=tuple(request.pinned), lead_s=request.lead_s))
     return _granted(tx, tx.owned.put(owned.group, owned))
+
+
+def put_back(tx: Transaction, coordinator: str, verdict: Verdict, *, patient: bool) -> bool:
+    """Before a verdict is carried out, restore the bookings that it keeps, if this store has lost them.
+
+    False means that the verdict must come again: with its `hold`, or, while `patient`, when others have gone.
+    """
+    owned = owned_by(tx, coordinator, verdict.scheduling_id)
+    if not verdict.sender or verdict.turn < owned.turn or not is_lost(tx, owned, verdict):
+        return True
+    if verdict.hold and verdict.hold.generation == verdict.keep:
+        expire_drafts(tx)
+        owned = owned_by(tx, coordinator, verdict.scheduling_id)
+        bookings = _drafts(owned, structs.replace(verdict.hold, prepared=True))
+        if has_room(tx, bookings) and not _being_evicted(tx, owned):
+            pinned = tuple(verdict.hold.pinned)
+            tx.owned.put(
+                owned.group, structs.replace(owned, bookings=(*owned.bookings, *bookings), pinned=pinned)
+            )
+            return True
+        if not patient:
+            return True
+    tx.owned.put(owned.group, structs.replace(owned, bookings=(), turn=verdict.turn))
+    return False
 
 
 def prepare(tx: Transaction, coordinator: str, request: Prepare) -> Answer:
@@ -143,6 +173,13 @@ def _refusal(tx: Transaction, owned: OwnedBookings, request: Hold, drafts: list[
     if not (admission := admission_for(tx, applicant)):
         return None
     return admission.refusal(request.lines, [victim for b in drafts for victim in b.replaces])
+
+
+def _reaches_forgotten_time(tx: Transaction, owned: OwnedBookings, request: Hold) -> bool:
+    """Whether it may overlap bookings that have moved to the history. Only a wrong clock asks for that."""
+    forgotten = tx.count(FORGOTTEN_UNTIL)
+    first = max(min([line.start for line in request.lines]), min(request.since, tx.now))
+    return first < forgotten and not any(b.start <= first and forgotten <= b.end for b in owned.bookings)
 
 
 def _being_evicted(tx: Transaction, owned: OwnedBookings) -> bool:

@@ -3,16 +3,17 @@
 from msgspec import structs
 
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, announced_after_change
-from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.events import EventType
-from scheduler_svc.model.protocol import Cut, Eviction, Verdict
+from scheduler_svc.model.protocol import Cut, Verdict
 from scheduler_svc.model.scheduling import State
-from scheduler_svc.owner.bookings import advance, announce, cut_short, owned_by, to_be_reported
+from scheduler_svc.owner.bookings import advance, announce, cut_short, lose, owned_by
 from scheduler_svc.owner.eviction import curtail, evict_victims
 from scheduler_svc.planning.planner import grouped
 
+LOST = "An owner's store was restored or replaced, and has no room for it"
 SKEW_S = 3600  # by which a coordinator's clock may be ahead
 
 
@@ -57,20 +58,20 @@ def _confirm(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBo
         kept = [structs.replace(b, state=BookingState.CONFIRMED, expires_at=None, replaces=()) for b in kept]
         announce(tx, owned, EventType.MOVED if former else EventType.CONFIRMED, kept)
         announced = announced_after_change(announced, former, kept)
-    elif not kept and verdict.keep is not None and _is_lost(tx, owned, verdict):
-        owned = cut_short(tx, owned, former, tx.now, EventType.PREEMPTED)
-        lost = Eviction(generation=verdict.keep, at=tx.now)
-        owned = to_be_reported(tx, structs.replace(owned, evictions=(*owned.evictions, lost)))
+    elif verdict.keep is not None and is_lost(tx, owned, verdict):
+        owned = lose(tx, cut_short(tx, owned, former, tx.now, EventType.PREEMPTED, LOST), verdict.keep, LOST)
     elif not kept:
         # A change leaves out an owner whose bookings are over, or are no longer wanted.
         owned = cut_short(tx, owned, former, max(tx.now, verdict.end), EventType.CANCELLED)
     return structs.replace(owned, bookings=tuple(kept), announced=announced)
 
 
-def _is_lost(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> bool:
+def is_lost(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> bool:
     """Whether bookings that should stand are gone, as only a store restored from before their hold can be."""
+    if not verdict.confirmed or verdict.keep is None or owned.generation(verdict.keep):
+        return False
     known = {each.generation for each in owned.evictions} | {each.generation for each in owned.ran}
-    if verdict.end <= tx.now or verdict.keep in known:
+    if verdict.end <= max(tx.now, tx.count(FORGOTTEN_UNTIL)) or verdict.keep in known:
         return False
     # This clock may be behind the coordinator's, so a booking that it saw end may still be running here.
     return not any(verdict.end <= min(booking.end, tx.now + SKEW_S) for booking in owned.booked())

@@ -12,6 +12,7 @@ from scheduler_svc.model.errors import Misconfigured, Unavailable
 from scheduler_svc.model.time import FOREVER
 
 FORMAT = 2
+LONGEST_LEASE_S = 120
 
 # The entry that ends the log of a format-1 store. It changes nothing. A replica of format 1 that is still
 # running cannot read past it, so it cannot write either, and its error quotes these words.
@@ -123,7 +124,10 @@ class Store(Protocol):
         """Matching records, in the order of their keys."""
 
     async def lease(self, holder: str, now: float, ttl_s: float) -> bool:
-        """Take or renew the store's one lease until `now + ttl_s`, unless another holder's still runs."""
+        """Take or renew the store's one lease until `now + ttl_s`, unless another holder's still runs.
+
+        One that would run for more than `LONGEST_LEASE_S` was taken by a clock that was ahead, and is void.
+        """
 
     async def close(self) -> None: ...
 

@@ -19,6 +19,7 @@ from scheduler_svc.store.interface import (
     FENCE,
     FENCE_ID,
     FORMAT,
+    LONGEST_LEASE_S,
     Archived,
     Damaged,
     Entry,
@@ -256,7 +257,8 @@ class MongoStore:
         return held
 
     async def lease(self, holder: str, now: float, ttl_s: float) -> bool:
-        free = {"_id": "lease", "$or": [{"holder": holder}, {"until": {"$lte": now}}]}
+        over = [{"until": {"$lte": now}}, {"until": {"$gt": now + LONGEST_LEASE_S}}]
+        free = {"_id": "lease", "$or": [{"holder": holder}, *over]}
         return await self._set_if(free, {"holder": holder, "until": now + ttl_s})
 
     async def close(self) -> None:

@@ -17,6 +17,7 @@ from scheduler_svc.store.interface import (
     FENCE,
     FENCE_ID,
     FORMAT,
+    LONGEST_LEASE_S,
     Archived,
     Entry,
     Identity,
@@ -149,10 +150,12 @@ class SqliteStore:
     async def lease(self, holder: str, now: float, ttl_s: float) -> bool:
         return await self._change(
             """INSERT INTO lease VALUES (1, ?1, ?2)
-               ON CONFLICT (one) DO UPDATE SET holder = ?1, until = ?2 WHERE holder = ?1 OR until <= ?3""",
+               ON CONFLICT (one) DO UPDATE SET holder = ?1, until = ?2
+               WHERE holder = ?1 OR until <= ?3 OR until > ?4""",
             holder,
             now + ttl_s,
             now,
+            now + LONGEST_LEASE_S,
         )
 
     async def close(self) -> None:

@@ -3,6 +3,7 @@ from random import Random
 import pytest
 
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.model.time import SteadyClock
 from scheduler_svc.store import open_store
 from tests.ledger.flaky import FlakyStore
 from tests.sites import Clock
@@ -16,7 +17,7 @@ async def open_ledger(request, tmp_path):
 
     async def open_one(peer_id="lyon"):
         stores.append(FlakyStore(await open_store(url)))
-        return await Ledger.open(stores[-1], peer_id, Clock(), Random(len(stores)))
+        return await Ledger.open(stores[-1], peer_id, SteadyClock(Clock(), Clock(), 0), Random(len(stores)))
 
     yield open_one
     for store in stores:

@@ -5,7 +5,7 @@ import asyncio
 from msgspec import structs
 
 from scheduler_svc.model.errors import Unavailable
-from scheduler_svc.store.interface import FENCE_ID, until_gap
+from scheduler_svc.store.interface import FENCE_ID, LONGEST_LEASE_S, until_gap
 
 
 class Disk:
@@ -74,7 +74,7 @@ class Disk:
         ][: wanted.limit]
 
     def lease(self, holder, now, ttl_s):
-        if taken := self._lease[0] == holder or self._lease[1] <= now:
+        if taken := self._lease[0] == holder or not now < self._lease[1] <= now + LONGEST_LEASE_S:
             self._lease = holder, now + ttl_s
         return taken
 

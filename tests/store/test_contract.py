@@ -204,6 +204,12 @@ async def test_a_lease_has_one_holder_until_it_ends(store, replica):
     assert not await store.lease("a", 116, 10)
 
 
+async def test_a_lease_from_a_clock_that_was_ahead_is_void(store, replica):
+    assert await store.lease("a", 3700, 10)
+    assert not await replica.lease("b", 3650, 10)
+    assert await replica.lease("b", 100, 10)
+
+
 async def test_one_of_many_takes_a_free_lease(store, replica):
     won = await asyncio.gather(*((store, replica)[n % 2].lease(str(n), 0, 10) for n in range(8)))
     assert won.count(True) == 1

@@ -33,6 +33,8 @@ async def live(peer: CurrentPeer) -> Health:
 @get("/readyz", opt={"public": True, "errors": [503]})
 async def ready(peer: CurrentPeer) -> Health:
     """The store can be read and written, and the bus answers."""
+    if peer.ledger.stopped.done():
+        raise Unavailable(peer.ledger.stopped.result())
     if peer.ledger.damage:
         raise Unavailable(peer.ledger.damage.detail)
     if not peer.ledger.writable:
@@ -126,6 +128,11 @@ def _readings(peer: Peer) -> Iterator[Metric]:
         "listeners_behind": ("Views of the log, such as the timeline, that have failed.", len(ledger.behind)),
         "bus_up": ("Whether NATS is connected.", peer.bus.connected),
         "leader": ("Whether this replica does the once-per-peer work.", peer.lease.held),
+        "clock_offset_seconds": (
+            "A jump of the system clock that is not followed yet.",
+            ledger.clock.offset_s,
+        ),
+        "recovering": ("Whether it sells nothing, as it compares after a restore.", state.recovering),
         "ledger_seq": ("The last entry of the log.", ledger.seq),
         "holds": ("Open holds that this peer coordinates.", state.holds.total()),
         "schedulings": ("Schedulings in memory.", len(state.schedulings)),
@@ -142,14 +149,20 @@ def _readings(peer: Peer) -> Iterator[Metric]:
     }
     for name, (meaning, value) in gauges.items():
         yield GaugeMetricFamily(f"scheduler_{name}", meaning, value)
+    jumps = ledger.clock.jumps + peer.wind_back.count
+    yield CounterMetricFamily("scheduler_clock_jumps", "Seen in the system clock, or in the log.", jumps)
     yield CounterMetricFamily("scheduler_cache_resyncs", "Planner snapshots fetched.", cache.resyncs)
 
     age = GaugeMetricFamily("scheduler_cache_age_seconds", "Since a peer was last heard.", labels=["peer"])
     fresh = GaugeMetricFamily("scheduler_cache_fresh", "Whether a peer's planner is used.", labels=["peer"])
+    disputed = GaugeMetricFamily(
+        "scheduler_peer_warning", "Whether `/v1/peers` warns of it.", labels=["peer"]
+    )
     for view in map(cache.view, list(cache.peers)):
         age.add_metric([view.peer_id], view.age_s)
         fresh.add_metric([view.peer_id], view.fresh)
-    yield from (age, fresh)
+        disputed.add_metric([view.peer_id], bool(view.warning))
+    yield from (age, fresh, disputed)
 
 
 def _chores(peer: Peer) -> Iterator[Metric]:

@@ -55,7 +55,7 @@ class Reconciler:
         self._ledger = ledger
         self._lease = lease
         self._nomad = nomad
-        self._backoff = Backoff(nomad, settings.nomad_pending_s, ledger.clock, random)
+        self._backoff = Backoff(nomad, settings.nomad_pending_s, ledger.clock.monotonic, random)
         self._workers = Workers(settings, ledger, index, self._backoff)
         self._pools = Pools(settings, ledger, template, self._backoff, random)
         self._last_write = 0.0
@@ -83,7 +83,7 @@ class Reconciler:
         await for_each([job for job in workers if job.owner in provisioners and job.active], self._remove)
 
     async def _round(self) -> None:
-        ledger, began = self._ledger, self._ledger.clock()
+        ledger, began = self._ledger, self._ledger.clock.monotonic()
         listing = await list_jobs(self._nomad, ledger.peer_id)
         healthy = await self._backoff.review(listing)
         # If the lease was lost meanwhile, the new leader's jobs would look as if they had vanished.
@@ -103,7 +103,7 @@ class Reconciler:
         await for_each(submits, self._submit)
 
         unsettled = going or submits or any(job.phase is JobPhase.PENDING for job in plan.keep)
-        hurry = unsettled and ledger.clock() < self._last_write + FAST_ROUNDS_S
+        hurry = unsettled and ledger.clock.monotonic() < self._last_write + FAST_ROUNDS_S
         self.due = 0 if hurry else self._backoff.next_retry(after=began)
 
     async def _remove(self, job: Job) -> None:
@@ -115,13 +115,13 @@ class Reconciler:
         except Rejected:
             log.warning("Nomad refused to stop a job", job=job.id)
         else:
-            self._last_write = self._ledger.clock()
+            self._last_write = self._ledger.clock.monotonic()
 
     async def _submit(self, submit: Submit) -> None:
         spec, job = submit.spec, submit.job
         if not self._lease.held or self._backoff.waiting(submit):
             return
-        self._last_write = self._ledger.clock()
+        self._last_write = self._ledger.clock.monotonic()
         try:
             await (self._nomad.register(job) if submit.replacing else self._nomad.create(job))
         except Rejected as no:
@@ -185,7 +185,7 @@ class Triggers:
 
     async def _tick(self) -> None:
         self._wake_ledger_check()
-        if self._reconciler.due <= self._ledger.clock():
+        if self._reconciler.due <= self._ledger.clock.monotonic():
             self._background.start("nomad-round", self._reconciler.run)
 
     def _wake_round(self) -> None:

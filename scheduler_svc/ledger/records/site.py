@@ -8,6 +8,7 @@ from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.events import Event
+from scheduler_svc.model.feed import Position, StoreId
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.quota import OTHER_PEERS
 from scheduler_svc.model.resource import Offer
@@ -57,9 +58,21 @@ class Counter(Record, frozen=True, kw_only=True):
 
 
 class KnownEpoch(Record, frozen=True, kw_only=True):
-    """The epoch in which a peer was last seen."""
+    """What is remembered of a peer."""
 
+    epoch: str  # in which schedulings were last compared with it
+    position: Position | None = None  # the furthest that has mattered here
+    dealt: bool = False  # whether anything was ever asked of it, or by it
+
+
+class Lineage(Record, frozen=True, kw_only=True):
+    """This store's identity, and the epoch of its log."""
+
+    store: StoreId | None  # one in memory has none
     epoch: str
+    home: str  # the epoch with which the database was created. In another database, this is a restore
+    created_at: int = 0  # if the peer was new then, and nothing has been lost since
+    recovering: bool = False  # it sells nothing until its partners have put back what they had
 
 
 class StoredMaintenance(Record, frozen=True, kw_only=True):
