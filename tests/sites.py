@@ -14,6 +14,7 @@ from scheduler_svc.api.nats import serve_calls
 from scheduler_svc.bus.local import LocalNetwork
 from scheduler_svc.model.check import CheckResult
 from scheduler_svc.model.codec import convert
+from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.model.scheduling import SchedulingView
 from scheduler_svc.peer import Peer
 from scheduler_svc.settings import Settings
@@ -61,14 +62,26 @@ class Site:
         self.settings = settings
         self.id = settings.peer_id
         self.peer = None
+        self.clock_error_s = 0
+        self.monotonic = None  # without one, the peer believes every move of its clock
 
     async def start(self):
         self.store = await open_store(self.settings.store)
         self.bus = self.federation.network.connect()
-        self.peer = await Peer.start(self.settings, self.store, self.bus, self.federation.clock)
+        try:
+            self.peer = await Peer.start(
+                self.settings, self.store, self.bus, self.clock, monotonic=self.monotonic
+            )
+        except Misconfigured:
+            await self.bus.close()
+            await self.store.close()
+            raise
         await serve_calls(self.peer)
         transport = httpx.ASGITransport(create_app(self.peer))
         self.http = httpx.AsyncClient(transport=transport, base_url="http://localhost")
+
+    def clock(self):
+        return self.federation.clock() + self.clock_error_s
 
     async def stop(self):
         if self.peer:
@@ -161,7 +174,7 @@ class Federation:
 
     async def work(self):
         """Run every chore of every running peer, and wait for all that follows from them."""
-        running = [site.peer for site in self.sites if site.peer]
+        running = [site.peer for site in self.sites if site.peer and not site.peer.ledger.stopped.done()]
         for peer in running:
             for chore in peer.chores:
                 await chore.work()
@@ -173,6 +186,12 @@ class Federation:
         """Move the clock, and let the peers catch up with it."""
         self.clock.set(clock_time)
         await self.work()
+
+    async def run_for(self, seconds):
+        """Second by second."""
+        for _ in range(seconds):
+            self.clock.now += 1
+            await self.work()
 
     async def close(self):
         for site in self.sites:

@@ -49,7 +49,9 @@ async def test_a_heartbeat_names_the_latest_entry_of_any_replica(federation, lyo
     await replica.stop()
     await federation.work()
 
-    assert updates[-1] == {"peer_id": "lyon", "epoch": lyon.peer.ledger.epoch, "seq": seq + 1}
+    ledger, (last,) = lyon.peer.ledger, await lyon.store.read(seq, 1)
+    position = {"store": {"id": ledger.epoch}, "epoch": ledger.epoch, "seq": seq + 1, "entry": last.id}
+    assert updates[-1] == {"peer_id": "lyon", **position}
 
 
 async def test_updates_and_snapshots_name_no_project_workflow_or_access(federation, lyon, paris, updates):

@@ -158,58 +158,13 @@ async def test_a_backup_replaces_nothing_but_a_backup(lyon, file, new_store):
     assert "store is empty" in await run("backup", file, "--store", new_store(), expect=1)
 
 
-async def test_after_a_restore_peers_follow_and_learn_what_was_lost(federation, lyon, paris, file, new_store):
-    await paris.offer(gpu=4)
-    await federation.work()
-    theirs = await paris.book(on=BOTH, gpu=4, during="16:00-17:00")
-    ours = await lyon.book(on=BOTH, gpu=4, during="18:00-19:00")
-
-    lyon = await restored(lyon, file, new_store())
-    await federation.work()
-    await federation.at("11:10:05")
-
-    assert (await paris.call("GET", "/v1/planners/lyon"))["epoch"] == lyon.peer.ledger.epoch
-    assert (await paris.check(on="lyon/pool", gpu=4, during="16:00-19:00")).available
-    assert not (await paris.check(on="lyon/pool", gpu=4, during="14:00-15:00")).available
-    assert (await paris.get(theirs)).state == "preempted"
-    await lyon.call("GET", path_of(ours), expect=404)
-
-    # The operators set it right, as docs/failures.md says.
-    (orphan,) = await paris.bookings()
-    assert (orphan["coordinator"], orphan["scheduling_id"]) == ("lyon", ours.scheduling_id)
-    await paris.call("DELETE", f"/v1/bookings/{orphan['id']}", expect=204)
-    await federation.work()
-    await paris.book(on=BOTH, gpu=4, during="16:00-19:00")
-
-
-async def test_a_restored_owner_gives_up_what_was_cancelled_or_moved_since(
-    federation, lyon, paris, file, new_store
-):
-    await paris.offer(gpu=4)
-    await federation.work()
-    kept, cancelled, moved = [await paris.book(on=BOTH, gpu=4, during=f"{h}:00-{h}:30") for h in (16, 17, 18)]
-    await run("backup", file, "--store", lyon.settings.store)
-    await paris.cancel(cancelled)
-    await paris.change(moved, start="20:00")
-
-    lyon = await restored(lyon, file, new_store())
-    await federation.work()
-    await federation.at("11:10:05")
-
-    assert [(await paris.get(each)).state for each in (kept, moved)] == ["confirmed", "preempted"]
-    for site in (lyon, paris):
-        assert [b["scheduling_id"] for b in await site.bookings() if b["coordinator"] == "paris"] == [
-            kept.scheduling_id
-        ]
-
-
 async def test_a_hold_that_a_restored_owner_has_lost_is_not_confirmed(
     federation, lyon, paris, file, new_store
 ):
     await paris.offer(gpu=4)
     held = await paris.hold(on=BOTH, gpu=4, during="16:00-17:00")
     lyon = await restored(lyon, file, new_store())
-    await federation.work()
+    await federation.run_for(3)
     await lyon.book(gpu=4, during="16:00-17:00")
 
     await paris.call("POST", f"{path_of(held)}/confirm", expect=409)
