@@ -94,7 +94,7 @@ def _hold(record: Scheduling, generation: Generation, bookings: list[PlannedBook
         priority=generation.priority,
         victims=generation.victims.get(owner, []),
         pinned=[each.removeprefix(prefix) for each in generation.pinned if each.startswith(prefix)],
-        lead_s=min(line.start for line in lines) - generation.start,
+        lead_s=min((line.start for line in lines), default=generation.start) - generation.start,
         prepared=record.confirmed_at is not None,
         since=generation.since,
     )

@@ -63,7 +63,7 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
         bookings=(*owned.bookings, *drafts),
         prepared_at=tx.now if request.prepared else owned.prepared_at,
         keep_until=max(owned.keep_until, request.expires_at),
-    ).with_terms(request.generation, Terms(pinned=tuple(request.pinned), lead_s=request.lead_s))
+    ).with_terms(request.generation, _terms(request))
     return _granted(tx, tx.owned.put(owned.group, owned))
 
 
@@ -80,10 +80,8 @@ def put_back(tx: Transaction, coordinator: str, verdict: Verdict, *, patient: bo
         owned = owned_by(tx, coordinator, verdict.scheduling_id)
         bookings = _drafts(owned, structs.replace(verdict.hold, prepared=True))
         if has_room(tx, bookings) and not _being_evicted(tx, owned):
-            pinned = tuple(verdict.hold.pinned)
-            tx.owned.put(
-                owned.group, structs.replace(owned, bookings=(*owned.bookings, *bookings), pinned=pinned)
-            )
+            owned = structs.replace(owned, bookings=(*owned.bookings, *bookings))
+            tx.owned.put(owned.group, owned.with_terms(verdict.keep, _terms(verdict.hold)))
             return True
         if not patient:
             return True
@@ -141,6 +139,10 @@ def _drafts(owned: OwnedBookings, request: Hold) -> list[Booking]:
         )
         for line in lines
     ]
+
+
+def _terms(request: Hold) -> Terms:
+    return Terms(pinned=tuple(request.pinned), lead_s=request.lead_s)
 
 
 def _claim_room(tx: Transaction, request: Hold, wanted: list[Booking]) -> list[Booking] | None:

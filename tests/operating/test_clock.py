@@ -87,7 +87,10 @@ async def test_what_a_clock_that_was_ahead_has_ended_is_put_back(federation, lyo
     await lyon.book(**SOON | {"during": "08:02-08:05"})
 
     await federation.at("08:10")
-    assert (await event_types(lyon))[-1] == "started"
+    last = [each for each in await lyon.items("/v1/events") if each["scheduling_id"] == booked.scheduling_id][
+        -1
+    ]
+    assert last["type"] == "started"
     await asker.cancel(booked)
     assert (await lyon.hold(**SOON | {"during": "08:11-08:40"})).available
 
@@ -95,12 +98,11 @@ async def test_what_a_clock_that_was_ahead_has_ended_is_put_back(federation, lyo
 async def test_a_clock_that_is_still_ahead_sells_nothing_that_it_has_forgotten(federation, lyon):
     paris = await federation.site("paris", hold_ttl=DAY)
     await lyon.offer(gpu=4)
-    await paris.book(**SOON)
+    await lyon.book(**SOON)
     await believe(lyon, HOUR)
-    assert (
-        "that time is over"
-        in (await paris.call("POST", "/v1/check", paris.request(**SOON), expect=503))["detail"]
-    )
+    assert not lyon.peer.ledger.state.owned
+    refusal = await paris.call("POST", "/v1/check", paris.request(**SOON), expect=503)
+    assert "that time is over" in refusal["detail"]
 
 
 async def test_what_was_cancelled_or_withdrawn_meanwhile_does_not_come_back(federation, lyon, paris):

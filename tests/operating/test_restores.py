@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from scheduler_svc.coordinator import recovery
+from scheduler_svc.ledger import lease
 from scheduler_svc.owner.settlement import LOST
 from tests.operating import commands
 from tests.sites import at, iso, path_of
@@ -36,6 +37,7 @@ class Past:
 
     async def go_back(self):
         await self.lyon.stop()
+        self.federation.clock.now += lease.LASTS_S  # a copy has the lease of the process that ran on it
         store = f"sqlite:{self.file}"
         if self.by_backup:
             await run("restore", self.file, "--store", store := f"{store}.db")
