@@ -20,6 +20,7 @@ from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.hold import Holds
 from scheduler_svc.coordinator.moveup import MoveUp
 from scheduler_svc.coordinator.recovery import Recovery
+from scheduler_svc.coordinator.rules import OwnersRules
 from scheduler_svc.coordinator.schedulings import Schedulings
 from scheduler_svc.coordinator.snapshot import Snapshots
 from scheduler_svc.coordinator.stream import Streams, Watches
@@ -78,12 +79,13 @@ class Peer:
         self.pool = Pool(settings.pool_workers, settings.pool_queue, settings.pool_heavy_from)
         # One worker, as a faulty body takes many times its size in memory. The throttle bounds the queue.
         self.decoding_pool = Pool(workers=1, queue=sys.maxsize, heavy_from=limits.LARGE_BODY_BYTES)
-        snapshots = Snapshots(ledger, self.cache, self.loads)
+        self._rules = OwnersRules(ledger, link, self.cache, self.background)
+        snapshots = Snapshots(ledger, self.cache, self.loads, self._rules)
         holds = Holds(ledger, snapshots, agreement, self.pool, settings, random)
 
         self.site = Site(ledger, self.cache, self._delivery.report_now)
         self.workflows = Workflows(ledger, self.pool)
-        self.schedulings = Schedulings(ledger, agreement)
+        self.schedulings = Schedulings(ledger, agreement, self._delivery.report_now)
         self.checks = Checks(ledger, snapshots, self.workflows, self.schedulings, holds, self.pool, settings)
         self.changes = Changes(ledger, self.schedulings, holds)
         self.streams = Streams(ledger, self.checks, holds, self.schedulings, Watches(ledger, self.cache))
@@ -136,6 +138,7 @@ class Peer:
         )
         await peer.cache.start()
         await peer._twins.call_the_roll(peer._publisher.heartbeat)
+        await peer._rules.start()
         await peer._publisher.start()
         await peer.partners.start()
         if ledger.stopped.done():

@@ -62,6 +62,7 @@ SUBJECTS = [
     *(Subject(verb, f"{_BETWEEN_PEERS}.{verb}", request, Answer) for request, verb in delivery.VERBS.items()),
     Subject("hello", f"{_BETWEEN_PEERS}.hello", protocol.Hello, protocol.Greeting),
     Subject("report", f"{_BETWEEN_PEERS}.report", Report, Verdict),
+    Subject("rules", f"{_BETWEEN_PEERS}.rules", protocol.RulesRequest, protocol.OwnerRules),
     Subject("event", "events.{peer}.{type}", CloudEvent, actions=("send",)),
     *(
         Subject(
@@ -153,6 +154,8 @@ READ = {
     "verdict": protocol.Verdict,
     "report": protocol.Report,
     "answer": protocol.Answer,
+    "rules-request": protocol.RulesRequest,
+    "rules": protocol.OwnerRules,
 }
 WRITTEN = {"check-result": CheckResult, "scheduling": SchedulingView, "problem": Problem}
 

@@ -15,7 +15,7 @@ from scheduler_svc.cli.output import (
 )
 from scheduler_svc.client.wording import explain, explain_change, reword, spell_length
 from scheduler_svc.model.booking import BookingView
-from scheduler_svc.model.check import CheckResult, Status
+from scheduler_svc.model.check import NO_SUCH_PEER, CheckResult, Status
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.feed import PeerView
 from scheduler_svc.model.names import peer_of
@@ -35,6 +35,9 @@ _HEADLINES = {
 
 
 def show_result(result: CheckResult) -> None:
+    for warning in result.warnings:
+        if NO_SUCH_PEER in warning:
+            say(f"{warning}.")
     headline = _HEADLINES[result.status]
     if result.available:
         headline = "Available by preemption" if result.victims else headline
@@ -58,7 +61,7 @@ def show_caveats(result: CheckResult, victims_heading: str) -> None:
     # The service repeats each shortage as a warning, in UTC.
     told = tuple(f"{conflict.resource} is short" for conflict in result.conflicts)
     for warning in () if result.status is Status.OVER_QUOTA else result.warnings:
-        if not warning.startswith(told):
+        if not warning.startswith(told) and NO_SUCH_PEER not in warning:
             line = reword(warning, local_zone()).replace("`skip_conflicts`", "--skip-conflicts")
             say(f"Warning: {line}" if result.available else line)
     if result.victims:
@@ -87,7 +90,9 @@ def show_started(scheduling: SchedulingView) -> None:
 def show_scheduling(scheduling: SchedulingView, *, whole: bool = False) -> None:
     extent = _extent(scheduling.start, scheduling.end, len(scheduling.occurrences))
     say(f"{scheduling.state.capitalize()} {_title(scheduling)}: {extent}.")
-    if whole:
+    if scheduling.coordinator:
+        say(f"This is the part on this peer. Its coordinator is {scheduling.coordinator}.")
+    elif whole:
         say(
             f"Phase {scheduling.phase}, project {scheduling.project}, "
             f"priority {scheduling.priority}, revision {scheduling.revision}."

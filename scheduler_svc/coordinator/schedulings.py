@@ -1,6 +1,7 @@
 """Reading, confirming and cancelling schedulings."""
 
 import contextlib
+from collections.abc import Awaitable, Callable
 
 from msgspec import structs
 
@@ -10,9 +11,9 @@ from scheduler_svc.coordinator.agreement import Agreement, Decision, Step, open_
 from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import Scheduling, spans
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling, spans
 from scheduler_svc.ledger.state import Transaction
-from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.protocol import Cut, Outcome
@@ -25,11 +26,15 @@ from scheduler_svc.model.scheduling import (
     State,
 )
 from scheduler_svc.model.time import FOREVER, to_end, to_time
+from scheduler_svc.owner.parts import end_part, find_part, view_part
 from scheduler_svc.store.interface import Search
 
 
 class Schedulings:
-    def __init__(self, ledger: Ledger, agreement: Agreement) -> None:
+    def __init__(
+        self, ledger: Ledger, agreement: Agreement, report_now: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._report_now = report_now
         self._ledger = ledger
         self._agreement = agreement
 
@@ -48,7 +53,19 @@ class Schedulings:
             return visible(caller, scheduling_id, record)
 
     async def get(self, caller: Caller, scheduling_id: str) -> SchedulingView:
-        return self.view(await self.record(caller, scheduling_id))
+        found = await self._record_or_part(caller, scheduling_id)
+        if isinstance(found, OwnedBookings):
+            return view_part(self._ledger.state, found, self._ledger.now())
+        return self.view(found)
+
+    async def _record_or_part(self, caller: Caller, scheduling_id: str) -> Scheduling | OwnedBookings:
+        """An admin also finds this peer's part of another peer's scheduling."""
+        try:
+            return await self.record(caller, scheduling_id)
+        except NotFound:
+            if caller.role is Role.ADMIN and (part := await find_part(self._ledger, scheduling_id)):
+                return part
+            raise
 
     async def list(self, caller: Caller, wanted: SchedulingFilter) -> Page[SchedulingView]:
         return wanted.page((await self.matching(caller, wanted)).items(), self.view)
@@ -119,7 +136,9 @@ class Schedulings:
         except NotFound as missing:
             if missing.code != NotFound.code:
                 raise
-            await self.record(caller, scheduling_id)
+            if isinstance(part := await self._record_or_part(caller, scheduling_id), OwnedBookings):
+                await self._ledger.execute(lambda tx: end_part(tx, part.group, occurrence))
+                await self._report_now()
 
     async def drop_hold(self, scheduling_id: str) -> None:
         """Cancel it, unless it is confirmed or on its way to that."""

@@ -1,11 +1,12 @@
-"""Gathering what `find` needs: planners and loads from the cache, and this peer's admission rules."""
+"""Gathering what `find` needs: planners and loads from the cache, and the owners' admission rules."""
 
 from collections.abc import Mapping
 
+from scheduler_svc.coordinator.rules import OwnersRules
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.loads import Loads
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.names import with_peer
 from scheduler_svc.model.resource import Placement
@@ -17,15 +18,19 @@ from scheduler_svc.planning.query import Query, ResourceSnapshot, Snapshot
 
 
 class Snapshots:
-    def __init__(self, ledger: Ledger, cache: PlannerCache, loads: Loads) -> None:
+    def __init__(self, ledger: Ledger, cache: PlannerCache, loads: Loads, rules: OwnersRules) -> None:
         self.pending: dict[str, Fit] = {}  # by group: what holds have chosen, until their owners answer
         self._ledger = ledger
         self._cache = cache
         self._loads = loads
+        self._rules = rules
 
     async def fetch(self, plans: Plans) -> None:
-        """Ask briefly for the planners that are needed and not fresh."""
-        await self._cache.fetch([*plans.peers, *self._offering(plans)] if plans.anywhere else plans.peers)
+        """Ask briefly for the planners and rules that are needed and not fresh."""
+        peers = [*plans.peers, *self._offering(plans)] if plans.anywhere else plans.peers
+        await self._cache.fetch(peers)
+        if peers != [self._ledger.peer_id]:
+            await self._rules.fetch(peers, environments=plans.needs_runners)
 
     def take(self, query: Query, tx: Transaction | None = None, *, to_hold: bool = False) -> Snapshot:
         """Inside a command, this peer's own planner is that of `tx`. A hold also counts the pending ones."""
@@ -52,9 +57,18 @@ class Snapshots:
             resources=resources,
             missing=missing,
             anywhere=anywhere,
-            rules=_admission(tx or self._ledger.state, query) if own in (*plans.peers, *anywhere) else None,
+            rules={p: rules for p in (*plans.peers, *anywhere) if (rules := self._admission(p, query, tx))},
+            known_peers=self._known_peers() if len(resources) + len(missing) < len(names) else [],
             units=plans.size * max(len(anywhere), widest * max(1, len(query.series))),
         )
+
+    def _admission(self, peer: str, query: Query, tx: Transaction | None) -> Admission | None:
+        if peer != self._ledger.peer_id:
+            return self._rules.admission(peer, query)
+        return admission_for(tx or self._ledger.state, Applicant.of(peer, query))
+
+    def _known_peers(self) -> list[str]:
+        return sorted({*self._cache.peers, *self._ledger.state.epochs})
 
     def _offering(self, plans: Plans) -> list[str]:
         """The peers that may stand for `*`: this one first, and then by id."""
@@ -84,15 +98,3 @@ class Snapshots:
                     )
                     added.setdefault(each.instance, []).append(booking)
         return {**instances, **{name: instances[name].with_bookings(added[name]) for name in added}}
-
-
-def _admission(state: LedgerState, query: Query) -> Admission | None:
-    applicant = Applicant(
-        coordinator=state.peer_id,
-        project=query.project,
-        group=query.group or "",
-        priority=query.priority,
-        since=query.now if query.running else 0,
-        needs_runners=query.plans.needs_runners,
-    )
-    return admission_for(state, applicant)

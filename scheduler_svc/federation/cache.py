@@ -44,6 +44,7 @@ class CachedPlanner:
         self.epoch = ""
         self.seq = 0
         self.entry: str | None = None
+        self.quota_version: int | None = None
         self.heard_at = 0.0
         self.in_step = False  # false from a gap until the next snapshot
         self.doubted = False  # from a call that it did not answer until it is heard again
@@ -60,6 +61,7 @@ class CachedPlanner:
         same_epoch = update.epoch == self.epoch
         if self.has_left(update.epoch) or (same_epoch and update.seq < self.seq):
             return
+        self.quota_version = update.quota_version
         heartbeat = not delta and update.since != update.seq - 1
         if update.full:
             planner = Planner()
@@ -371,7 +373,10 @@ class PlannerCache:
         if cached.epoch not in (asked.epoch, first.epoch, ""):
             return cached  # another epoch has begun meanwhile, and this answer may be from before it
         rewound = first.epoch == asked.epoch and first.full and first.seq < (asked.seq or 0)
-        if first.epoch == cached.epoch and first.seq < cached.seq and not rewound:
+        overtaken = first.epoch == cached.epoch and first.seq < cached.seq and not rewound
+        if not overtaken:
+            cached.quota_version = first.quota_version
+        if overtaken:
             cached.resume(now)  # deltas have brought it further meanwhile
         elif first.full:
             cached.replace(first, planner, now)

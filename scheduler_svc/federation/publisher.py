@@ -62,7 +62,8 @@ class Publisher:
 
     def _header(self, since: int | None = None) -> PlannerUpdate:
         ledger = self._ledger
-        return PlannerUpdate(peer_id=ledger.peer_id, **structs.asdict(ledger.position()), since=since)
+        position, version = structs.asdict(ledger.position()), ledger.state.quota_version()
+        return PlannerUpdate(peer_id=ledger.peer_id, **position, since=since, quota_version=version)
 
     def _publish(self, data: bytes) -> None:
         self._link.bus.publish(f"{PREFIX}.planner.{self._ledger.peer_id}", data)
@@ -81,8 +82,8 @@ class Publisher:
                 changes = Delta()
                 for delta in missed:
                     changes.absorb(delta)
-                header = SnapshotPage(peer_id=ledger.peer_id, **structs.asdict(ledger.position()))
-                return write_update(structs.replace(header, since=request.seq), changes)
+                header = SnapshotPage(**structs.asdict(self._header(request.seq)))
+                return write_update(header, changes)
 
         name = str(ledger.seq)
         if name not in self._transfers:
@@ -110,6 +111,7 @@ class Publisher:
                 peer_id=ledger.peer_id,
                 **structs.asdict(transfer.position),
                 full=True,
+                quota_version=ledger.state.quota_version(),
                 replica=self._replica if more else None,
                 next=f"{transfer.position.seq}:{offset + count}" if more else None,
             )

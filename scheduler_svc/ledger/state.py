@@ -23,7 +23,7 @@ from scheduler_svc.ledger.records.site import (
     UsedKey,
 )
 from scheduler_svc.model.booking import Booking
-from scheduler_svc.model.errors import NotFound
+from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.planner import InstancePlanner, Planner
@@ -140,6 +140,10 @@ class LedgerState:
             raise NotFound(f"There is no resource {resource_id} on {self.peer_id}")
         return stored
 
+    def quota_version(self) -> int:
+        """Tells other peers when to ask for their quotas again, and nothing of what they are. 0 with none."""
+        return self.counters.get("quotas", Counter(value=0)).value + 1 if self.quotas.records else 0
+
     def write(self, change: Change) -> None:
         raise TypeError("State is changed by commands, through their transaction")
 
@@ -164,11 +168,14 @@ class LedgerState:
                 self.allowances.pop(change.key, None)
         before = [change.old for change in changes if isinstance(change.old, OwnedBookings)]
         after = [change.new for change in changes if isinstance(change.new, OwnedBookings)]
-        for allowance in self.allowances.values():
+        # They are set aside meanwhile, so that after an overflow the rollback counts them all afresh.
+        allowances, self.allowances = self.allowances, {}
+        for allowance in allowances.values():
             allowance.follow(before, after)
-        for change in changes:
-            if isinstance(change.new, StoredQuota) and change.new.max_concurrent:
-                self.allowances[change.key] = Allowance(self.peer_id, change.new, self.owned.values())
+        for name, quota in self.quotas.records.items():
+            if quota.max_concurrent and name not in allowances:
+                allowances[name] = Allowance(self.peer_id, quota, self.owned.values())
+        self.allowances = allowances
 
 
 class Committed(LedgerState):
@@ -231,11 +238,24 @@ class Transaction(LedgerState):
         """It waits until it is read, so that a booking that is prepared and then confirmed counts once."""
         if self._unplanned:
             changes, self._unplanned = self._unplanned, []
-            self._planner.apply(planner_delta(net(changes)))
+            try:
+                self._planner.apply(planner_delta(net(changes)))
+            except OverflowError:
+                # It is half updated. The command fails, and after its rollback all is counted afresh.
+                tables = (self.tables[name] for name in PLANNED)
+                self._unplanned = [Change(t.name, key, None, t[key]) for t in tables for key in t]
+                self._planner = Planner()
+                raise Invalid(
+                    "With this, the amounts booked on an instance add up to more than 64 bits"
+                ) from None
 
     def write(self, change: Change) -> None:
         self.journal.append(change)
         self.apply([change])
+        if change.table == "quotas":
+            self.counters.put(
+                "quotas", Counter(value=self.counters.get("quotas", Counter(value=0)).value + 1)
+            )
 
     def apply(self, changes: list[Change]) -> None:
         super().apply(changes)

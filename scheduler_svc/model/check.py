@@ -15,6 +15,8 @@ from scheduler_svc.model.workflow import Workflow
 
 PLAN_TAKES = "The plan takes"  # begins the warning that a plan is longer than its window
 
+NO_SUCH_PEER = "no such peer is known"  # in a warning, which the commands put first
+
 RequestId = Text | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 

@@ -15,6 +15,7 @@ from scheduler_svc.model.codec import Message
 from scheduler_svc.model.feed import Count, PlannerUpdate, Position
 from scheduler_svc.model.names import Id, Label, Priority, Text
 from scheduler_svc.model.quantities import Dimension
+from scheduler_svc.model.quota import Subject
 from scheduler_svc.model.resource import Access
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER, LATEST
@@ -162,6 +163,30 @@ class Answer(Signed, frozen=True, kw_only=True):
     detail: Annotated[str, Meta(max_length=4 * limits.TEXT)] = ""
     delay_s: Instant | None = None  # over quota: the same bookings would be within it this much later
     report: Report | None = None
+
+
+class RulesRequest(Message, frozen=True, kw_only=True):
+    """Ask for the admission rules that apply to the sender, and which of these `groups` count in them."""
+
+    groups: Annotated[list[Label], Meta(max_length=limits.BOOKINGS)] = []
+
+
+class SharedQuota(Message, frozen=True, kw_only=True):
+    """A quota, as a peer that it applies to learns it."""
+
+    subject: Subject
+    resource_id: Id | None = None
+    max_concurrent: Annotated[dict[Dimension, Amount], Meta(max_length=limits.DIMENSIONS)] = {}
+    max_duration_s: Count | None = None
+    max_priority: Priority | None = None
+    groups: list[Label] = []  # of those asked about, the ones that count against `max_concurrent`
+
+
+class OwnerRules(Message, frozen=True, kw_only=True):
+    """What an owner's admission rules read, as far as it concerns the peer that asked."""
+
+    quotas: dict[Id, SharedQuota] = {}
+    environments: list[Id] = []
 
 
 class SnapshotRequest(Message, frozen=True, kw_only=True):

@@ -41,6 +41,7 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     """A scheduling. One that was cancelled, expired or preempted lists only the bookings that ran."""
 
     scheduling_id: str
+    coordinator: str | None = None  # if that is another peer, and this is only the part on this one
     name: str = ""
     project: str
     state: State

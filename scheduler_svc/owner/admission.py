@@ -12,14 +12,14 @@ from scheduler_svc.ledger.records.scheduling import spans
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.booking import Booking, BookingState
-from scheduler_svc.model.protocol import Line, Outcome
+from scheduler_svc.model.protocol import Line, Outcome, OwnerRules, SharedQuota
 from scheduler_svc.model.quantities import spell_amount
 from scheduler_svc.model.quota import OTHER_PEERS
 from scheduler_svc.model.time import FOREVER, LATEST, spell_length, spell_span
 from scheduler_svc.planning.fit import DemandProfile, earliest, lacking, shortages
 from scheduler_svc.planning.planner import InstancePlanner
 from scheduler_svc.planning.profile import excess, footprint
-from scheduler_svc.planning.query import Refusal
+from scheduler_svc.planning.query import Query, Refusal
 
 
 class Applicant(Struct, frozen=True, kw_only=True):
@@ -32,9 +32,20 @@ class Applicant(Struct, frozen=True, kw_only=True):
     since: int  # what lies before this has run
     needs_runners: bool
 
+    @classmethod
+    def of(cls, coordinator: str, query: Query) -> "Applicant":
+        return cls(
+            coordinator=coordinator,
+            project=query.project,
+            group=query.group or "",
+            priority=query.priority,
+            since=query.now if query.running else 0,
+            needs_runners=query.plans.needs_runners,
+        )
+
 
 class Admission(Struct, frozen=True, kw_only=True):
-    """What the rules read: the part of this peer's state that concerns one applicant."""
+    """What the rules read: the part of an owner's state that concerns one applicant."""
 
     peer_id: str
     applicant: Applicant
@@ -52,7 +63,9 @@ class Admission(Struct, frozen=True, kw_only=True):
 
     def frozen(self) -> "Admission":
         allowances = {name: allowance.frozen() for name, allowance in self.allowances.items()}
-        return structs.replace(self, allowances=allowances, environments=set(self.environments))
+        return structs.replace(
+            self, quotas=dict(self.quotas), allowances=allowances, environments=set(self.environments)
+        )
 
     def under_each_quota(self, lines: list[Line]) -> Iterator[tuple[str, StoredQuota, list[Line]]]:
         for name, quota in self.quotas.items():
@@ -86,6 +99,16 @@ def admission_for(state: LedgerState, applicant: Applicant) -> Admission | None:
         environments=state.environments.records.keys(),
         entitled=[] if claimed else confirmed,
     )
+
+
+def rules_for(state: LedgerState, coordinator: str, groups: Collection[str]) -> OwnerRules:
+    """What another peer may know of the rules: the quotas that bind it, and no others."""
+    quotas = {}
+    for name, quota in state.quotas.records.items():
+        if quota.binds(state.peer_id, coordinator, ""):
+            counted = state.allowances[name].groups if name in state.allowances else {}
+            quotas[name] = SharedQuota(**structs.asdict(quota), groups=[g for g in groups if g in counted])
+    return OwnerRules(quotas=quotas, environments=list(state.environments))
 
 
 def _only_gives_back(had: Sequence[Booking], lines: list[Line]) -> bool:

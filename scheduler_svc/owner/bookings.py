@@ -114,6 +114,13 @@ def views(state: LedgerState, bookings: list[Booking]) -> list[BookingView]:
     return [state.owned[group_key(booking)].view(state.peer_id, booking) for booking in shown]
 
 
+def view_with_access(state: LedgerState, owned: OwnedBookings, booking: Booking, now: int) -> BookingView:
+    access = None
+    if booking.state is BookingState.CONFIRMED and booking.end > now:
+        access = access_to(state, booking) | owned.runners.get(number_of(booking), {})
+    return owned.view(state.peer_id, booking, access)
+
+
 def to_be_reported(tx: Transaction, owned: OwnedBookings) -> OwnedBookings:
     return structs.replace(owned, serial=max(owned.serial + 1, tx.now), unreported=True)
 

@@ -27,7 +27,7 @@ def evict_victims(tx: Transaction, claimants: Sequence[Booking], bookings: Seque
         there = [booking for booking in bookings if (booking.resource_id, booking.instance) == place]
         _make_room(tx, tx.planner.instance(*place), there, claimant.replaces)
     victims = [victim for claimant in claimants for victim in claimant.replaces]
-    for allowance in tx.allowances.values() if victims else ():
+    for allowance in list(tx.allowances.values()) if victims else ():
         _make_room(tx, allowance, [each for each in bookings if each.id in allowance.bookings], victims)
 
 

@@ -11,7 +11,7 @@ from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings
 from scheduler_svc.ledger.state import Transaction
-from scheduler_svc.model.booking import Booking, BookingState, BookingView, number_of
+from scheduler_svc.model.booking import Booking, BookingView
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.feed import PeerView, PlannerView, write_booking, write_resource
@@ -115,7 +115,10 @@ class Site:
                     break
                 finished |= {key: pair for key, pair in matching(owned).items() if key > period.cursor}
                 last = owned.group
-        return period.page((finished | live).items(), lambda pair: self._view(*pair))
+        return period.page(
+            (finished | live).items(),
+            lambda pair: bookings.view_with_access(ledger.state, *pair, ledger.now()),
+        )
 
     async def evict(self, booking_id: str) -> None:
         def command(tx: Transaction) -> None:
@@ -127,13 +130,6 @@ class Site:
 
         await self._ledger.execute(command)
         await self._report_now()
-
-    def _view(self, owned: OwnedBookings, booking: Booking) -> BookingView:
-        access = None
-        if booking.state is BookingState.CONFIRMED and booking.end > self._ledger.now():
-            runners = owned.runners.get(number_of(booking), {})
-            access = bookings.access_to(self._ledger.state, booking) | runners
-        return owned.view(self._ledger.peer_id, booking, access)
 
 
 def _guarding(precondition: Precondition, tx: Transaction, resource_id: str) -> AbstractContextManager[None]:

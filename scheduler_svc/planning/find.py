@@ -3,15 +3,17 @@
 All of it is synchronous and pure, so it can run inline, inside a ledger command, or on a thread.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
+from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking
-from scheduler_svc.model.check import CheckResult, Status
+from scheduler_svc.model.check import NO_SUCH_PEER, CheckResult, Occurrence, Status
 from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.model.names import peer_of, with_peer
-from scheduler_svc.model.time import FOREVER, LATEST, later
+from scheduler_svc.model.time import FOREVER, LATEST, later, to_end
 from scheduler_svc.planning import explain, placement, preemption, series
 from scheduler_svc.planning.explain import Fit, Shortages, some_of
 from scheduler_svc.planning.fit import (
@@ -97,7 +99,10 @@ class _Search:
     def _filter(self, resource: str) -> None:
         if not (known := self.snapshot.resources.get(resource)):
             peer, others = peer_of(resource), self.snapshot.missing.get(resource)
-            if others is None:
+            if others is None and peer not in self.snapshot.known_peers:
+                known_peers = some_of(self.snapshot.known_peers)
+                self.unknown.insert(0, f"{resource} is unknown: {NO_SUCH_PEER}. The peers are {known_peers}")
+            elif others is None:
                 self.unknown.append(f"{resource} is unknown: there is no fresh planner of the peer {peer}")
             else:
                 listed = some_of(others)
@@ -159,7 +164,7 @@ class _Search:
             {t: [Candidate(c.free, c.demand.since(offset)) for c in each] for t, each in plan.items()}
             for plan in whole
         ]
-        fit = self._fit_at(self.query.start)
+        fit, self.candidates = self._fit_at(self.query.start), whole
         if fit.status is Status.BUSY:
             return structs.replace(fit, earliest_start=earliest_start(whole, self.query.now))
         return structs.replace(fit, bookings=self.query.finished + fit.bookings)
@@ -251,31 +256,61 @@ class _Search:
     # Admit
 
     def _admit(self, fit: Fit) -> Fit:
-        """The fit, unless a rule refuses it. Every start that is offered instead is one that they admit."""
+        """The fit, unless a rule refuses it. Every start and length that is offered instead is admitted."""
         query = self.query
-        movable = not (query.series or query.running)
-        if fit.status is Status.BUSY and movable:
+        if fit.status is Status.BUSY and not query.series:
             return self._with_admitted_starts(fit)
         if not (refusal := self._refusal(fit)):
-            return fit
+            return self._with_admitted_occurrences(fit) if query.series else fit
+        movable = not (query.series or query.running)
         instead = self._first_admitted(fit.start + refusal.delay_s) if movable and refusal.delay_s else None
         if instead and query.when_possible:
             return instead
+        has_window = (query.length or query.changing) and not query.series
+        longest = self._longest_admitted(fit, fit.end - fit.start, self._refusal) if has_window else 0
         return Fit(
             status=Status(refusal.outcome.value),
             start=fit.start,
             end=fit.end,
             warnings=[refusal.detail],
             earliest_start=_start(instead),
+            longest_fit_s=longest or None,
         )
+
+    def _longest_admitted(self, fit: Fit, most: int, refusal: Callable[[Fit], Refusal | None]) -> int:
+        """The longest length up to `most` that is admitted. What admits one length admits a shorter one."""
+
+        def refused(length: int) -> bool:
+            end = fit.start + length
+            cut = [structs.replace(b, end=min(b.end, end)) for b in fit.bookings if b.start < end]
+            return refusal(structs.replace(fit, bookings=cut)) is not None
+
+        if not refused(most):
+            return most
+        return bisect_left(range(1, min(most, limits.DURATION_S + 1)), True, key=refused)
+
+    def _with_admitted_occurrences(self, fit: Fit) -> Fit:
+        def admitted(each: Occurrence) -> Occurrence:
+            if not each.earliest_start:
+                return each
+            first = self._first_admitted(int(each.earliest_start.timestamp()))
+            return structs.replace(each, earliest_start=to_end(_start(first)))
+
+        return structs.replace(fit, occurrences=[admitted(each) for each in fit.occurrences])
 
     def _with_admitted_starts(self, busy: Fit) -> Fit:
         first_fit = _start(self._first_admitted(busy.earliest_start))
         slot, horizon = busy.next_slot, busy.start + self.query.slot_horizon_s
         while slot < horizon and (found := _start(self._first_admitted(slot))) > slot:
             slot = found + (busy.start - found) % self.query.slot_step_s
+        if longest := busy.longest_fit_s:
+            bookings = self.plans[0].bookings(assign(self.candidates[0]) or {}, busy.start)
+            longest = self._longest_admitted(
+                structs.replace(busy, bookings=bookings), longest, self._ruled_out
+            )
         return structs.replace(
             busy,
+            longest_fit_s=longest,
             earliest_start=first_fit,
             next_slot=slot if slot < horizon else FOREVER,
             warnings=busy.warnings + self.refused[:1],
@@ -296,11 +331,16 @@ class _Search:
         for owner, (until, refusal) in sorted(self.query.refusals.items()):
             if fit.start < until and any(booking.owner == owner for booking in fit.bookings):
                 return structs.replace(refusal, delay_s=until - fit.start if until < FOREVER else None)
-        rules, own = self.snapshot.rules, self.snapshot.peer_id
-        if not rules or not (lines := lines_for(own, fit.bookings)):
-            return None
-        victims = [v.id for resource, each in fit.victims.items() if peer_of(resource) == own for v in each]
-        return rules.refusal(lines, victims)
+        return self._ruled_out(fit)
+
+    def _ruled_out(self, fit: Fit) -> Refusal | None:
+        """Of the owners' rules, the refusal that lasts longest."""
+        refusals = []
+        for owner, rules in self.snapshot.rules.items():
+            victims = [v.id for name, each in fit.victims.items() if peer_of(name) == owner for v in each]
+            if (lines := lines_for(owner, fit.bookings)) and (refusal := rules.refusal(lines, victims)):
+                refusals.append(refusal)
+        return max(refusals, key=lambda refusal: refusal.delay_s or FOREVER, default=None)
 
 
 def _shortages(candidates: Candidates, fitting: Candidates, start: int) -> Shortages:

@@ -78,7 +78,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     resources: dict[str, ResourceSnapshot] = {}
     missing: dict[str, list[str]] = {}  # resources that their peer does not have, and those that it has
     anywhere: list[str] = []  # the peers that may stand for `*`, in the order of preference
-    rules: Rules | None = None  # of this peer. Another's are known only from its refusals
+    rules: Mapping[str, Rules] = {}  # by owner. Those that are not told are known only from its refusals
+    known_peers: list[str] = []  # all that were ever heard of, where a resource is unknown
     units: int = 0  # of work for `find`: about one for each booking that is tried on an instance
 
     def frozen(self) -> "Snapshot":
@@ -87,4 +88,5 @@ class Snapshot(Struct, frozen=True, kw_only=True):
             name: structs.replace(each, instances={key: i.frozen() for key, i in each.instances.items()})
             for name, each in self.resources.items()
         }
-        return structs.replace(self, resources=resources, rules=self.rules and self.rules.frozen())
+        rules = {owner: each.frozen() for owner, each in self.rules.items()}
+        return structs.replace(self, resources=resources, rules=rules)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec import structs
+
 from scheduler_svc.model import limits
 from scheduler_svc.model.check import Occurrence, Status
 from scheduler_svc.model.errors import Invalid
@@ -39,7 +41,7 @@ def fit_series(plan: Plan, assignment: Assignment, query: Query, warnings: list[
     free = {number: start for number, start in enumerate(query.series) if occurrences[number].available}
     missed = len(occurrences) - len(free)
     booked = free if query.skip_conflicts or not missed else {}
-    warnings = short_warnings(short) + warnings
+    warnings = _overlap_warnings(assignment, query.series, occurrences) + short_warnings(short) + warnings
     if missed:
         others = "`skip_conflicts` would book the others" if free else "none is left"
         fate = "are skipped" if booked else others
@@ -55,6 +57,18 @@ def fit_series(plan: Plan, assignment: Assignment, query: Query, warnings: list[
         warnings=warnings,
         occurrences=occurrences,
     )
+
+
+def _overlap_warnings(assignment: Assignment, starts: list[int], occurrences: list[Occurrence]) -> list[str]:
+    """An occurrence that would fit alone has only earlier ones in its way."""
+    chosen = [candidate for each in assignment.values() for candidate in each]
+    for number, (start, occurrence) in enumerate(zip(starts, occurrences, strict=True)):
+        if not occurrence.available and all(fits(each.free, each.demand, start) for each in chosen):
+            clash = "before an earlier one has ended"
+            if all(earlier.end <= occurrence.start for earlier in occurrences[:number] if earlier.available):
+                clash = "within the buffer after an earlier one"
+            return [f"The occurrences overlap each other: number {number} starts {clash}"]
+    return []
 
 
 def _occurrences(plan: Plan, assignment: Assignment, starts: list[int]) -> tuple[list[Occurrence], Shortages]:
@@ -79,4 +93,7 @@ def _after(candidate: Candidate, start: int, gap: int) -> Candidate:
     """The candidate for the next occurrence, which begins `gap` after the one at `start` has ended."""
     if gap >= candidate.free.buffer_s:
         return candidate
-    return Candidate(candidate.free.minus(shifted(candidate.demand.load, start)), candidate.demand)
+    # It counts as a booking, and not as a hold, since waiting for it to lapse would not help.
+    load, free = shifted(candidate.demand.load, start), candidate.free
+    firm = structs.replace(free, skylines=free.without_holds).minus(load).skylines
+    return Candidate(structs.replace(free.minus(load), without_holds=firm), candidate.demand)

@@ -4,7 +4,7 @@ It is computed from skylines, so its cost depends on the steps in view and not o
 """
 
 from collections import Counter, OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import Span
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.limits import AMOUNT
 from scheduler_svc.model.names import ANY_PEER, ResourceName
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.quantities import to_number, to_numbers
@@ -33,6 +34,7 @@ MAIN_DIMENSIONS = ("gpu", "cpu", "storage", "memory")
 PROJECTS = 32  # how many projects' own use is cached
 MOST_NAMED = 100  # a lane with more bookings in view names none
 MOST_SEARCHED = 2_000  # nor does one where the project has more bookings than this in all
+COARSE_BITS = 24  # that are dropped from a project's amounts where their sum would not fit in 64
 
 Edges = NDArray[np.int64]
 
@@ -42,11 +44,17 @@ _NOTHING = Skyline.flat(0)
 class _OwnUse:
     """One project's use, as negative skylines by resource, instance, dimension and confirmed-only."""
 
-    def __init__(self, project: str) -> None:
+    def __init__(self, project: str, records: Mapping[str, Scheduling]) -> None:
         self.project = project
+        self.shifts: dict[tuple[str, str, str, bool], int] = {}  # of the lines that count coarsely
+        self._records = records
+        self._count_afresh()
+
+    def _count_afresh(self) -> None:
         self.lines: dict[tuple[str, str, str, bool], Skyline] = {}
         self.confirmed: dict[tuple[str, str], dict[str, tuple[Scheduling, list[PlannedBooking]]]] = {}
         self.counts: Counter[tuple[str, str]] = Counter()
+        self.follow((record, -1) for record in self._records.values())
 
     def follow(self, records: Iterable[tuple[Record | None, int]]) -> None:
         pieces: dict[tuple[str, str, str, bool], list[Piece]] = {}
@@ -59,9 +67,21 @@ class _OwnUse:
                     for dimension, amount in each.demand.items():
                         for firm in {False, record.confirmed_at is not None}:
                             key = each.resource, each.instance, dimension, firm
-                            pieces.setdefault(key, []).append((each.start, each.end, sign * amount))
+                            counted = amount >> self.shifts.get(key, 0)
+                            pieces.setdefault(key, []).append((each.start, each.end, sign * counted))
+        coarse = len(self.shifts)
         for key, changes in pieces.items():
-            self.lines[key] = self.lines.get(key, _NOTHING).plus(changes)
+            try:
+                self.lines[key] = self.lines.get(key, _NOTHING).plus(changes)
+            except OverflowError:  # a hold beside its victims may add up to more than the instance has
+                self.shifts[key] = COARSE_BITS
+        if len(self.shifts) > coarse:
+            self._count_afresh()
+
+    def peaks(self, key: tuple[str, str, str, bool], edges: Edges) -> NDArray[np.int64]:
+        """The most in each bucket, up to the largest amount that there is."""
+        shift, lows = self.shifts.get(key, 0), self.lines.get(key, _NOTHING).lows(edges)
+        return np.asarray(-lows.clip(-(AMOUNT >> shift)) << shift, np.int64)
 
     def _index(self, record: Scheduling, bookings: list[PlannedBooking], sign: int) -> None:
         for each in bookings:
@@ -131,7 +151,7 @@ class Timeline:
         planner, resource = self._cache.planner(peer), f"{peer}/{resource_id}"
         free = planner.instance(resource_id, instance).free
         dimension = next(name for name in (wanted, *MAIN_DIMENSIONS, *free.capacity) if name in free.capacity)
-        own_lines = [own.lines.get((resource, instance, dimension, firm), _NOTHING) for firm in (False, True)]
+        own_peaks = [own.peaks((resource, instance, dimension, firm), edges) for firm in (False, True)]
         return Lane(
             resource=resource,
             instance=instance,
@@ -141,7 +161,7 @@ class Timeline:
             dimension=dimension,
             start=to_time(int(edges[0])),
             bucket_s=int(edges[1] - edges[0]),
-            levels=_levels(free, dimension, own_lines, edges),
+            levels=_levels(free, dimension, own_peaks, edges),
             maintenance=[
                 Span(start=to_time(start), end=to_end(end))
                 for start, end in sorted(free.maintenance)
@@ -153,8 +173,7 @@ class Timeline:
     def _own_use(self, project: str) -> _OwnUse:
         if not (own := self._own.pop(project, None)):
             self._ledger.listen(self._on_commit, "schedulings")
-            own = _OwnUse(project)
-            own.follow((record, -1) for record in self._ledger.state.schedulings.records.values())
+            own = _OwnUse(project, self._ledger.state.schedulings.records)
         self._own[project] = own
         if len(self._own) > PROJECTS:
             self._own.popitem(last=False)
@@ -167,10 +186,10 @@ class Timeline:
             own.follow(pair for change in commit.changes for pair in ((change.old, 1), (change.new, -1)))
 
 
-def _levels(free: FreeCapacity, dimension: str, own: list[Skyline], edges: Edges) -> list[Level]:
+def _levels(free: FreeCapacity, dimension: str, own: list[NDArray[np.int64]], edges: Edges) -> list[Level]:
     capacity = free.capacity[dimension]
     lows = [line[dimension].lows(edges).clip(0) for line in (free.skylines, free.without_holds)]
-    peaks = np.stack([capacity - each for each in lows] + [-line.lows(edges) for line in own], axis=1)
+    peaks = np.stack([capacity - each for each in lows] + own, axis=1)
     changed = np.append(True, (peaks[1:] != peaks[:-1]).any(axis=1)).nonzero()[0]
     return [
         Level(bucket, *(to_number(dimension, amount) for amount in amounts))

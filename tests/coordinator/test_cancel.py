@@ -101,9 +101,9 @@ async def test_a_cancellation_that_races_a_second_hold_leaves_nothing(lyon, pari
     assert await lyon.bookings() == await paris.bookings() == []
 
 
-async def test_an_owner_cannot_cancel_another_peers_scheduling(lyon, paris):
+async def test_a_peer_without_a_part_cannot_cancel_another_peers_scheduling(lyon, paris, nice):
     booked = await lyon.book(**WANTED)
-    await paris.call("DELETE", path_of(booked), expect=404)
+    await nice.call("DELETE", path_of(booked), expect=404)
     assert len(await paris.bookings()) == 1
 
 

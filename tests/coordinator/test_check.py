@@ -223,7 +223,7 @@ async def test_a_look_assumes_an_unknown_peer_available_unless_that_is_off(feder
     lyon = await federation.site("lyon", assume_available=assumed)
     result = await lyon.check(on="oslo/pool", gpu=1, during="10:00-11:00")
     assert (result.available, result.status) == (assumed, "unknown")
-    assert "the peer oslo" in result.warnings[0]
+    assert result.warnings[0].startswith("oslo/pool is unknown")
 
 
 async def test_a_known_shortage_outranks_an_unknown_peer(lyon):
@@ -258,3 +258,17 @@ async def test_a_demand_that_is_all_zeros_is_refused(lyon):
     problem = await lyon.call("POST", "/v1/check", lyon.request(gpu=0, during="10:00-11:00"), expect=400)
     assert "`steps[0].demand` is all zeros" in problem["detail"]
     assert (await lyon.check(gpu=0, cpu=1, during="10:00-11:00")).available
+
+
+async def test_a_peer_that_was_never_heard_of_is_told_from_one_that_is_silent(federation, lyon, paris):
+    await federation.work()
+    await paris.stop()
+    await lyon.restart()
+    result = await lyon.check(on=["paris/pool", "prais/pool"], gpu=1, during="10:00-11:00")
+    assert (result.status, result.warnings) == (
+        "unknown",
+        [
+            "prais/pool is unknown: no such peer is known. The peers are lyon, paris",
+            "paris/pool is unknown: there is no fresh planner of the peer paris",
+        ],
+    )

@@ -71,6 +71,7 @@ async def test_the_pool_answers_as_inline_checks_do(federation, paris, seed):
     pooled = await federation.site("lyon", pool_heavy_from=1, pool_workers=3)
     await paris.offer(gpu=4, instances="abc", placement="static", buffer_s=rng.choice([0, 300]))
     await paris.offer("other", gpu=3)
+    await paris.grant_priority()
     statuses = set()
     for _ in range(40):
         asked = wish(rng)

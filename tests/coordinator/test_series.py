@@ -75,3 +75,10 @@ async def test_a_bad_series_names_its_cause(lyon, fields, cause):
     await lyon.offer(gpu=1)
     problem = await lyon.call("POST", "/v1/check", lyon.request(**HOURLY | fields), expect=400)
     assert cause in problem["detail"]
+
+
+async def test_occurrences_that_overlap_each_other_are_named_as_the_cause(lyon):
+    await lyon.offer(gpu=1)
+    result = await lyon.check(gpu=1, during="10:00-11:30", cron="0 * * * *", count=2)
+    assert result.warnings[0].startswith("The occurrences overlap each other: number 1 starts before")
+    assert [each.cause for each in result.conflicts] == ["booking"]

@@ -51,7 +51,7 @@ async def test_a_heartbeat_names_the_latest_entry_of_any_replica(federation, lyo
 
     ledger, (last,) = lyon.peer.ledger, await lyon.store.read(seq, 1)
     position = {"store": {"id": ledger.epoch}, "epoch": ledger.epoch, "seq": seq + 1, "entry": last.id}
-    assert updates[-1] == {"peer_id": "lyon", **position}
+    assert updates[-1] == {"peer_id": "lyon", **position, "quota_version": 0}
 
 
 async def test_updates_and_snapshots_name_no_project_workflow_or_access(federation, lyon, paris, updates):

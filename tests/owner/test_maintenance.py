@@ -9,6 +9,7 @@ PATH = "/v1/maintenance/m"
 
 async def test_maintenance_closes_an_instance_for_every_peer_and_is_never_evicted(lyon, paris):
     await lyon.offer(gpu=4)
+    await lyon.grant_priority()
     await lyon.call(
         "PUT", PATH, {"resource": "pool", "reason": "firmware", **window("10:00-11:00")}, expect=201
     )

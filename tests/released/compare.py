@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,8 @@ from tests.released.program import TODAY, build_released
 
 ACTIONS = 120
 PLANTED = {"slot_step_s": 600}
+
+_REFUSAL_BY = re.compile(r"^([^/ ]+)/\S+ grants peer:|would be over the quota \S+ of (\S+):")
 
 
 def transcripts(program, first, seeds, actions=ACTIONS, settings=None):
@@ -22,7 +25,7 @@ def transcripts(program, first, seeds, actions=ACTIONS, settings=None):
 def first_difference(released_calls, todays_calls):
     """Later calls of a seed build on the earlier ones, so only its first difference means anything."""
     for number, (then, now) in enumerate(zip(released_calls, todays_calls, strict=True)):
-        if found := list(losses(*map(_comparable, (then, now)))):
+        if found := list(losses(_comparable(_as_far_as_granted(then, now)), _comparable(now))):
             return "\n".join(
                 [
                     f"Seed {then['seed']}, call {number} ({then['kind']}) differs:",
@@ -35,6 +38,17 @@ def first_difference(released_calls, todays_calls):
         if now.get("gave notice"):
             break  # the released program has ended a running victim early, so the two have different bookings
     return None
+
+
+def _as_far_as_granted(then, now):
+    """The released program offers starts that another owner refuses. Today's tells of the refusal."""
+    released, todays = then["answer"]["body"], now["answer"]["body"]
+    added = [each for each in todays.get("warnings", []) if each not in released.get("warnings", [])]
+    owners = {found[1] or found[2] for found in map(_REFUSAL_BY.search, added) if found}
+    if released.get("status") != "busy" or not owners - {now["request"]["peer"]}:
+        return then
+    kept = {name: released[name] for name in released if name not in ("next_slot", "earliest_start")}
+    return then | {"answer": then["answer"] | {"body": kept | {"warnings": released["warnings"] + added}}}
 
 
 def _comparable(call):

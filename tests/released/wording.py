@@ -12,9 +12,13 @@ _ADVICE = re.compile(
 _TOO_LONG = re.compile(r"Expected `\w+` <= 316224000(\.0)?")
 _IN_SECONDS = ". It is a plain number of seconds, as in 7200"
 _BUFFER = re.compile(r"A buffer of .+ on (\S+) would run into later bookings")
+_NO_PLANNER = re.compile(r"(?<=is unknown: )there is no fresh planner of the peer \S+")
+_NO_PEER = re.compile(r"(?<=is unknown: )no such peer is known\. The peers are .*")
 
 
 def says_the_same(released, today):
+    if _NO_PEER.search(today):
+        return _NO_PLANNER.sub("", released) == _NO_PEER.sub("", today)
     released = _LENGTH.sub(lambda found: f"{found[1]} {spell_length(int(found[2]))}", released)
     released = _TOO_LONG.sub("A length is in seconds, and at most 10 years", released)
     today = _ADVICE.sub(lambda found: found[1] or found[3], today.removesuffix(_IN_SECONDS))

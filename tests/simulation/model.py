@@ -83,12 +83,12 @@ class Model:
         brute = self.brute_force(known, within)
         brute = structs.replace(brute, books={peer: books.copy() for peer, books in brute.books.items()})
         result = self.call(known.peer_id, check)
-        judge(brute, known.wish, start, result, PEERS if hold else [known.peer_id])
+        judge(brute, known.wish, start, result, PEERS)
         assert self.call(known.peer_id, check) == result
         if not result.available and result.earliest_start:
             request, key = structs.replace(request, start=result.earliest_start, hold=False), None
             then = self.call(known.peer_id, check)
-            assert then.available or (then.status, result.status) == ("over_quota", "busy")
+            assert then.available
         if not (hold and result.available):
             return None
         known.told = self.call(

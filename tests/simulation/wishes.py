@@ -108,7 +108,7 @@ def _judge_one(brute, wish, start, result, owners):
         assert not works(start)
         if len(wish.ways(start)) == 1:
             assert not fits(start, wish.priority if wish.mode == "preemption" else 0)
-            assert seconds(result.earliest_start) == brute.first_start(fits, start)
+            assert seconds(result.earliest_start) == brute.first_start(works, start)
 
 
 def _judge_series(brute, wish, start, result, owners):

@@ -1,0 +1,77 @@
+"""This peer's part of another peer's scheduling, which its admin may read and end by the scheduling's id."""
+
+from scheduler_svc.ledger import history
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.model.booking import BookingState, group_of
+from scheduler_svc.model.errors import NotFound
+from scheduler_svc.model.scheduling import Phase, SchedulingView, State
+from scheduler_svc.model.time import FOREVER, to_end, to_time
+from scheduler_svc.owner.bookings import expire_drafts, view_with_access
+from scheduler_svc.owner.eviction import preempt
+from scheduler_svc.store.interface import Search
+
+
+async def find_part(ledger: Ledger, scheduling_id: str) -> OwnedBookings | None:
+    state = ledger.state
+    for owned in state.owned.values():
+        if owned.scheduling_id == scheduling_id and owned.coordinator != state.peer_id:
+            return owned if owned.as_it_ran() or owned.evictions else None
+    for coordinator in [peer for peer in state.epochs if peer != state.peer_id]:
+        if finished := await _last_finished(ledger, group_of(coordinator, scheduling_id)):
+            return finished
+    return None
+
+
+async def _last_finished(ledger: Ledger, group: str) -> OwnedBookings | None:
+    """The history has a record for each time that it was booked, under keys that begin with its group."""
+    table, found = ledger.state.owned, []
+    async for _, owned in history.browse(ledger, table, Search(kind=table.name, after=group, limit=4)):
+        if owned.group != group:
+            break
+        found.append(owned)
+    return max(found, key=lambda owned: owned.turn, default=None)
+
+
+def end_part(tx: Transaction, key: str, occurrence: int | None) -> None:
+    """It is preempted, as an owner cannot cancel for the user."""
+    expire_drafts(tx)
+    owned = tx.owned.get(key)
+    bookings = [each for each in owned.bookings if occurrence in (None, each.occurrence)] if owned else []
+    if occurrence is not None and not bookings:
+        raise NotFound(f"{tx.peer_id} has no bookings of occurrence {occurrence}", code="no_occurrence")
+    preempt(tx, [booking for booking in bookings if booking.end > tx.now])
+
+
+def view_part(state: LedgerState, owned: OwnedBookings, now: int) -> SchedulingView:
+    """An owner knows no name, project or revision. With nothing left, it spans only its eviction."""
+    bookings = sorted(owned.as_it_ran(), key=lambda booking: (booking.start, booking.id))
+    evicted_at = min(now, max((each.at for each in owned.evictions), default=now))
+    start = min((booking.start for booking in bookings), default=evicted_at)
+    end = max((booking.end for booking in bookings), default=evicted_at)
+    preempted_at = owned.preempted_at(bookings[-1]) if bookings else FOREVER
+    return SchedulingView(
+        scheduling_id=owned.scheduling_id,
+        coordinator=owned.coordinator,
+        project=f"peer:{owned.coordinator}",
+        state=_state(owned, now),
+        phase=Phase.ENDED if end <= now else Phase.ACTIVE if start <= now else Phase.UPCOMING,
+        revision=0,
+        start=to_time(start),
+        end=to_end(end),
+        priority=max((booking.priority for booking in bookings), default=0),
+        preempted_at=to_end(preempted_at if preempted_at <= end else FOREVER),
+        bookings=[view_with_access(state, owned, booking, now) for booking in bookings],
+    )
+
+
+def _state(owned: OwnedBookings, now: int) -> State:
+    if live := {booking.state for booking in owned.bookings if booking.end > now}:
+        if BookingState.CONFIRMED in live:
+            return State.CONFIRMED
+        return State.CONFIRMING if BookingState.PREPARED in live else State.HELD
+    if owned.bookings:
+        last = max(owned.bookings, key=lambda booking: booking.end)
+        return State.COMPLETED if owned.preempted_at(last) == FOREVER else State.PREEMPTED
+    return State.PREEMPTED if owned.evictions else State.CANCELLED
