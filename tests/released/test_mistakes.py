@@ -8,14 +8,20 @@ from tests.processes import Processes
 from tests.released.test_federation import PATIENT, Pool, booking, path
 from tests.waiting import until
 
+QUICK = PATIENT | {"SCHEDULER_HEARTBEAT_S": 1, "SCHEDULER_STALE_AFTER_S": 3}
+
 
 @pytest.fixture
 def peers(released, nats_url, tmp_path):
     with Processes(tmp_path) as processes:
-        processes.launch("released", nats=nats_url, env=PATIENT | {"PYTHONPATH": released.tree})
-        processes.launch("today", nats=nats_url, env=PATIENT, store=f"sqlite:{tmp_path}/today/store.db")
+        processes.launch("released", nats=nats_url, env=QUICK | {"PYTHONPATH": released.tree})
+        processes.launch("today", nats=nats_url, env=QUICK, store=f"sqlite:{tmp_path}/today/store.db")
         processes.wait()
         yield processes.all
+
+
+def use(peer, folder):
+    peer.flags[peer.flags.index("--store") + 1] = f"sqlite:{folder}/store.db"
 
 
 def test_a_stranger_ends_nothing_of_a_released_partner(peers, tmp_path):
@@ -25,13 +31,13 @@ def test_a_stranger_ends_nothing_of_a_released_partner(peers, tmp_path):
     until(lambda: pool.everywhere(booking(booked)))
     today.terminate()
 
-    today.flags += ["--store", f"sqlite:{tmp_path}/elsewhere/store.db"]
+    use(today, tmp_path / "elsewhere")
     today.launch()
     assert today.process.wait(60) == 1
     assert "scheduler-svc replace-store" in today.log.splitlines()[-1]
     assert partner.call("GET", path(booked))["state"] == "confirmed"
 
-    del today.flags[-2:]
+    use(today, tmp_path / "today")
     today.start()
     until(lambda: pool.check(partner, during=(2, 3), hold=False)["available"])
     again = pool.book(partner, during=(2, 3))
@@ -49,7 +55,12 @@ def test_what_an_old_copy_has_lost_is_not_left_confirmed_on_a_released_partner(p
     until(lambda: pool.everywhere(booking(lost)))
     today.terminate()
 
-    today.flags += ["--store", f"sqlite:{tmp_path}/copy/store.db"]
+    use(today, tmp_path / "copy")
     today.start()
-    until(lambda: partner.call("GET", path(lost))["state"] == "preempted", 60)
+
+    def state_after_a_check():
+        pool.check(partner, hold=False)
+        return partner.call("GET", path(lost))["state"]
+
+    until(lambda: state_after_a_check() == "preempted", 60)
     until(pool.everywhere)
