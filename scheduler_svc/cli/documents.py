@@ -84,10 +84,24 @@ def _parse(text: str, form: Format) -> object:
     if form is Format.TOML:
         return tomllib.loads(text)
     if form is Format.JSON:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return _parse_json(text)
     from scheduler_svc.cli.plain_yaml import parse_yaml
 
     return parse_yaml(text)
+
+
+def _parse_json(text: str) -> object:
+    """The parser says only what it expected, so the two habits that JSON forbids are named here."""
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        before, rest = text[: error.pos].rstrip(), text[error.pos :]
+        if rest.startswith(("//", "/*", "#")):
+            raise ValueError(f"line {error.lineno} has a comment: remove it") from None
+        if before.endswith(",") and rest.startswith(("}", "]")):
+            line = before.count("\n") + 1
+            raise ValueError(f"line {line} has a trailing comma: remove it") from None
+        raise
 
 
 def _whole_characters(value: object) -> object:

@@ -42,6 +42,13 @@ class Schedulings:
         return view_scheduling(self._ledger.peer_id, record, self._ledger.now())
 
     async def record(self, caller: Caller, scheduling_id: str) -> Scheduling:
+        found = await self._record_or_part(caller, scheduling_id)
+        if isinstance(found, OwnedBookings):
+            detail = "Here, its part can only be shown and cancelled"
+            raise NotFound(f"The coordinator of {scheduling_id} is {found.coordinator}. {detail}")
+        return found
+
+    async def _own_record(self, caller: Caller, scheduling_id: str) -> Scheduling:
         """Up to date with the store and with the clock."""
         ledger = self._ledger
         async with ledger.searching() as state:
@@ -61,7 +68,7 @@ class Schedulings:
     async def _record_or_part(self, caller: Caller, scheduling_id: str) -> Scheduling | OwnedBookings:
         """An admin also finds this peer's part of another peer's scheduling."""
         try:
-            return await self.record(caller, scheduling_id)
+            return await self._own_record(caller, scheduling_id)
         except NotFound:
             if caller.role is Role.ADMIN and (part := await find_part(self._ledger, scheduling_id)):
                 return part

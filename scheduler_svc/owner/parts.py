@@ -1,5 +1,7 @@
 """This peer's part of another peer's scheduling, which its admin may read and end by the scheduling's id."""
 
+from msgspec import structs
+
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings
@@ -51,6 +53,9 @@ def view_part(state: LedgerState, owned: OwnedBookings, now: int) -> SchedulingV
     start = min((booking.start for booking in bookings), default=evicted_at)
     end = max((booking.end for booking in bookings), default=evicted_at)
     preempted_at = owned.preempted_at(bookings[-1]) if bookings else FOREVER
+    views = [view_with_access(state, owned, booking, now) for booking in bookings]
+    if any(booking.occurrence for booking in bookings):  # only that tells an owner of a series
+        views = [structs.replace(v, occurrence=b.occurrence) for v, b in zip(views, bookings, strict=True)]
     return SchedulingView(
         scheduling_id=owned.scheduling_id,
         coordinator=owned.coordinator,
@@ -62,7 +67,7 @@ def view_part(state: LedgerState, owned: OwnedBookings, now: int) -> SchedulingV
         end=to_end(end),
         priority=max((booking.priority for booking in bookings), default=0),
         preempted_at=to_end(preempted_at if preempted_at <= end else FOREVER),
-        bookings=[view_with_access(state, owned, booking, now) for booking in bookings],
+        bookings=views,
     )
 
 

@@ -110,3 +110,17 @@ def test_one_mistake_is_named_and_nothing_is_sent(apply, client, mistake, cause)
 )
 def test_a_broken_file_is_explained(apply, name, text, cause):
     assert cause in apply(text, name, "cp1252").err
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{\n"resources": {},\n}', "line 2"),
+        ('{"resources": [\n{"id": "a"},\n]}', "line 2"),
+        ('// Our site\n{"resources": {}}', "line 1 has a comment"),
+        ('{\n"resources": {} /* none yet */\n}', "line 2 has a comment"),
+    ],
+)
+def test_a_comment_or_a_trailing_comma_in_json_is_named(apply, text, cause):
+    said = apply(text, "site.json").err
+    assert (cause in said, "comment" in cause or "trailing comma" in said) == (True, True)

@@ -148,6 +148,7 @@ def test_client_commands_do_not_import_the_server(client):
     assert not imported & {"scheduler_svc.app", "litestar", "numpy", "motor", "nats", "uvicorn"}
 
 
-def test_a_misspelt_peer_comes_first_in_the_answer(run):
-    first = run(f"check --on nrth/gpu --gpu 1 {TEN} --for 1h").lines[0]
+@pytest.mark.parametrize("command", ["check", "check --hold", "book"])
+def test_a_misspelt_peer_comes_first_in_the_answer(run, command):
+    first = run(f"{command} --on nrth/gpu --gpu 1 {TEN} --for 1h").lines[0]
     assert first == "nrth/gpu is unknown: no such peer is known. The peers are local."

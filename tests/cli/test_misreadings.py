@@ -103,3 +103,8 @@ def test_the_client_puts_a_view_back_only_while_it_is_current(client):
     with pytest.raises(Changed):
         client.delete_quota("q", if_match='"other"')
     assert client.resource("gpu", access=True).instances[0].access == {"ssh": "a100.example"}
+
+
+def test_occurrences_that_overlap_each_other_are_not_blamed_on_a_hold(run):
+    ran = run("book --on local/gpu --gpu 8 --cron '0 * * * *' --for 90m --count 2")
+    assert (ran.code, "overlap each other" in ran.out, "hold" in ran.out) == (3, True, False)

@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from scheduler_svc.model.protocol import Hold, Line
+from scheduler_svc.owner import holds
 from tests.sites import at, iso, path_of
 
 BOTH = ["lyon/pool", "paris/pool"]
@@ -151,3 +153,13 @@ async def test_simultaneous_holds_spread_over_the_instances(lyon, paris, nice):
     results = await asyncio.gather(*asked)
     assert sorted(each.instance for result in results for each in result.bookings) == list("abcde")
     assert len(await lyon.bookings()) == 5
+
+
+async def test_an_owner_refuses_a_demand_of_zeros_from_a_coordinator_that_lets_it_through(lyon):
+    await lyon.offer(gpu=1, access={"ssh": "node"})
+    now = lyon.peer.ledger.now()
+    line = Line(number=0, resource_id="pool", instance="a", start=now, end=now + 60, demand={"gpu": 0})
+    request = Hold(scheduling_id="zeros", generation=1, expires_at=now + 60, lines=[line])
+    answer = await lyon.peer.ledger.execute(lambda tx: holds.answer(tx, "paris", request))
+    assert (answer.outcome, answer.detail) == ("never_fits", "lyon books no demand that is all zeros")
+    assert await lyon.bookings() == []

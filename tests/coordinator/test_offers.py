@@ -1,5 +1,8 @@
 """Whatever a reply offers can be had, on other peers too."""
 
+import random
+from datetime import timedelta
+
 import pytest
 
 from scheduler_svc.ledger.state import LedgerState
@@ -93,3 +96,37 @@ async def test_an_owner_that_tells_no_version_is_not_asked(federation, lyon, par
     await paris.put("/v1/quotas/short", subject="peers", max_duration_s=60)
     assert ((await lyon.check(**THERE, during="10:00-11:00")).available, calls) == (True, [])
     assert (await lyon.hold(**THERE, during="10:00-11:00")).status == "over_quota"
+
+
+async def test_a_changed_quota_is_learned_again(lyon, paris, calls):
+    for limit_s in (3600, 7200, 1800):
+        await paris.put("/v1/quotas/short", subject="peers", max_duration_s=limit_s)
+        assert (await lyon.check(**THERE, during="10:00-15:00")).longest_fit_s == limit_s
+    await paris.call("DELETE", "/v1/quotas/short", expect=204)
+    assert (await lyon.check(**THERE, during="10:00-15:00")).available
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_every_start_and_length_that_is_offered_can_be_held(lyon, paris, nice, seed):
+    rng, offers = random.Random(seed), 0
+    await paris.offer(gpu=3, instances="ab"[: 1 + seed % 2], buffer_s=300 * (seed // 2))
+    await paris.put("/v1/quotas/q", subject="peers", max_concurrent={"gpu": 3}, max_duration_s=7200)
+    for _ in range(25):
+        start, length = at("09:00") + timedelta(minutes=20 * rng.randrange(18)), 1800 * rng.randint(1, 5)
+        wish = {
+            "on": "paris/pool",
+            "gpu": rng.randint(1, 3),
+            "start": start.isoformat(),
+            "duration_s": length,
+        }
+        site = rng.choice([lyon, paris, nice])
+        result = await site.check(**wish)
+        if result.available:
+            await site.book(**wish)
+        instead = [{"start": each.isoformat()} for each in (result.earliest_start, result.next_slot) if each]
+        for offer in instead + [{"duration_s": result.longest_fit_s}] * bool(result.longest_fit_s):
+            held = await site.hold(**wish | offer)
+            assert held.available, (wish, offer, held.warnings)
+            await site.cancel(held)
+            offers += 1
+    assert offers >= 10

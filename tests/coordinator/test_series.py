@@ -82,3 +82,9 @@ async def test_occurrences_that_overlap_each_other_are_named_as_the_cause(lyon):
     result = await lyon.check(gpu=1, during="10:00-11:30", cron="0 * * * *", count=2)
     assert result.warnings[0].startswith("The occurrences overlap each other: number 1 starts before")
     assert [each.cause for each in result.conflicts] == ["booking"]
+
+
+async def test_a_buffer_between_occurrences_is_named_as_the_cause(lyon):
+    await lyon.offer(gpu=1, buffer_s=600)
+    result = await lyon.check(gpu=1, during="10:00-10:55", cron="0 * * * *", count=2)
+    assert result.warnings[0].endswith("number 1 starts within the buffer after an earlier one")

@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from scheduler_svc.model.errors import Unavailable
@@ -89,3 +92,23 @@ async def test_a_replica_that_slept_while_entries_were_deleted_books_nothing_twi
     assert asleep.peer.ledger.writable
     await asleep.call("GET", path_of(booked[0]))
     assert not (await asleep.hold(gpu=1, during="10:00-10:30")).available
+
+
+async def test_the_store_levels_off_under_dropped_holds_and_keyed_refusals(federation, tmp_path):
+    path = tmp_path / "lyon.db"
+    lyon = await federation.site("lyon", store=f"sqlite:{path}", snapshot_after=20, keep_unconfirmed_s=HOUR)
+    await lyon.offer(gpu=2)
+    await lyon.book(gpu=1, start=iso("09:00"))
+    rows = []
+    for day in range(10, 16):
+        for number in range(10):
+            await lyon.cancel(await lyon.hold(gpu=1, duration_s=60))
+            refused = lyon.request(gpu=2, start=iso("2027-02-01 09:00"))
+            await lyon.call("POST", "/v1/check", refused, headers={"Idempotency-Key": f"{day}-{number}"})
+        await pass_time(federation, f"2027-01-{day} 09:00", f"2027-01-{day} 12:00")
+        with closing(sqlite3.connect(path)) as file:
+            stored = [
+                file.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in ("log", "archive")
+            ]
+        rows.append(sum(stored) + len(lyon.peer.ledger.state.keys))
+    assert max(rows[3:]) <= max(rows[:3]) + 5, rows

@@ -5,7 +5,7 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.reports import calendar
-from tests.sites import at, path_of, step
+from tests.sites import at, path_of, step, window
 
 
 @pytest.fixture
@@ -179,3 +179,15 @@ async def test_an_unchanged_feed_is_not_written_again(site, monkeypatch):
     monkeypatch.delattr(calendar, "_write")
     unchanged = await get(versions[-1])
     assert (unchanged.status_code, unchanged.content, unchanged.headers["etag"]) == (304, b"", versions[-1])
+
+
+async def test_a_notice_gives_the_feed_a_new_version_within_the_same_second(site, federation):
+    await site.book(gpu=2, during="10:00-18:00")
+    await federation.at("11:00")
+    for start in ("15:00", "14:00"):
+        etag = (await site.http.get("/v1/calendar.ics")).headers["etag"]
+        await site.put(
+            f"/v1/maintenance/{start[:2]}", resource="pool", force=True, **window(f"{start}-16:00")
+        )
+        assert (await site.http.get("/v1/calendar.ics", headers={"If-None-Match": etag})).status_code == 200
+        assert [shown(event) for event in await events(site)] == [f"CONFIRMED 04 10:00-{start}"]
