@@ -56,6 +56,7 @@ REPORT = {
 }
 EVICTED = REPORT | {"evictions": [{"generation": 1, "occurrence": 0, "at": NOW}]}
 PEER_VERBS = {
+    "rules": [{"groups": ["g"]}],
     "snapshot": [{"epoch": "one", "seq": 1, "cursor": "1:0"}],
     "hold": [HOLD | {"generation": 2, "priority": 0}, HOLD | CHANGE, HOLD | GREEDY | {"generation": 2}],
     "prepare": [{"scheduling_id": "ID", "generation": 1, "turn": 2}],
