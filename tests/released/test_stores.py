@@ -3,11 +3,13 @@
 import asyncio
 import json
 
+import httpx
 import pytest
 
 from tests.operating import commands
 from tests.released.containment import losses
 from tests.released.crashes import HALF_DONE, PEERS, go_on
+from tests.servers.process import free_port
 from tests.sites import iso
 from tests.stored.test_stored import FOLDER, lay_out, opens_whole_and_goes_on, read
 
@@ -70,3 +72,35 @@ async def test_a_backup_with_every_kind_of_record_is_restored_whole(
     await asyncio.to_thread(released.run, "scheduler_svc", "backup", tmp_path / "backup", "--store", source)
     other_kind = mongo.fresh_url() if kind == "sqlite" else f"sqlite:{tmp_path / 'restored.db'}"
     await opens_whole_and_goes_on(federation, await restore(tmp_path / "backup", other_kind), stored)
+
+
+async def test_the_released_program_refuses_what_today_has_written(released, lyon, tmp_path):
+    await asyncio.to_thread(commands.run, "backup", tmp_path / "backup", "--store", lyon.settings.store)
+    for command in (
+        ["token", "list", "--store", lyon.settings.store],
+        ["restore", tmp_path / "backup", "--store", f"sqlite:{tmp_path}/new.db"],
+    ):
+        with released.start("scheduler_svc", *command) as process:
+            assert "has format 2, newer" in process.communicate()[1]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "mongodb"])
+async def test_a_released_replica_that_runs_through_an_upgrade_writes_no_more(
+    released, federation, tmp_path, mongo_url, kind
+):
+    store, port = mongo_url if kind == "mongodb" else f"sqlite:{tmp_path}/lyon.db", free_port()
+    pool = {"instances": [{"id": "a", "capacity": {"gpu": 1}}]}
+    flags = ["--peer-id", "lyon", "--store", store, "--port", port]
+    async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http:
+        with released.start("scheduler_svc", "serve", *flags) as old:
+            try:
+                assert any("127.0.0.1" in line for line in old.stderr)
+                assert (await http.put("/v1/resources/before", json=pool)).is_success
+                lyon = await federation.site("lyon", store=store)
+
+                assert (await http.put("/v1/resources/after", json=pool)).is_server_error
+                assert (await http.get("/readyz")).status_code == 503
+            finally:
+                old.kill()
+    await lyon.peer.ledger.refresh()
+    assert list(lyon.peer.ledger.state.resources) == ["before"]
