@@ -8,7 +8,7 @@ from tests.faults.trial import run_trial
 
 parser = argparse.ArgumentParser(
     prog="python -m tests.faults",
-    description="Kill and pause peers, MongoDB and NATS on loopback under load, then audit the bookings.",
+    description="Kill, pause and cut off servers on loopback and fill a disk, under load. Then audit.",
 )
 parser.add_argument("--seconds", type=int, default=120, help="how long to go on starting faults (120)")
 parser.add_argument("--seed", type=int, default=1, help="chooses requests and faults, not their timing (1)")

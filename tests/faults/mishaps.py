@@ -1,13 +1,16 @@
 """The faults. Each is undone before the next of its series, but the two series overlap."""
 
+import resource
 import time
 from functools import partial
 from itertools import cycle
 
+from tests.faults.cluster import ON_SQLITE
 from tests.servers.process import START_TIMEOUT_S
 from tests.waiting import until
 
 LONGEST_PAUSE_S = 15  # longer than a hold, and than a coordinator has for a decision
+CAN_FILL_DISK = hasattr(resource, "prlimit")  # only Linux has it
 
 
 class Mishaps:
@@ -22,10 +25,10 @@ class Mishaps:
 
     def strike_peers(self):
         """Every peer is both a coordinator and an owner."""
-        self._repeat([self._kill_replica, self._kill_peer, self._pause])
+        self._repeat([self._kill_replica, self._kill_peer, self._pause, *[self._fill_disk] * CAN_FILL_DISK])
 
     def strike_servers(self):
-        self._repeat([self._kill_nats_node, self._kill_primary], calm_s=5)
+        self._repeat([self._kill_nats_node, self._kill_primary, self._cut_network], calm_s=5)
 
     def _repeat(self, faults, calm_s=2):
         """Each fault at least once, and then until the time is up."""
@@ -63,6 +66,27 @@ class Mishaps:
         process.resume()
         return "SIGSTOP of a process"
 
+    def _fill_disk(self):
+        """The kernel refuses the process every write to a file: to its store, and to its log."""
+        (process,) = self._cluster.peers[ON_SQLITE]
+        pid = process.process.pid
+        limits = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, limits[1]))
+        until(lambda: "cannot be written" in process.http.get("/readyz").text, START_TIMEOUT_S)
+        self._stop.wait(self._pause_s * self._random.uniform(0.4, 1))
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
+        return "full disk"
+
+    def _cut_network(self):
+        """Between the peers and some or all NATS nodes. The connections that were open stay dead."""
+        proxies = self._random.sample(self._cluster.proxies, self._random.randint(2, 3))
+        for proxy in proxies:
+            proxy.swallow()
+        self._stop.wait(self._pause_s * self._random.uniform(0.4, 1))
+        for proxy in proxies:
+            proxy.mend()
+        return "cut network"
+
     def _kill_primary(self):
         node = self._cluster.mongo.primary()
         node.kill()
@@ -79,11 +103,11 @@ class Mishaps:
 
 
 def _supervise(process):
-    """A peer refuses to start while its store has no primary, and its supervisor tries again."""
+    """A peer refuses to start without a MongoDB primary or NATS, and its supervisor tries again."""
     try:
         return process.ready()
     except AssertionError:
-        if "store" not in process.log.splitlines()[-1]:
+        if not any(cause in process.log.splitlines()[-1] for cause in ("store", "NATS")):
             raise
         process.launch()
         return False

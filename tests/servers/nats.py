@@ -10,13 +10,18 @@ from tests.waiting import until
 
 
 @contextmanager
-def nats_cluster(count=1, config=""):
-    """`config` is added to each node's configuration file. `.url` has commas between the nodes."""
+def nats_cluster(count=1, config="", advertise=None):
+    """`config` is added to each node's configuration file. `.url` has commas between the nodes.
+
+    `advertise(port)` gives the port that a node tells its clients to use in place of its own.
+    """
     routes = [f"127.0.0.1:{free_port()}" for _ in range(count)]
 
     def make_node(index, folder):
         port = free_port()
         lines = [f'listen: "127.0.0.1:{port}"', config]
+        if advertise:
+            lines.append(f'client_advertise: "127.0.0.1:{advertise(port)}"')
         if count > 1:
             others = json.dumps([f"nats://{route}" for route in routes if route != routes[index]])
             lines.append(f'cluster {{ name: "test", listen: "{routes[index]}", routes: {others} }}')
