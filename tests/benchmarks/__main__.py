@@ -15,13 +15,14 @@ from tests.benchmarks import (
     paths,
     plot,
     restart,
+    steady,
     streams,
     updates,
 )
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module.run
-    for module in (paths, checks, earliest_fit, booking, heavy, updates, federation, streams, restart)
+    for module in (paths, checks, earliest_fit, booking, heavy, updates, federation, streams, restart, steady)
 }
 
 
