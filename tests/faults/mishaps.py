@@ -2,7 +2,6 @@
 
 import resource
 import time
-from functools import partial
 from itertools import cycle
 
 from tests.faults.cluster import ON_SQLITE
@@ -10,6 +9,7 @@ from tests.servers.process import START_TIMEOUT_S
 from tests.waiting import until
 
 LONGEST_PAUSE_S = 15  # longer than a hold, and than a coordinator has for a decision
+STARTS = 10
 CAN_FILL_DISK = hasattr(resource, "prlimit")  # only Linux has it
 
 
@@ -57,7 +57,7 @@ class Mishaps:
         for process in processes:
             process.launch()
         for process in processes:
-            until(partial(_supervise, process), START_TIMEOUT_S)
+            _supervise(process)
 
     def _pause(self):
         process = self._random.choice(self._cluster.processes)
@@ -104,10 +104,12 @@ class Mishaps:
 
 def _supervise(process):
     """A peer refuses to start without a MongoDB primary or NATS, and its supervisor tries again."""
-    try:
-        return process.ready()
-    except AssertionError:
-        if not any(cause in process.log.splitlines()[-1] for cause in ("store", "NATS")):
-            raise
+    for _ in range(STARTS):
+        try:
+            return until(process.ready, START_TIMEOUT_S)
+        except AssertionError:
+            refused = process.process.poll() is not None
+            if not (refused and any(cause in process.log.splitlines()[-1] for cause in ("store", "NATS"))):
+                raise
         process.launch()
-        return False
+    raise AssertionError(f"{process.peer_id} refused {STARTS} times to start:\n{process.log[-3000:]}")
