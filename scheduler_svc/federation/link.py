@@ -29,6 +29,7 @@ class Unwritable(Unreachable):
 class _Failure(Struct, frozen=True):
     """What is read of the problem that a peer sends in place of a reply."""
 
+    detail: str = ""
     unwritable: bool = False
 
 
@@ -82,8 +83,11 @@ def _read_reply(data: bytes, into: type[T]) -> T:
     try:
         return _read(data, into)
     except Invalid:
-        if _read(data, _Failure).unwritable:
+        failure = _read(data, _Failure)
+        if failure.unwritable:
             raise Unwritable("its store cannot be written") from None
+        if failure.detail:
+            raise Invalid(f"It answered: {failure.detail:.300}") from None
         raise
 
 

@@ -1,5 +1,7 @@
 """What fails stays its own problem, and shows in `/readyz` and the metrics."""
 
+from structlog.testing import capture_logs
+
 from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.owner import bookings
 from tests.sites import path_of, step
@@ -98,3 +100,16 @@ async def test_an_idle_peer_notices_a_full_disk(lyon, monkeypatch):
         monkeypatch.setattr(lyon.store, write, full_disk)
     await do_chores(lyon)
     await lyon.call("GET", "/readyz", expect=503)
+
+
+async def test_the_log_gives_the_cause_that_another_peer_answered_with(lyon, paris, monkeypatch):
+    async def outrun(*_, **__):
+        raise Unavailable("Other replicas kept writing first")
+
+    await paris.offer(gpu=1)
+    monkeypatch.setattr(paris.peer.ledger, "execute", outrun)
+    with capture_logs() as logs:
+        assert not (await lyon.hold(on="paris/pool", gpu=1, during="10:00-11:00")).available
+
+    causes = {line["cause"] for line in logs if line["event"] == "a call to a peer failed"}
+    assert causes == {"It answered: Other replicas kept writing first"}
