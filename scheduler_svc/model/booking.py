@@ -81,7 +81,7 @@ def view_booking(resource: str, booking: _Booked, **facts: Any) -> BookingView:
     )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)  # enough for the schedulings that are being decided
 def group_of(coordinator: str, scheduling_id: str) -> str:
     """A scheduling's opaque name in planners. No peer can produce the group of another's scheduling."""
     return blake2b(f"{coordinator}/{scheduling_id}".encode(), digest_size=12).hexdigest()
