@@ -58,7 +58,7 @@ async def _measure(folder, hours, retention, sizes):
 
 
 async def _use(peer, key):
-    """On both peers at once: a booking, a hold that is dropped, one that lapses, and a refused one with a key."""
+    """On both peers: a booking, a hold that is dropped, one that lapses, and a refused one with a key."""
     start = to_time(peer.ledger.now() + HOUR_S)
 
     def asking(gpu):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.benchmarks import booking, checks, earliest_fit, federation, paths, plot, streams, updates
+from tests.benchmarks import booking, checks, earliest_fit, federation, paths, plot, steady, streams, updates
 from tests.benchmarks.__main__ import report
 from tests.benchmarks.figure import Figure
 
@@ -49,3 +49,8 @@ def test_a_small_federation_reaches_the_cache():
 
 def test_a_few_streams_hear_of_changes():
     assert [figure.unit for figure in streams.run(streams=2, updates=10, rounds=1)] == ["x", "ms", "ms"]
+
+
+def test_without_retention_the_stores_miss_their_target_under_a_steady_load():
+    *_, stores = steady.run(hours=1, retention={})
+    assert stores.missed
