@@ -52,15 +52,16 @@ def test_every_changed_bit_and_every_other_place_is_noticed():
 
 
 async def test_a_damaged_entry_stops_the_start_and_verify_names_each(lyon):
+    hold = lyon.peer.ledger.seq + 1
     await lyon.book(gpu=4, during="10:00-11:00")
     assert "No damage" in await run("verify", "--store", lyon.settings.store)
     four_become_none(lyon, "log")
 
     said = await refusal(lyon)
-    assert "entry 2 does not match its checksum" in said
+    assert f"entry {hold} does not match its checksum" in said
     assert "restore the last backup" in said
     found = await run("verify", "--store", lyon.settings.store, expect=1)
-    assert [f"entry {seq} " in found for seq in (1, 2, 3)] == [False, True, True]
+    assert [f"entry {seq} " in found for seq in (hold - 1, hold, hold + 1)] == [False, True, True]
 
 
 async def test_a_lost_entry_stops_the_start(lyon):
@@ -92,15 +93,16 @@ async def test_a_running_replica_says_so_and_sells_nothing(federation, mongo_url
     replica = await federation.site("lyon", store=mongo_url)
     await replica.bus.close()
     await lyon.hold(gpu=4, during="10:00-11:00")
+    hold = lyon.peer.ledger.seq
     with MongoClient(mongo_url) as client:
         log = client.get_default_database().log
-        data = log.find_one({"_id": 2})["data"].replace(b'"gpu":4', b'"gpu":0')
-        log.update_one({"_id": 2}, {"$set": {"data": data}})
+        data = log.find_one({"_id": hold})["data"].replace(b'"gpu":4', b'"gpu":0')
+        log.update_one({"_id": hold}, {"$set": {"data": data}})
 
     refused = await replica.call("POST", "/v1/check", lyon.request(gpu=4, during="10:00-11:00"), expect=503)
 
-    assert "entry 2 does not match" in refused["detail"]
-    assert "entry 2 does not match" in (await replica.call("GET", "/readyz", expect=503))["detail"]
+    assert f"entry {hold} does not match" in refused["detail"]
+    assert f"entry {hold} does not match" in (await replica.call("GET", "/readyz", expect=503))["detail"]
 
 
 async def test_a_damaged_history_record_is_neither_shown_nor_backed_up(federation, lyon, tmp_path):

@@ -25,7 +25,7 @@ async def full_disk(*_):
 
 
 async def test_a_failing_step_stops_no_other_and_shows_until_it_succeeds(federation, monkeypatch):
-    async def faulty(*_):
+    def faulty(*_):
         raise ArithmeticError
 
     lyon = await federation.site("lyon", snapshot_after=1)
@@ -34,7 +34,7 @@ async def test_a_failing_step_stops_no_other_and_shows_until_it_succeeds(federat
     await lyon.call("POST", "/v1/check", request, headers={"Idempotency-Key": "k"})
     state = lyon.peer.ledger.state
     with monkeypatch.context() as patch:
-        patch.setattr(bookings, "advance_due", faulty)
+        patch.setattr(bookings, "advance", faulty)
         patch.setattr(lyon.store, "archive", faulty)
         federation.clock.set("09:00")
         await do_chores(lyon)
@@ -107,6 +107,7 @@ async def test_the_log_gives_the_cause_that_another_peer_answered_with(lyon, par
         raise Unavailable("Other replicas kept writing first")
 
     await paris.offer(gpu=1)
+    await lyon.book(on="paris/pool", gpu=1, during="09:00-10:00")
     monkeypatch.setattr(paris.peer.ledger, "execute", outrun)
     with capture_logs() as logs:
         assert not (await lyon.hold(on="paris/pool", gpu=1, during="10:00-11:00")).available
