@@ -21,7 +21,7 @@ from scheduler_svc.api.connections import Connection, Deadlines
 from scheduler_svc.api.http import create_app
 from scheduler_svc.api.nats import serve_calls
 from scheduler_svc.background import Chore
-from scheduler_svc.bus.interface import Bus
+from scheduler_svc.bus.interface import Bus, Unreachable
 from scheduler_svc.bus.local import LocalNetwork
 from scheduler_svc.bus.nats import NatsBus
 from scheduler_svc.federation.link import PREFIX
@@ -89,15 +89,14 @@ async def running(
         listener = stack.enter_context(_bind(settings.host, settings.port))
         store = await open_store(settings.store_url)
         stack.push_async_callback(store.close)
-        bus = await _connect(settings, network or LocalNetwork())
+        with _starting():
+            bus = await _connect(settings, network or LocalNetwork())
         connection = await stack.enter_async_context(contextlib.AsyncExitStack())
         connection.push_async_callback(bus.close)
-        try:
+        with _starting():
             replica = f"{socket.gethostname()}:{listener.getsockname()[1]}"
             monotonic = _uptime if clock is time.time else None
             peer = await Peer.start(settings, store, bus, clock, replica=replica, monotonic=monotonic)
-        except Unavailable as error:
-            raise Misconfigured(error.detail) from None
         peer.filling = filling
         stack.push_async_callback(peer.close)
         stack.push_async_callback(connection.aclose)  # first, so that nothing arrives for a closed peer
@@ -106,11 +105,23 @@ async def running(
                 f"Listening on {settings.host} needs authentication. "
                 "Run `scheduler-svc token create` on this store first, or set up OIDC"
             )
-        await serve_calls(peer)
+        with _starting():
+            await serve_calls(peer)
         stack.enter_context(_chores(peer))
         await stack.enter_async_context(http_server(peer, listener))
         log.info("serving", peer=settings.peer_id, url="http://{}:{}".format(*listener.getsockname()))
         yield peer
+
+
+@contextlib.contextmanager
+def _starting() -> Iterator[None]:
+    """An outage that a running peer would ride out ends a start, with its cause as the last line."""
+    try:
+        yield
+    except Unavailable as error:
+        raise Misconfigured(error.detail) from None
+    except Unreachable as error:
+        raise Misconfigured(f"NATS was lost during the start: {error}") from None
 
 
 def _bind(host: str, port: int) -> socket.socket:

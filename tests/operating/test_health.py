@@ -1,9 +1,13 @@
 """What fails stays its own problem, and shows in `/readyz` and the metrics."""
 
+import pytest
 from structlog.testing import capture_logs
 
-from scheduler_svc.model.errors import Unavailable
-from scheduler_svc.owner import bookings
+from scheduler_svc import app
+from scheduler_svc.bus.interface import Unreachable
+from scheduler_svc.model.errors import Misconfigured, Unavailable
+from scheduler_svc.settings import Settings
+from tests.servers.process import free_port
 from tests.sites import path_of, step
 
 
@@ -25,7 +29,7 @@ async def full_disk(*_):
 
 
 async def test_a_failing_step_stops_no_other_and_shows_until_it_succeeds(federation, monkeypatch):
-    def faulty(*_):
+    async def faulty(*_):
         raise ArithmeticError
 
     lyon = await federation.site("lyon", snapshot_after=1)
@@ -34,7 +38,7 @@ async def test_a_failing_step_stops_no_other_and_shows_until_it_succeeds(federat
     await lyon.call("POST", "/v1/check", request, headers={"Idempotency-Key": "k"})
     state = lyon.peer.ledger.state
     with monkeypatch.context() as patch:
-        patch.setattr(bookings, "advance", faulty)
+        patch.setattr(lyon.peer, "_notice_restores", faulty)
         patch.setattr(lyon.store, "archive", faulty)
         federation.clock.set("09:00")
         await do_chores(lyon)
@@ -114,3 +118,14 @@ async def test_the_log_gives_the_cause_that_another_peer_answered_with(lyon, par
 
     causes = {line["cause"] for line in logs if line["event"] == "a call to a peer failed"}
     assert causes == {"It answered: Other replicas kept writing first"}
+
+
+@pytest.mark.parametrize("moment", ["_connect", "Peer.start", "serve_calls"])
+async def test_a_network_cut_during_the_start_is_named(tmp_path, monkeypatch, moment):
+    async def cut(*_, **__):
+        raise Unreachable("flush timeout")
+
+    monkeypatch.setattr(f"scheduler_svc.app.{moment}", cut)
+    with pytest.raises(Misconfigured, match="NATS was lost during the start: flush timeout"):
+        async with app.running(Settings(store=f"sqlite:{tmp_path}/lyon.db", port=free_port())):
+            pass
