@@ -76,6 +76,7 @@ class Verdict(Signed, frozen=True, kw_only=True):
     confirmed: bool = False
     expires_at: Instant = 0
     end: End = 0  # of the last booking of `keep` on this owner
+    since: Instant | None = None  # as in the `Hold` of `keep`
     ended: Cut | None = None  # how the whole scheduling ended, if early
     cuts: dict[Count, Cut] = {}  # occurrences that ended early
     notices: dict[Count, Instant] = {}  # occurrences that run on, and the time at which each is preempted

@@ -73,6 +73,8 @@ def is_lost(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> bool:
     known = {each.generation for each in owned.evictions} | {each.generation for each in owned.ran}
     if verdict.end <= max(tx.now, tx.count(FORGOTTEN_UNTIL)) or verdict.keep in known:
         return False
+    if verdict.since is not None:
+        return verdict.end > verdict.since  # or else the change was never sent here
     # This clock may be behind the coordinator's, so a booking that it saw end may still be running here.
     return not any(verdict.end <= min(booking.end, tx.now + SKEW_S) for booking in owned.booked())
 

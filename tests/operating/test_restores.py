@@ -91,6 +91,17 @@ async def test_what_was_cancelled_or_moved_since_makes_room(federation, past, ly
     assert await standing(lyon) == await standing(paris) == before
 
 
+async def test_what_is_about_to_run_and_was_moved_up_since_is_put_back(federation, past, lyon, paris):
+    moved = await paris.book(on=BOTH, gpu=4, during="08:30-08:40")
+    await past.save(lyon)
+    await paris.change(moved, start="08:10")
+
+    lyon = await past.go_back()
+    await federation.run_for(6)
+    assert await standing(lyon) == await standing(paris)
+    assert (await lyon.hold(gpu=1, during="08:10-08:20")).status == "busy"
+
+
 async def test_what_no_longer_fits_ends_everywhere_with_a_reason(federation, past, lyon, paris):
     own = await lyon.book(gpu=4, during="16:00-17:00")
     await past.save(lyon)

@@ -1,4 +1,4 @@
-"""python -m tests.simulation --seeds N [--first S] [--trace] [--plant BUG]"""
+"""python -m tests.simulation --seeds N [--first S] [--day KIND] [--trace] [--plant BUG]"""
 
 import argparse
 import contextlib
@@ -7,6 +7,7 @@ import time
 from collections import Counter
 
 from tests.simulation import story
+from tests.simulation.bad_day import KINDS
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run
 
@@ -17,6 +18,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
     parser.add_argument("--seeds", type=int, default=100, help="how many to run")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--day", choices=KINDS, help="only this kind of bad day, with no storm before it")
     parser.add_argument("--trace", action="store_true", help="print each call, fault and log entry")
     parser.add_argument("--plant", choices=BUGS, help="run with a bug that the auditor should catch")
     options = parser.parse_args()
@@ -26,7 +28,7 @@ def main():
     began, failed, outcomes = time.process_time(), 0, Counter()
     with BUGS[options.plant]() if options.plant else contextlib.nullcontext():
         for done, seed in enumerate(range(options.first, options.first + options.seeds), 1):
-            result = run(seed)
+            result = run(seed, options.day)
             outcomes += result.outcomes
             if options.trace:
                 print(*story.lines(result.trace), sep="\n")

@@ -22,6 +22,8 @@ class Auditor:
         self.watchers = []  # told of each change to a share
         self.asked_starts = set()  # (scheduling id, start) of each change that a user has asked for
         self.at_risk = set()  # (group, occurrence) that an operator has acted against
+        self.forgetful = set()  # owners that a bad day may cause to put confirmed bookings back
+        self.gone_back = set()  # coordinators that may have lost steps, and learn from owners how they ended
         self._forced_out = set()  # (group, occurrence) that maintenance has evicted
         self._evictions = {}  # by group: all that its owners have made
         self._claims = {}  # by the victim's (group, occurrence): the (group, generation) of its claimants
@@ -46,7 +48,7 @@ class Auditor:
                 self._check_evictions(books, change.old, change.new, before, changes)
         for change in changes["schedulings"]:
             if change.new and change.new.current:
-                self._check_scheduling(group_of(peer, change.key), change.old, change.new)
+                self._check_scheduling(peer, group_of(peer, change.key), change.old, change.new)
         for change in changes["shares"]:
             if change.new:
                 self._check_share(peer, change.old, change.new, before)
@@ -55,6 +57,10 @@ class Auditor:
         if changes["resources"] or changes["maintenance"] or books.booked() != before:
             self._check_capacity(books)
             self._check_quotas(books)
+
+    def note_decision(self, group, record):
+        if record.confirmed_at is not None:
+            self._decided.add((group, record.current.number))
 
     def may_be_preempted(self, group, occurrence):
         key = group, occurrence
@@ -95,7 +101,9 @@ class Auditor:
             if cut and cut.state == "preempted" and max(cut.at, booking.start) < min(at, booking.end):
                 self.fail(GOES_ON, f"{record.id} is ended at {cut.at}, and had notice until {at}")
 
-    def _check_scheduling(self, group, old, new):
+    def _check_scheduling(self, peer, group, old, new):
+        if peer in self.gone_back and new.ended and new.ended.reason:
+            return
         if old and old.state == "confirmed":
             self._check_notice_kept(group, new)
         if (
@@ -104,8 +112,7 @@ class Auditor:
             and (group, old.current.number, new.current.number) in self._revivals
         ):
             self.fail("all or nothing", f"{new.id} was evicted, and a change has brought it back")
-        if new.confirmed_at is not None:
-            self._decided.add((group, new.current.number))
+        self.note_decision(group, new)
         occurrences = {booking.occurrence for booking in new.current.bookings}
         lost = [{number} for number, cut in new.cuts.items() if cut.state == "preempted"]
         for suspects in [*lost, occurrences] if new.state == "preempted" else lost:
@@ -123,7 +130,8 @@ class Auditor:
         for booking in new.bookings:
             if booking.state == "confirmed" and (booking.group, booking.generation) not in self._decided:
                 self.fail("all or nothing", f"{peer} confirmed {booking.id} with no logged decision")
-            if old and booking.generation not in had and booking.generation <= old.turn:
+            put_back = peer in self.forgetful and (booking.group, booking.generation) in self._decided
+            if old and booking.generation not in had and booking.generation <= old.turn and not put_back:
                 self.fail("no capacity leaks", f"{peer} holds {booking.id} after its release")
             if old and booking.generation not in had:
                 self._revivals |= {

@@ -1,7 +1,11 @@
 """The auditor's own copy of a peer's records, read from the entries that reach its disk."""
 
-from scheduler_svc.ledger.log import read_entry
+from scheduler_svc.ledger import history
+from scheduler_svc.ledger.log import read_entry, read_snapshot
 from scheduler_svc.ledger.state import LedgerState, net
+from scheduler_svc.store.interface import Search
+
+ALL = 10**6
 
 
 class Books(LedgerState):
@@ -12,11 +16,26 @@ class Books(LedgerState):
         self.all_schedulings = {}  # with those that have left for the history
         self.older_than = {}  # by quota: the groups that were here before it, which it does not bind
 
+    @classmethod
+    def read(cls, peer_id, disk):
+        """From a disk that has been put in the place of another."""
+        books = cls(peer_id)
+        for each in disk.search(Search(kind=books.schedulings.name, limit=ALL)):
+            books.all_schedulings[each.key] = history.decoded(each, books.schedulings)
+        if snapshot := disk.load_snapshot():
+            books._apply(snapshot.seq, read_snapshot(snapshot, books))
+        for entry in disk.read(books.seq, ALL):
+            books.enter(entry)
+        return books
+
     def enter(self, entry):
         """Returns the changes, by table."""
-        self.seq = entry.seq
+        return self._apply(entry.seq, read_entry(entry, self))
+
+    def _apply(self, seq, rows):
+        self.seq = seq
         changes = {name: [] for name in self.tables}
-        for change in net(read_entry(entry, self)):
+        for change in net(rows):
             changes[change.table].append(change)
             if change.new is None:
                 self.tables[change.table].records.pop(change.key, None)

@@ -5,11 +5,13 @@ from unittest.mock import patch
 
 from msgspec import structs
 
-from scheduler_svc.coordinator import steps
+from scheduler_svc.coordinator import delivery, steps, windback
 from scheduler_svc.coordinator.changes import Changes
 from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.idempotency import Key
+from scheduler_svc.federation import partners
 from scheduler_svc.federation.cache import CachedPlanner
+from scheduler_svc.ledger.lineage import Relation
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
 from scheduler_svc.model.time import FOREVER, LATEST
@@ -128,6 +130,26 @@ def events_dropped_before_flush():
     return _around(Events, "_publish", publish)
 
 
+def history_not_recalled():
+    return patch.object(windback, "_recall_owned", lambda *_: None)
+
+
+def nothing_put_back():
+    return patch.object(delivery, "put_back", lambda *_, patient: True)
+
+
+def rollback_unnoticed():
+    return patch.object(partners, "has_entry", lambda *_: asyncio.sleep(0, True))
+
+
+def stranger_believed():
+    def relation(real, position, to):
+        found = real(position, to)
+        return Relation.NEWER if found is Relation.STRANGER else found
+
+    return _around(partners, "relation", relation)
+
+
 BUGS = {
     bug.__name__: bug
     for bug in (
@@ -145,5 +167,9 @@ BUGS = {
         move_up_may_go_later,
         cache_skips_gaps,
         events_dropped_before_flush,
+        history_not_recalled,
+        nothing_put_back,
+        rollback_unnoticed,
+        stranger_believed,
     )
 }

@@ -1,4 +1,4 @@
-"""One seed: a storm of operations and faults, then healing, then the audit."""
+"""One seed: a storm of operations and faults, then healing, then the audit. For some, then a bad day."""
 
 import asyncio
 import traceback
@@ -8,19 +8,19 @@ from random import Random
 from msgspec import Struct
 
 from tests.simulation import at_rest
+from tests.simulation.bad_day import KINDS, BadDay
 from tests.simulation.meddling import Meddler
 from tests.simulation.operators import Operators
 from tests.simulation.sites import furnish
 from tests.simulation.users import Users
 from tests.simulation.weather import Weather
-from tests.simulation.world import PEERS, World
+from tests.simulation.world import CHORES_EVERY_S, PEERS, World
 
 STORM_S = 25
 VISITS = 10
 ACTS = 3  # of operators
 MISHAPS = 3
-CHORES_EVERY_S = 5  # less often than in service, which is cheaper, and no promise depends on it
-HEALING_ROUNDS = 12
+BAD_DAYS = 0.5  # of the seeds
 STUCK_AFTER_S = 1000
 
 
@@ -30,7 +30,8 @@ class Run(Struct, frozen=True):
     trace: list
 
 
-def run(seed):
+def run(seed, day=None):
+    """With a kind of bad `day`, the storm is left out."""
     random = Random(seed)
     weather, skew_s = Weather(random), random.choice([0, 1, 4, 15])
     doubled = random.sample(PEERS, random.choice([1, 1, 2]))
@@ -39,19 +40,25 @@ def run(seed):
     users = Users(world, lead_s=random.choice([0, 0, 40, 400]))
     with world.running():
         try:
-            world.loop.run_until_complete(asyncio.wait_for(_live(world, users), STUCK_AFTER_S))
+            world.loop.run_until_complete(asyncio.wait_for(_live(world, users, day), STUCK_AFTER_S))
         except Exception:
             world.auditor.fail("no unexpected error", traceback.format_exc())
     return Run(world.auditor.violations, users.outcomes, world.trace)
 
 
-async def _live(world, users):
+async def _live(world, users, day):
     await furnish(world, buffer_s=world.random.choice([0, 0, 10]))
-    await _storm(world, users)
+    if not day:
+        await _storm(world, users)
+        await _audit(world, users)
+    if day or (not world.auditor.violations and world.random.random() < BAD_DAYS):
+        await BadDay(users).live(day or world.random.choice(list(KINDS)))
 
-    await _settle(world, at_rest.disagreements, at_rest.stale_caches)
+
+async def _audit(world, users):
+    await world.settle(at_rest.disagreements, at_rest.stale_caches)
     world.leap(3600)
-    await _settle(world, at_rest.disagreements, at_rest.leftovers, _unpublished)
+    await world.settle(at_rest.disagreements, at_rest.leftovers, _unpublished)
     for violation in await users.broken_promises() + await at_rest.lost_events(world):
         world.auditor.fail(*violation)
 
@@ -106,17 +113,6 @@ async def _mishap(world):
         await asyncio.sleep(seconds)
         for each in struck:
             each.bus.cut_off = each.store.down = False
-
-
-async def _settle(world, *audits):
-    """Peers have a minute of chores to put things right."""
-    for _ in range(HEALING_ROUNDS):
-        await world.work()
-        if not (found := [violation for audit in audits for violation in audit(world)]):
-            return
-        await asyncio.sleep(CHORES_EVERY_S)
-    for violation in found:
-        world.auditor.fail(*violation)
 
 
 def _unpublished(world):

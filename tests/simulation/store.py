@@ -9,13 +9,20 @@ from scheduler_svc.store.interface import FENCE_ID, LONGEST_LEASE_S, until_gap
 
 
 class Disk:
-    """What the replicas of a peer share. Each method is one of `Store`, done at an instant."""
+    """What the replicas of a peer share. Each method but `copy` is one of `Store`, done at an instant."""
 
     def __init__(self, on_entry=lambda entry: None):
-        self._on_entry = on_entry
+        self.on_entry = on_entry
         self._identity = self._snapshot = None
         self._log, self._archive = {}, {}
         self._lease = None, 0
+
+    def copy(self):
+        """As a copy of its file would be."""
+        copy = Disk()
+        copy._identity, copy._snapshot, copy._lease = self._identity, self._snapshot, self._lease
+        copy._log, copy._archive = dict(self._log), dict(self._archive)
+        return copy
 
     def identity(self):
         return self._identity
@@ -28,7 +35,7 @@ class Disk:
         if entry.seq <= next(reversed(self._log), 0):
             return False
         self._log[entry.seq] = entry
-        self._on_entry(entry)
+        self.on_entry(entry)
         return True
 
     def read(self, after, limit):

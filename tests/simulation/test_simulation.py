@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation import story
+from tests.simulation import aftermath, story
+from tests.simulation.bad_day import KINDS
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run
 
 QUICK_BATCH = 40
+QUICK_DAYS = 8  # of each kind
 SEARCH = 400
 
 # For each bug: the promise that it breaks, and a seed from which a search soon finds that.
@@ -31,6 +33,14 @@ BREAKS = {
     "events_dropped_before_flush": ("no event is lost", 29),
 }
 
+# The same for the bugs that only a bad day shows, with the kind of day.
+BREAKS_ON_A_BAD_DAY = {
+    "history_not_recalled": ("jump", aftermath.SOLD_ONCE, 3),
+    "nothing_put_back": ("restore", aftermath.PUT_BACK, 0),
+    "rollback_unnoticed": ("rollback", aftermath.PUT_BACK, 0),
+    "stranger_believed": ("twin", aftermath.STRANGER, 2),
+}
+
 
 def test_the_promises_hold_under_faults_with_every_operation_in_the_mix():
     outcomes = Counter()
@@ -44,20 +54,33 @@ def test_the_promises_hold_under_faults_with_every_operation_in_the_mix():
     assert {*(f"{operation} done" for operation in done), *others} <= set(outcomes)
 
 
+@pytest.mark.parametrize("day", KINDS)
+def test_the_promises_hold_on_a_bad_day(day):
+    outcomes = Counter()
+    for seed in range(QUICK_DAYS):
+        result = run(seed, day)
+        assert result.violations == [], (
+            f"python -m tests.simulation --day {day} --first {seed} --seeds 1 --trace"
+        )
+        outcomes += result.outcomes
+    assert {"confirm done", "change done", "cancel done", "hold busy"} <= set(outcomes)
+
+
 @pytest.mark.parametrize("bug", BUGS)
 def test_the_auditor_catches_a_planted_bug(bug):
-    promise, first = BREAKS[bug]
+    day, promise, first = BREAKS_ON_A_BAD_DAY.get(bug) or (None, *BREAKS[bug])
     with BUGS[bug]():
-        found = (each for seed in range(first, first + SEARCH) for each in run(seed).violations)
+        found = (each for seed in range(first, first + SEARCH) for each in run(seed, day).violations)
         assert any(violation.promise == promise for violation in found)
 
 
-@pytest.mark.parametrize("hash_seed", ["1", "2"])
-def test_a_seed_gives_the_same_run_in_another_process(hash_seed):
-    here = [line for seed in (7, 8) for line in story.lines(run(seed).trace)]
+@pytest.mark.parametrize(("hash_seed", "day"), [("1", None), ("2", None), *(("3", day) for day in KINDS)])
+def test_a_seed_gives_the_same_run_in_another_process(hash_seed, day):
+    here = [line for seed in (7, 8) for line in story.lines(run(seed, day).trace)]
+    options = ["--first", "7", "--seeds", "2", "--trace", *(["--day", day] if day else [])]
 
     there = subprocess.run(
-        [sys.executable, "-m", "tests.simulation", "--first", "7", "--seeds", "2", "--trace"],
+        [sys.executable, "-m", "tests.simulation", *options],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"PYTHONHASHSEED": hash_seed},
         capture_output=True,
@@ -65,6 +88,6 @@ def test_a_seed_gives_the_same_run_in_another_process(hash_seed):
         check=True,
     ).stdout.splitlines()
 
-    assert len(here) > 200
+    assert len(here) > (50 if day else 200)
     assert there[:-2] == here
     assert there[-1] == "2 seeds, 0 failed"

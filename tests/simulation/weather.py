@@ -28,6 +28,10 @@ class Weather:
             fault: force * worst * self.random.choice([0, 0.5, 1]) for fault, worst in WORST.items()
         }
 
+    def drizzle(self):
+        """Only messages go wrong, and few of them."""
+        self._rates |= dict.fromkeys(("drop", "delay", "repeat"), 0.04)
+
     def strikes(self, fault):
         return self.random.random() < self._rates[fault]
 

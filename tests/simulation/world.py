@@ -9,10 +9,11 @@ from random import Random
 
 import structlog
 
-from scheduler_svc.model.errors import Unavailable
+from scheduler_svc.model.errors import Misconfigured, Unavailable
 from scheduler_svc.peer import Peer
 from scheduler_svc.settings import Settings
 from tests.simulation.auditor import Auditor
+from tests.simulation.books import Books
 from tests.simulation.loop import Process, VirtualLoop
 from tests.simulation.network import Network, SimulatedBus
 from tests.simulation.store import Disk, SimulatedStore
@@ -21,21 +22,27 @@ PEERS = ("lyon", "nice", "paris")
 ORIGIN = 1_799_049_600  # 2027-01-04T08:00:00Z
 HOLD_TTL_S = 60
 ASAP_BUFFER_S = 10
+JUMP_WAIT_S = 120
+CHORES_EVERY_S = 5  # less often than in service, which is cheaper, and no promise depends on it
+HEALING_ROUNDS = 12
 
 
 class Replica:
-    def __init__(self, world, peer_id, name, skew_s):
+    def __init__(self, world, peer_id, name, skew_s, disk=None):
         self.world = world
-        self.peer_id = peer_id
+        self.peer_id = self.site = peer_id
         self.name = name
         self.skew_s = skew_s
+        self.clock_error_s = 0  # of its system clock. The monotonic one has none
+        self.may_give_way = False  # to another store under its name
         self.peer = None  # while it is down
+        self._own_disk = disk
 
     def start(self):
         world = self.world
         self.process = Process()
         self.bus = SimulatedBus(world.network, self.process)
-        self.store = SimulatedStore(world.disks[self.peer_id], world.weather, self.crash)
+        self.store = SimulatedStore(self._own_disk or world.disks[self.peer_id], world.weather, self.crash)
         return self.process.spawn(self._boot())
 
     def crash(self):
@@ -57,15 +64,34 @@ class Replica:
     async def _boot(self):
         world = self.world
         settings = Settings(
-            peer_id=self.peer_id, hold_ttl=HOLD_TTL_S, asap_buffer_s=ASAP_BUFFER_S, snapshot_after=12
+            peer_id=self.peer_id,
+            hold_ttl=HOLD_TTL_S,
+            asap_buffer_s=ASAP_BUFFER_S,
+            snapshot_after=12,
+            clock_jump_wait_s=JUMP_WAIT_S,
         )
         random = Random(world.random.getrandbits(64))
         try:
             self.peer = await Peer.start(
-                settings, self.store, self.bus, lambda: world.now() + self.skew_s, random, self.name
+                settings, self.store, self.bus, self._clock, random, self.name, world.now
             )
         except Unavailable:
             self.crash()
+        except Misconfigured as refusal:
+            asyncio.get_running_loop().call_soon(self._exit, self.process, str(refusal))
+        else:
+            process = self.process
+            self.peer.ledger.stopped.add_done_callback(lambda cause: self._exit(process, cause.result()))
+
+    def _clock(self):
+        return self.world.now() + self.skew_s + self.clock_error_s
+
+    def _exit(self, process, cause):
+        if process.alive:
+            self.world.note(self.name, f"exits: {cause}")
+            self.stop()
+            if not self.may_give_way:
+                self.world.auditor.fail("the peer goes on", f"{self.name} has exited: {cause}")
 
 
 class World:
@@ -76,6 +102,7 @@ class World:
         self.weather = weather
         self.random = weather.random
         self.trace = []
+        self.chores = None  # the names of those that `work` does, if not all
         self.auditor = Auditor(PEERS, self.latest, self.note)
         self.network = Network(weather)
         self.disks = {peer: Disk(partial(self.auditor.commit, peer)) for peer in PEERS}
@@ -102,12 +129,17 @@ class World:
         self._leapt_s += seconds
         self.note("clocks", f"leap {seconds} s")
 
+    def replace_disk(self, peer_id, disk):
+        self.note(peer_id, "its store goes back")
+        self.disks[peer_id], disk.on_entry = disk, partial(self.auditor.commit, peer_id)
+        self.auditor.books[peer_id] = Books.read(peer_id, disk)
+
     def note(self, who, what):
         self.trace.append((self.now() - ORIGIN, who, what))
 
     async def call(self, peer_id, operation):
         """Run `operation(peer)` on one of the peer's replicas, as a load balancer would."""
-        running = [replica for replica in self.replicas if replica.peer_id == peer_id and replica.peer]
+        running = [replica for replica in self.replicas if replica.site == peer_id and replica.peer]
         if not running:
             raise Unavailable(f"{peer_id} is down")
         replica = self.random.choice(running)
@@ -120,9 +152,19 @@ class World:
     async def work(self):
         """Every replica does every chore, and all that follows from them."""
         for replica in self.replicas:
-            replica.do_chores()
+            replica.do_chores(self.chores)
         while tasks := [task for replica in self.replicas for task in replica.process.tasks]:
             await asyncio.wait(tasks)
+
+    async def settle(self, *audits):
+        """Peers have a minute of chores to put things right."""
+        for _ in range(HEALING_ROUNDS):
+            await self.work()
+            if not (found := [violation for audit in audits for violation in audit(self)]):
+                return
+            await asyncio.sleep(CHORES_EVERY_S)
+        for violation in found:
+            self.auditor.fail(*violation)
 
     @contextlib.contextmanager
     def running(self):

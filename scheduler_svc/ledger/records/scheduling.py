@@ -174,6 +174,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
             confirmed=self.confirmed_at is not None,
             expires_at=self.generation.expires_at if ends else 0,
             end=max(ends, default=0),
+            since=self.generation.since if ends else None,
             ended=self.ended,
             cuts=self.cuts,
             notices=self.current.notices if self.current else {},
