@@ -66,8 +66,13 @@ class Twins:
             self._background.wake("follow", self._follow)
 
     async def _is_replica(self, position: Position) -> bool:
-        await self._ledger.refresh()
-        return position.epoch == self._ledger.epoch and await has_entry(self._ledger, position)
+        """A replica may have begun a new epoch since it spoke. Then its entry is still in this log."""
+        ledger = self._ledger
+        await ledger.refresh()
+        if position.epoch == ledger.epoch:
+            return await has_entry(ledger, position)
+        found = await ledger.store.read(position.seq - 1, 1) if position.entry and position.seq else []
+        return any(entry.id == position.entry for entry in found)
 
     async def _follow(self) -> None:
         """Read what another replica has written. If the log still lacks it, the writer is a twin."""

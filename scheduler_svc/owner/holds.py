@@ -32,8 +32,11 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
             f"{tx.peer_id} has been restored, and sells nothing until its partners have caught up"
         )
     expire_drafts(tx)
-    if request.standing:
-        settle(tx, coordinator, request.standing)
+    if standing := request.standing:
+        had = owned_by(tx, coordinator, request.scheduling_id)
+        if request.sender and standing.turn >= had.turn and is_lost(tx, had, standing):
+            return _busy("its bookings have yet to be put back after a restore")  # by the abort's verdict
+        settle(tx, coordinator, standing)
     owned = structs.replace(owned_by(tx, coordinator, request.scheduling_id), project=project)
     if request.generation <= owned.turn:
         repeated = request.generation == owned.turn and owned.generation(request.generation)

@@ -5,8 +5,10 @@ import shutil
 from functools import partial
 
 import pytest
+from msgspec import structs
 from structlog.testing import capture_logs
 
+from scheduler_svc.ledger.lineage import begin_epoch
 from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.owner.settlement import LOST
 from tests.operating import commands
@@ -122,6 +124,14 @@ async def test_an_older_copy_does_not_start_beside_the_real_peer(federation, lyo
         await federation.site("lyon", store=copy)
     await federation.work()
     await lyon.book(gpu=1, during="12:00-13:00")
+
+
+async def test_a_replica_that_has_begun_an_epoch_since_it_spoke_is_no_twin(lyon):
+    ledger = lyon.peer.ledger
+    spoken = ledger.position()
+    await ledger.execute(lambda tx: begin_epoch(tx, "later"))
+    assert await lyon.peer._twins._is_replica(spoken)
+    assert not await lyon.peer._twins._is_replica(structs.replace(spoken, entry="another"))
 
 
 async def test_an_exact_copy_stops_at_the_first_entry_that_it_lacks(federation, lyon, copy, monkeypatch):

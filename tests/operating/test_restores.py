@@ -9,7 +9,10 @@ import pytest
 
 from scheduler_svc.coordinator import recovery
 from scheduler_svc.ledger import lease
+from scheduler_svc.model.protocol import Hold
+from scheduler_svc.owner import holds
 from scheduler_svc.owner.settlement import LOST
+from scheduler_svc.planning.plan import lines_for
 from tests.operating import commands
 from tests.sites import at, iso, path_of
 
@@ -146,6 +149,34 @@ async def test_a_coordinator_learns_how_its_lost_steps_ended(federation, past, l
     assert [each.state for each in now[3].occurrences] == ["confirmed", "cancelled", "confirmed"]
     assert recovery.SET_BACK in [each.get("reason") for each in await lyon.items("/v1/events")]
     assert await standing(lyon) == await standing(paris)
+
+
+@pytest.mark.parametrize("past", ["backup"], indirect=True)  # a copy would only now begin to compare
+async def test_a_change_does_not_end_what_has_yet_to_be_put_back(federation, past, lyon, paris):
+    await past.save(lyon)
+    booked = await paris.book(on="lyon/pool", gpu=4, during="16:00-17:00")
+    await paris.stop()
+    lyon = await past.go_back()
+    await federation.run_for(1)
+    federation.clock.now += recovery.PATIENCE_S
+    await federation.work()
+
+    await paris.start()
+    record = paris.peer.ledger.state.schedulings[booked.scheduling_id]
+    change = Hold(
+        scheduling_id=record.id,
+        generation=record.turn + 1,
+        expires_at=lyon.peer.ledger.now() + 60,
+        lines=lines_for("lyon", record.standing()),
+        prepared=True,
+        standing=record.verdict("lyon"),
+        sender=paris.peer.ledger.position(),
+    )
+    answer = await lyon.peer.ledger.execute(lambda tx: holds.hold(tx, "paris", change))
+    assert "yet to be put back" in answer.detail
+    await federation.run_for(6)
+    assert (await paris.get(booked)).state == "confirmed"
+    assert (await lyon.hold(gpu=1, during="16:00-17:00")).status == "busy"
 
 
 async def test_a_partner_that_stays_silent_is_waited_for_only_so_long(federation, past, lyon, paris):

@@ -24,6 +24,13 @@ class Aftermath:
         self._saved = set()  # what was promised when the state was saved
         self._older = None  # the ids of all schedulings, once the store may have gone back
         self._lost = set()  # those for which an owner had no room
+        # A clock that is behind recalls these from the history, with the evictions that they had.
+        self._over = {
+            key
+            for books in auditor.books.values()
+            for key, record in books.all_schedulings.items()
+            if all(booking.end <= world.latest() for booking in record.standing())
+        }
         auditor.watchers.append(self._watch)
         auditor.forgetful.add(struck)
 
@@ -58,6 +65,7 @@ class Aftermath:
         books = Books.read(self._struck, disk)
 
         def commit(entry):
+            self._auditor.before = books.booked()
             changes = books.enter(entry)
             self._world.note(f"twin #{entry.seq}", changes)
             for change in changes["schedulings"]:
@@ -88,17 +96,18 @@ class Aftermath:
     def _watch(self, books, old, new):
         if self._older is None:
             self._check_sold_once()
-        if len(new.evictions) > (len(old.evictions) if old else 0):
-            if self._older is None or self._fits(books, new):
+        for eviction in new.evictions[len(old.evictions) if old else 0 :]:
+            if new.scheduling_id not in self._over and (self._older is None or self._fits(books, new)):
                 self._auditor.fail(self._promise, f"{books.peer_id} has ended {new.scheduling_id}")
             self._lost.add(new.scheduling_id)
-            self._auditor.at_risk.add((group_of(new.coordinator, new.scheduling_id), 0))
+            self._auditor.at_risk.add((new.group, eviction.occurrence or 0))
 
     def _fits(self, books, share):
         """Unless messages are lost, only what was sold before the day and still stands may be in its way."""
         place, sold = f"{books.peer_id}/{RESOURCE}", list(self._sold())
         wanted = [b for key, b in sold if key == share.scheduling_id and b.resource == place]
-        others = [b for b in books.booked() if b.resource_id == RESOURCE and b.group != share.group]
+        booked = {b.id: b for b in (*self._auditor.before, *books.booked())}  # an entry has several commands
+        others = [b for b in booked.values() if b.resource_id == RESOURCE and b.group != share.group]
         if self._calm and books.peer_id == self._struck:
             standing = {key for key, _ in sold if key in self._older}
             keys = {each.group: each.scheduling_id for each in books.owned.values()}

@@ -57,10 +57,12 @@ def _may_have_lapsed(expires_at, world):
     return expires_at is not None and world.earliest() < expires_at <= world.latest()
 
 
-def stale_caches(world):
+def stale_caches(world, since=0):
+    """Of the bookings that end after `since`, as a cache drops those that are long over."""
     now = world.latest()
 
     def lasting(bookings):
+        bookings = [each for each in bookings if each.end > since]
         return {each.id: each for each in bookings if each.expires_at is None or each.expires_at > now}
 
     for replica in world.replicas:

@@ -19,6 +19,7 @@ class Auditor:
     def __init__(self, peers, latest, note):
         self.books = {peer: Books(peer) for peer in peers}
         self.violations = []
+        self.before = []  # what was booked before the entry that is being read
         self.watchers = []  # told of each change to a share
         self.asked_starts = set()  # (scheduling id, start) of each change that a user has asked for
         self.at_risk = set()  # (group, occurrence) that an operator has acted against
@@ -38,7 +39,7 @@ class Auditor:
 
     def commit(self, peer, entry):
         books = self.books[peer]
-        before = books.booked()
+        before = self.before = books.booked()
         changes = books.enter(entry)
         self._note(f"{peer} #{entry.seq}", changes)
         for change in changes["shares"] if changes["maintenance"] else ():

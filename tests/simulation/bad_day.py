@@ -2,6 +2,7 @@
 
 import asyncio
 import tempfile
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -50,7 +51,8 @@ class BadDay:
         world.weather.clear()
         await world.work()
         world.leap(max(HOLD_TTL_S, PATIENCE_S) + 30)  # so that no hold is open, and no comparison
-        await world.settle(at_rest.disagreements, at_rest.stale_caches, self._recovering)
+        stale_caches = partial(at_rest.stale_caches, since=self._morning)
+        await world.settle(at_rest.disagreements, stale_caches, self._recovering)
         await self._book(self.random.choice(PEERS))
         if not await self._book(self.struck, PEERS, start=self._morning + DAY // 2):
             world.auditor.fail(GOES_ON, f"{self.struck} cannot book a free hour")
@@ -80,7 +82,7 @@ class BadDay:
         disk = Disk()
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "backup")
-            await self._save(lambda peer: backup.back_up(peer.ledger, path))
+            await self._save(partial(_back_up, path))
             with patch.object(backup, "token_hex", lambda size: self.random.randbytes(size).hex()):
                 await backup.restore(backup.verify(path), SimulatedStore(disk, self.world.weather))
         await self._go_back(disk)
@@ -114,6 +116,8 @@ class BadDay:
 
         twin.stop()
         world.replicas.remove(twin)
+        for replica in self._replicas:
+            replica.may_give_way = False
         await asyncio.gather(*(each.start() for each in self._replicas if not each.peer))
         await self._bustle(visits=1)
         return "a stranger" if empty else "a twin"
@@ -218,6 +222,11 @@ class BadDay:
 
 
 KINDS = {each.__name__: each for each in (BadDay.jump, BadDay.restore, BadDay.rollback, BadDay.twin)}
+
+
+async def _back_up(path, peer):
+    await peer.ledger.refresh()
+    await backup.back_up(peer.ledger, path)
 
 
 async def _furnish(peer):
