@@ -89,8 +89,9 @@ class Changes(Struct, frozen=True):
         in_use = {(b.resource, b.instance) for b in old.bookings if b.end > now or not running}
         bookings = [b for b in old.bookings if (b.resource, b.instance) in in_use]
         fixed = [resource for resource, _ in in_use] if running else old.pinned
+        unused_number = max(booking.number for booking in old.bookings) + 1
         return Query(
-            plans=Plans(stretched(bookings, (old.start, old.end), length, fixed)),
+            plans=Plans(stretched(bookings, (old.start, old.end), length, fixed, unused_number)),
             now=now,
             project=record.project,
             start=start,
@@ -143,6 +144,7 @@ def _refusal(reply: CheckResult) -> Problem:
     return Refused(
         detail,
         code=reply.status.value,
+        shortfalls=reply.shortfalls,
         conflicts=reply.conflicts,
         earliest_start=reply.earliest_start,
         longest_fit_s=reply.longest_fit_s,

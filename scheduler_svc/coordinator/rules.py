@@ -19,7 +19,8 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingState
 from scheduler_svc.model.protocol import OwnerRules, RulesRequest
 from scheduler_svc.owner.admission import Admission, Applicant, rules_for
-from scheduler_svc.planning.planner import InstancePlanner, Planner
+from scheduler_svc.planning.instance import InstancePlanner
+from scheduler_svc.planning.planner import Planner
 from scheduler_svc.planning.query import Query
 
 

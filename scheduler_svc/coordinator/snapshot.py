@@ -8,12 +8,13 @@ from scheduler_svc.federation.loads import Loads
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState
-from scheduler_svc.model.names import with_peer
+from scheduler_svc.model.names import ANY
 from scheduler_svc.model.resource import Placement
 from scheduler_svc.owner.admission import Admission, Applicant, admission_for
+from scheduler_svc.planning.candidates import units_of_work
 from scheduler_svc.planning.explain import Fit
+from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.plan import Plans
-from scheduler_svc.planning.planner import InstancePlanner
 from scheduler_svc.planning.query import Query, ResourceSnapshot, Snapshot
 
 
@@ -36,22 +37,23 @@ class Snapshots:
         """Inside a command, this peer's own planner is that of `tx`. A hold also counts the pending ones."""
         plans, own = query.plans, self._ledger.peer_id
         anywhere, names = self._offering(plans) if plans.anywhere else [], plans.resources
-        if anywhere:
-            names = list(dict.fromkeys(with_peer(name, peer) for peer in anywhere for name in names))
-        resources, missing, widest = {}, {}, 1
+        if plans.open:
+            names = self._expanded(names, anywhere)
+        resources, missing, widest, anywhere_units = {}, {}, 1.0, 0.0
         for name in names:
             peer, _, resource_id = name.partition("/")
             if not (planner := tx.planner if tx and peer == own else self._cache.fresh(peer)):
                 continue
-            if (instances := planner.offered.get(resource_id)) is None:
+            if not (fleet := planner.fleets.get(resource_id)):
                 missing[name] = list(self._cache.planner(peer).offers)
                 continue
-            if to_hold and self.pending and (len(instances) > 1 or query.when_possible or anywhere):
+            instances = planner.offered[resource_id]
+            if to_hold and self.pending and (len(instances) > 1 or query.when_possible or plans.open):
                 instances = self._with_pending(name, instances, query.group)
-            placement = planner.offers[resource_id].placement
-            readings = self._loads.fresh(name) if placement is Placement.DYNAMIC else {}
-            resources[name] = ResourceSnapshot(instances, placement, readings)
-            widest = widest if name in query.selected else max(widest, len(instances))
+            readings = self._loads.fresh(name) if fleet.offer.placement is Placement.DYNAMIC else {}
+            resources[name] = ResourceSnapshot(fleet, list(instances.values()), readings)
+            units = 1 if name in query.selected else units_of_work(fleet, query)
+            widest, anywhere_units = max(widest, units), anywhere_units + units * bool(plans.open)
         return Snapshot(
             peer_id=own,
             resources=resources,
@@ -59,8 +61,23 @@ class Snapshots:
             anywhere=anywhere,
             rules={p: rules for p in (*plans.peers, *anywhere) if (rules := self._admission(p, query, tx))},
             known_peers=self._known_peers() if len(resources) + len(missing) < len(names) else [],
-            units=plans.size * max(len(anywhere), widest * max(1, len(query.series))),
+            units=int(
+                (plans.steps * max(widest, anywhere_units) + (plans.size - plans.steps))
+                * max(1, len(query.series))
+            ),
         )
+
+    def _expanded(self, names: list[str], anywhere: list[str]) -> list[str]:
+        """With all that each `*` may stand for. An id stays `*` if its peer is unknown or offers nothing."""
+        found: dict[str, None] = {}
+        for name in names:
+            peer, _, resource_id = name.partition("/")
+            for each in anywhere if peer == ANY else [peer]:
+                offered = (
+                    planner.offers if resource_id == ANY and (planner := self._cache.fresh(each)) else ()
+                )
+                found |= {f"{each}/{key}": None for key in offered or [resource_id]}
+        return list(found)
 
     def _admission(self, peer: str, query: Query, tx: Transaction | None) -> Admission | None:
         if peer != self._ledger.peer_id:
@@ -72,7 +89,7 @@ class Snapshots:
 
     def _offering(self, plans: Plans) -> list[str]:
         """The peers that may stand for `*`: this one first, and then by id."""
-        offering = self._cache.offering(plans.anywhere)
+        offering = self._cache.offering([name for name in plans.anywhere if name != ANY])
         return sorted(offering, key=lambda peer: (peer != self._ledger.peer_id, peer))
 
     def _with_pending(

@@ -26,7 +26,8 @@ from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.planner import InstancePlanner, Planner
+from scheduler_svc.planning.instance import InstancePlanner
+from scheduler_svc.planning.planner import Planner
 
 R = TypeVar("R", bound=Record)
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.quantities import Amounts, Numbers, to_numbers
+from scheduler_svc.model.selector import Selector
 from scheduler_svc.model.time import to_end, to_time
 
 
@@ -35,6 +36,7 @@ class Booking(Message, frozen=True, kw_only=True, gc=False):
     replaces: tuple[str, ...] = ()  # the victims that its generation claims on this instance
     maintenance: bool = False
     environments: tuple[str, ...] = ()  # it gets a runner of each; known only to its owner
+    selector: Selector | None = None  # of its step, if that has labels; known only to its owner
 
 
 class BookingView(Message, frozen=True, kw_only=True):

@@ -68,6 +68,14 @@ class Conflict(Message, frozen=True, kw_only=True):
     cause: Cause
 
 
+class Shortfall(Message, frozen=True, kw_only=True):
+    """In nodes or copies. With `same`, `free` is the most that share one value of that label."""
+
+    resource: str
+    needed: int
+    free: int
+
+
 class Span(Message, frozen=True, kw_only=True):
     start: datetime
     end: datetime | None = None
@@ -90,6 +98,7 @@ class CheckResult(Message, frozen=True, kw_only=True):
     next_slot: datetime | None = None
     earliest_start: datetime | None = None
     longest_fit_s: int | None = None
+    shortfalls: list[Shortfall] = []
     conflicts: list[Conflict] = []
     warnings: list[str] = []
     preemptible: bool = False

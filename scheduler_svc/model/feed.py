@@ -12,7 +12,10 @@ from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Id, Label, Priority
 from scheduler_svc.model.quantities import Quantities, to_amounts, to_quantities
 from scheduler_svc.model.resource import Instance, Kind, Offer, Placement, Resource, to_offer
+from scheduler_svc.model.selector import Labels
 from scheduler_svc.model.time import FOREVER, Seconds, Time, to_end, to_seconds, to_time
+
+FIRST_INSTANCES = 2_000
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 
@@ -20,13 +23,23 @@ Count = Annotated[int, Meta(ge=0, le=2**62)]
 class FeedInstance(Message, frozen=True, kw_only=True):
     id: Id
     capacity: Quantities
+    labels: Labels = {}
 
 
 class FeedResource(Message, frozen=True, kw_only=True, omit_defaults=False):
+    """With `multi_instance`, its peer can give one scheduling several of the instances.
+
+    Some peers drop an update with more than 2,000 `instances`, so the rest are sent as `more_instances`.
+    """
+
     kind: Kind = Kind.COMPUTE
     placement: Placement = Placement.BASIC
     buffer_s: Seconds = 0
     instances: Annotated[list[FeedInstance], Meta(max_length=limits.INSTANCES)] = []
+    more_instances: Annotated[list[FeedInstance], Meta(max_length=limits.INSTANCES - FIRST_INSTANCES)] = []
+    pack: bool = False
+    default_per_gpu: Quantities = {}
+    multi_instance: bool = False
 
 
 class FeedBooking(Message, frozen=True, kw_only=True, gc=False):
@@ -142,16 +155,33 @@ def write_update(header: U, delta: Delta) -> U:
 
 
 def _read_resource(fed: FeedResource) -> Offer:
-    instances = [Instance(id=instance.id, capacity=instance.capacity) for instance in fed.instances]
-    return to_offer(
-        Resource(kind=fed.kind, placement=fed.placement, buffer_s=fed.buffer_s, instances=instances)
+    if len(listed := fed.instances + fed.more_instances) > limits.INSTANCES:
+        raise Invalid(f"A resource may have {limits.INSTANCES} instances")
+    resource = Resource(
+        kind=fed.kind,
+        placement=fed.placement,
+        buffer_s=fed.buffer_s,
+        pack=fed.pack,
+        default_per_gpu=fed.default_per_gpu,
+        instances=[Instance(id=each.id, capacity=each.capacity, labels=each.labels) for each in listed],
     )
+    return structs.replace(to_offer(resource), single_instance=not fed.multi_instance)
 
 
 def write_resource(offer: Offer) -> FeedResource:
-    instances = [FeedInstance(id=name, capacity=to_quantities(has)) for name, has in offer.capacities.items()]
+    instances = [
+        FeedInstance(id=name, capacity=to_quantities(has), labels={**offer.labels.get(name, {})})
+        for name, has in offer.capacities.items()
+    ]
     return FeedResource(
-        kind=offer.kind, placement=offer.placement, buffer_s=offer.buffer_s, instances=instances
+        kind=offer.kind,
+        placement=offer.placement,
+        buffer_s=offer.buffer_s,
+        instances=instances[:FIRST_INSTANCES],
+        more_instances=instances[FIRST_INSTANCES:],
+        pack=offer.pack,
+        default_per_gpu=to_quantities(offer.default_per_gpu),
+        multi_instance=not offer.single_instance,
     )
 
 

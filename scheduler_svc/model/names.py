@@ -10,11 +10,11 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
 
 _ID = r"[A-Za-z0-9_-]{1,128}"
-ANY_PEER = "*"
+ANY_PEER = ANY = "*"  # in place of a peer, or of a resource's id
 
 # `$` also matches before a final newline, which the look-ahead rules out.
 Id = Annotated[str, Meta(pattern=rf"^{_ID}$(?!\n)")]
-ResourceName = Annotated[str, Meta(pattern=rf"^({_ID}|\*)/{_ID}$(?!\n)", description="PEER/RESOURCE")]
+ResourceName = Annotated[str, Meta(pattern=rf"^({_ID}|\*)/({_ID}|\*)$(?!\n)", description="PEER/RESOURCE")]
 OwnResource = Annotated[
     str, Meta(pattern=rf"^({_ID}/)?{_ID}$(?!\n)", description="RESOURCE, or PEER/RESOURCE of this peer")
 ]
@@ -37,7 +37,7 @@ def peer_of(resource: str) -> str:
 
 def with_peer(resource: str, peer: str) -> str:
     """The name with `peer` in place of `*`."""
-    return peer + resource[1:] if resource.startswith(ANY_PEER) else resource
+    return peer + resource[1:] if resource.startswith(ANY) else resource
 
 
 def own_resource(name: str, peer_id: str) -> str:

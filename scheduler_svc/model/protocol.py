@@ -18,6 +18,7 @@ from scheduler_svc.model.quantities import Dimension
 from scheduler_svc.model.quota import Subject
 from scheduler_svc.model.resource import Access
 from scheduler_svc.model.scheduling import State
+from scheduler_svc.model.selector import Selector
 from scheduler_svc.model.time import FOREVER, LATEST
 
 Instant = Annotated[int, Meta(ge=0, le=LATEST)]
@@ -36,6 +37,7 @@ class Line(Message, frozen=True, kw_only=True, gc=False):
     demand: Annotated[dict[Dimension, Amount], Meta(min_length=1, max_length=limits.DIMENSIONS)]
     occurrence: Count = 0
     environments: Annotated[tuple[Id, ...], Meta(max_length=limits.RESOURCES)] = ()
+    selector: Selector | None = None  # which the owner keeps to if it moves the booking
 
 
 class Signed(Message, frozen=True, kw_only=True):

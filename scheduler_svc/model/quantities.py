@@ -75,6 +75,14 @@ def _parse(dimension: str, quantity: Quantity) -> int:
     return math.ceil(value)
 
 
+@lru_cache(maxsize=4096)
+def as_amount(text: str) -> Fraction | None:
+    """What a label such as "80Gi" or "12.4" stands for, if it is an amount."""
+    match = _QUANTITY.fullmatch(text)
+    factor = match and (_FRACTIONS.get(match[2]) or _FACTORS.get(match[2].lower()))
+    return Fraction(match[1]) * factor if match and factor else None
+
+
 def doubts(fields: Iterable[tuple[str, Quantities]]) -> list[str]:
     """Warnings of quantities that can be read, but were hardly meant. Each comes with its field's name."""
     found = (

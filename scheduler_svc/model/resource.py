@@ -11,6 +11,7 @@ from scheduler_svc.model.codec import Input, Message, view_of
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Id, Label, Text
 from scheduler_svc.model.quantities import Amounts, Numbers, Quantities, to_amounts, to_numbers
+from scheduler_svc.model.selector import Labels, read_labels
 from scheduler_svc.model.time import Seconds
 
 Access = Annotated[dict[Label, Text], Meta(max_length=32)]
@@ -35,17 +36,24 @@ class Instance(Input, frozen=True, kw_only=True):
 
     id: Id
     capacity: Quantities
+    labels: Labels = {}
     access: Access = {}
     node: Label | None = None
     keep_access: bool = False
 
 
 class Resource(Input, frozen=True, kw_only=True):
-    """A compute or storage offer of a peer."""
+    """A compute or storage offer of a peer.
+
+    With `pack`, the fullest instance that fits is chosen. `default_per_gpu` is added for each GPU of a demand
+    that does not name that dimension.
+    """
 
     kind: Kind = Kind.COMPUTE
     placement: Placement = Placement.BASIC
     buffer_s: Seconds = 0
+    pack: bool = False
+    default_per_gpu: Quantities = {}
     instances: Annotated[list[Instance], Meta(max_length=limits.INSTANCES)]
 
 
@@ -56,6 +64,10 @@ class Offer(Message, frozen=True, kw_only=True):
     placement: Placement = Placement.BASIC
     buffer_s: int = 0
     capacities: dict[str, Amounts]
+    labels: dict[str, dict[str, str]] = {}  # by instance
+    pack: bool = False
+    default_per_gpu: Amounts = {}
+    single_instance: bool = False  # its peer gives a scheduling only one instance of it
 
 
 class InstanceView(Message, frozen=True, kw_only=True):
@@ -63,6 +75,7 @@ class InstanceView(Message, frozen=True, kw_only=True):
 
     id: str
     capacity: Numbers
+    labels: dict[str, str] = {}
     access: dict[str, str] = {}
     node: str | None = None
     keep_access: bool = False
@@ -76,6 +89,8 @@ class ResourceView(Message, frozen=True, kw_only=True):
     kind: Kind
     placement: Placement
     buffer_s: int
+    pack: bool = False
+    default_per_gpu: Numbers = {}
     instances: list[InstanceView]
     etag: str | None = None
     warnings: list[str] = []
@@ -83,14 +98,25 @@ class ResourceView(Message, frozen=True, kw_only=True):
 
 def to_offer(resource: Resource) -> Offer:
     capacities: dict[str, Amounts] = {}
+    labels = {}
     for index, instance in enumerate(resource.instances):
         if instance.id in capacities:
             raise Invalid(f"`instances[{index}].id` repeats {instance.id!r}")
         capacities[instance.id] = to_amounts(instance.capacity, f"instances[{index}].capacity")
         if not instance.capacity:
             raise Invalid(f'`instances[{index}].capacity` needs a dimension, as in {{"cpu": 8}}')
+        if instance.labels:
+            labels[instance.id] = read_labels(instance.labels, f"instances[{index}].labels")
+    if "gpu" in resource.default_per_gpu:
+        raise Invalid("`default_per_gpu` cannot name `gpu` itself")
     return Offer(
-        kind=resource.kind, placement=resource.placement, buffer_s=resource.buffer_s, capacities=capacities
+        kind=resource.kind,
+        placement=resource.placement,
+        buffer_s=resource.buffer_s,
+        capacities=capacities,
+        labels=labels,
+        pack=resource.pack,
+        default_per_gpu=to_amounts(resource.default_per_gpu, "default_per_gpu"),
     )
 
 
@@ -110,10 +136,13 @@ def view_resource(
         kind=offer.kind,
         placement=offer.placement,
         buffer_s=offer.buffer_s,
+        pack=offer.pack,
+        default_per_gpu=to_numbers(offer.default_per_gpu),
         instances=[
             InstanceView(
                 id=name,
                 capacity=to_numbers(has),
+                labels=offer.labels.get(name, {}),
                 access=(access or {}).get(name, {}),
                 node=(nodes or {}).get(name),
                 keep_access=name in hidden,

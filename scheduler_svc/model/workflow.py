@@ -9,6 +9,7 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.codec import Input, ListedInput, view_of
 from scheduler_svc.model.names import Id, Label, ResourceName, Text
 from scheduler_svc.model.quantities import Quantities, doubts
+from scheduler_svc.model.selector import Copies, LabelName, Nodes, Where
 from scheduler_svc.model.time import Duration
 
 
@@ -16,6 +17,8 @@ class Step(ListedInput, frozen=True, kw_only=True, gc=False):
     """No `demand` means the whole instance. No `duration_s` means to the end of the window.
 
     With an `environment` of its resource's peer, it gets a runner for as long as it is booked.
+    It takes `demand` on each of `nodes` instances, or `copies` times on as few as have room. Their labels
+    must match `where`, and have one value of the label `same`.
     """
 
     id: Label
@@ -24,6 +27,10 @@ class Step(ListedInput, frozen=True, kw_only=True, gc=False):
     duration_s: Duration | None = None
     after: list[Label] = []
     environment: Id | None = None
+    nodes: Nodes | None = None
+    copies: Copies | None = None
+    where: Where = {}
+    same: LabelName | None = None
 
 
 class Storage(Input, frozen=True, kw_only=True):
@@ -33,6 +40,7 @@ class Storage(Input, frozen=True, kw_only=True):
     resource: ResourceName
     demand: Quantities = {}
     used_by: list[Label] = []
+    where: Where = {}
 
 
 class Workflow(Input, frozen=True, kw_only=True):

@@ -17,7 +17,7 @@ from scheduler_svc.model.quantities import spell_amount
 from scheduler_svc.model.quota import OTHER_PEERS
 from scheduler_svc.model.time import FOREVER, LATEST, spell_length, spell_span
 from scheduler_svc.planning.fit import DemandProfile, earliest, lacking, shortages
-from scheduler_svc.planning.planner import InstancePlanner
+from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import excess, footprint
 from scheduler_svc.planning.query import Query, Refusal
 

@@ -14,7 +14,7 @@ from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Assignment, Eviction, Report, Seat
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fit import DemandProfile, fits
-from scheduler_svc.planning.planner import grouped
+from scheduler_svc.planning.instance import grouped
 
 
 def owned_by(tx: Transaction, coordinator: str, scheduling_id: str) -> OwnedBookings:

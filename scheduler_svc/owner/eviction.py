@@ -16,7 +16,7 @@ from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Eviction
 from scheduler_svc.owner.bookings import announce, cut_short, to_be_reported
 from scheduler_svc.planning.fit import DemandProfile
-from scheduler_svc.planning.planner import InstancePlanner, grouped
+from scheduler_svc.planning.instance import InstancePlanner, grouped
 from scheduler_svc.planning.preemption import when_needed
 
 

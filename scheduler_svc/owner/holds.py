@@ -13,7 +13,7 @@ from scheduler_svc.owner.admission import Applicant, admission_for
 from scheduler_svc.owner.bookings import expire_drafts, has_room, owned_by, report
 from scheduler_svc.owner.settlement import SKEW_S, is_lost, settle
 from scheduler_svc.planning.fit import DemandProfile, fits
-from scheduler_svc.planning.planner import grouped
+from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.query import Refusal
 
 
@@ -137,6 +137,7 @@ def _drafts(owned: OwnedBookings, request: Hold) -> list[Booking]:
             occurrence=line.occurrence,
             priority=request.priority,
             environments=line.environments,
+            selector=line.selector,
             state=BookingState.PREPARED if request.prepared else BookingState.DRAFT,
             expires_at=None if request.prepared else request.expires_at,
         )

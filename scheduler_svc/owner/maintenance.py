@@ -1,6 +1,6 @@
 """Closing instances for a time. Planners see a window as bookings of whole instances that nobody evicts."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec import structs
 
@@ -14,14 +14,14 @@ from scheduler_svc.model.events import EventType
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.names import own_resource
 from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.time import FOREVER, spell_span, to_end, to_seconds, to_time
 from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
 from scheduler_svc.owner.bookings import announce, expire_drafts, in_the_way, to_be_reported, views
 from scheduler_svc.owner.eviction import give_notice, preempt
 from scheduler_svc.planning.explain import some_of
-from scheduler_svc.planning.fit import Candidate, DemandProfile, assign, fits
-from scheduler_svc.planning.graph import Target
-from scheduler_svc.planning.planner import InstancePlanner, grouped
+from scheduler_svc.planning.fit import DemandProfile, fits
+from scheduler_svc.planning.instance import InstancePlanner, grouped
 from scheduler_svc.planning.profile import footprint
 
 GROUP = "maintenance"  # one for all windows, so that those that overlap count once
@@ -230,16 +230,13 @@ def _relocate(tx: Transaction, key: str, resource_id: str, closed: list[str]) ->
     ):
         return []
 
-    others = [instance for name, instance in instances.items() if name not in by_instance]
-    ranked = {
-        Target(resource_id, instances=(name,)): _substitutes(instances[name], by_instance[name], others)
-        for name in closed
-    }
-    moved = {
-        booking.id: structs.replace(booking, instance=chosen.free.instance)
-        for target, (chosen,) in (assign(ranked) or {}).items()
-        for booking in by_instance[target.instances[0]]
-    }
+    offer, moved = tx.resources[resource_id].offer, dict[str, Booking]()
+    others = {name: instance for name, instance in instances.items() if name not in by_instance}
+    for name in closed:
+        if not (substitute := _substitute(offer, instances[name], by_instance[name], others.values())):
+            return []
+        del others[substitute]
+        moved |= {booking.id: structs.replace(booking, instance=substitute) for booking in by_instance[name]}
     if moved:
         owned = structs.replace(owned, bookings=tuple(moved.get(b.id, b) for b in owned.bookings))
         tx.owned.put(key, to_be_reported(tx, owned))
@@ -247,14 +244,18 @@ def _relocate(tx: Transaction, key: str, resource_id: str, closed: list[str]) ->
     return list(moved.values())
 
 
-def _substitutes(
-    source: InstancePlanner, bookings: list[Booking], others: list[InstancePlanner]
-) -> list[Candidate]:
-    """The instances that have room for these bookings. A whole instance is replaced only by its like."""
+def _substitute(
+    offer: Offer, source: InstancePlanner, bookings: list[Booking], others: Iterable[InstancePlanner]
+) -> str | None:
+    """An instance with room and the labels for these bookings. A whole one is replaced only by its like."""
     whole = any(booking.demand == source.capacity for booking in bookings)
-    demand = DemandProfile(source.footprint(bookings))
-    return [
-        Candidate(other.free, demand)
-        for other in others
-        if (other.capacity == source.capacity or not whole) and fits(other.free, demand, 0)
-    ]
+    demand, had = DemandProfile(source.footprint(bookings)), offer.labels.get(source.instance, {})
+    selectors = {booking.selector for booking in bookings if booking.selector}
+    for other in others:
+        labels = offer.labels.get(other.instance, {})
+        matches = all(
+            s.accepts(labels) and (not s.same or labels[s.same] == had.get(s.same)) for s in selectors
+        )
+        if matches and (other.capacity == source.capacity or not whole) and fits(other.free, demand, 0):
+            return other.instance
+    return None

@@ -11,7 +11,7 @@ from scheduler_svc.model.protocol import Cut, Verdict
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.owner.bookings import advance, announce, cut_short, lose, owned_by
 from scheduler_svc.owner.eviction import curtail, evict_victims
-from scheduler_svc.planning.planner import grouped
+from scheduler_svc.planning.instance import grouped
 
 LOST = "An owner's store was restored or replaced, and has no room for it"
 SKEW_S = 3600  # by which a coordinator's clock may be ahead

@@ -5,23 +5,26 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from scheduler_svc.model.booking import Booking, view_booking
-from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Conflict, Occurrence, Status
+from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Conflict, Occurrence, Shortfall, Status
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.quantities import spell_amount, to_number
+from scheduler_svc.model.selector import Selector
 from scheduler_svc.model.time import FOREVER, LAST_YEAR, LATEST, spell_length, spell_span, to_end, to_time
-from scheduler_svc.planning.fit import FreeCapacity, Shortage, lacking
-from scheduler_svc.planning.plan import Instances, Plan, PlannedBooking
+from scheduler_svc.planning.candidates import Candidates, Lack
+from scheduler_svc.planning.fit import FreeCapacity, lacking
+from scheduler_svc.planning.fleet import Fleet
+from scheduler_svc.planning.plan import Plan, PlannedBooking
 from scheduler_svc.planning.query import Query
 
 MOST_CONFLICTS = 1_000
+MOST_REASONS = 10  # why the resources that `*` may stand for never fit
 
 NO_END = "No later start fits either: open-ended bookings or maintenance are in the way"
+TOGETHER = "{} has too few instances for all the steps that run on it at the same time"
 NOT_EVICTABLE = (
     "Evicting would not make room. It spares equal and higher priorities, maintenance, "
     "and bookings that are being confirmed or changed or are part of another preemption"
 )
-
-Shortages = dict[str, dict[str, list[Shortage]]]  # by resource and instance
 
 
 class Fit(Struct, frozen=True, kw_only=True):
@@ -34,7 +37,7 @@ class Fit(Struct, frozen=True, kw_only=True):
     pinned: list[str] = []  # resources on which the user chose the instance
     victims: dict[str, list[Booking]] = {}  # by resource
     needed_at: dict[str, int] = {}  # by the victim's id
-    shortages: Shortages = {}
+    lacks: list[Lack] = []
     warnings: list[str] = []
     next_slot: int = FOREVER
     earliest_start: int = FOREVER
@@ -54,7 +57,11 @@ def reply(fit: Fit, query: Query) -> CheckResult:
         next_slot=to_end(fit.next_slot),
         earliest_start=to_end(fit.earliest_start),
         longest_fit_s=fit.longest_fit_s,
-        conflicts=_conflicts(fit.shortages),
+        shortfalls=[
+            Shortfall(resource=each.target.resource, needed=each.target.count, free=each.free)
+            for each in (fit.lacks if fit.status is Status.BUSY else ())
+        ],
+        conflicts=_conflicts(fit.lacks),
         warnings=fit.warnings + query.plans.warnings,
         preemptible=query.preemption,
         victims=[
@@ -76,13 +83,13 @@ def reply(fit: Fit, query: Query) -> CheckResult:
     )
 
 
-def _conflicts(shortages: Shortages) -> list[Conflict]:
+def _conflicts(lacks: list[Lack]) -> list[Conflict]:
     found: list[Conflict] = []
-    for resource, by_instance in shortages.items():
-        for instance, each in by_instance.items():
+    for lack in lacks:
+        for instance, each in lack.shortages.items():
             found += [
                 Conflict(
-                    resource=resource,
+                    resource=lack.target.resource,
                     instance=instance,
                     dimension=shortage.dimension,
                     needed=to_number(shortage.dimension, shortage.needed),
@@ -96,13 +103,18 @@ def _conflicts(shortages: Shortages) -> list[Conflict]:
     return found
 
 
-def short_warnings(shortages: Shortages) -> list[str]:
-    """A line for each resource, about the instance that lasts longest."""
+def short_warnings(lacks: list[Lack]) -> list[str]:
+    """A line for each target: how many are free or, if it needs one, what the closest instance lacks."""
     lines = []
-    for resource, by_instance in shortages.items():
-        firsts = {name: min(each, key=lambda shortage: shortage.start) for name, each in by_instance.items()}
+    for lack in lacks:
+        target, resource = lack.target, lack.target.resource
+        if target.count > 1:
+            free = {0: "none is", 1: "1 is"}.get(lack.free, f"{lack.free} are")
+            lines.append(f"{resource}: needs {target.selector.spell(target.count)}, {free} free")
+            continue
+        firsts = {name: min(each, key=lambda short: short.start) for name, each in lack.shortages.items()}
         instance, first = max(firsts.items(), key=lambda pair: (pair[1].start, pair[1].free))
-        others = f", and no other of its {len(firsts)} instances fits" if len(firsts) > 1 else ""
+        others = f", and no other of its {lack.instances} instances fits" if lack.instances > 1 else ""
         lines.append(
             f"{resource} is short of {spell_amount(first.dimension, first.needed - first.free)} "
             f"{spell_span(first.start, first.end)} on {instance} ({first.cause}){others}"
@@ -110,30 +122,48 @@ def short_warnings(shortages: Shortages) -> list[str]:
     return lines
 
 
-def too_small_warnings(plan: Plan, instances: Instances) -> list[str]:
-    """A line for each target that would not fit even if its resource were empty."""
-    lines = []
-    for target, suited in plan.candidates(instances).items():
-        resource, usable = target.resource, instances[target.resource]
-        offered = [free.instance for free in usable]
-        wanted = sum(other.nodes for other in plan.parts if other.resource == resource)
-        if suited and (len(suited) < target.nodes or len(usable) < wanted):
-            lines.append(f"{resource} can never give {wanted} instances: {len(suited)} are large enough")
-        elif gone := [name for name in target.instances if target.fixed and name not in offered]:
-            lines.append(f"{resource} has no instance {gone[0]}: it has {some_of(offered)}")
-        elif not suited:
-            peaks = [(free, plan.demand(target, free.capacity).peak) for free in usable]
-            free, peak = min(peaks, key=lambda pair: _shortfall(*pair))
-            dimensions = lacking(free.capacity, peak)
-            needed = " and ".join(spell_amount(name, peak[name]) for name in dimensions)
-            total = " and ".join(spell_amount(name, free.capacity.get(name, 0)) for name in dimensions)
-            closest = ", which comes closest," if len(usable) > 1 else ""
-            lines.append(f"{resource} can never give {needed}: {free.instance}{closest} has {total} in all")
-    return lines
+def why_never(candidates: Candidates, plan: Plan) -> str | None:
+    """Why a target would not fit even if its resource were empty, or None if it would."""
+    target, fleet, matching = candidates.target, candidates.resource.fleet, candidates.matching
+    resource, most = target.resource, candidates.most_when_empty()
+    if most >= target.count:
+        return None
+    if gone := [name for name, _ in target.instances if target.fixed and name not in fleet.indexes]:
+        return f"{resource} has no instance {gone[0]}: it has {some_of(fleet.names)}"
+    if not matching.indexes:
+        return _no_match(resource, fleet, target.selector)
+    if candidates.usable.indexes:
+        which = " of those that match" if target.selector.where else ""
+        return f"{resource} can never give {target.selector.spell(target.count)}: at most {most}{which} fit"
+    frees = [candidates.frees[index] for index in matching.indexes]
+    peaks = [(free, plan.demand(target, free.capacity).peak) for free in frees]
+    free, peak = min(peaks, key=lambda pair: _share_missing(*pair))
+    dimensions = lacking(free.capacity, peak)
+    needed = " and ".join(spell_amount(name, peak[name]) for name in dimensions)
+    total = " and ".join(spell_amount(name, free.capacity.get(name, 0)) for name in dimensions)
+    closest = ", which comes closest," if len(frees) > 1 else ""
+    return f"{resource} can never give {needed}: {free.instance}{closest} has {total} in all"
 
 
-def _shortfall(free: FreeCapacity, peak: dict[str, int]) -> float:
+def _share_missing(free: FreeCapacity, peak: dict[str, int]) -> float:
     return sum(1 - free.capacity.get(name, 0) / peak[name] for name in lacking(free.capacity, peak))
+
+
+def _no_match(resource: str, fleet: Fleet, selector: Selector) -> str:
+    """It names the first label that nothing matches or, if only their combination fails, all of them."""
+    labelled = fleet.offer.labels.values()
+    asked = dict.fromkeys([each.label for each in selector.where] + [selector.same] * bool(selector.same))
+    values = {name: sorted({labels[name] for labels in labelled if name in labels}) for name in asked}
+    if absent := [name for name in asked if not values[name]]:
+        names = some_of(sorted({name for labels in labelled for name in labels}))
+        return f"No instance of {resource} has the label {absent[0]}: its labels are {names}"
+    failing = [each for each in selector.where if not any(map(each.accepts, values[each.label]))][:1]
+    wanted = " and ".join(map(str, failing or selector.where)) or f"the label {selector.same}"
+    found = "; ".join(
+        f"{name} is {some_of(values[name])}" for name in [each.label for each in failing] or asked
+    )
+    chosen = "selected " if fleet.select(selector).indexes else ""
+    return f"No {chosen}instance of {resource} has {wanted}: {found}"
 
 
 def remarks(plan: Plan) -> list[str]:

@@ -1,9 +1,8 @@
-"""Whether and when a demand fits on one instance, and a plan on all of its targets together.
+"""Whether and when a demand fits on one instance.
 
 `earliest` is the one fit function: checks, holds, changes, quotas and maintenance all decide by it.
 """
 
-from bisect import insort
 from collections.abc import Iterator
 from itertools import islice
 
@@ -12,14 +11,13 @@ from msgspec import Struct, structs
 from scheduler_svc.model.check import Cause
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.time import FOREVER, later
-from scheduler_svc.planning.graph import Target
 from scheduler_svc.planning.profile import Footprint, negated, peak, widest
 from scheduler_svc.planning.skyline import Skyline
 
 MOST_SHORTAGES = 50  # reported for one dimension of one instance
 
 
-class FreeCapacity(Struct, frozen=True, kw_only=True):
+class FreeCapacity(Struct, frozen=True, kw_only=True, eq=False):
     """What is free on an instance over all time. It never changes: a booking makes a new one."""
 
     instance: str
@@ -31,6 +29,10 @@ class FreeCapacity(Struct, frozen=True, kw_only=True):
 
     def plus(self, load: Footprint) -> "FreeCapacity":
         return structs.replace(self, skylines=raised(self.skylines, load))
+
+    def emptied(self) -> "FreeCapacity":
+        skylines = {name: Skyline.flat(amount) for name, amount in self.capacity.items()}
+        return structs.replace(self, skylines=skylines, without_holds=skylines, maintenance=())
 
     def minus(self, load: Footprint) -> "FreeCapacity":
         return self.plus({dimension: negated(profile) for dimension, profile in load.items()})
@@ -60,6 +62,14 @@ class DemandProfile:
         self._within = capacity
         return True
 
+    def times(self, copies: int) -> "DemandProfile":
+        if copies == 1:
+            return self
+        load = {
+            name: [(start, end, n * copies) for start, end, n in each] for name, each in self.load.items()
+        }
+        return DemandProfile(load)
+
     def since(self, offset: int) -> "DemandProfile":
         """Without the part before `offset`, which has already run."""
         if offset <= 0:
@@ -69,17 +79,6 @@ class DemandProfile:
             for dimension, profile in self.load.items()
         }
         return DemandProfile({dimension: profile for dimension, profile in rest.items() if profile})
-
-
-class Candidate(Struct, frozen=True, eq=False):
-    """An instance that is large enough for a target, and what the target would take of it."""
-
-    free: FreeCapacity
-    demand: DemandProfile
-
-
-Candidates = dict[Target, list[Candidate]]  # of one plan
-Assignment = dict[Target, list[Candidate]]  # those that are chosen
 
 
 class Shortage(Struct, frozen=True):
@@ -133,11 +132,11 @@ def shortages(free: FreeCapacity, demand: DemandProfile, start: int) -> list[Sho
     """Why a demand that is within the total capacity does not fit at `start`."""
     found: list[Shortage] = []
     for dimension in demand.peak:
-        found += islice(_shortages(free, demand, start, dimension), MOST_SHORTAGES)
+        found += islice(shortages_of(free, demand, start, dimension), MOST_SHORTAGES)
     return found
 
 
-def _shortages(free: FreeCapacity, demand: DemandProfile, start: int, dimension: str) -> Iterator[Shortage]:
+def shortages_of(free: FreeCapacity, demand: DemandProfile, start: int, dimension: str) -> Iterator[Shortage]:
     line, firm, profile = free.skylines[dimension], free.without_holds[dimension], demand.load[dimension]
     for begins, ends, amount in profile:
         end = later(ends, start)
@@ -154,82 +153,9 @@ def _shortages(free: FreeCapacity, demand: DemandProfile, start: int, dimension:
             yield Shortage(dimension, amount, max(lowest, 0), since, shown_until, cause)
 
 
-def assign(ranked: Candidates) -> Assignment | None:
-    """Give each target its number of instances, best first and none to two targets. None if that cannot be.
-
-    A target that finds all of its candidates taken gets one from a target that can use another.
-    """
-    if len(ranked) == 1 or len({target.resource for target in ranked}) == len(ranked):
-        chosen = {t: each[: t.nodes] for t, each in ranked.items() if len(each) >= t.nodes}
-        return chosen if len(chosen) == len(ranked) else None
-    taken: dict[tuple[str, str], tuple[Target, Candidate]] = {}
-
-    def take_one(target: Target, asked: set[Target]) -> bool:
-        asked.add(target)
-        places = [((target.resource, each.free.instance), each) for each in ranked[target]]
-        for place, candidate in sorted(places, key=lambda pair: pair[0] in taken):
-            if place not in taken or (taken[place][0] not in asked and take_one(taken[place][0], asked)):
-                taken[place] = target, candidate
-                return True
-        return False
-
-    if not all(take_one(target, set()) for target in ranked for _ in range(target.nodes)):
-        return None
-    return {target: [each for user, each in taken.values() if user == target] for target in ranked}
-
-
-def earliest_start(plans: list[Candidates], start: int, latest: int = FOREVER - 1) -> int:
-    """The first start in [start, latest] at which any of the plans fits, or else FOREVER."""
-    best = FOREVER
-    for candidates in plans:
-        best = min(best, _earliest_together(candidates, start, min(latest, best - 1)))
-    return best
-
-
-def _earliest_together(candidates: Candidates, start: int, latest: int) -> int:
-    """Each target in turn moves the start up to where enough of its instances fit, until all agree."""
-    targets, agreed, turn = list(candidates.items()), 0, 0
-    while start <= latest:
-        if agreed < len(targets):
-            target, each = targets[turn % len(targets)]
-            found = _earliest_on(target.nodes, each, start, latest)
-            # With several nodes, those that fitted before `found` may no longer fit there.
-            agreed = agreed + 1 if found == start else int(target.nodes == 1)
-            start, turn = found, turn + 1
-        elif len(targets) < 2 or (found := _earliest_apart(candidates, start, latest)) == start:
-            return start
-        else:
-            start, agreed = found, 0
-    return FOREVER
-
-
-def _earliest_on(nodes: int, candidates: list[Candidate], start: int, latest: int) -> int:
-    """The first time by which this many instances have each had a start that fits."""
-    firsts = [FOREVER] * nodes
-    for each in candidates:
-        insort(firsts, earliest(each.free, each.demand, start, min(latest, firsts[-1] - 1)))
-        firsts.pop()
-        if firsts[-1] == start:
-            break
-    return firsts[-1]
-
-
-def _earliest_apart(candidates: Candidates, start: int, latest: int) -> int:
-    """`start` if targets on one resource can have different instances then, or else when one more fits."""
-    if len({target.resource for target in candidates}) == len(candidates):
-        return start
-    firsts = {c: earliest(c.free, c.demand, start, latest) for each in candidates.values() for c in each}
-    if assign({target: [c for c in each if firsts[c] == start] for target, each in candidates.items()}):
-        return start
-    return min((first for first in firsts.values() if first > start), default=FOREVER)
-
-
-def next_slot(plans: list[Candidates], start: int, first_fit: int, step_s: int, horizon_s: int) -> int:
-    """The first of start + step, + 2 steps, ... within the horizon that fits, or else FOREVER.
-
-    `first_fit` is the earliest start, which is after `start`. There is no need to look before it.
-    """
-    latest, found = start + horizon_s - 1, first_fit
-    while found <= latest and (past := (found - start) % step_s):
-        found = earliest_start(plans, found - past + step_s, latest)
-    return found if found <= latest else FOREVER
+def most_copies(free: FreeCapacity, demand: DemandProfile, start: int, most: int) -> int:
+    """How many times the demand fits at `start`, up to `most`."""
+    for dimension, offset, length, amount in demand.boxes:
+        least = free.skylines[dimension].least(start + offset, later(length, start + offset))
+        most = min(most, max(0, least // amount))
+    return most

@@ -1,15 +1,17 @@
 """A workflow that has been checked, in the form that planning needs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from unicodedata import normalize
 
 from msgspec import Struct, structs
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
-from scheduler_svc.model.names import with_peer
+from scheduler_svc.model.names import ANY
 from scheduler_svc.model.quantities import Amounts, to_amounts
+from scheduler_svc.model.resource import Kind
+from scheduler_svc.model.selector import ANY_ONE, Selector, read_selector
 from scheduler_svc.model.workflow import Step, Storage, Workflow
 
 # Stands in for the duration of a step that has none. It is longer than any plan that ends.
@@ -17,15 +19,18 @@ UNTIMED = limits.STEPS * limits.DURATION_S + 1
 
 
 class Target(Struct, frozen=True, gc=False, cache_hash=True):
-    """Where steps run: on `nodes` different instances of a resource, with a booking on each.
-
-    Steps with equal targets share their instances. Different targets never share one.
-    """
+    """Where steps run: on `count` nodes of a resource, or as `count` copies. Equal ones share instances."""
 
     resource: str
-    nodes: int = 1
-    instances: tuple[str, ...] = ()  # that it is booked on already, and keeps if they fit
-    fixed: bool = False  # it may use no others
+    selector: Selector = ANY_ONE
+    count: int = 1
+    kind: Kind | None = None  # where the resource's id is `*`
+    instances: tuple[tuple[str, int], ...] = ()  # that it is booked on and keeps if they fit, with the copies
+    fixed: bool = False  # it stays on those
+
+    @property
+    def most_on_one(self) -> int:
+        return self.count if self.selector.copies > 1 else 1
 
 
 class WorkItem(Struct, frozen=True, gc=False):
@@ -64,7 +69,12 @@ def read_workflow(workflow: Workflow) -> Graph:
     ]
     largest = _largest(steps + storage)
     if len(largest) > limits.RESOURCES:
-        raise Invalid(f"`steps` and `storage` name more than {limits.RESOURCES} resources")
+        raise Invalid(
+            f"`steps` and `storage` name more than {limits.RESOURCES} resources. "
+            "One counts again for each different `nodes`, `copies`, `where` and `same`"
+        )
+    if (count := sum(item.target.selector.nodes for item in steps + storage)) > limits.BOOKINGS:
+        raise Invalid(f"`nodes` would make {count} bookings, and the limit is {limits.BOOKINGS}")
     for target, most in largest.items():
         if len(most) > limits.DIMENSIONS:
             raise Invalid(f"The demands on {target.resource} name more than {limits.DIMENSIONS} dimensions")
@@ -83,13 +93,31 @@ def read_workflow(workflow: Workflow) -> Graph:
     )
 
 
-def on_peer(graph: Graph, peer: str) -> Graph:
-    """The graph with this peer in place of every `*`."""
-    targets = {each: structs.replace(each, resource=with_peer(each.resource, peer)) for each in graph.largest}
-    steps, storage = (
-        [structs.replace(item, target=targets[item.target]) for item in items]
-        for items in (graph.steps, graph.storage)
+def on_resources(graph: Graph, names: Mapping[Target, str]) -> Graph:
+    """The graph with these resources in place of those with a `*`."""
+    targets = {target: structs.replace(target, resource=name, kind=None) for target, name in names.items()}
+    return _with_items(
+        graph, lambda item: structs.replace(item, target=targets.get(item.target, item.target))
     )
+
+
+def with_defaults(graph: Graph, per_gpu: Mapping[str, Amounts]) -> Graph:
+    """The graph with each resource's `default_per_gpu` added to its demands."""
+
+    def completed(item: WorkItem) -> WorkItem:
+        return structs.replace(item, demand=add_defaults(item.demand, per_gpu.get(item.target.resource, {})))
+
+    return _with_items(graph, completed)
+
+
+def add_defaults(demand: Amounts, per_gpu: Amounts) -> Amounts:
+    if not (gpus := demand.get("gpu")):
+        return demand
+    return demand | {name: min(n * gpus, limits.AMOUNT) for name, n in per_gpu.items() if name not in demand}
+
+
+def _with_items(graph: Graph, changed: Callable[[WorkItem], WorkItem]) -> Graph:
+    steps, storage = list(map(changed, graph.steps)), list(map(changed, graph.storage))
     return structs.replace(graph, steps=steps, storage=storage, largest=_largest(steps + storage))
 
 
@@ -126,7 +154,15 @@ def _read_item(
             f"`{field}.demand` is all zeros. Ask for an amount, or leave it out for a whole instance"
         )
     environments = (item.environment,) if isinstance(item, Step) and item.environment else ()
-    return WorkItem(item.id, Target(item.resource), demand, links, duration, environments)
+    return WorkItem(item.id, _target(item, field), demand, links, duration, environments)
+
+
+def _target(item: Step | Storage, field: str) -> Target:
+    if isinstance(item, Step):
+        kind, selector = Kind.COMPUTE, read_selector(field, item.where, item.nodes, item.copies, item.same)
+    else:
+        kind, selector = Kind.STORAGE, read_selector(field, item.where)
+    return Target(item.resource, selector, selector.count, kind if item.resource.endswith(ANY) else None)
 
 
 def _bare(name: str) -> str:

@@ -1,18 +1,22 @@
 """Which of the instances that fit is best.
 
 `basic` takes the one with the fewest bookings in the window. `static` and `dynamic` score by TOPSIS over the
-load that each choice would leave: the booked load, or the measured one.
+load that each choice would leave: the booked load, or the measured one. `pack` overrides them all.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+
+from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.resource import Placement
-from scheduler_svc.planning.fit import Candidate, FreeCapacity
-from scheduler_svc.planning.graph import Target
-from scheduler_svc.planning.planner import InstancePlanner
+from scheduler_svc.planning.fit import FreeCapacity
+from scheduler_svc.planning.fleet import Fleet
+from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import peak
 from scheduler_svc.planning.query import Query, Reading, ResourceSnapshot
+from scheduler_svc.planning.timetable import WHOLE, Ints, Timetable
 
 Usage = Mapping[str, float]
 
@@ -26,35 +30,45 @@ OTHER_WEIGHTS = (5, 10)
 
 def rank(
     resource: ResourceSnapshot,
-    usable: list[FreeCapacity],
-    target: Target,
-    fitting: list[Candidate],
+    usable: Mapping[int, FreeCapacity],
+    peaks: Mapping[int, Amounts],
     window: tuple[int, int],
     query: Query,
-    warnings: list[str],
-) -> list[Candidate]:
-    """Best first: the instances that the scheduling has already, and then by placement. Ties go by id."""
-    named = {candidate.free.instance: candidate for candidate in fitting}
-    preferred = target.instances or query.preferred.get(target.resource, ())
-    if len(kept := [named.pop(name) for name in preferred if name in named]) >= target.nodes:
-        return kept + list(named.values())
-
-    placement, instances, readings = resource.placement, resource.instances, resource.readings
+    warn: Callable[[str], None],
+) -> list[int]:
+    """The instances in `peaks`, best first. Ties go by id. `warn` is told why placement falls back."""
+    instances, readings, names = resource.instances, resource.readings, resource.fleet.names
+    placement = resource.fleet.offer.placement
     if placement is Placement.DYNAMIC and window[0] > query.now + NEAR_S:
         placement = Placement.STATIC
-    elif placement is Placement.DYNAMIC and (unmeasured := [f for f in usable if not _covers(readings, f)]):
-        placement, first = Placement.BASIC, unmeasured[0].instance
-        warnings.append(f"{target.resource} has no fresh load of {first}, so placement is basic")
+    elif placement is Placement.DYNAMIC and (
+        blind := [f for f in usable.values() if not _covers(readings, f)]
+    ):
+        placement = Placement.BASIC
+        warn(f"has no fresh load of {blind[0].instance}, so placement is basic")
     if placement is Placement.BASIC:
-        return kept + [named[name] for _, name in sorted([(instances[n].count(*window), n) for n in named])]
+        return [each[2] for each in sorted([(instances[i].count(*window), names[i], i) for i in peaks])]
 
-    usage = {free.instance: _booked(free, window) for free in usable}
+    usage = {free.instance: _booked(free, window) for free in usable.values()}
     if placement is Placement.DYNAMIC:
-        for name, booked in usage.items():
-            booked |= _measured(instances[name], readings[name], window, query.group)
-    capacities = {free.instance: free.capacity for free in usable}
-    score = scores(capacities, usage, {name: candidate.demand.peak for name, candidate in named.items()})
-    return kept + [named[name] for name in sorted(named, key=lambda name: (-score[name], name))]
+        for index in usable:
+            usage[names[index]] |= _measured(instances[index], readings[names[index]], window, query.group)
+    capacities = {free.instance: free.capacity for free in usable.values()}
+    score = scores(capacities, usage, {names[index]: each for index, each in peaks.items()})
+    return sorted(peaks, key=lambda index: (-score[names[index]], names[index]))
+
+
+def fullest_first(
+    fleet: Fleet, timetable: Timetable, who: Ints, dimensions: Sequence[str], window: tuple[int, int]
+) -> Ints:
+    """The order of these instances for `pack`: those in use first, and then by the share that is left.
+
+    GPUs decide before other dimensions. Of equally full instances the smaller goes first.
+    """
+    whole, *lows = timetable.lows(who, [WHOLE, *dimensions], *window)
+    shares = {name: low / fleet.totals(name)[who] for name, low in zip(dimensions, lows, strict=True)}
+    left = sum(shares.values(), np.zeros(len(who)))
+    return np.lexsort([fleet.alphabetical[who], *lows, left, shares.get("gpu", left), whole])
 
 
 def _covers(readings: Mapping[str, Reading], free: FreeCapacity) -> bool:

@@ -1,26 +1,30 @@
 """A workflow laid out in time: what it demands of each target, counted from its start."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice, product
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import count, islice, product
+from operator import itemgetter
 
 from msgspec import Struct, structs
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.errors import Invalid
-from scheduler_svc.model.names import ANY_PEER, peer_of
+from scheduler_svc.model.names import ANY, peer_of
 from scheduler_svc.model.protocol import Line
 from scheduler_svc.model.quantities import Amounts
+from scheduler_svc.model.selector import ANY_ONE, Selector
 from scheduler_svc.model.time import FOREVER, later, spell_length
-from scheduler_svc.planning.fit import Assignment, Candidate, Candidates, DemandProfile, FreeCapacity, lacking
-from scheduler_svc.planning.graph import UNTIMED, Graph, Target, on_peer
+from scheduler_svc.planning.fit import DemandProfile, lacking
+from scheduler_svc.planning.graph import UNTIMED, Graph, Target, on_resources, with_defaults
 from scheduler_svc.planning.layout import lay_out
 from scheduler_svc.planning.profile import footprint
 
 MOST_LAYOUTS = 64  # tried for instances of different sizes: fewer for a large workflow, but at least 4
 REMEMBERED = 256
+MOST_VARIANTS = 4096  # of one workflow, for the resources that `*` may stand for
 
-Instances = Mapping[str, list[FreeCapacity]]  # those that may be used, by resource
+Sizes = Mapping[Target, list[Amounts]]  # the different capacities of the instances that each may use
+Places = Sequence[tuple[str, Amounts, int]]  # instances, with their capacities and the copies on each
 
 
 class Part(Struct, frozen=True, gc=False):
@@ -48,10 +52,16 @@ class PlannedBooking(Message, frozen=True, kw_only=True, gc=False):
     occurrence: int = 0
     whole: bool = False
     environments: tuple[str, ...] = ()
+    selector: Selector | None = None
+    copies: int = 1  # of its step's demand, which `demand` is the sum of
 
     @property
     def owner(self) -> str:
         return self.resource.partition("/")[0]
+
+    def of_one_copy(self) -> Amounts:
+        """Its step's demand, which is empty for a whole instance."""
+        return {} if self.whole else {name: amount // self.copies for name, amount in self.demand.items()}
 
 
 def lines_for(owner: str, bookings: Iterable[PlannedBooking]) -> list[Line]:
@@ -67,6 +77,7 @@ def lines_for(owner: str, bookings: Iterable[PlannedBooking]) -> list[Line]:
             demand=booking.demand,
             occurrence=booking.occurrence,
             environments=booking.environments,
+            selector=booking.selector if booking.selector and booking.selector.has_labels else None,
         )
         for booking in bookings
         if booking.resource.startswith(prefix)
@@ -74,14 +85,17 @@ def lines_for(owner: str, bookings: Iterable[PlannedBooking]) -> list[Line]:
 
 
 class Plan:
-    def __init__(self, parts: Iterable[Part], serialised: Iterable[Target] = (), takes: int = 0) -> None:
+    def __init__(
+        self, parts: Iterable[Part], serialised: Iterable[Target] = (), takes: int = 0, first_number: int = 0
+    ) -> None:
+        self.first_number = first_number  # for bookings that are new
         self.parts: dict[Target, list[Part]] = {}
         self.length = 0
-        self.size = 0  # in bookings
+        self.size = 0  # in bookings, at the least
         for part in parts:
             self.parts.setdefault(part.target, []).append(part)
             self.length = max(self.length, part.end)
-            self.size += part.target.nodes
+            self.size += part.target.count // part.target.most_on_one
         self.serialised = list(serialised)
         self.takes = takes or self.length  # how long the steps need, which a given window may not allow
         self._whole = {target for target, each in self.parts.items() if not all(part.demand for part in each)}
@@ -96,21 +110,11 @@ class Plan:
             found = self._demands[key] = DemandProfile(footprint(uses, buffer_s))
         return found
 
-    def suits(self, target: Target, free: FreeCapacity) -> bool:
-        """Whether the instance is large enough, were it empty."""
-        return self.demand(target, free.capacity, free.buffer_s).is_within(free.capacity)
-
-    def candidates(self, instances: Instances, booked: "Plan | None" = None) -> Candidates:
-        """For each known target, the instances that are large enough, and what `booked` takes of them."""
-        return {
-            target: [
-                Candidate(free, (booked or self).demand(target, free.capacity, free.buffer_s))
-                for free in instances[target.resource]
-                if (not target.fixed or free.instance in target.instances) and self.suits(target, free)
-            ]
-            for target in self.parts
-            if target.resource in instances
-        }
+    def suits(self, target: Target, capacity: Amounts, buffer_s: int = 0) -> bool:
+        """Whether an instance of this capacity is large enough, were it empty."""
+        if target in self._whole and len(self.parts[target]) == 1:
+            return True
+        return self.demand(target, capacity, buffer_s).is_within(capacity)
 
     def at_peak(self, length: int) -> "Plan":
         """Every target for the whole of a window, at this plan's peak demand on it."""
@@ -119,25 +123,32 @@ class Plan:
             plan = self._at_peak = Plan(parts, self.serialised, self.length)
         return plan
 
-    def bookings(self, assignment: Assignment, start: int, occurrence: int = 0) -> list[PlannedBooking]:
-        """A booking for each part on each of its instances. A target that is not assigned is unknown."""
+    def bookings(
+        self, places: Mapping[Target, Places], start: int, occurrence: int = 0, first_number: int = 0
+    ) -> list[PlannedBooking]:
+        """A booking for each part on each of its instances. A target that has no places is unknown."""
         found: list[PlannedBooking] = []
+        fresh = count(max(first_number, self.first_number))
         for target, parts in self.parts.items():
-            instances = [(each.free.instance, each.free.capacity) for each in assignment.get(target, ())]
-            instances = _in_former_order(target, instances) or [("", {})] * target.nodes
+            unknown: Places = [("", {}, target.most_on_one)] * (target.count // target.most_on_one)
+            instances = _in_former_order(target, places.get(target) or unknown)
+            selector = None if target.selector == ANY_ONE else target.selector
             for part in parts:
-                for index, (instance, capacity) in enumerate(instances):
+                for former, (instance, capacity, copies) in instances:
+                    demand = part.demand or capacity
                     booking = PlannedBooking(
-                        number=part.numbers[index] if part.numbers else occurrence * self.size + len(found),
+                        number=part.numbers[former] if former < len(part.numbers) else next(fresh),
                         resource=target.resource,
                         instance=instance,
                         start=start + part.start,
                         end=later(part.end, start),
-                        demand=part.demand or capacity,
+                        demand=demand if copies == 1 else {name: n * copies for name, n in demand.items()},
                         step=part.step,
                         occurrence=occurrence,
                         whole=not part.demand,
                         environments=part.environments,
+                        selector=selector,
+                        copies=copies,
                     )
                     found.append(booking)
         return found
@@ -146,18 +157,23 @@ class Plan:
         parts = self.parts[target]
         if len(parts) == 1:
             return structs.replace(parts[0], start=0, end=length)
-        demand = {} if target in self._whole else self.demand(target, {}).peak or parts[0].demand
+        named = {name: 0 for part in parts for name, amount in part.demand.items() if not amount}
+        peak = self.demand(target, {}).peak
+        demand = {} if target in self._whole else peak | {name: 0 for name in named if name not in peak}
         environments = dict.fromkeys(name for part in parts for name in part.environments)
         return Part(target, 0, length, demand, environments=tuple(environments))
 
 
-def _in_former_order(target: Target, instances: list[tuple[str, Amounts]]) -> list[tuple[str, Amounts]]:
-    """An instance that is kept keeps its place, so that its bookings keep their numbers."""
-    if len(target.instances) < 2 or not instances:
-        return instances
-    kept = {each[0]: each for each in instances}
-    new = (each for each in instances if each[0] not in target.instances)
-    return [kept.get(name) or next(new) for name in target.instances]
+def _in_former_order(target: Target, places: Places) -> list[tuple[int, tuple[str, Amounts, int]]]:
+    """Each with its position in `target.instances`, so that a kept instance's bookings keep their numbers."""
+    if not target.instances:
+        return list(enumerate(places))
+    kept = {place[0] for place in places}
+    former = {name: position for position, (name, _) in enumerate(target.instances) if name in kept}
+    taken = set(former.values())
+    vacant = (position for position in count() if position not in taken)
+    placed = [(former[place[0]] if place[0] in former else next(vacant), place) for place in places]
+    return sorted(placed, key=itemgetter(0))
 
 
 class Plans:
@@ -167,18 +183,25 @@ class Plans:
         self.name = name
         self.warnings: list[str] = []
         self.shortest = plan
+        self.targets = list(plan.parts)
         self.resources = list(dict.fromkeys(target.resource for target in plan.parts))
-        self.anywhere = [name[2:] for name in self.resources if peer_of(name) == ANY_PEER]  # resource ids
-        self.peers = sorted({peer_of(name) for name in self.resources} - {ANY_PEER})
+        self.open = [target for target in plan.parts if ANY in target.resource]
+        self.anywhere = [name[2:] for name in self.resources if peer_of(name) == ANY]  # resource ids
+        self.peers = sorted({peer_of(name) for name in self.resources} - {ANY})
         self.needs_runners = any(part.environments for parts in plan.parts.values() for part in parts)
         self.size = plan.size
+        self.steps = sum(map(len, plan.parts.values()))
 
-    def on_peer(self, peer: str) -> "Plans":
-        """With this peer in place of every `*`."""
+    def on_resources(self, names: Sequence[str]) -> "Plans":
+        """With these resources for the targets that are `open`."""
         return self
 
-    def suiting(self, instances: Instances) -> list[Plan]:
-        """The different plans for these instances, shortest first."""
+    def with_defaults(self, per_gpu: Mapping[str, Amounts]) -> "Plans":
+        """With each resource's `default_per_gpu`. Bookings that exist have theirs already."""
+        return self
+
+    def suiting(self, sizes: Sizes) -> list[Plan]:
+        """The different plans for instances of these sizes, shortest first."""
         return [self.shortest]
 
 
@@ -190,38 +213,48 @@ class Layouts(Plans):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(_plan(graph, {}), graph.name)
-        self.size = sum(item.target.nodes for item in (*graph.steps, *graph.storage))
+        self.size = sum(item.target.selector.nodes for item in (*graph.steps, *graph.storage))
+        self.steps = len(graph.steps) + len(graph.storage)
         self.warnings = graph.warnings
         self._graph = graph
         self._plans: dict[object, Plan] = {(): self.shortest}
-        self._on_peer: dict[str, Layouts] = {}
+        self._variants: dict[object, Layouts] = {}
 
-    def on_peer(self, peer: str) -> "Layouts":
-        if not (layouts := self._on_peer.get(peer)):
-            if len(self._on_peer) * self.size >= 10 * limits.STEPS:
-                self._on_peer.clear()
-            layouts = self._on_peer[peer] = Layouts(on_peer(self._graph, peer))
-        return layouts
+    def on_resources(self, names: Sequence[str]) -> "Layouts":
+        return self._variant(
+            tuple(names), lambda: on_resources(self._graph, dict(zip(self.open, names, strict=True)))
+        )
 
-    def suiting(self, instances: Instances) -> list[Plan]:
-        if self.size == 1:
+    def with_defaults(self, per_gpu: Mapping[str, Amounts]) -> "Layouts":
+        key = tuple((name, *amounts.items()) for name, amounts in per_gpu.items())
+        return self._variant(key, lambda: with_defaults(self._graph, per_gpu))
+
+    def suiting(self, sizes: Sizes) -> list[Plan]:
+        if self.steps == 1:
             return [self.shortest]
-        known = {each: instances[each.resource] for each in self._graph.largest if each.resource in instances}
-        suited = {target: sum(self.shortest.suits(target, f) for f in each) for target, each in known.items()}
-        if all(suited[target] == len(each) for target, each in known.items()):
+        known = {target: sizes[target] for target in self._graph.largest if target in sizes}
+        suited = [[self.shortest.suits(target, size) for size in each] for target, each in known.items()]
+        if all(map(all, suited)):
             return [self.shortest]
         most = max(4, min(MOST_LAYOUTS, limits.STEPS // (len(self._graph.steps) + 1)))
-        plans = [self.shortest] if all(count >= target.nodes for target, count in suited.items()) else []
-        for sizes in islice(product(*(self._sizes(target, each) for target, each in known.items())), most):
-            plan = self._within(dict(zip(known, sizes, strict=True)))
+        plans = [self.shortest] if all(map(any, suited)) else []
+        for left in islice(product(*(self._sizes(target, each) for target, each in known.items())), most):
+            plan = self._within(dict(zip(known, left, strict=True)))
             if all(plan.parts != other.parts for other in plans):
                 plans.append(plan)
         return sorted(plans, key=lambda plan: plan.length) or [self.shortest]
 
-    def _sizes(self, target: Target, instances: list[FreeCapacity]) -> list[Amounts]:
+    def _variant(self, key: object, graph: Callable[[], Graph]) -> "Layouts":
+        if not (layouts := self._variants.get(key)):
+            if len(self._variants) >= min(MOST_VARIANTS, 10 * limits.STEPS // self.steps):
+                self._variants.clear()
+            layouts = self._variants[key] = Layouts(graph())
+        return layouts
+
+    def _sizes(self, target: Target, capacities: list[Amounts]) -> list[Amounts]:
         """What storage leaves of the different capacities that can take each single step, largest first."""
         largest = self._graph.largest[target]
-        usable = [free.capacity for free in instances if not lacking(free.capacity, largest)]
+        usable = [capacity for capacity in capacities if not lacking(capacity, largest)]
         storage = [item.demand for item in self._graph.storage if item.target == target]
         stored = {dimension: sum(demand.get(dimension, 0) for demand in storage) for dimension in largest}
         sizes = {tuple(max(capacity[name] - stored[name], 0) for name in largest) for capacity in usable}
@@ -260,7 +293,11 @@ def _plan(graph: Graph, capacities: dict[Target, Amounts]) -> Plan:
 
 
 def stretched(
-    bookings: Sequence[PlannedBooking], span: tuple[int, int], length: int, fixed: Sequence[str]
+    bookings: Sequence[PlannedBooking],
+    span: tuple[int, int],
+    length: int,
+    fixed: Sequence[str],
+    first_number: int,
 ) -> Plan:
     """The plan of bookings that exist over `span`, for a window of another length.
 
@@ -268,24 +305,25 @@ def stretched(
     have the same bookings make one target. On the resources in `fixed`, the instances stay as they are.
     """
     start, end = span
-    on_instance: dict[tuple[str, str], list[PlannedBooking]] = {}
+    on_instance: dict[tuple[str, Selector, str], list[PlannedBooking]] = {}
     for booking in bookings:
         if booking.start - start < length:
-            on_instance.setdefault((booking.resource, booking.instance), []).append(booking)
-    alike: dict[object, list[list[PlannedBooking]]] = {}
-    for (resource, _), own in on_instance.items():
-        uses = tuple((b.step, b.start, b.end, b.environments, b.whole or (*b.demand.items(),)) for b in own)
-        alike.setdefault((resource, uses), []).append(own)
+            key = booking.resource, booking.selector or ANY_ONE, booking.instance
+            on_instance.setdefault(key, []).append(booking)
+    alike: dict[tuple[str, Selector, object], list[list[PlannedBooking]]] = {}
+    for (resource, selector, _), own in on_instance.items():
+        uses = tuple((b.step, b.start, b.end, b.environments, *b.of_one_copy().items()) for b in own)
+        alike.setdefault((resource, selector, uses), []).append(own)
 
     parts = []
-    for instances in alike.values():
-        resource, names = instances[0][0].resource, tuple(own[0].instance for own in instances)
-        target = Target(resource, len(names), names, resource in fixed)
-        for copies in zip(*instances, strict=True):
-            first, numbers = copies[0], tuple(booking.number for booking in copies)
+    for (resource, selector, _), instances in alike.items():
+        had = tuple((own[0].instance, own[0].copies) for own in instances)
+        target = Target(resource, selector, sum(n for _, n in had), instances=had, fixed=resource in fixed)
+        for twins in zip(*instances, strict=True):
+            first, numbers = twins[0], tuple(booking.number for booking in twins)
             until = length if first.end == end else min(length, first.end - start)
-            demand = {} if first.whole else first.demand
+            demand = first.of_one_copy()
             parts.append(
                 Part(target, first.start - start, until, demand, first.step, first.environments, numbers)
             )
-    return Plan(parts)
+    return Plan(parts, first_number=first_number)

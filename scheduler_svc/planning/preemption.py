@@ -1,46 +1,113 @@
 """Whom to evict and when: the lowest priorities first, and nobody who could be spared or go on longer."""
 
-from collections.abc import Container, Iterator
-from functools import partial
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Container, Iterator, Set
+
+from msgspec import structs
 
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.time import later
-from scheduler_svc.planning.fit import (
-    Candidate,
-    Candidates,
-    DemandProfile,
-    FreeCapacity,
-    assign,
-    fits,
-    shortages,
-)
-from scheduler_svc.planning.graph import Target
-from scheduler_svc.planning.planner import InstancePlanner, grouped
+from scheduler_svc.planning.candidates import Candidate, Candidates
+from scheduler_svc.planning.fit import DemandProfile, FreeCapacity, fits, most_copies, shortages
+from scheduler_svc.planning.instance import InstancePlanner, grouped
 from scheduler_svc.planning.profile import Footprint
-from scheduler_svc.planning.query import Query, Snapshot
 
-Ways = dict[Target, dict[Candidate, list[Booking]]]  # instances and their victims, least harm first
+Lot = tuple[str, int]  # the group and the occurrence, whose bookings are evicted together
 
 
-def ways(snapshot: Snapshot, query: Query, candidates: Candidates, fitting: Candidates) -> Ways:
-    """For each target on a resource where too few instances fit, those on which evicting makes room."""
-    found: Ways = {}
-    doomed: set[tuple[str, int]] = set()
-    choose = partial(choose_victims, group=query.group, priority=query.priority, now=query.now, doomed=doomed)
-    for target, each in candidates.items():
-        if assign({other: fit for other, fit in fitting.items() if other.resource == target.resource}):
-            continue
-        instances = snapshot.resources[target.resource].instances
-        evictions = [
-            (candidate, victims)
-            for candidate in each
-            if (victims := choose(instances[candidate.free.instance], candidate, query.start))
-        ]
-        evictions.sort(key=lambda way: harm([v for v in way[1] if (v.group, v.occurrence) not in doomed]))
-        for _, victims in evictions[: max(0, target.nodes - len(fitting[target]))]:
-            doomed.update((victim.group, victim.occurrence) for victim in victims)
-        found[target] = dict(evictions)
-    return found
+def make_room(
+    candidates: Candidates, start: int, doomed: set[Lot], warnings: list[str]
+) -> list[Candidate] | None:
+    """The instances that fit, and after those, the ones that cost the lowest and fewest victims.
+
+    `doomed` are the victims of other targets, which cost nothing more. The new ones are added to it.
+    """
+    if chosen := candidates.choose(start, warnings):
+        return chosen
+    usable, needed = candidates.usable, candidates.target.count
+    zones: dict[int, list[Candidate]] = {}
+    rooms = candidates.room(start).tolist()
+    for index, zone, room in zip(usable.indexes, usable.zones.tolist(), rooms, strict=True):
+        candidates.checkpoint()
+        zones.setdefault(zone, []).extend(_options(candidates, index, room, start, doomed))
+    ways = [way for options in zones.values() if (way := _cheapest(options, needed, doomed, candidates))]
+    if not ways:
+        return None
+    best = min(ways, key=lambda way: harm([v for each in way for v in each.victims if _lot(v) not in doomed]))
+    doomed.update(_lot(victim) for each in best for victim in each.victims)
+    return best
+
+
+def _options(
+    candidates: Candidates, index: int, room: int, start: int, doomed: set[Lot]
+) -> Iterator[Candidate]:
+    """Ever more copies on one instance, for ever more victims."""
+    query, instance, most = candidates.query, candidates.resource.instances[index], candidates.most(index)
+    one = candidates.candidate(index)
+    if room:
+        yield candidates.candidate(index, room)
+    while room < most and (more := candidates.candidate(index, room + 1)).demand.is_within(instance.capacity):
+        victims = choose_victims(
+            instance, more, start, group=query.group, priority=query.priority, now=query.now, doomed=doomed
+        )
+        if not victims:
+            return
+        room = most_copies(one.free.plus(instance.footprint(victims)), one.demand, start, most)
+        yield structs.replace(candidates.candidate(index, room), victims=victims)
+
+
+def _cheapest(
+    options: list[Candidate], needed: int, doomed: set[Lot], candidates: Candidates
+) -> list[Candidate]:
+    """Enough of the options, with victims of the lowest priority that will do. Empty if none does.
+
+    The fewest victims would be a set cover. It takes those that free the most for each scheduling that they
+    stop, and then spares any that have become unnecessary.
+    """
+    costs = {each: frozenset(map(_lot, each.victims)) - doomed for each in options}
+    highest = {each: harm([v for v in each.victims if _lot(v) not in doomed])[0] for each in options}
+    ceilings = sorted(set(highest.values()))
+
+    def under(ceiling: int) -> list[Candidate]:
+        return [each for each in options if highest[each] <= ceiling]
+
+    def freed(evicted: Set[Lot]) -> list[Candidate]:
+        return [each for each in options if costs[each] <= evicted]
+
+    enough = bisect_left(ceilings, True, key=lambda ceiling: _total(under(ceiling)) >= needed)
+    if enough == len(ceilings):
+        return []
+    options, evicted = under(ceilings[enough]), set[Lot]()
+    while (missing := needed - _total(had := freed(evicted))) > 0:
+        candidates.checkpoint()
+        rooms, gains = {each.index: each.copies for each in had}, Counter[frozenset[Lot]]()
+        for each in options:
+            if more := costs[each] - evicted:
+                gains[more] += each.copies - rooms.get(each.index, 0)
+        evicted |= max(gains, key=lambda lots: min(missing, gains[lots]) / len({group for group, _ in lots}))
+    options = had
+    for lot in sorted(evicted):
+        if _total(freed(evicted - {lot})) >= needed:
+            evicted.remove(lot)
+
+    chosen = []
+    for each in sorted(
+        {o.index: o for o in freed(evicted)}.values(), key=lambda o: (bool(o.victims), -o.copies)
+    ):
+        if copies := min(each.copies, needed):
+            chosen.append(structs.replace(candidates.candidate(each.index, copies), victims=each.victims))
+            needed -= copies
+    return chosen
+
+
+def _total(options: list[Candidate]) -> int:
+    """The last option of each instance has the most copies."""
+    return sum({each.index: each.copies for each in options}.values())
+
+
+def _lot(booking: Booking) -> Lot:
+    return booking.group, booking.occurrence
 
 
 def choose_victims(

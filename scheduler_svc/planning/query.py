@@ -6,10 +6,10 @@ from typing import Protocol
 from msgspec import Struct, structs
 
 from scheduler_svc.model.protocol import Line, Outcome
-from scheduler_svc.model.resource import Placement
 from scheduler_svc.model.time import LATEST
+from scheduler_svc.planning.fleet import Fleet
+from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.plan import PlannedBooking, Plans
-from scheduler_svc.planning.planner import InstancePlanner
 
 
 class Refusal(Struct, frozen=True):
@@ -63,8 +63,8 @@ class Reading(Struct, frozen=True):
 
 
 class ResourceSnapshot(Struct, frozen=True):
-    instances: Mapping[str, InstancePlanner]
-    placement: Placement = Placement.BASIC
+    fleet: Fleet
+    instances: list[InstancePlanner]  # in the fleet's order
     readings: Mapping[str, Reading] = {}  # by instance, where placement is dynamic
 
 
@@ -85,7 +85,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     def frozen(self) -> "Snapshot":
         """One that no later booking changes, for a thread."""
         resources = {
-            name: structs.replace(each, instances={key: i.frozen() for key, i in each.instances.items()})
+            name: structs.replace(each, instances=[instance.frozen() for instance in each.instances])
             for name, each in self.resources.items()
         }
         rules = {owner: each.frozen() for owner, each in self.rules.items()}

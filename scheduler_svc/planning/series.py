@@ -1,18 +1,26 @@
-"""Fitting one plan at many starts. A series keeps to the same instances."""
+"""Fitting one plan at many starts. A series keeps to the same instances where it can."""
 
-from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import compress
 
+import numpy as np
 from msgspec import structs
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.check import Occurrence, Status
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.time import FOREVER, to_end, to_time
-from scheduler_svc.planning.explain import Fit, Shortages, short_warnings
-from scheduler_svc.planning.fit import Assignment, Candidate, Candidates, earliest_start, fits, shortages
-from scheduler_svc.planning.plan import Plan
+from scheduler_svc.planning.assignment import Assignment, PlanCandidates, assign, best_at, earliest_start
+from scheduler_svc.planning.candidates import Candidate, Candidates, Lack
+from scheduler_svc.planning.explain import Fit, remarks, short_warnings
+from scheduler_svc.planning.fit import FreeCapacity, fits
+from scheduler_svc.planning.graph import Target
+from scheduler_svc.planning.plan import Plan, PlannedBooking
 from scheduler_svc.planning.profile import shifted
 from scheduler_svc.planning.query import Query
+
+Chosen = dict[Target, list[Candidate]]
 
 
 def require_bounded(plan: Plan, occurrences: int) -> None:
@@ -22,78 +30,119 @@ def require_bounded(plan: Plan, occurrences: int) -> None:
         raise Invalid(f"`cron` would make {count} bookings, and the limit is {limits.BOOKINGS}")
 
 
-def most_suited(
-    candidates: Candidates, starts: list[int], fits_at: Callable[[Candidate, int], bool]
-) -> tuple[Candidates, int]:
-    """For each target in turn, the instances that suit most of the starts left. And how many remain."""
-    best, left = {}, set(starts)
-    for target, each in candidates.items():
-        suits = {candidate: {start for start in left if fits_at(candidate, start)} for candidate in each}
-        others = dict(suits)
-        for _ in range(target.nodes):
-            left &= others.pop(max(others, key=lambda candidate: len(left & suits[candidate])))
-        best[target] = [candidate for candidate in each if left <= suits[candidate]]
-    return best, len(left)
+def steadiest(plan: PlanCandidates, starts: list[int]) -> tuple[PlanCandidates, list[int]]:
+    """For each target in turn, the instances that suit most of the starts left, and those that remain."""
+    left, targets = np.ones(len(starts), bool), []
+    for candidates in plan.targets:
+        rooms = np.array([candidates.room(start) for start in starts])
+        suits = rooms > 0
+        order = (-suits[left].sum(axis=0)).argsort(kind="stable")
+        enough = rooms.max(axis=0)[order].cumsum().searchsorted(candidates.target.count) + 1
+        left &= suits[:, order[:enough]].all(axis=1)
+        steady = candidates.usable.array[suits[left].all(axis=0)]
+        targets.append(replace(candidates, usable=candidates.usable.among(steady.tolist())))
+    return structs.replace(plan, targets=targets), list(compress(starts, left))
 
 
-def fit_series(plan: Plan, assignment: Assignment, query: Query, warnings: list[str]) -> Fit:
-    occurrences, short = _occurrences(plan, assignment, query.series)
-    free = {number: start for number, start in enumerate(query.series) if occurrences[number].available}
+def fit_series(plans: list[PlanCandidates], query: Query, warnings: list[str]) -> Fit:
+    require_bounded(plans[0].plan, len(query.series))
+    options = [(plan, *steadiest(plan, query.series)) for plan in plans]
+    plan, steady, suited = max(options, key=lambda option: len(option[2]))
+    usual = best_at(steady, suited[0], warnings).chosen if suited else {}
+    plan = plan.each(lambda candidates: _kept_to(candidates, usual))
+    occurrences, free, lacks = _occurrences(plan, usual, query.series)
+
     missed = len(occurrences) - len(free)
     booked = free if query.skip_conflicts or not missed else {}
-    warnings = _overlap_warnings(assignment, query.series, occurrences) + short_warnings(short) + warnings
+    overlaps = _overlap_warnings(plan, query.series, occurrences)
+    warnings = overlaps + short_warnings(lacks) + warnings + remarks(plan.plan)
     if missed:
         others = "`skip_conflicts` would book the others" if free else "none is left"
         fate = "are skipped" if booked else others
         warnings.append(f"{missed} of {len(occurrences)} occurrences do not fit, and {fate}")
-    span = list(booked.values()) or query.series
+    bookings: list[PlannedBooking] = []
+    for number, assignment in booked.items():
+        first_number = max(number * plan.plan.size, bookings[-1].number + 1 if bookings else 0)
+        bookings += plan.plan.bookings(assignment.places(), query.series[number], number, first_number)
+    span = [query.series[number] for number in booked] or query.series
     return Fit(
         status=Status.AVAILABLE if booked else Status.BUSY,
         start=span[0],
-        end=span[-1] + plan.length,
-        bookings=[b for number, start in booked.items() for b in plan.bookings(assignment, start, number)],
+        end=span[-1] + plan.plan.length,
+        bookings=bookings,
         pinned=list(query.selected),
-        shortages=short,
+        lacks=lacks,
         warnings=warnings,
         occurrences=occurrences,
     )
 
 
-def _overlap_warnings(assignment: Assignment, starts: list[int], occurrences: list[Occurrence]) -> list[str]:
+def _kept_to(candidates: Candidates, usual: Chosen) -> Candidates:
+    """An owner that gives a scheduling one instance of a resource gives it for all occurrences."""
+    if not candidates.resource.fleet.offer.single_instance:
+        return candidates
+    kept = [each.index for each in usual.get(candidates.target, ())] or candidates.usable.indexes[:1]
+    return replace(candidates, usable=candidates.usable.among(kept))
+
+
+def _occurrences(
+    plan: PlanCandidates, usual: Chosen, starts: list[int]
+) -> tuple[list[Occurrence], dict[int, Assignment], list[Lack]]:
+    """An occurrence that fits counts against those after it."""
+    found: list[Occurrence] = []
+    free, lacks = {}, dict[Target, Lack]()
+    for number, (start, following) in enumerate(zip(starts, [*starts[1:], FOREVER], strict=True)):
+        assignment = assign(plan, start, partial(_choose, usual, start))
+        for candidates in assignment.short:
+            lacks[candidates.target] = _together(lacks.get(candidates.target), candidates.lack(start))
+        first_fit = earliest_start([plan], start) if assignment.short else FOREVER
+        span = {"start": to_time(start), "end": to_time(start + plan.plan.length)}
+        found.append(Occurrence(**span, available=not assignment.short, earliest_start=to_end(first_fit)))
+        if not assignment.short:
+            free[number], usual = assignment, usual or assignment.chosen
+            plan = plan.each(partial(_after, assignment, start, following))
+    return found, free, list(lacks.values())
+
+
+def _choose(usual: Chosen, start: int, candidates: Candidates) -> list[Candidate] | None:
+    """The usual instances, or as many of them as still fit."""
+    candidates.checkpoint()
+    same = [
+        structs.replace(each, free=candidates.frees[each.index]) for each in usual.get(candidates.target, ())
+    ]
+    if same and all(fits(each.free, each.demand, start) for each in same):
+        return same
+    preferred = {candidates.target.resource: [each.free.instance for each in same]}
+    return replace(candidates, query=structs.replace(candidates.query, preferred=preferred)).choose(start, [])
+
+
+def _together(earlier: Lack | None, lack: Lack) -> Lack:
+    if not earlier:
+        return lack
+    shortages = {name: each + lack.shortages.get(name, []) for name, each in earlier.shortages.items()}
+    return structs.replace(earlier, free=min(earlier.free, lack.free), shortages=shortages)
+
+
+def _after(taken: Assignment, start: int, following: int, candidates: Candidates) -> Candidates:
+    """The candidates for the occurrence at `following`, once the one at `start` has taken its instances."""
+    if following - start - candidates.plan.length >= candidates.resource.fleet.offer.buffer_s:
+        return candidates
+    frees: dict[int, FreeCapacity] = {}
+    for target, chosen in taken.chosen.items():
+        for each in chosen if target.resource == candidates.target.resource else ():
+            # It counts as a booking, and not as a hold, since waiting for it to lapse would not help.
+            load, free = shifted(each.demand.load, start), frees.get(each.index, candidates.frees[each.index])
+            firm = structs.replace(free, skylines=free.without_holds).minus(load).skylines
+            frees[each.index] = structs.replace(free.minus(load), without_holds=firm)
+    return candidates.with_frees(frees)
+
+
+def _overlap_warnings(plan: PlanCandidates, starts: list[int], occurrences: list[Occurrence]) -> list[str]:
     """An occurrence that would fit alone has only earlier ones in its way."""
-    chosen = [candidate for each in assignment.values() for candidate in each]
     for number, (start, occurrence) in enumerate(zip(starts, occurrences, strict=True)):
-        if not occurrence.available and all(fits(each.free, each.demand, start) for each in chosen):
+        if not occurrence.available and earliest_start([plan], start, start) == start:
             clash = "before an earlier one has ended"
             if all(earlier.end <= occurrence.start for earlier in occurrences[:number] if earlier.available):
                 clash = "within the buffer after an earlier one"
             return [f"The occurrences overlap each other: number {number} starts {clash}"]
     return []
-
-
-def _occurrences(plan: Plan, assignment: Assignment, starts: list[int]) -> tuple[list[Occurrence], Shortages]:
-    """An occurrence that fits counts against those after it."""
-    found: list[Occurrence] = []
-    short: Shortages = {}
-    for start, following in zip(starts, [*starts[1:], FOREVER], strict=True):
-        misses = [(t, c) for t, each in assignment.items() for c in each if not fits(c.free, c.demand, start)]
-        for target, miss in misses:
-            on_instance = short.setdefault(target.resource, {}).setdefault(miss.free.instance, [])
-            on_instance += shortages(miss.free, miss.demand, start)
-        first_fit = earliest_start([assignment], start) if misses else FOREVER
-        span = {"start": to_time(start), "end": to_time(start + plan.length)}
-        found.append(Occurrence(**span, available=not misses, earliest_start=to_end(first_fit)))
-        if not misses:
-            gap = following - start - plan.length
-            assignment = {t: [_after(c, start, gap) for c in each] for t, each in assignment.items()}
-    return found, short
-
-
-def _after(candidate: Candidate, start: int, gap: int) -> Candidate:
-    """The candidate for the next occurrence, which begins `gap` after the one at `start` has ended."""
-    if gap >= candidate.free.buffer_s:
-        return candidate
-    # It counts as a booking, and not as a hold, since waiting for it to lapse would not help.
-    load, free = shifted(candidate.demand.load, start), candidate.free
-    firm = structs.replace(free, skylines=free.without_holds).minus(load).skylines
-    return Candidate(structs.replace(free.minus(load), without_holds=firm), candidate.demand)

@@ -185,6 +185,16 @@ class Skyline:
                     return max(start, block.times[index])
         return end
 
+    def steps(self) -> "tuple[array[int], array[int]]":
+        """All its times and values, as in a block. They may be shared, so they are never changed."""
+        if len(self._blocks) == 1:
+            return self._blocks[0].times, self._blocks[0].values
+        times, values = array("q"), array("q")
+        for block in self._blocks:
+            times[-1:] = block.times
+            values += block.values
+        return times, values
+
     def plus(self, pieces: Sequence[Piece]) -> "Skyline":
         """Raises OverflowError where a sum leaves int64."""
         if len(pieces) > 8:

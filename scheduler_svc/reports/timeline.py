@@ -19,7 +19,7 @@ from scheduler_svc.model.check import Span
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.limits import AMOUNT
-from scheduler_svc.model.names import ANY_PEER, ResourceName
+from scheduler_svc.model.names import ANY, ResourceName
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.quantities import to_number, to_numbers
 from scheduler_svc.model.time import FOREVER, to_end, to_time
@@ -131,7 +131,7 @@ class Timeline:
             for peer, cached in self._cache.peers.items()
             if query.peer in (None, peer)
             for resource_id, offer in cached.planner.offers.items()
-            if not named or named & {f"{peer}/{resource_id}", f"{ANY_PEER}/{resource_id}"}
+            if not named or named & {f"{site}/{key}" for site in (peer, ANY) for key in (resource_id, ANY)}
             for index, instance in enumerate(offer.capacities)
         )
         return query.page(places, lambda place: self._lane(*place, query.dimension, edges, own))

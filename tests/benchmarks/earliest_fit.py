@@ -9,7 +9,7 @@ import numpy as np
 
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fit import DemandProfile, earliest
-from scheduler_svc.planning.planner import InstancePlanner
+from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import footprint
 from tests.benchmarks.backlog import CORES, jobs, pack, ragged
 from tests.benchmarks.calendar import BEGINS, CAPACITY, GIB, Calendar

@@ -15,10 +15,12 @@ from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.time import spell_time
 from scheduler_svc.model.workflow import Workflow
-from scheduler_svc.planning.fit import earliest_start
+from scheduler_svc.planning.assignment import earliest_start
 from scheduler_svc.planning.graph import read_workflow
 from scheduler_svc.planning.plan import Layouts
 from scheduler_svc.planning.planner import Planner
+from scheduler_svc.planning.query import Query, ResourceSnapshot, Snapshot
+from scheduler_svc.planning.search import Search
 from tests.benchmarks import backlog, checks, traffic
 from tests.benchmarks.calendar import BEGINS, SPARE, Calendar
 from tests.benchmarks.figure import Figure
@@ -147,12 +149,10 @@ def _threads_or_processes(calendar, steps, starts):
     """The same search by either kind of worker. A process must be sent the instances."""
     planner = Planner()
     planner.apply(calendar.delta())
-    instances = {"full/cpu": [planner.instance("cpu", "sp2").free]}
-    plans = [
-        Layouts(read_workflow(convert({"steps": steps}, Workflow)))
-        .suiting(instances)[0]
-        .candidates(instances)
-    ]
+    resource = ResourceSnapshot(planner.fleets["cpu"], list(planner.offered["cpu"].values()))
+    layouts = Layouts(read_workflow(convert({"steps": steps}, Workflow)))
+    query = Query(plans=layouts, now=starts[0], project="", start=starts[0])
+    plans = Search(Snapshot(peer_id="", resources={"full/cpu": resource}), query, bool).plans
     for kind, pool in (("thread", ThreadPoolExecutor), ("process", ProcessPoolExecutor)):
         with pool(1) as workers:
             times = []

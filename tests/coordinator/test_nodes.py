@@ -1,24 +1,8 @@
 """A step on several instances: each booking has its own, wherever the scheduling goes."""
 
 import pytest
-from msgspec import structs
 
-from scheduler_svc.planning import graph
-from scheduler_svc.planning.graph import Target
-from tests.sites import at, iso, window
-
-
-@pytest.fixture(autouse=True)
-def two_nodes_on_the_cluster(monkeypatch):
-    """No request can ask for several nodes, so every step that takes 8 GPUs is read as one of two."""
-    read = graph._read_item
-
-    def read_as_two(*arguments):
-        item = read(*arguments)
-        two = Target(item.target.resource, nodes=2)
-        return structs.replace(item, target=two) if item.demand == {"gpu": 8} else item
-
-    monkeypatch.setattr(graph, "_read_item", read_as_two)
+from tests.sites import at, iso, step, window
 
 
 @pytest.fixture(params=["lyon", "paris"])
@@ -32,7 +16,7 @@ async def owner(request, lyon, paris):
 
 
 def pair(owner, **fields):
-    return {"on": f"{owner.id}/pool", "gpu": 8, **fields}
+    return {"steps": [step(f"{owner.id}/pool", {"gpu": 8}, nodes=2)], **fields}
 
 
 async def take(owner, instance, during, **fields):

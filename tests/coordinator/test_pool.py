@@ -9,9 +9,9 @@ from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Unavailable
-from scheduler_svc.planning import find
+from scheduler_svc.planning import candidates
+from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.plan import Plan
-from scheduler_svc.planning.planner import InstancePlanner
 from scheduler_svc.pool import Pool
 from tests.sites import at, iso, step
 from tests.waiting import eventually
@@ -28,7 +28,7 @@ async def pooled(federation):
 @pytest.fixture
 def gate(monkeypatch):
     """Holds every instance's answer back until it is set. `asked` lists the threads that came to it."""
-    gate, fits = threading.Event(), find.fits
+    gate, fits = threading.Event(), candidates.fits
     gate.asked = []
 
     def held_back(*arguments):
@@ -36,7 +36,7 @@ def gate(monkeypatch):
         assert gate.wait(30)
         return fits(*arguments)
 
-    monkeypatch.setattr(find, "fits", held_back)
+    monkeypatch.setattr(candidates, "fits", held_back)
     yield gate
     gate.set()
 

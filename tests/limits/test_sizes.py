@@ -59,7 +59,7 @@ SIZED = {
         lambda size: check(chain(100), cron="0 * * * *", count=size),
         "the limit is 25000",
     ),
-    "instances": (limits.INSTANCES, resource, "`instances`: Expected `array` of length <= 2000"),
+    "instances": (limits.INSTANCES, resource, "`instances`: Expected `array` of length <= 10000"),
     "dimensions": (
         limits.DIMENSIONS,
         lambda size: resource(**{f"d{n}": 1 for n in range(size)}),

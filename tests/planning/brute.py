@@ -83,3 +83,55 @@ def first(starts, works):
 def next_change(skyline, after):
     """Where the skyline's next step begins, whether or not its value differs."""
     return next(time for block in skyline._blocks for time in block.times if time > after)
+
+
+class Cluster:
+    """Nodes that are (capacity, bookings, labels). A wish is a list of (start, end, demand)."""
+
+    def __init__(self, nodes, buffer_s):
+        self.nodes, self.buffer_s = nodes, buffer_s
+        self.free = [column(capacity) - taken(booked, capacity, buffer_s) for capacity, booked, _ in nodes]
+
+    def emptied(self):
+        return Cluster([(capacity, [], labels) for capacity, _, labels in self.nodes], self.buffer_s)
+
+    def zones(self, selector):
+        """The lists of nodes that it may use together."""
+        found = {}
+        for index, (_, _, labels) in enumerate(self.nodes):
+            if selector.accepts(labels):
+                found.setdefault(labels.get(selector.same), []).append(index)
+        return list(found.values())
+
+    def rooms(self, selector, wish, start):
+        """For each zone, the copies that each node has room for."""
+
+        def room(index):
+            wanted = used([(a, b, demand or self.nodes[index][0]) for a, b, demand in wish], self.buffer_s)
+            return sum(fits(self.free[index], wanted * n, start) for n in range(1, selector.copies + 1))
+
+        return [list(map(room, zone)) for zone in self.zones(selector)]
+
+    def most(self, selector, wish, start):
+        return max(map(sum, self.rooms(selector, wish, start)), default=0)
+
+    def fits(self, selector, wish, start):
+        return self.most(selector, wish, start) >= selector.count
+
+    def fewest_instances(self, selector, wish, start):
+        zones = [sorted(each, reverse=True) for each in self.rooms(selector, wish, start)]
+        return min(n for each in zones for n in range(len(each) + 1) if sum(each[:n]) >= selector.count)
+
+    def require_room(self, chosen, start):
+        """`chosen` has, for each selector, its wish and its copies by node."""
+        for selector, (_, copies) in chosen.items():
+            assert sum(copies.values()) == selector.count
+            assert max(copies.values()) <= selector.copies
+            assert any(set(copies) <= set(zone) for zone in self.zones(selector))
+        for index, (capacity, _, _) in enumerate(self.nodes):
+            uses = [
+                (a, b, {name: n * copies.get(index, 0) for name, n in (demand or capacity).items()})
+                for wish, copies in chosen.values()
+                for a, b, demand in wish
+            ]
+            assert fits(self.free[index], used(uses, self.buffer_s), start)

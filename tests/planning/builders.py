@@ -3,12 +3,19 @@
 from hypothesis import strategies as st
 
 from scheduler_svc.model.booking import Booking
+from scheduler_svc.model.feed import Delta
+from scheduler_svc.model.resource import Offer
+from scheduler_svc.model.selector import Selector, read_where
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.model.workflow import Step, Storage, Workflow
 from scheduler_svc.planning.fit import DemandProfile
 from scheduler_svc.planning.graph import read_workflow
-from scheduler_svc.planning.planner import InstancePlanner
+from scheduler_svc.planning.instance import InstancePlanner
+from scheduler_svc.planning.plan import Plans
+from scheduler_svc.planning.planner import Planner
 from scheduler_svc.planning.profile import footprint
+from scheduler_svc.planning.query import Query, ResourceSnapshot, Snapshot
+from scheduler_svc.planning.search import Search
 
 SETTLED = 80  # nothing that the strategies draw starts, ends or lingers after this
 
@@ -23,6 +30,31 @@ def instance(capacity, bookings=(), buffer_s=0, name="node"):
     planner.reshape(capacity, buffer_s)
     planner.update([], list(bookings))
     return planner
+
+
+def planner_of(nodes, buffer_s=0, **terms):
+    """The resource "pool", of nodes that are (capacity, bookings) or (capacity, bookings, labels)."""
+    capacities = {str(index): node[0] for index, node in enumerate(nodes)}
+    labels = {str(index): node[2] for index, node in enumerate(nodes) if node[2:]}
+    planner = Planner()
+    planner.apply(
+        Delta(offers={"pool": Offer(capacities=capacities, labels=labels, buffer_s=buffer_s, **terms)})
+    )
+    for index, node in enumerate(nodes):
+        planner.offered["pool"][str(index)].update([], list(node[1]))
+    return planner
+
+
+def snapshot_of(**planners):
+    resources = {
+        name: ResourceSnapshot(each.fleets["pool"], list(each.offered["pool"].values()))
+        for name, each in planners.items()
+    }
+    return Snapshot(peer_id="site", resources=resources)
+
+
+def search(plan, **planners):
+    return Search(snapshot_of(**planners), Query(plans=Plans(plan), now=0, project="", start=0), lambda: None)
 
 
 def need(length, buffer_s=0, **demand):
@@ -64,4 +96,15 @@ demands_or_whole = st.one_of(demands, demands, demands, st.sampled_from([{}, {"c
 wishes = uses(demands, spans(12, 10), min_size=1, max_size=4)
 backlogs = uses(demands_or_whole, spans(), max_size=12).map(
     lambda drawn: [booking(f"b{number}", *use) for number, use in enumerate(drawn)]
+)
+labels = st.fixed_dictionaries(
+    {"size": st.sampled_from(["40Gi", "80Gi", "80Gi"])}, optional={"rack": st.sampled_from("aab")}
+)
+labelled_nodes = st.tuples(capacities, backlogs.map(lambda each: each[:4]), labels)
+clusters = st.lists(labelled_nodes, min_size=2, max_size=7)
+selectors = st.builds(
+    lambda count, where, same: Selector(**count, where=read_where(where, "where"), same=same),
+    st.sampled_from([{"nodes": 2}, {"copies": 3}, {}, {"nodes": 3}, {"copies": 2}, {"copies": 7}]),
+    st.sampled_from([{}, {}, {"size": ">=50Gi"}, {"rack": ["a", "c"]}]),
+    st.sampled_from([None, None, "rack"]),
 )

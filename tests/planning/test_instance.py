@@ -6,7 +6,8 @@ import pytest
 from msgspec import structs
 
 from scheduler_svc.model.booking import BookingState
-from scheduler_svc.planning.fit import Candidate, DemandProfile, fits
+from scheduler_svc.planning.candidates import Candidate
+from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.preemption import choose_victims
 from tests.planning import brute
 from tests.planning.builders import booking, instance, need
@@ -43,7 +44,7 @@ def hold(planner, rng, group, generation):
         start, demand = rng.randrange(8), {"cpu": rng.randint(1, 4), "gpu": rng.randint(0, 1)}
         name, end = f"{group}-{generation}-{number}", start + rng.randint(1, 8)
         drafts.append(booking(name, start, end, demand, occurrence=rng.randrange(2), **fields))
-    option = Candidate(planner.free_for(group), DemandProfile(planner.footprint(drafts)))
+    option = Candidate(0, planner.free_for(group), DemandProfile(planner.footprint(drafts)))
     victims = choose_victims(planner, option, 0, group=group, priority=int(group), now=0)
     if victims is not None:
         drafts[0] = structs.replace(drafts[0], replaces=tuple(victim.id for victim in victims))

@@ -8,17 +8,13 @@ from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.graph import Target
 from scheduler_svc.planning.plan import Layouts, Part
 from tests.planning import brute
-from tests.planning.builders import graph, instance, step, stored
+from tests.planning.builders import graph, step, stored
 
 POOL = Target("site/pool")
 
 
-def instances_of(**sizes):
-    return {f"site/{name}": [instance(size).free for size in each] for name, each in sizes.items()}
-
-
 def plans(items, **sizes):
-    return Layouts(graph(*items)).suiting(instances_of(**sizes))
+    return Layouts(graph(*items)).suiting({Target(f"site/{name}"): each for name, each in sizes.items()})
 
 
 def times(plan):
@@ -77,20 +73,19 @@ def test_each_size_of_instance_gets_its_own_plan_shortest_first():
         (20, [POOL]),
         (40, [POOL]),
     ]
-    rooms = instances_of(pool=sizes)["site/pool"]
-    assert [sum(plan.suits(POOL, room) for room in rooms) for plan in found] == [1, 3, 4]
+    assert [sum(plan.suits(POOL, size) for size in sizes) for plan in found] == [1, 3, 4]
 
 
 def test_a_step_above_every_instance_suits_none():
     [plan] = plans([step("a", 10, gpu=9)], pool=[{"gpu": 8}])
-    assert not plan.suits(POOL, instance({"gpu": 8}).free)
+    assert not plan.suits(POOL, {"gpu": 8})
 
 
 def test_steps_queue_for_what_storage_leaves_of_their_instance():
     items = [step("a", 10, storage=30), step("b", 10, storage=30), stored("data", on="site/pool", storage=50)]
     [plan] = plans(items, pool=[{"storage": 100}])
     assert times(plan) == {"a": (0, 10), "b": (10, 20), "data": (0, 20)}
-    assert plan.suits(POOL, instance({"storage": 100}).free)
+    assert plan.suits(POOL, {"storage": 100})
 
 
 def test_a_whole_instance_step_needs_whichever_instance_it_gets():

@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduler_svc.model.booking import BookingState
-from scheduler_svc.planning.fit import Candidate, DemandProfile
+from scheduler_svc.planning.candidates import Candidate
+from scheduler_svc.planning.fit import DemandProfile
 from scheduler_svc.planning.preemption import choose_victims, harm
 from scheduler_svc.planning.profile import footprint
 from tests.planning import brute
@@ -16,7 +17,7 @@ schedulings = st.tuples(
 
 
 def victims_for(planner, wanted, start=0, priority=9, now=0, **more):
-    option = Candidate(planner.free, wanted)
+    option = Candidate(0, planner.free, wanted)
     return choose_victims(planner, option, start, group=None, priority=priority, now=now, **more)
 
 

@@ -1,10 +1,12 @@
-from itertools import permutations
+"""The search for a start, held against trying every second."""
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scheduler_svc.model.selector import Selector, read_where
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.fit import assign, earliest_start, fits, next_slot
+from scheduler_svc.planning.assignment import best_at, earliest_start, next_slot
+from scheduler_svc.planning.candidates import Few, Many
 from scheduler_svc.planning.graph import Target
 from scheduler_svc.planning.plan import Part, Plan
 from tests.planning import brute
@@ -14,30 +16,35 @@ from tests.planning.builders import (
     booking,
     buffers,
     capacities,
+    clusters,
     demands_or_whole,
-    instance,
+    labelled_nodes,
+    planner_of,
+    search,
+    selectors,
     spans,
     uses,
 )
 
-nodes = st.lists(st.tuples(capacities, backlogs, buffers), min_size=1, max_size=3)
-wishes = uses(demands_or_whole, spans(10, 12), min_size=1, max_size=2)
+wishes = uses(
+    demands_or_whole.filter(lambda d: not d or any(d.values())), spans(10, 12), min_size=1, max_size=2
+)
+nodes = st.lists(st.tuples(capacities, backlogs), min_size=1, max_size=3)
 
 
 @st.composite
 def situations(draw):
-    """Some plans, and for each the model's (instance, free, wanted) on each resource."""
-    site = {name: draw(nodes) for name in "abc"[: draw(st.integers(1, 3))]}
-    instances = {
-        name: [instance(*n, name=str(i)).free for i, n in enumerate(each)] for name, each in site.items()
-    }
+    """Some plans, and for each the model's (free, wanted) of each instance of each resource."""
+    site = {name: (draw(nodes), draw(buffers)) for name in "abc"[: draw(st.integers(1, 3))]}
+    planners = {name: planner_of(each, buffer_s) for name, (each, buffer_s) in site.items()}
     plans, models = [], []
     for _ in range(draw(st.integers(1, 2))):
         wish = {name: draw(wishes) for name in site}
-        plans.append(
-            Plan(Part(Target(name), *use) for name in site for use in wish[name]).candidates(instances)
+        plan = Plan(Part(Target(name), *use) for name in site for use in wish[name])
+        plans += search(plan, **planners).plans
+        models.append(
+            {name: [modelled(*node, gap, wish[name]) for node in each] for name, (each, gap) in site.items()}
         )
-        models.append({name: [modelled(*node, wish[name]) for node in site[name]] for name in site})
     return plans, models
 
 
@@ -61,21 +68,19 @@ def test_the_search_agrees_with_trying_every_second(situation, start, step_s, ho
     if found != start:
         grid = range(start + step_s, start + horizon_s, step_s)
         assert next_slot(plans, start, found, step_s, horizon_s) == brute.first(grid, works)
-    for target, options in plans[0].items():
-        expected = [
-            str(index) for index, node in enumerate(models[0][target.resource]) if brute.fits(*node, start)
-        ]
-        assert [
-            option.free.instance for option in options if fits(option.free, option.demand, start)
-        ] == expected
+    for candidates in plans[0].targets if len(plans) == len(models) else ():
+        model = models[0][candidates.target.resource]
+        fitting = candidates.usable.array[candidates.room(start) > 0].tolist()
+        assert fitting == [index for index, node in enumerate(model) if brute.fits(*node, start)]
 
 
 def busy(*windows):
-    return instance({"gpu": 1}, [booking(str(start), start, end, {"gpu": 1}) for start, end in windows]).free
+    return {"gpu": 1}, [booking(str(start), start, end, {"gpu": 1}) for start, end in windows]
 
 
 def for_30(**instances):
-    return [Plan(Part(Target(name), 0, 30, {"gpu": 1}) for name in instances).candidates(instances)]
+    plan = Plan(Part(Target(name), 0, 30, {"gpu": 1}) for name in instances)
+    return search(plan, **{name: planner_of(each) for name, each in instances.items()}).plans
 
 
 def test_resources_must_be_free_together():
@@ -93,33 +98,90 @@ def test_the_next_slot_skips_a_gap_that_is_off_the_grid_and_stops_before_the_hor
     assert next_slot(plans, 0, 7, step_s=15, horizon_s=75) == FOREVER
 
 
-@st.composite
-def crowds(draw):
-    """Up to three targets of up to three nodes each, all on one resource, and the model of each pair."""
-    site = draw(st.lists(st.tuples(capacities, backlogs, buffers), min_size=2, max_size=5))
-    targets = {Target("pool", count): draw(wishes) for count in draw(st.sets(st.integers(1, 3), min_size=1))}
-    instances = {"pool": [instance(*node, name=str(index)).free for index, node in enumerate(site)]}
-    plan = Plan(Part(target, *use) for target, wish in targets.items() for use in wish)
-    model = {target: [modelled(*node, wish) for node in site] for target, wish in targets.items()}
-    return plan.candidates(instances), model
+def on_pool(selector, wish):
+    return [Part(Target("pool", selector, selector.count), *use) for use in wish]
 
 
-@given(crowds(), st.integers(0, 30))
-def test_several_nodes_get_the_first_start_at_which_each_has_an_instance_of_its_own(crowd, start):
-    candidates, model = crowd
-    seats = [target for target in model for _ in range(target.nodes)]
+@given(clusters, buffers, st.booleans(), selectors, wishes, st.integers(0, 30))
+def test_nodes_copies_where_and_same_are_exact(cluster, buffer_s, pack, selector, wish, start):
+    model = brute.Cluster(cluster, buffer_s)
+    found = search(Plan(on_pool(selector, wish)), pool=planner_of(cluster, buffer_s, pack=pack))
+    assert bool(found.never) == (model.emptied().most(selector, wish, 0) < selector.count)
 
-    def works(time):
-        fitting = {target: [brute.fits(*node, time) for node in each] for target, each in model.items()}
-        return any(
-            all(fitting[target][index] for target, index in zip(seats, chosen, strict=True))
-            for chosen in permutations(range(len(fitting[seats[0]])), len(seats))
-        )
+    first = earliest_start(found.plans, start)
+    assert first == brute.first(range(start, SETTLED + 1), lambda t: model.fits(selector, wish, t))
+    if found.plans and first > start:
+        (candidates,) = found.plans[0].targets
+        assert candidates.lack(start).free == model.most(selector, wish, start)
+    if first < FOREVER:
+        (chosen,) = best_at(found.plans[0], first, []).chosen.values()
+        model.require_room({selector: (wish, {each.index: each.copies for each in chosen})}, first)
+        assert len(chosen) == model.fewest_instances(selector, wish, first)
 
-    found = earliest_start([candidates], start)
-    assert found == brute.first(range(start, SETTLED + 1), works)
-    if found < FOREVER:
-        fitting = {t: [c for c in each if fits(c.free, c.demand, found)] for t, each in candidates.items()}
-        chosen = assign(fitting)
-        assert {target: len(each) for target, each in chosen.items()} == {t: t.nodes for t in model}
-        assert len({each.free.instance for target in chosen for each in chosen[target]}) == len(seats)
+
+@given(
+    clusters,
+    buffers,
+    selectors,
+    demands_or_whole.filter(lambda d: not d or any(d.values())),
+    st.integers(0, 30),
+)
+def test_the_longest_fit_is_exact(cluster, buffer_s, selector, demand, start):
+    model = brute.Cluster(cluster, buffer_s)
+    plans = search(Plan(on_pool(selector, [(0, 40, demand)])), pool=planner_of(cluster, buffer_s)).plans
+    if plans and not model.fits(selector, [(0, 40, demand)], start):
+        longest = max((n for n in range(1, 40) if model.fits(selector, [(0, n, demand)], start)), default=0)
+        assert max(0, plans[0].targets[0].lack(start).until - start) == longest
+
+
+@given(clusters, buffers, wishes, st.integers(0, 30))
+def test_the_timetable_gives_what_asking_each_instance_gives(cluster, buffer_s, wish, start):
+    for plan in search(Plan(on_pool(Selector(), wish)), pool=planner_of(cluster, buffer_s)).plans:
+        fields = [getattr(plan.targets[0], name) for name in Few.__dataclass_fields__]
+        few, many = Few(*fields), Many(*fields)
+        assert many.earliest(start, SETTLED) == few.earliest(start, SETTLED)
+        if chosen := few.choose(start, []):
+            assert [each.index for each in many.choose(start, [])] == [chosen[0].index]
+        else:
+            assert many.lack(start).until == few.lack(start).until
+
+
+@given(st.lists(labelled_nodes, min_size=2, max_size=5), st.lists(labelled_nodes, max_size=3), wishes)
+def test_a_timetable_that_was_updated_equals_a_new_one(cluster, later, wish):
+    plan = Plan(on_pool(Selector(nodes=2), wish))
+    kept = planner_of(cluster)
+    earliest_start(search(plan, pool=kept).plans, 0)
+    merged = [list(node) for node in cluster]
+    for number, (_, backlog, _) in enumerate(later):
+        index = number * 2 % len(cluster)
+        added = [booking(f"{number}{b.id}", b.start, b.end, b.demand) for b in backlog]
+        merged[index][1] = [*merged[index][1], *added]
+        kept.offered["pool"][str(index)].update([], added)
+        for start in (0, 20):
+            ours, new = (search(plan, pool=each).plans for each in (kept, planner_of(merged)))
+            assert earliest_start(ours, start) == earliest_start(new, start)
+            chosen = [[best_at(each, start, []).places() for each in plans] for plans in (ours, new)]
+            assert chosen[0] == chosen[1]
+
+
+@given(clusters, buffers, st.dictionaries(selectors, wishes, min_size=2, max_size=3), st.integers(0, 30))
+def test_several_groups_on_one_resource_are_never_early(cluster, buffer_s, groups, start):
+    plan = Plan(part for selector, wish in groups.items() for part in on_pool(selector, wish))
+    plans = search(plan, pool=planner_of(cluster, buffer_s)).plans
+    if (first := earliest_start(plans, start)) < FOREVER:
+        chosen = {
+            t.selector: {c.index: c.copies for c in each}
+            for t, each in best_at(plans[0], first, []).chosen.items()
+        }
+        brute.Cluster(cluster, buffer_s).require_room({s: (groups[s], chosen[s]) for s in groups}, first)
+
+
+def test_steps_of_different_sizes_hand_a_node_over_without_a_buffer():
+    plan = Plan(on_pool(Selector(), [(0, 10, {})]) + on_pool(Selector(nodes=2), [(10, 30, {})]))
+    assert earliest_start(search(plan, pool=planner_of([busy(), busy((0, 20))], buffer_s=4)).plans, 0) == 14
+
+
+def test_the_group_with_the_least_choice_chooses_first():
+    h100 = Selector(where=read_where({"model": "h100"}, "where"))
+    plan = Plan(on_pool(Selector(), [(0, 10, {})]) + on_pool(h100, [(0, 10, {})]))
+    assert earliest_start(search(plan, pool=planner_of([(*busy(), {"model": "h100"}), busy()])).plans, 0) == 0

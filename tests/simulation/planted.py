@@ -16,7 +16,7 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner import eviction, holds
-from scheduler_svc.planning.planner import InstancePlanner
+from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import negated
 
 

@@ -1,0 +1,316 @@
+"""One query on named resources: filter the instances, fit, score, and ask the admission rules."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+
+from msgspec import structs
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.booking import Booking
+from scheduler_svc.model.check import NO_SUCH_PEER, Occurrence, Status
+from scheduler_svc.model.names import peer_of
+from scheduler_svc.model.selector import ANY_ONE
+from scheduler_svc.model.time import FOREVER, LATEST, later, to_end
+from scheduler_svc.planning import explain, preemption, series
+from scheduler_svc.planning.assignment import (
+    Assignment,
+    PlanCandidates,
+    assign,
+    best_at,
+    earliest_start,
+    next_slot,
+)
+from scheduler_svc.planning.candidates import FEW, Candidates, kind_for
+from scheduler_svc.planning.explain import Fit, some_of
+from scheduler_svc.planning.fit import FreeCapacity
+from scheduler_svc.planning.fleet import Selection
+from scheduler_svc.planning.graph import Target
+from scheduler_svc.planning.plan import Plan, lines_for
+from scheduler_svc.planning.query import Query, Refusal, ResourceSnapshot, Snapshot
+
+MOST_REFUSALS = 200  # that are passed in looking for a start that both capacity and the rules allow
+
+
+class Search:
+    """`checkpoint` is called now and then, and raises once nobody waits for the answer."""
+
+    def __init__(self, snapshot: Snapshot, query: Query, checkpoint: Callable[[], None]) -> None:
+        self.snapshot = snapshot
+        self.query = query
+        self.checkpoint = checkpoint
+        self.frees: dict[str, list[FreeCapacity]] = {}  # of every instance, by resource
+        self.matching: dict[Target, Selection] = {}
+        self.plans: list[PlanCandidates] = []  # that would fit if nothing were booked
+        self.unknown: list[str] = []  # a warning for each resource of which nothing is known
+        self.failed: list[str] = []  # for each instance whose free capacity cannot be worked out
+        self.missing: list[str] = []  # for each resource or instance that its peer does not have
+        self.refused: list[str] = []  # what the admission rules said of the starts that were passed over
+        for resource in query.plans.resources:
+            self._filter(resource)
+        self.never = self._find_candidates()
+
+    def run(self) -> Fit:
+        if self.never:
+            return self.never
+        fit = self._fit_series() if self.query.series else self._fit_once()
+        return self._admit(fit) if self.snapshot.rules or self.query.refusals else fit
+
+    # Filter
+
+    def _filter(self, resource: str) -> None:
+        """Find the instances that each target on it may use, by their labels and by the user's choice."""
+        if not (known := self.snapshot.resources.get(resource)):
+            self._explain_absent(resource)
+            return
+        fleet, only = known.fleet, None
+        if (chosen := self.query.selected.get(resource)) is not None:
+            only = fleet.names[chosen : chosen + 1] if isinstance(chosen, int) else [chosen]
+        if not (only[:1] and only[0] in fleet.indexes if only is not None else fleet.names):
+            lacks = "instances" if chosen is None else f"instance {chosen}: it has {some_of(fleet.names)}"
+            self.missing.append(f"{resource} has no {lacks}")
+            return
+        if (only := self._read_frees(resource, known, only)) == []:
+            self.unknown.append(f"{resource} is unknown: no instance answered")
+            return
+        targets = [target for target in self.query.plans.targets if target.resource == resource]
+        for target in targets:
+            if target.fixed:
+                self.matching[target] = fleet.select(ANY_ONE, dict(target.instances))
+            else:
+                self.matching[target] = fleet.select(target.selector, only)
+        if fleet.offer.single_instance and (len(targets) > 1 or targets[0].count > 1):
+            self.missing.append(
+                f"{resource} cannot be booked with `nodes` or `copies`, nor by steps that differ in them: "
+                f"{peer_of(resource)} runs a release that gives a scheduling one instance of each resource"
+            )
+
+    def _explain_absent(self, resource: str) -> None:
+        peer, others = peer_of(resource), self.snapshot.missing.get(resource)
+        if others is not None:
+            self.missing.append(f"{resource} does not exist: the resources of {peer} are {some_of(others)}")
+        elif peer in self.snapshot.known_peers:
+            self.unknown.append(f"{resource} is unknown: there is no fresh planner of the peer {peer}")
+        else:
+            known_peers = some_of(self.snapshot.known_peers)
+            self.unknown.insert(0, f"{resource} is unknown: {NO_SUCH_PEER}. The peers are {known_peers}")
+
+    def _read_frees(self, resource: str, known: ResourceSnapshot, only: list[str] | None) -> list[str] | None:
+        """The scheduling's own bookings are not in its way. Returns `only`, less any instance that fails."""
+        group, names = self.query.group, known.fleet.names
+        frees = self.frees[resource] = [instance.free for instance in known.instances]
+        asked = known.instances if group or len(frees) <= FEW else ()
+        for index, instance in enumerate(asked):
+            try:
+                frees[index] = instance.free_for(group)
+            except ArithmeticError:
+                self.failed.append(f"{resource} could not be evaluated on {names[index]}")
+                only = [name for name in (names if only is None else only) if name != names[index]]
+        return only
+
+    def _find_candidates(self) -> Fit | None:
+        """Keep the plans that would fit if nothing were booked. Without any, say why it never fits."""
+        query, reasons = self.query, list[str]()
+        plans = query.plans.suiting({target: each.sizes for target, each in self.matching.items()})
+        for plan in plans:
+            booked = plan.at_peak(query.length) if query.length else plan
+            found = PlanCandidates.of(
+                booked, [self._candidates(each, plan, booked) for each in self.matching]
+            )
+            reasons = [reason for each in found.targets if (reason := explain.why_never(each, plan))]
+            if found.shared and not reasons:
+                crowded = best_at(found.each(Candidates.emptied), query.start, []).short
+                reasons = [explain.TOGETHER.format(each.target.resource) for each in crowded[:1]]
+            if not reasons:
+                self.plans.append(found)
+        if self.plans and not self.missing:
+            return None
+        return Fit(
+            status=Status.UNKNOWN if self.failed and not self.missing else Status.NEVER_FITS,
+            start=query.start,
+            end=later(query.length or plans[0].length, query.start),
+            warnings=self.missing + ([] if self.plans else reasons) + self.unknown + self.failed,
+        )
+
+    def _candidates(self, target: Target, plan: Plan, booked: Plan) -> Candidates:
+        """The instances that are large enough for `plan`, and what `booked` takes of them."""
+        matching, resource = self.matching[target], self.snapshot.resources[target.resource]
+        buffer_s = resource.fleet.offer.buffer_s
+        usable = matching.of_sizes(tuple([plan.suits(target, size, buffer_s) for size in matching.sizes]))
+        kind, frees = kind_for(target, booked, usable), self.frees[target.resource]
+        return kind(target, booked, resource, frees, matching, usable, self.query, self.checkpoint)
+
+    # Fit and score
+
+    def _fit_once(self) -> Fit:
+        query, start = self.query, self.query.start
+        if query.running:
+            return self._fit_the_rest()
+        if query.when_possible:
+            if (soonest := earliest_start(self.plans, start, query.latest)) < FOREVER:
+                start = soonest
+            elif query.latest < LATEST:
+                return Fit(status=Status.BUSY, start=start, end=start)
+        return self._fit_at(start, query.preemption)
+
+    def _fit_the_rest(self) -> Fit:
+        """What has run needs no room. If the rest does not fit, the earliest start is that of the whole."""
+        whole, ran_s = self.plans, self.query.now - self.query.start
+        self.plans = [plan.each(lambda candidates: replace(candidates, ran_s=ran_s)) for plan in whole]
+        fit, self.plans = self._fit_at(self.query.start), whole
+        if fit.status is Status.BUSY:
+            return structs.replace(fit, earliest_start=earliest_start(whole, self.query.now))
+        return structs.replace(fit, bookings=self.query.finished + fit.bookings)
+
+    def _fit_at(self, start: int, may_preempt: bool = False) -> Fit:
+        """The first plan that fits at this start, on the best instances. If none does, why not and when."""
+        query, short = self.query, []
+        for plan in self.plans:
+            warnings = self.unknown + self.failed
+            if not (assignment := best_at(plan, start, warnings)).short:
+                return self._place(plan.plan, assignment, start, warnings)
+            short.append([candidates.lack(start) for candidates in assignment.short])
+
+        first, first_fit = self.plans[0], earliest_start(self.plans, start)
+        if not (fit := self._preempt(first, start) if may_preempt else None):
+            warnings = self.unknown + self.failed + [explain.NO_END] * (first_fit == FOREVER)
+            warnings += [explain.NOT_EVICTABLE] * may_preempt + explain.remarks(first.plan)
+            fit = Fit(status=Status.BUSY, start=start, end=later(first.plan.length, start), warnings=warnings)
+        lasts_until = max([min([lack.until for lack in lacks]) for lacks in short])
+        return structs.replace(
+            fit,
+            lacks=short[0],
+            warnings=explain.short_warnings(short[0]) + fit.warnings,
+            earliest_start=first_fit,
+            next_slot=next_slot(self.plans, start, first_fit, query.slot_step_s, query.slot_horizon_s),
+            longest_fit_s=max(0, lasts_until - start) if query.length or query.changing else None,
+        )
+
+    def _preempt(self, plan: PlanCandidates, start: int) -> Fit | None:
+        warnings, doomed = self.unknown + self.failed, set[preemption.Lot]()
+        assignment = assign(plan, start, lambda each: preemption.make_room(each, start, doomed, warnings))
+        if assignment.short:
+            return None
+        victims: dict[str, dict[str, Booking]] = {}
+        needed_at: dict[str, int] = {}
+        for target, chosen in assignment.chosen.items():
+            for each in chosen:
+                instance = self.snapshot.resources[target.resource].instances[each.index]
+                for lot, time in preemption.when_needed(
+                    instance, each.free, each.demand, start, each.victims
+                ):
+                    time = max(time, self.query.now, min(victim.start for victim in lot))
+                    needed_at |= {victim.id: min(time, needed_at.get(victim.id, time)) for victim in lot}
+                for victim in each.victims:
+                    victims.setdefault(target.resource, {})[victim.id] = victim
+        listed = {resource: list(each.values()) for resource, each in victims.items()}
+        fit = self._place(plan.plan, assignment, start, warnings)
+        return structs.replace(fit, victims=listed, needed_at=needed_at)
+
+    def _place(self, plan: Plan, assignment: Assignment, start: int, warnings: list[str]) -> Fit:
+        return Fit(
+            status=Status.UNKNOWN if self.unknown else Status.AVAILABLE,
+            start=start,
+            end=later(plan.length, start),
+            bookings=plan.bookings(assignment.places(), start),
+            pinned=list(self.query.selected),
+            warnings=warnings + explain.remarks(plan),
+        )
+
+    def _fit_series(self) -> Fit:
+        fit = series.fit_series(self.plans, self.query, self.unknown + self.failed)
+        return structs.replace(fit, status=Status.UNKNOWN) if self.unknown and fit.bookings else fit
+
+    # Admit
+
+    def _admit(self, fit: Fit) -> Fit:
+        """The fit, unless a rule refuses it. Every start and length that is offered instead is admitted."""
+        query = self.query
+        if fit.status is Status.BUSY and not query.series:
+            return self._with_admitted_starts(fit)
+        if not (refusal := self._refusal(fit)):
+            return self._with_admitted_occurrences(fit) if query.series else fit
+        movable = not (query.series or query.running)
+        instead = self._first_admitted(fit.start + refusal.delay_s) if movable and refusal.delay_s else None
+        if instead and query.when_possible:
+            return instead
+        has_window = (query.length or query.changing) and not query.series
+        longest = self._longest_admitted(fit, fit.end - fit.start, self._refusal) if has_window else 0
+        return Fit(
+            status=Status(refusal.outcome.value),
+            start=fit.start,
+            end=fit.end,
+            warnings=[refusal.detail],
+            earliest_start=_start(instead),
+            longest_fit_s=longest or None,
+        )
+
+    def _longest_admitted(self, fit: Fit, most: int, refusal: Callable[[Fit], Refusal | None]) -> int:
+        """The longest length up to `most` that is admitted. What admits one length admits a shorter one."""
+
+        def refused(length: int) -> bool:
+            end = fit.start + length
+            cut = [structs.replace(b, end=min(b.end, end)) for b in fit.bookings if b.start < end]
+            return refusal(structs.replace(fit, bookings=cut)) is not None
+
+        if not refused(most):
+            return most
+        return bisect_left(range(1, min(most, limits.DURATION_S + 1)), True, key=refused)
+
+    def _with_admitted_occurrences(self, fit: Fit) -> Fit:
+        def admitted(each: Occurrence) -> Occurrence:
+            if not each.earliest_start:
+                return each
+            first = self._first_admitted(int(each.earliest_start.timestamp()))
+            return structs.replace(each, earliest_start=to_end(_start(first)))
+
+        return structs.replace(fit, occurrences=[admitted(each) for each in fit.occurrences])
+
+    def _with_admitted_starts(self, busy: Fit) -> Fit:
+        first_fit = _start(self._first_admitted(busy.earliest_start))
+        slot, horizon = busy.next_slot, busy.start + self.query.slot_horizon_s
+        while slot < horizon and (found := _start(self._first_admitted(slot))) > slot:
+            slot = found + (busy.start - found) % self.query.slot_step_s
+        if longest := busy.longest_fit_s:
+            anyhow = {each.target: each.any_places() for each in self.plans[0].targets}
+            bookings = self.plans[0].plan.bookings(anyhow, busy.start)
+            longest = self._longest_admitted(
+                structs.replace(busy, bookings=bookings), longest, self._ruled_out
+            )
+        return structs.replace(
+            busy,
+            longest_fit_s=longest,
+            earliest_start=first_fit,
+            next_slot=slot if slot < horizon else FOREVER,
+            warnings=busy.warnings + self.refused[:1],
+        )
+
+    def _first_admitted(self, start: int) -> Fit | None:
+        """Capacity and the rules move the start up in turn, until they agree."""
+        for _ in range(MOST_REFUSALS):
+            if (start := earliest_start(self.plans, start, self.query.latest)) == FOREVER:
+                break
+            if not (refusal := self._refusal(fit := self._fit_at(start))):
+                return fit
+            self.refused.append(refusal.detail)
+            start += refusal.delay_s or FOREVER
+        return None
+
+    def _refusal(self, fit: Fit) -> Refusal | None:
+        for owner, (until, refusal) in sorted(self.query.refusals.items()):
+            if fit.start < until and any(booking.owner == owner for booking in fit.bookings):
+                return structs.replace(refusal, delay_s=until - fit.start if until < FOREVER else None)
+        return self._ruled_out(fit)
+
+    def _ruled_out(self, fit: Fit) -> Refusal | None:
+        """Of the owners' rules, the refusal that lasts longest."""
+        refusals = []
+        for owner, rules in self.snapshot.rules.items():
+            victims = [v.id for name, each in fit.victims.items() if peer_of(name) == owner for v in each]
+            if (lines := lines_for(owner, fit.bookings)) and (refusal := rules.refusal(lines, victims)):
+                refusals.append(refusal)
+        return max(refusals, key=lambda refusal: refusal.delay_s or FOREVER, default=None)
+
+
+def _start(fit: Fit | None) -> int:
+    return fit.start if fit else FOREVER
