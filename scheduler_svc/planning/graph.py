@@ -69,10 +69,10 @@ def read_workflow(workflow: Workflow) -> Graph:
     ]
     largest = _largest(steps + storage)
     if len(largest) > limits.RESOURCES:
-        raise Invalid(
-            f"`steps` and `storage` name more than {limits.RESOURCES} resources. "
-            "One counts again for each different `nodes`, `copies`, `where` and `same`"
-        )
+        detail = f"`steps` and `storage` name more than {limits.RESOURCES} resources"
+        if any(target.selector != ANY_ONE for target in largest):
+            detail += ". One counts again for each different `nodes`, `copies`, `where` and `same`"
+        raise Invalid(detail)
     if (count := sum(item.target.selector.nodes for item in steps + storage)) > limits.BOOKINGS:
         raise Invalid(f"`nodes` would make {count} bookings, and the limit is {limits.BOOKINGS}")
     for target, most in largest.items():

@@ -139,6 +139,7 @@ async def test_a_busy_answer_has_its_numbers_and_nothing_empty(lyon, paris):
         "available": False,
         "status": "busy",
         **window("10:00-11:00"),
+        "shortfalls": [{"resource": "paris/pool", "needed": 1, "free": 0}],
         "next_slot": iso("13:45"),
         "earliest_start": iso("13:37"),
         "longest_fit_s": 1200,

@@ -57,7 +57,7 @@ def test_a_foreign_update_may_have_nulls_zero_times_and_unknown_fields():
         bookings=[FED | {"end": "0001-01-01T00:00:00Z", "demand": None, "replaces": "b0", "note": 1}],
         removed=None,
     )
-    assert delta.offers == {"gpu": Offer(capacities={"a100": {"memory": 1024}})}
+    assert delta.offers == {"gpu": Offer(capacities={"a100": {"memory": 1024}}, single_instance=True)}
     fed = delta.bookings["b1"]
     assert (fed.start, fed.end, fed.demand, fed.group, fed.replaces) == (3600, FOREVER, {}, "b1", ("b0",))
 

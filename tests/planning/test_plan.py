@@ -26,7 +26,9 @@ def workflows(draw):
     steps = []
     for number in range(draw(st.integers(1, 9))):
         after = draw(st.lists(st.sampled_from([each.id for each in steps]), max_size=2)) if steps else []
-        demand = draw(st.sampled_from([{"gpu": 1}, {"gpu": 2}, {"gpu": 3}, {"gpu": 4}, {"gpu": 0}, {}]))
+        demand = draw(
+            st.sampled_from([{"gpu": 1}, {"gpu": 2}, {"gpu": 3}, {"gpu": 4}, {"gpu": 0, "cpu": 1}, {}])
+        )
         on = draw(st.sampled_from(["site/a", "site/a", "site/b"]))
         steps.append(step(str(number), draw(st.integers(1, 9)), after, on, **demand))
     users = draw(st.lists(st.sampled_from([each.id for each in steps]), max_size=3))
@@ -36,7 +38,7 @@ def workflows(draw):
 @given(workflows(), st.integers(4, 7))
 def test_steps_keep_their_order_fit_their_instance_and_never_wait_for_nothing(workflow, size):
     steps, data = workflow
-    capacity = {"gpu": size}
+    capacity = {"gpu": size, "cpu": 9000}
     [plan] = plans([*steps, data], **{each.resource[-1]: [capacity] for each in steps})
     at, waited = times(plan), set()
     for each in steps:
