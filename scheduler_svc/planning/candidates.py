@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -253,21 +253,18 @@ class Many(Candidates):
     @cached_property
     def starts(self) -> Intervals:
         """All the starts at which enough instances of one zone fit."""
+        parts = [self._starts_with(copies) for copies in self._levels]
+        if len(self.usable.indexes) < len(self.frees) or self.target.fixed:
+            limits = np.zeros(len(self.frees), np.int64)
+            limits[self.usable.array] = self._limits
+            levels = zip(parts, self._levels, strict=True)
+            parts = [each.only(limits[each.starts // STRIDE] >= copies) for each, copies in levels]
+        if not self.usable.same:
+            return covered([each.as_times() for each in parts], self.target.count, self._weights)
         shift = np.zeros(len(self.frees), np.int64)  # from an instance's keys to those of its zone
         shift[self.usable.array] = (self.usable.zones - self.usable.array) * STRIDE
-        limits = np.zeros(len(self.frees), np.int64)
-        limits[self.usable.array] = self._limits
-        parts = []
-        for copies in self._levels:
-            each = self._starts_with(copies)
-            if copies > 1 or len(self.usable.indexes) < len(self.frees):
-                each = each.only(limits[each.starts // STRIDE] >= copies)
-            moved = shift[each.starts // STRIDE]
-            parts.append(Intervals(each.starts + moved, each.ends + moved))
-        found = covered(parts, self.target.count, self._weights)
-        return (
-            covered([Intervals(found.starts % STRIDE, found.ends % STRIDE)], 1) if self.usable.same else found
-        )
+        parts = [Intervals(*(keys + shift[each.starts // STRIDE] for keys in each)) for each in parts]
+        return covered([covered(parts, self.target.count, self._weights).as_times()], 1)
 
     def lack(self, start: int) -> Lack:
         who, zones = self.usable.array, self.usable.zones
@@ -335,7 +332,7 @@ class Many(Candidates):
 
     @cached_property
     def _weights(self) -> list[int]:
-        return list(np.diff(self._levels, prepend=0).tolist())
+        return [higher - lower for lower, higher in pairwise([0, *self._levels])]
 
     @cached_property
     def _demand(self) -> DemandProfile:
@@ -358,7 +355,10 @@ def kind_for(target: Target, plan: Plan, usable: Selection) -> type[Candidates]:
     instances = len(usable.indexes)
     if target.count > 1 or (instances > 1 and usable.fleet.offer.pack):
         return Many
-    return Many if instances > FEW and len(plan.demand(target, {WHOLE: 1}).boxes) <= FEW_BOXES else Few
+    if instances <= FEW:
+        return Few
+    is_simple = len(plan.parts[target]) == 1 or len(plan.demand(target, {WHOLE: 1}).boxes) <= FEW_BOXES
+    return Many if is_simple else Few
 
 
 def units_of_work(fleet: Fleet, query: Query) -> float:

@@ -34,12 +34,17 @@ class Intervals(NamedTuple):
     ends: Ints
 
     def only(self, wanted: NDArray[np.bool_]) -> "Intervals":
-        return Intervals(self.starts[wanted], self.ends[wanted])
+        kept = wanted.nonzero()[0]
+        return Intervals(self.starts[kept], self.ends[kept])
+
+    def as_times(self) -> "Intervals":
+        """From keys."""
+        return Intervals(self.starts & (STRIDE - 1), self.ends & (STRIDE - 1))
 
 
 def covered(parts: Sequence[Intervals], needed: int, weights: Sequence[int] = ()) -> Intervals:
     """Where at least `needed` intervals overlap, sorted and merged. Each counts with its part's weight."""
-    starts, ends = (np.concatenate(each) for each in zip(*parts, strict=True))
+    starts, ends = map(np.concatenate, zip(*parts, strict=True))
     if max(weights, default=1) > 1:
         each = np.repeat(weights, [len(part.starts) for part in parts])
         times = np.concatenate([starts, ends])
@@ -52,7 +57,7 @@ def covered(parts: Sequence[Intervals], needed: int, weights: Sequence[int] = ()
         ends.sort()
         starts, ends = starts[needed - 1 :], ends[: max(0, len(ends) - needed + 1)]
     starts, ends = Intervals(starts, ends).only(starts < ends)
-    gaps = np.flatnonzero(starts[1:] > ends[:-1])
+    gaps = (starts[1:] > ends[:-1]).nonzero()[0]
     return Intervals(np.concatenate([starts[:1], starts[gaps + 1]]), np.concatenate([ends[gaps], ends[-1:]]))
 
 
@@ -95,8 +100,11 @@ class Timetable:
 
     def stretches(self, amounts: Amounts, copies: int = 1) -> Intervals:
         """The longest stretches of keys in which so many times these amounts are free."""
-        enough = np.logical_and.reduce([self._free[name] >= n * copies for name, n in amounts.items()])
-        edges = self._keys[np.flatnonzero(np.diff(enough, prepend=False))]
+        enough = np.ones(len(self._keys) + 1, bool)
+        enough[0] = False
+        for name, amount in amounts.items():
+            enough[1:] &= self._free[name] >= amount * copies
+        edges = self._keys[(enough[1:] != enough[:-1]).nonzero()[0]]
         return Intervals(edges[::2], edges[1::2])
 
     def levels(self, amounts: Amounts) -> Ints:

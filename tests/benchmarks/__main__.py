@@ -9,6 +9,7 @@ from rich.table import Table
 from tests.benchmarks import (
     booking,
     checks,
+    cluster,
     earliest_fit,
     federation,
     heavy,
@@ -22,7 +23,19 @@ from tests.benchmarks import (
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module.run
-    for module in (paths, checks, earliest_fit, booking, heavy, updates, federation, streams, restart, steady)
+    for module in (
+        paths,
+        checks,
+        cluster,
+        earliest_fit,
+        booking,
+        heavy,
+        updates,
+        federation,
+        streams,
+        restart,
+        steady,
+    )
 }
 
 
