@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 from typer import Argument
 
 from scheduler_svc.cli import views
@@ -14,13 +14,15 @@ from scheduler_svc.cli.options import AsJson, Url, connected
 from scheduler_svc.cli.output import local_zone, print_json, print_warnings, say
 from scheduler_svc.client import Client, InTheWay
 from scheduler_svc.client.typed import read_time
+from scheduler_svc.model import limits
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.names import require_id
 from scheduler_svc.model.quantities import to_amounts
 from scheduler_svc.model.quota import Quota, QuotaView
-from scheduler_svc.model.resource import Resource, ResourceView, to_offer
+from scheduler_svc.model.ranges import ID, expand
+from scheduler_svc.model.resource import Instance, Resource, ResourceView, to_offer
 from scheduler_svc.model.workflow import Workflow, WorkflowView
 from scheduler_svc.planning import graph
 
@@ -98,9 +100,41 @@ def _entries(section: object, name: str) -> list[tuple[str, object, object]]:
 
 def _to_resource(fields: dict[str, Any]) -> Resource:
     keywords = {key: str(fields[key]).strip().lower() for key in ("kind", "placement") if fields.get(key)}
-    resource = convert(fields | keywords, Resource, from_text=True)
-    to_offer(resource)
-    return resource
+    pack = {"pack": read_truth(fields["pack"])} if "pack" in fields else {}
+    written, ranges = _without_ranges(fields)
+    resource = convert(written | keywords | pack, Resource, from_text=True)
+    to_offer(resource)  # before the ranges are written out, so that an error names the entry in the file
+    instances = [
+        _named(entry, name)
+        for index, entry in enumerate(resource.instances)
+        for name in ranges.get(index, [entry.id])
+    ]
+    return structs.replace(resource, instances=instances)
+
+
+def _without_ranges(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[int, list[str]]]:
+    """The resource with the first id in place of each range, and all the ids by the entry's index."""
+    if not isinstance(entries := fields.get("instances"), list):
+        return fields, {}
+    entries, ranges, seen = entries.copy(), {}, set()
+    for index, entry in enumerate(entries):
+        if not (isinstance(entry, dict) and isinstance(entry.get("id"), str)):
+            continue
+        field = f"instances[{index}].id"
+        ranges[index] = expand(entry["id"], field)
+        entries[index] = entry | {"id": ranges[index][0]}
+        for name in ranges[index]:
+            if require_id(name, field) in seen:
+                raise Invalid(f"`{field}` repeats {name!r}")
+            seen.add(name)
+        if len(seen) > limits.INSTANCES:
+            raise Invalid(f"`instances` stands for more than {limits.INSTANCES:,} instances")
+    return fields | {"instances": entries}, ranges
+
+
+def _named(entry: Instance, name: str) -> Instance:
+    access = {way: address.replace(ID, name) for way, address in entry.access.items()}
+    return structs.replace(entry, id=name, access=access, node=entry.node and entry.node.replace(ID, name))
 
 
 def _to_workflow(fields: dict[str, Any]) -> Workflow:

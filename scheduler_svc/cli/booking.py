@@ -22,6 +22,7 @@ from scheduler_svc.cli.options import (
     typed_length,
     typed_pairs,
     typed_time,
+    typed_where,
 )
 from scheduler_svc.cli.output import Exit, local_zone, print_json
 from scheduler_svc.client import Client, Refused
@@ -40,7 +41,7 @@ def _question_flags(
     ] = None,
     on: Annotated[
         str | None,
-        Option(metavar="PEER/RES", help="One resource, in place of a workflow. '*/RES' is on any peer."),
+        Option(metavar="PEER/RES", help="One resource, in place of a workflow. Either part may be '*'."),
     ] = None,
     cpu: Annotated[
         str | None, Option(metavar="CORES", help="With --on. No demand means the whole instance.")
@@ -51,6 +52,23 @@ def _question_flags(
     demand: Annotated[
         list[str] | None, Option(metavar="NAME=AMOUNT", help="With --on: any other dimension.")
     ] = None,
+    nodes: Annotated[
+        int | None,
+        Option(
+            min=1, max=limits.INSTANCES, metavar="N", help="With --on: the demand on each of N instances."
+        ),
+    ] = None,
+    copies: Annotated[
+        int | None,
+        Option(
+            min=1, max=limits.COPIES, metavar="N", help="With --on: the demand N times, on few instances."
+        ),
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL=VALUE", help="With --on, as in gpu_model=h100,a100 or 'gpu_memory>=40Gi'."),
+    ] = None,
+    same: Annotated[str | None, Option(metavar="LABEL", help="With --on: all in one rack, say.")] = None,
     start: Annotated[
         str | None,
         Option("--start", "--at", metavar="TIME", help="'2027-01-04 09:00', 'tomorrow 9:00', 09:00 or +2h."),
@@ -67,7 +85,7 @@ def _question_flags(
         bool, Option("--soonest", help="Take the first start that fits, from --start on.")
     ] = False,
     instance: Annotated[
-        list[str] | None, Option(metavar="[PEER/RES=]ID", help="Default: any that fits.")
+        list[str] | None, Option(metavar="[PEER/RES=]ID", help="One, or some as 'g[01-04]'. Default: any.")
     ] = None,
     preempt: Annotated[
         bool, Option("--preempt", help="Evict bookings of lower priority if need be.")
@@ -173,6 +191,10 @@ def _question(flags: dict[str, Any]) -> Question:
         raise BadParameter("Give either a workflow (its id or its file) or --on PEER/RES")
     if demand and on is None:
         raise BadParameter("Amounts go with --on: a workflow has its own")
+    if on is None and (given := [name for name in ("nodes", "copies", "where", "same") if flags[name]]):
+        raise BadParameter(f"--{given[0]} goes with --on: a workflow's steps have their own")
+    if flags["nodes"] and flags["copies"]:
+        raise BadParameter("Give --nodes or --copies, not both")
     recurring = _recurs(flags)
     ends = [name for name in ("end", "until", "length") if flags[name] is not None]
     if len(ends) > 1 and not recurring:
@@ -191,6 +213,10 @@ def _question(flags: dict[str, Any]) -> Question:
     return Question(
         on=on,
         demand=demand,
+        nodes=flags["nodes"],
+        copies=flags["copies"],
+        where=typed_where(flags["where"]),
+        same=flags["same"],
         start=start,
         end=None if recurring else until or typed_time(flags["end"], "--end", after=start),
         duration=typed_length(flags["length"], "--for"),

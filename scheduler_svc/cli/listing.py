@@ -86,7 +86,7 @@ def show(
         case WorkflowView():
             views.show_workflow(found)
         case ResourceView():
-            views.list_resources([found])
+            views.show_resource(found)
 
 
 def _is_over(item: object) -> bool:

@@ -1,5 +1,6 @@
 """What all client commands share: their options, and the client that these lead to."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,8 +13,12 @@ from typer.core import TyperCommand
 from scheduler_svc.cli.output import errors_as_json, local_zone
 from scheduler_svc.client import Client, Invalid
 from scheduler_svc.client.typed import is_ago, read_length, read_time
-from scheduler_svc.model.codec import convert
+from scheduler_svc.model.codec import Input, convert
 from scheduler_svc.model.quantities import Quantities, to_amounts
+from scheduler_svc.model.ranges import expand
+from scheduler_svc.model.selector import Where, read_where
+
+_CONDITION = re.compile(r"\s*([^<>!=]*?)\s*([<>!=]+)\s*(.*?)\s*", re.DOTALL)
 
 Url = Annotated[
     str | None,
@@ -23,6 +28,10 @@ Url = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with times in UTC.")]
 SchedulingId = Annotated[str, typer.Argument(metavar="ID", help="The scheduling's id.")]
+
+
+class _Conditions(Input, frozen=True):
+    where: Where
 
 
 class StrictCommand(TyperCommand):
@@ -89,6 +98,23 @@ def typed_amounts(
         amounts = convert(typed_pairs([*named, *(others or ())], option, "NAME=AMOUNT"), Quantities)
         to_amounts(amounts, field)
     return amounts
+
+
+def typed_where(texts: Sequence[str] | None) -> Where:
+    """From `gpu_model=h100,a100`, `rack!=r[1-2]` and `gpu_memory>=40Gi`. All of them must hold."""
+    where: dict[str, list[str]] = {}
+    with as_usage_error("--where"):
+        for text in texts or ():
+            if not (match := _CONDITION.fullmatch(text)) or not (match[1] and match[3]):
+                raise Invalid(f"Write it as LABEL=VALUE, or in quotes as 'LABEL>=AMOUNT': got {text!r}")
+            label, sign, value = match.groups()
+            sign, wanted = "" if sign in ("=", "==") else sign, where.setdefault(label, [])
+            if not sign and any(each[0] not in "<>!=" for each in wanted):
+                raise Invalid(f"{label!r} is given twice. For either of two values, write {label}=A,B")
+            wanted += [sign + each for each in (expand(value, label) if sign in ("", "!=") else [value])]
+        checked = convert({"where": where}, _Conditions).where
+        read_where(checked, "where")
+    return checked
 
 
 def typed_pairs(

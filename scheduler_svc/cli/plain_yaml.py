@@ -1,5 +1,6 @@
 """YAML without its guesses: `no`, `on`, `010` and `12:30` stay the text that was written."""
 
+import re
 from itertools import chain
 from typing import Any
 
@@ -54,6 +55,8 @@ def parse_yaml(text: str) -> object:
     except yaml.MarkedYAMLError as error:
         line = f" (line {error.problem_mark.line + 1})" if error.problem_mark else ""
         advice = ": use spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        if re.fullmatch(r"expected ',' or '[\]}]', but got '[\[{]'", str(error.problem)):
+            advice = ": between braces or brackets, quote a value such as 'g[01-16]' or '${id}'"
         raise ValueError(f"{error.problem}{line}{advice}") from None
     # Besides its own errors, PyYAML raises these for a value that does not match its tag, or a bad escape.
     except (yaml.YAMLError, LookupError, AttributeError, TypeError, OverflowError) as error:

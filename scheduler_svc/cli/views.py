@@ -1,8 +1,17 @@
 """Results, schedulings, bookings, resources, workflows and peers, laid out for people."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
+from scheduler_svc.cli.folding import (
+    fold_access,
+    fold_bookings,
+    fold_instances,
+    has_runner,
+    spell_ids,
+    spell_labels,
+)
 from scheduler_svc.cli.output import (
     amounts,
     local_zone,
@@ -13,18 +22,21 @@ from scheduler_svc.cli.output import (
     span,
     window,
 )
-from scheduler_svc.client.wording import explain, explain_change, reword, spell_length
+from scheduler_svc.client.wording import explain, explain_change, is_explained, reword, spell_length
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import NO_SUCH_PEER, CheckResult, Status
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.feed import PeerView
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.quantities import Quantities, to_amounts, to_numbers
+from scheduler_svc.model.ranges import compress
 from scheduler_svc.model.resource import ResourceView
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
-from scheduler_svc.model.workflow import WorkflowView
+from scheduler_svc.model.selector import read_selector
+from scheduler_svc.model.workflow import Step, Storage, WorkflowView
 
 _BOOKINGS_SHOWN = 20
+_ROWS_IN_A_LIST, _ROWS_OF_ONE = 6, 60  # for the instances of a resource
 _HEADLINES = {
     Status.AVAILABLE: "Available",
     Status.BUSY: "Busy",
@@ -58,15 +70,13 @@ def show_result(result: CheckResult) -> None:
 def show_caveats(result: CheckResult, victims_heading: str) -> None:
     if result.conflicts or result.status is Status.OVER_QUOTA:
         say(explain(result, local_zone()))
-    # The service repeats each shortage as a warning, in UTC.
-    told = tuple(f"{conflict.resource} is short" for conflict in result.conflicts)
     for warning in () if result.status is Status.OVER_QUOTA else result.warnings:
-        if not warning.startswith(told) and NO_SUCH_PEER not in warning:
+        if not is_explained(warning, result) and NO_SUCH_PEER not in warning:
             line = reword(warning, local_zone()).replace("`skip_conflicts`", "--skip-conflicts")
             say(f"Warning: {line}" if result.available else line)
     if result.victims:
         say(victims_heading)
-        _print_bookings(result.victims)
+        _print_bookings(fold_bookings(result.victims), _BOOKINGS_SHOWN)
         explain_needed(result.victims)
 
 
@@ -153,6 +163,7 @@ def print_owned(bookings: Sequence[BookingView]) -> None:
             "State",
             "Resource",
             "Instance",
+            "Nodes",
             "Start",
             "End",
             "Demand",
@@ -160,26 +171,45 @@ def print_owned(bookings: Sequence[BookingView]) -> None:
             "Needed",
         ),
         (
-            (each.scheduling_id, _whose(each), each.state, *_booking_cells(each))
-            for each in _in_order(bookings)
+            (alike[0].scheduling_id, _whose(alike[0]), alike[0].state, *_booking_cells(alike))
+            for alike in fold_bookings(_in_order(bookings))
         ),
     )
 
 
 def _show_plan(bookings: Sequence[BookingView], *, whole: bool = False) -> None:
-    shown = _in_order(bookings)[: None if whole else _BOOKINGS_SHOWN]
-    if shown:
-        _print_bookings(shown)
-    if len(shown) < len(bookings):
-        say(f"And {len(bookings) - len(shown)} more bookings: --json has them all.")
+    if not (groups := fold_bookings(_in_order(bookings))):
+        return
+    _print_bookings(groups, len(groups) if whole else _BOOKINGS_SHOWN)
+    for alike in groups if whole else ():
+        ids = [each.instance for each in alike if each.instance]
+        if (in_full := compress(ids)) != spell_ids(ids):
+            which = "" if alike[0].occurrence is None else f" in occurrence {alike[0].occurrence}"
+            say(f"All instances of {alike[0].step or alike[0].resource}{which}: {in_full}")
 
 
-def _print_bookings(bookings: Sequence[BookingView]) -> None:
-    named = len({each.step for each in bookings}) > 1
+def _print_bookings(groups: Sequence[Sequence[BookingView]], most: int) -> None:
+    named = len({alike[0].step for alike in groups[:most]}) > 1
     print_table(
-        ("Occurrence", "Step", "Resource", "Instance", "Start", "End", "Demand", "Priority", "Needed"),
-        ((each.occurrence, each.step if named else None, *_booking_cells(each)) for each in bookings),
+        (
+            "Occurrence",
+            "Step",
+            "Resource",
+            "Instance",
+            "Nodes",
+            "Start",
+            "End",
+            "Demand",
+            "Priority",
+            "Needed",
+        ),
+        (
+            (alike[0].occurrence, alike[0].step if named else None, *_booking_cells(alike))
+            for alike in groups[:most]
+        ),
     )
+    if untold := sum(map(len, groups[most:])):
+        say(f"And {untold} more bookings: --json has them all.")
 
 
 def _show_missed(result: CheckResult) -> None:
@@ -199,20 +229,31 @@ def _show_missed(result: CheckResult) -> None:
 
 
 def _show_access(bookings: Sequence[BookingView]) -> None:
-    """Bookings on one instance share a line, unless they have runners of their own."""
-    for line in dict.fromkeys(_access(each) for each in bookings if each.access):
-        say(line)
+    """Bookings that are reached alike share a line, unless they have runners of their own."""
+    lines = Counter[tuple[str, object]]()
+    for alike, access in fold_access(bookings):
+        resource, step = alike[0].resource, has_runner(alike[0]) and alike[0].step
+        lines[resource, step] += 1
+        if lines[resource, step] <= _BOOKINGS_SHOWN:
+            place = f"{resource} ({spell_ids(each.instance for each in alike)})" + (
+                f" for {step}" if step else ""
+            )
+            say(f"Access to {place}: " + ", ".join(f"{way} {address}" for way, address in access.items()))
+    if untold := sum(max(0, count - _BOOKINGS_SHOWN) for count in lines.values()):
+        say(f"And {untold} more ways of access: --json has them all.")
 
 
 def _show_hold(scheduling_id: str, expires_at: datetime | None) -> None:
     say(f"Held until {moment(expires_at)}. To keep it: scheduler-svc confirm {scheduling_id}")
 
 
-def _booking_cells(booking: BookingView) -> tuple[object, ...]:
+def _booking_cells(alike: Sequence[BookingView]) -> tuple[object, ...]:
+    booking = alike[0]
     demand = amounts(booking.demand) or "whole instance"
     return (
         booking.resource,
-        booking.instance,
+        spell_ids(each.instance for each in alike),
+        len(alike) if len(alike) > 1 else None,
         *span(booking.start, booking.end),
         demand,
         booking.priority or None,
@@ -236,22 +277,16 @@ def _in_order(bookings: Sequence[BookingView]) -> list[BookingView]:
     return sorted(bookings, key=lambda booking: (booking.start, booking.resource))
 
 
-def _access(booking: BookingView) -> str:
-    has_runner = any(way.rpartition(".")[2] == "runner" for way in booking.access)
-    whose = f" for {booking.step}" if has_runner and booking.step else ""
-    ways = ", ".join(f"{way} {address}" for way, address in booking.access.items())
-    return f"Access to {booking.resource} ({booking.instance}){whose}: {ways}"
-
-
 def show_workflow(workflow: WorkflowView) -> None:
     say(f"Workflow {workflow.id}" + (f": {workflow.name}" if workflow.name else ""))
     if workflow.steps:
         print_table(
-            ("Step", "Resource", "Demand", "Length", "After"),
+            ("Step", "Resource", "On", "Demand", "Length", "After"),
             (
                 (
                     step.id,
                     step.resource,
+                    _selection(step),
                     _demand(step.demand),
                     _length(step.duration_s),
                     ", ".join(step.after),
@@ -261,21 +296,45 @@ def show_workflow(workflow: WorkflowView) -> None:
         )
     if workflow.storage:
         print_table(
-            ("Storage", "Resource", "Demand", "Used by"),
+            ("Storage", "Resource", "On", "Demand", "Used by"),
             (
-                (item.id, item.resource, _demand(item.demand), ", ".join(item.used_by) or "all steps")
+                (
+                    item.id,
+                    item.resource,
+                    _selection(item),
+                    _demand(item.demand),
+                    ", ".join(item.used_by) or "all steps",
+                )
                 for item in workflow.storage
             ),
         )
 
 
-def list_resources(resources: Sequence[ResourceView]) -> None:
+def list_resources(resources: Sequence[ResourceView], most: int = _ROWS_IN_A_LIST) -> None:
     rows: list[Sequence[object]] = []
     for each in resources:
+        groups = fold_instances(each.instances, most)
+        rest = [instance for alike in groups[most:] for instance in alike]
         rows += [
-            (each.resource, each.kind, instance.id, amounts(instance.capacity)) for instance in each.instances
-        ] or [(each.resource, each.kind, "none", None)]
-    print_table(("Resource", "Kind", "Instance", "Capacity"), rows)
+            (
+                each.resource,
+                each.kind,
+                spell_ids(instance.id for instance in alike) or "none",
+                len(alike) if len(alike) > 1 else None,
+                "other sizes" if alike is rest else amounts(alike[0].capacity if alike else {}),
+                spell_labels(alike),
+            )
+            for alike in groups[:most] + [rest] * bool(rest) or [[]]
+        ]
+    print_table(("Resource", "Kind", "Instance", "Nodes", "Capacity", "Labels"), rows)
+
+
+def show_resource(resource: ResourceView) -> None:
+    list_resources([resource], _ROWS_OF_ONE)
+    if resource.pack:
+        say("It fills the fullest instance first, to keep whole ones free.")
+    if resource.default_per_gpu:
+        say(f"Each GPU comes with {amounts(resource.default_per_gpu)}, unless the demand says otherwise.")
 
 
 def list_workflows(workflows: Sequence[WorkflowView]) -> None:
@@ -304,6 +363,13 @@ def list_peers(peers: Sequence[PeerView]) -> None:
 def _resources_of(workflow: WorkflowView) -> str:
     used = {step.resource for step in workflow.steps} | {item.resource for item in workflow.storage}
     return ", ".join(sorted(used))
+
+
+def _selection(item: Step | Storage) -> str:
+    """As in "4 nodes in one rack, gpu_model=h100"."""
+    how_many = (item.nodes, item.copies, item.same) if isinstance(item, Step) else ()
+    selector = read_selector(item.id, item.where, *how_many)
+    return ", ".join([selector.spell(selector.count)] * (selector.count > 1) + [*map(str, selector.where)])
 
 
 def _length(seconds: float | None) -> str:

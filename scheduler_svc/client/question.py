@@ -1,6 +1,6 @@
 """From keyword arguments to a check request."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypedDict
 
@@ -11,11 +11,16 @@ from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.quantities import Quantity
+from scheduler_svc.model.ranges import expand
+from scheduler_svc.model.selector import LabelValue
 from scheduler_svc.model.workflow import Workflow
 
 When = datetime | str
 Length = timedelta | str | float
 Definition = Workflow | Mapping[str, Any]
+Instances = str | int | Sequence[str]  # an id, a range such as "g[01-04]", an index, or some ids
+
+_OF_THE_STEP = ("demand", "nodes", "copies", "where", "same")
 
 
 class Question(TypedDict, total=False):
@@ -23,10 +28,14 @@ class Question(TypedDict, total=False):
 
     on: str | None
     demand: Mapping[str, Quantity] | None
+    nodes: int | None
+    copies: int | None
+    where: Mapping[str, LabelValue | Sequence[LabelValue]] | None
+    same: str | None
     start: When | None
     end: When | None
     duration: Length | None
-    instance: str | int | Mapping[str, str | int] | None
+    instance: Instances | Mapping[str, Instances] | None
     asap: bool
     when_possible: bool
     preemption: bool
@@ -44,21 +53,22 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
     fields: dict[str, Any] = {**question}
     if unknown := fields.keys() - Question.__annotations__.keys():
         raise TypeError(f"Unknown argument {min(unknown)!r}: use {', '.join(Question.__annotations__)}")
-    on, demand, instance = (fields.pop(name, None) for name in ("on", "demand", "instance"))
+    on, instance = fields.pop("on", None), fields.pop("instance", None)
+    step = {name: value for name in _OF_THE_STEP if (value := fields.pop(name, None)) not in (None, {})}
     if (workflow is None) == (on is None):
         raise Invalid("Give either a workflow, or one resource with `on`")
-    if on is None and demand:
-        raise Invalid("`demand` goes with `on`: a workflow has its own demands")
+    if on is None and step:
+        raise Invalid(f"`{next(iter(step))}` goes with `on`: a workflow has its own demands")
     if on is not None:
-        workflow = {"name": on, "steps": [{"id": "main", "resource": on, "demand": dict(demand or {})}]}
+        workflow = _workflow_on(on, step)
     if workflow is not None and not isinstance(workflow, str):
         fields["workflow"] = msgspec.to_builtins(to_workflow(workflow))
     if isinstance(instance, Mapping):
-        fields["selected_instances"] = dict(instance)
+        fields["selected_instances"] = {name: _to_selected(each) for name, each in instance.items()}
     elif instance is not None:
         if on is None:
             raise Invalid("With a workflow, `instance` maps each resource to its instance")
-        fields["selected_instances"] = {on: instance}
+        fields["selected_instances"] = {on: _to_selected(instance)}
     fields["start"] = to_moment(fields.get("start"))
     fields["end"] = to_moment(fields.get("end"), after=fields["start"])
     fields["duration_s"] = to_length(fields.pop("duration", None))
@@ -71,6 +81,21 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
     if fields.get("cron") and fields.get("timezone") is None:
         fields["timezone"] = _own_zone()
     return convert({**fields, "hold": hold}, CheckRequest)
+
+
+def _workflow_on(resource: str, step: dict[str, Any]) -> dict[str, Any]:
+    """A step is only ever put on compute, so storage on a resource id of `*` must be a storage item."""
+    item = {name: dict(value) if isinstance(value, Mapping) else value for name, value in step.items()}
+    only_storage = list(item.get("demand", ())) == ["storage"] and item.keys() <= {"demand", "where"}
+    section = "storage" if only_storage and str(resource).endswith("/*") else "steps"
+    return {"name": resource, section: [{"id": "main", "resource": resource, **item}]}
+
+
+def _to_selected(instances: Instances) -> Instances:
+    if not isinstance(instances, str):
+        return instances
+    ids = expand(instances, "instance")
+    return ids if len(ids) > 1 else ids[0]
 
 
 def to_workflow(workflow: Definition) -> Workflow:

@@ -11,6 +11,8 @@ _CONFLICTS_TOLD = 4
 _ABOUT_NOW = timedelta(minutes=5)
 _UTC_TIME = re.compile(r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ\b")
 _SECONDS = re.compile(r"(?<= )(\d+) s\b")
+_TOO_FEW = re.compile(r"([\w-]+/[\w-]+): needs \d+ (nodes|copies)\b.*?, (?:none is|1 is|\d+ are) free")
+_ONE = {"nodes": "1 node fits", "copies": "1 copy fits"}
 _CAUSES = {Cause.BOOKING: "", Cause.HOLD: " (on hold)", Cause.MAINTENANCE: " (maintenance)"}
 
 
@@ -32,7 +34,9 @@ def reword(text: str, zone: tzinfo | None = None) -> str:
 
 def explain(result: CheckResult, zone: tzinfo | None = None, now: datetime | None = None) -> str:
     """What is short and when it would fit. Times on the day of the asked start have no date."""
-    ways = _ways_out(result, zone, now or datetime.now(UTC))
+    when = _asked_start(result, zone, now or datetime.now(UTC))
+    too_few = _too_few(result)
+    ways = _ways_for_several(result, zone, when, too_few[0][2]) if too_few else _ways_out(result, zone, when)
     if result.conflicts and not ways and not result.occurrences:
         ways = ["no later start fits as the bookings stand"]
     return _sentences(result, ways, zone)
@@ -50,13 +54,49 @@ def explain_change(result: CheckResult, zone: tzinfo | None = None) -> str:
 
 
 def _sentences(result: CheckResult, ways: list[str], zone: tzinfo | None) -> str:
-    sentences = [_shortage(conflict, result, zone) for conflict in result.conflicts[:_CONFLICTS_TOLD]]
-    if untold := len(result.conflicts[_CONFLICTS_TOLD:]):
-        sentences.append(f"And {untold} more.")
+    too_few = {match[1]: match[0] for match in _too_few(result)}
+    sentences = _shortages([each for each in result.conflicts if each.resource not in too_few], result, zone)
+    if too_few:
+        counts = [text + _passing_causes(result, resource) for resource, text in too_few.items()]
+        return " ".join([*sentences, "; ".join(counts + ways) + "."])
     sentences = sentences or [reword(warning, zone).rstrip(".") + "." for warning in result.warnings]
     if ways_out := "; ".join(ways):
         sentences.append(f"{ways_out[0].upper()}{ways_out[1:]}.")
     return " ".join(sentences) or f"It is {result.status}."
+
+
+def is_explained(warning: str, result: CheckResult) -> bool:
+    """The service repeats each shortage as a warning, in UTC."""
+    short = tuple(f"{conflict.resource} is short" for conflict in result.conflicts)
+    return warning.startswith(short) or bool(result.conflicts and _TOO_FEW.fullmatch(warning))
+
+
+def _too_few(result: CheckResult) -> list[re.Match[str]]:
+    """The `shortfalls` of steps on several instances. Only their warnings say in what they are counted."""
+    return [match for warning in result.warnings for match in _TOO_FEW.finditer(warning)]
+
+
+def _passing_causes(result: CheckResult, resource: str) -> str:
+    causes = {each.cause for each in result.conflicts if each.resource == resource}
+    told = {Cause.HOLD: "on hold", Cause.MAINTENANCE: "in maintenance"}
+    words = " or ".join(text for cause, text in told.items() if cause in causes)
+    return words and f" (some are {words})"
+
+
+def _shortages(conflicts: list[Conflict], result: CheckResult, zone: tzinfo | None) -> list[str]:
+    """Of a resource with many instances, only the one that comes closest is told."""
+    sentences = []
+    for resource in dict.fromkeys(each.resource for each in conflicts):
+        own = [each for each in conflicts if each.resource == resource]
+        in_order = sorted(own, key=lambda each: (each.start, each.dimension != "gpu"))
+        firsts = {each.instance: each for each in reversed(in_order)}
+        if len(firsts) > _CONFLICTS_TOLD:
+            closest = max(firsts.values(), key=lambda each: (each.start, each.free))
+            sentences.append(f"{_shortage(closest, result, zone)[:-1]}, and no other instance fits.")
+        else:
+            sentences += [_shortage(each, result, zone) for each in own]
+    untold = len(sentences[_CONFLICTS_TOLD:])
+    return sentences[:_CONFLICTS_TOLD] + [f"And {untold} more."] * bool(untold)
 
 
 def _shortage(conflict: Conflict, result: CheckResult, zone: tzinfo | None) -> str:
@@ -68,14 +108,32 @@ def _shortage(conflict: Conflict, result: CheckResult, zone: tzinfo | None) -> s
     return f"{place} is short of {amount} from {start} {end}{_CAUSES[conflict.cause]}."
 
 
-def _ways_out(result: CheckResult, zone: tzinfo | None, now: datetime) -> list[str]:
+def _asked_start(result: CheckResult, zone: tzinfo | None, now: datetime) -> str:
+    return (
+        "now" if result.start - now < _ABOUT_NOW else f"at {spell_moment(result.start, zone, result.start)}"
+    )
+
+
+def _ways_for_several(result: CheckResult, zone: tzinfo | None, when: str, unit: str) -> list[str]:
+    ways = []
+    if earliest := result.earliest_start:
+        time, dated = spell_moment(earliest, zone, result.start), spell_moment(earliest, zone)
+        ways.append(
+            f"earliest {earliest.astimezone(zone):%A} {time}" if time == dated else f"earliest {time}"
+        )
+    if count := result.largest_fit:
+        ways.append(f"{_ONE[unit] if count == 1 else f'{count} {unit} fit'} {when}")
+    if result.longest_fit_s:
+        ways.append(f"all fit for {spell_length(result.longest_fit_s)}")
+    return ways
+
+
+def _ways_out(result: CheckResult, zone: tzinfo | None, when: str) -> list[str]:
     ways = []
     if result.next_slot:
         ways.append(f"next slot {spell_moment(result.next_slot, zone, result.start)}")
     if result.earliest_start:
         ways.append(f"earliest {spell_moment(result.earliest_start, zone, result.start)}")
     if result.longest_fit_s:
-        asked = spell_moment(result.start, zone, result.start)
-        when = "now" if result.start - now < _ABOUT_NOW else f"at {asked}"
         ways.append(f"{spell_length(result.longest_fit_s)} fits {when}")
     return ways

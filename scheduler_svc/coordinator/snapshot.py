@@ -52,7 +52,7 @@ class Snapshots:
                 instances = self._with_pending(name, instances, query.group)
             readings = self._loads.fresh(name) if fleet.offer.placement is Placement.DYNAMIC else {}
             resources[name] = ResourceSnapshot(fleet, list(instances.values()), readings)
-            units = 1 if name in query.selected else units_of_work(fleet, query)
+            units = 1 if isinstance(query.selected.get(name), str | int) else units_of_work(fleet, query)
             widest, anywhere_units = max(widest, units), anywhere_units + units * bool(plans.open)
         return Snapshot(
             peer_id=own,

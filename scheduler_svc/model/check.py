@@ -17,6 +17,7 @@ PLAN_TAKES = "The plan takes"  # begins the warning that a plan is longer than i
 
 NO_SUCH_PEER = "no such peer is known"  # in a warning, which the commands put first
 
+SomeIds = Annotated[list[Id], Meta(min_length=1, max_length=limits.INSTANCES)]
 RequestId = Text | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
@@ -28,7 +29,7 @@ class CheckRequest(Input, frozen=True, kw_only=True):
     asap: bool = False
     end: Time | None = None
     duration_s: Duration | None = None
-    selected_instances: dict[ResourceName, Id | Annotated[int, Meta(ge=0)]] = {}
+    selected_instances: dict[ResourceName, Id | Annotated[int, Meta(ge=0)] | SomeIds] = {}
     hold: bool = True
     scheduling_id: Id | None = None
     preemption: bool = False
@@ -98,6 +99,7 @@ class CheckResult(Message, frozen=True, kw_only=True):
     next_slot: datetime | None = None
     earliest_start: datetime | None = None
     longest_fit_s: int | None = None
+    largest_fit: int | None = None  # the most nodes or copies with which it fits at `start`
     shortfalls: list[Shortfall] = []
     conflicts: list[Conflict] = []
     warnings: list[str] = []

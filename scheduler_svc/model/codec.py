@@ -140,7 +140,8 @@ def _reword(message: str) -> str:
     elif "matching regex '^[A-Za-z0-9_-]" in cause:
         cause = "An id is 1 to 128 letters, digits, `-` or `_`"
     elif "matching regex '^[A-Za-z0-9][" in cause:
-        cause = "A dimension is a letter or digit, and then letters, digits, `_`, `.`, `/` or `-`"
+        what = "A label's name" if place.endswith(("labels`", "where`", "same`")) else "A dimension"
+        cause = f"{what} is a letter or digit, and then letters, digits, `_`, `.`, `/` or `-`"
     elif cause.endswith((f"<= {limits.DURATION_S}", f"<= {limits.DURATION_S}.0")):
         cause = f"A length is in seconds, and at most {spell_length(limits.DURATION_S)}"
     elif place.endswith("_s`") and cause.startswith("Expected"):

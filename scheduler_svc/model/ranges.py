@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
 
+ID = "${id}"  # in the text that goes with a range, it stands for each of its ids
+
 _TOKEN = re.compile(r"\[[^\[\]]*\]|[^\[\],]+|.", re.DOTALL)
 _SPAN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _LAST_NUMBER = re.compile(r"(.*[^0-9]|)([0-9]{1,18})([^0-9]*)")

@@ -42,6 +42,7 @@ class Fit(Struct, frozen=True, kw_only=True):
     next_slot: int = FOREVER
     earliest_start: int = FOREVER
     longest_fit_s: int | None = None
+    largest_fit: int = 0
     occurrences: list[Occurrence] = []
 
 
@@ -57,6 +58,7 @@ def reply(fit: Fit, query: Query) -> CheckResult:
         next_slot=to_end(fit.next_slot),
         earliest_start=to_end(fit.earliest_start),
         longest_fit_s=fit.longest_fit_s,
+        largest_fit=fit.largest_fit or None,
         shortfalls=[
             Shortfall(resource=each.target.resource, needed=each.target.count, free=each.free)
             for each in (fit.lacks if fit.status is Status.BUSY else ())
@@ -133,7 +135,7 @@ def why_never(candidates: Candidates, plan: Plan) -> str | None:
     if not matching.indexes:
         return _no_match(resource, fleet, target.selector)
     if candidates.usable.indexes:
-        which = " of those that match" if target.selector.where else ""
+        which = " of those that match" if len(matching.indexes) < len(fleet.names) else ""
         return f"{resource} can never give {target.selector.spell(target.count)}: at most {most}{which} fit"
     frees = [candidates.frees[index] for index in matching.indexes]
     peaks = [(free, plan.demand(target, free.capacity).peak) for free in frees]

@@ -37,7 +37,7 @@ class Query(Struct, frozen=True, kw_only=True):
     start: int
     asked_start: int | None = None
     length: int | None = None  # of a given window, for the whole of which the plan is booked at its peak
-    selected: Mapping[str, str | int] = {}  # by resource: the id or the index of the only instance to use
+    selected: Mapping[str, str | int | list[str]] = {}  # by resource: the only ids to use, or one index
     preferred: Mapping[str, Collection[str]] = {}  # by resource: instances that are kept if they fit
     group: str | None = None  # the scheduling that asks, whose own bookings are not in its way
     priority: int = 0

@@ -21,10 +21,10 @@ from scheduler_svc.planning.assignment import (
     earliest_start,
     next_slot,
 )
-from scheduler_svc.planning.candidates import FEW, Candidates, kind_for
+from scheduler_svc.planning.candidates import FEW, Candidates, Lack, kind_for
 from scheduler_svc.planning.explain import Fit, some_of
 from scheduler_svc.planning.fit import FreeCapacity
-from scheduler_svc.planning.fleet import Selection
+from scheduler_svc.planning.fleet import Fleet, Selection
 from scheduler_svc.planning.graph import Target
 from scheduler_svc.planning.plan import Plan, lines_for
 from scheduler_svc.planning.query import Query, Refusal, ResourceSnapshot, Snapshot
@@ -65,10 +65,12 @@ class Search:
             return
         fleet, only = known.fleet, None
         if (chosen := self.query.selected.get(resource)) is not None:
-            only = fleet.names[chosen : chosen + 1] if isinstance(chosen, int) else [chosen]
-        if not (only[:1] and only[0] in fleet.indexes if only is not None else fleet.names):
-            lacks = "instances" if chosen is None else f"instance {chosen}: it has {some_of(fleet.names)}"
-            self.missing.append(f"{resource} has no {lacks}")
+            only, absent = _selected(fleet, chosen)
+            if absent:
+                self.missing.append(f"{resource} has no instance {absent[0]}: it has {some_of(fleet.names)}")
+                return
+        if not fleet.names:
+            self.missing.append(f"{resource} has no instances")
             return
         if (only := self._read_frees(resource, known, only)) == []:
             self.unknown.append(f"{resource} is unknown: no instance answered")
@@ -184,7 +186,27 @@ class Search:
             earliest_start=first_fit,
             next_slot=next_slot(self.plans, start, first_fit, query.slot_step_s, query.slot_horizon_s),
             longest_fit_s=max(0, lasts_until - start) if query.length or query.changing else None,
+            largest_fit=self._largest_fit(first, short[0], start) if fit.status is Status.BUSY else 0,
         )
+
+    def _largest_fit(self, plan: PlanCandidates, lacks: list[Lack], start: int) -> int:
+        """The most nodes or copies that could be had instead. It is 0 unless that is sure to fit."""
+        if len(lacks) > 1 or not lacks[0].free or plan.shared or self.unknown or self.query.changing:
+            return 0
+        target, free = lacks[0].target, lacks[0].free
+        if not (self.snapshot.rules or self.query.refusals):
+            return free
+        anyhow = {each.target: each.any_places() for each in plan.targets}
+        instance, capacity, _ = anyhow[target][0]
+
+        def refused(count: int) -> bool:
+            copies = min(count, target.most_on_one)
+            bookings = plan.plan.bookings(
+                anyhow | {target: [(instance, capacity, copies)] * (count // copies)}, start
+            )
+            return bool(self._refusal(Fit(status=Status.BUSY, start=start, end=start, bookings=bookings)))
+
+        return bisect_left(range(1, free + 1), True, key=refused) if refused(free) else free
 
     def _preempt(self, plan: PlanCandidates, start: int) -> Fit | None:
         warnings, doomed = self.unknown + self.failed, set[preemption.Lot]()
@@ -310,6 +332,14 @@ class Search:
             if (lines := lines_for(owner, fit.bookings)) and (refusal := rules.refusal(lines, victims)):
                 refusals.append(refusal)
         return max(refusals, key=lambda refusal: refusal.delay_s or FOREVER, default=None)
+
+
+def _selected(fleet: Fleet, chosen: str | int | list[str]) -> tuple[list[str], list[str]]:
+    """The instances that the user chose, and those of them that do not exist."""
+    if isinstance(chosen, int):
+        return fleet.names[chosen : chosen + 1], [str(chosen)] * (chosen >= len(fleet.names))
+    names = list(dict.fromkeys(chosen)) if isinstance(chosen, list) else [chosen]
+    return names, [name for name in names if name not in fleet.indexes]
 
 
 def _start(fit: Fit | None) -> int:

@@ -92,6 +92,24 @@ async def test_extending_moving_and_cancelling(site, visit):
     assert len(booked(site, pool)) == 1
 
 
+async def test_saving_a_resource_keeps_what_the_form_does_not_show(site, visit):
+    instance = {"id": "g1", "capacity": {"gpu": 8}, "labels": {"rack": "r1", "cuda": "12.10"}, "node": "n1"}
+    cluster = {"pack": True, "default_per_gpu": {"cpu": 0.5, "memory": 2**36}, "instances": [instance]}
+    site.call("PUT", "/v1/resources/labelled", cluster, expect=201)
+    page = await visit(site, "/site")
+    dialog = page.get_by_role("dialog")
+
+    await button(page, "Edit the resource labelled").click()
+    await dialog.get_by_label("Capacity").fill("gpu=4")
+    await button(dialog, "Save").click()
+    await expect(dialog).to_be_hidden()
+
+    saved = site.call("GET", "/v1/resources/labelled")
+    assert {name: saved[name] for name in cluster} == cluster | {
+        "instances": [instance | {"capacity": {"gpu": 4}}]
+    }
+
+
 async def test_an_admin_edits_resources_maintenance_and_quotas(site, visit):
     pool = offer(site, {"ssh": "kept.example"}, gpu=8, memory="1536Gi", cpu=0.5)
     name = pool.partition("/")[2]

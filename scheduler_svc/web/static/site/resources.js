@@ -58,6 +58,8 @@ export function editResource({ resources }, done, resource = { instances: [{}] }
       kind: kind.value,
       placement: placement.value,
       buffer_s: optionalLength(buffer.value, "Buffer"),
+      pack: resource.pack,
+      default_per_gpu: resource.default_per_gpu,
       instances: [...instances.children].map((each) => each.read()),
     });
     toast([`Saved the resource ${id.value}`, ...(saved.warnings ?? [])].join(". "));
