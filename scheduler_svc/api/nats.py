@@ -1,4 +1,4 @@
-"""Check, confirm and cancel for other services, over NATS. The caller in the subject is the project."""
+"""The calls that other services make over NATS. The caller in the subject is the project."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,10 +12,11 @@ from scheduler_svc.api.unknown_fields import read_call
 from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller
-from scheduler_svc.model.check import CheckRequest, CheckResult
+from scheduler_svc.model.check import CheckRequest, CheckResult, Slots
 from scheduler_svc.model.codec import Message, encode
 from scheduler_svc.model.errors import NotFound, TooLarge
-from scheduler_svc.model.names import Id, Label, require_id
+from scheduler_svc.model.names import Id, Label, Text, require_id
+from scheduler_svc.model.page import PAGE_ITEMS, Limit, Paging
 from scheduler_svc.model.quantities import spell_bytes
 from scheduler_svc.model.scheduling import CancelQuery, ConfirmRequest, SchedulingView
 from scheduler_svc.peer import Peer
@@ -26,6 +27,14 @@ class CheckCall(CheckRequest, frozen=True, kw_only=True):
 
     workflow_id: Id | None = None
     idempotency_key: Label | None = None
+
+
+class SlotsCall(CheckRequest, frozen=True, kw_only=True):
+    """A page of the slots of `workflow`, or of the stored workflow `workflow_id`."""
+
+    workflow_id: Id | None = None
+    limit: Limit = PAGE_ITEMS
+    cursor: Text = ""
 
 
 class ConfirmCall(ConfirmRequest, frozen=True, kw_only=True):
@@ -49,6 +58,13 @@ async def _check(peer: Peer, caller: Caller, call: CheckCall) -> CheckResult:
     return await peer.checks.check(caller, request, call.workflow_id, call.idempotency_key)
 
 
+async def _slots(peer: Peer, caller: Caller, call: SlotsCall) -> Slots:
+    """List the stretches of starts at which a workflow fits."""
+    return await peer.checks.slots(
+        caller, call, Paging(limit=call.limit, cursor=call.cursor), call.workflow_id
+    )
+
+
 async def _confirm(peer: Peer, caller: Caller, call: ConfirmCall) -> SchedulingView:
     """Confirm a hold, on all of its peers or on none."""
     return await peer.schedulings.confirm(caller, call.scheduling_id, call, call.idempotency_key)
@@ -68,6 +84,7 @@ class Verb(Struct, frozen=True):
 
 VERBS = {
     "check": Verb(CheckCall, CheckResult, _check),
+    "slots": Verb(SlotsCall, Slots, _slots),
     "confirm": Verb(ConfirmCall, SchedulingView, _confirm),
     "cancel": Verb(CancelCall, Cancelled, _cancel),
 }

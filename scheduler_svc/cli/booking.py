@@ -1,4 +1,4 @@
-"""`check`, `book` and `confirm`."""
+"""`check`, `slots`, `book` and `confirm`."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -26,12 +26,13 @@ from scheduler_svc.cli.options import (
 )
 from scheduler_svc.cli.output import Exit, local_zone, print_json
 from scheduler_svc.client import Client, Refused
-from scheduler_svc.client.question import Question
+from scheduler_svc.client.question import Definition, Question
 from scheduler_svc.client.typed import read_last_start
 from scheduler_svc.model import limits
 from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Status
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.names import ResourceName, is_id
+from scheduler_svc.model.page import PAGE_ITEMS
 
 
 def _question_flags(
@@ -78,6 +79,9 @@ def _question_flags(
         str | None, Option(metavar="TIME", help="The same as --end; with --cron, the last start or day.")
     ] = None,
     length: Annotated[str | None, Option("--for", metavar="LENGTH", help="As in 90m, 1h30m or 3d.")] = None,
+    finish_by: Annotated[
+        str | None, Option(metavar="TIME", help="It must end by then. For slots, the default is in 14 days.")
+    ] = None,
     asap: Annotated[
         bool, Option("--asap", help="Start now, plus the service's buffer. This is the default.")
     ] = False,
@@ -130,6 +134,21 @@ def check(
 
 
 @asks
+def slots(
+    limit: Annotated[int, Option(min=1, metavar="N", help="List at most this many.")] = PAGE_ITEMS,
+    url: Url = None,
+    as_json: AsJson = False,
+    **flags: Any,
+) -> None:
+    """List the starts at which something fits. Nothing is held."""
+    with connected(url, as_json) as client:
+        question = _question(flags)
+        found = client.slots(_workflow(flags), limit=limit, **question)
+    (print_json if as_json else views.show_slots)(found)
+    raise typer.Exit(Exit.DONE if found.items else Exit.of_status(found.status))
+
+
+@asks
 def book(url: Url = None, as_json: AsJson = False, **flags: Any) -> None:
     """Hold and confirm in one go."""
     with connected(url, as_json) as client:
@@ -161,10 +180,14 @@ def _answer(result: CheckResult, as_json: bool) -> None:
     raise typer.Exit(Exit.of_result(result))
 
 
+def _workflow(flags: dict[str, Any]) -> str | Definition | None:
+    named: str | None = flags["workflow"]
+    is_file = named is not None and (named == STDIN or not is_id(named))
+    return read_workflow(Path(flags["workflow"])) if is_file else named
+
+
 def _ask(client: Client, flags: dict[str, Any], *, hold: bool) -> CheckResult:
-    question, workflow = _question(flags), flags["workflow"]
-    if workflow is not None and (workflow == STDIN or not is_id(workflow)):
-        workflow = read_workflow(Path(workflow))
+    question, workflow = _question(flags), _workflow(flags)
     if hold and question["scheduling_id"]:  # look first, since a new hold replaces the one that it has
         _require_whole_plan(client.check(workflow, **question))
     result = client.check(workflow, hold=hold, **question)
@@ -220,6 +243,7 @@ def _question(flags: dict[str, Any]) -> Question:
         start=start,
         end=None if recurring else until or typed_time(flags["end"], "--end", after=start),
         duration=typed_length(flags["length"], "--for"),
+        finish_by=typed_time(flags["finish_by"], "--finish-by", after=start),
         instance=typed_pairs(flags["instance"], "--instance", "PEER/RES=ID", default_name=on),
         asap=flags["asap"],
         when_possible=flags["soonest"],

@@ -140,7 +140,12 @@ class Exit(IntEnum):
 
     @classmethod
     def of_result(cls, result: CheckResult) -> "Exit":
-        return cls.DONE if result.available else _BY_CODE.get(result.status, cls.ERROR)
+        return cls.DONE if result.available else cls.of_status(result.status)
+
+    @classmethod
+    def of_status(cls, status: Status) -> "Exit":
+        """For an answer that is not available."""
+        return _BY_CODE.get(status, cls.ERROR)
 
     @classmethod
     def of_error(cls, error: Exception) -> "Exit":

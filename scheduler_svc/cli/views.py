@@ -24,7 +24,7 @@ from scheduler_svc.cli.output import (
 )
 from scheduler_svc.client.wording import explain, explain_change, is_explained, reword, spell_length
 from scheduler_svc.model.booking import BookingView
-from scheduler_svc.model.check import NO_SUCH_PEER, CheckResult, Status
+from scheduler_svc.model.check import NO_SUCH_PEER, CheckResult, Slots, Status
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.feed import PeerView
 from scheduler_svc.model.names import peer_of
@@ -65,6 +65,22 @@ def show_result(result: CheckResult) -> None:
         say(f"The earlier hold stays: {window(result.held.start, result.held.end)}.")
     elif result.available and result.scheduling_id:
         _show_hold(result.scheduling_id, result.hold_expires_at)
+
+
+def show_slots(slots: Slots) -> None:
+    if slots.items:
+        print_table(
+            ("First start", "Latest start"), [span(each.start, each.latest_start) for each in slots.items]
+        )
+    else:
+        earliest = f" The earliest start is {moment(slots.earliest_start)}." if slots.earliest_start else ""
+        say(f"{_HEADLINES[slots.status]}: there is no slot.{earliest}")
+    for warning in slots.warnings:
+        say(("Warning: " if slots.items else "") + reword(warning, local_zone()))
+    if slots.next:
+        say("There are more: give a higher --limit.")
+    if slots.items or slots.earliest_start:
+        name_the_zone()
 
 
 def show_caveats(result: CheckResult, victims_heading: str) -> None:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, TypeVar, Unpack
 
+from msgspec import structs
+
 from scheduler_svc.client import watching
 from scheduler_svc.client.connection import Connection
 from scheduler_svc.client.errors import DoesNotFit, unexpected
@@ -20,8 +22,9 @@ from scheduler_svc.client.question import (
 )
 from scheduler_svc.client.refusal import refused_change
 from scheduler_svc.client.typed import is_clock_alone
+from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingView
-from scheduler_svc.model.check import CheckResult
+from scheduler_svc.model.check import CheckResult, Slots
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Refused, Unavailable
 from scheduler_svc.model.events import Event
@@ -78,6 +81,30 @@ class Client:
         """Whether it fits, and if not, why and when. `workflow` is a stored one's id, a struct or a dict."""
         path = f"{_path('workflows', workflow)}/check" if isinstance(workflow, str) else "/v1/check"
         return self._connection.call("POST", path, CheckResult, to_request(workflow, question, hold=hold))
+
+    def slots(
+        self,
+        workflow: str | Definition | None = None,
+        *,
+        limit: int | None = None,
+        **question: Unpack[Question],
+    ) -> Slots:
+        """The stretches of starts that fit until `finish_by`: all of them, or the first `limit`."""
+        path = f"{_path('workflows', workflow)}/slots" if isinstance(workflow, str) else "/v1/slots"
+        request = to_request(workflow, question, hold=False)
+
+        def page(had: int, cursor: str | None) -> Slots:
+            query = {
+                "limit": limits.PAGE if limit is None else min(limits.PAGE, limit - had),
+                "cursor": cursor,
+            }
+            return self._connection.call("POST", path, Slots, request, query)
+
+        found = page(0, None)
+        while found.next and len(found.items) != limit:
+            more = page(len(found.items), found.next)
+            found = structs.replace(found, items=found.items + more.items, next=more.next)
+        return found
 
     def hold(self, workflow: str | Definition | None = None, **question: Unpack[Question]) -> CheckResult:
         """Hold the capacity until `hold_expires_at`, or raise `DoesNotFit`."""

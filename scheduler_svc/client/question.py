@@ -35,6 +35,7 @@ class Question(TypedDict, total=False):
     start: When | None
     end: When | None
     duration: Length | None
+    finish_by: When | None
     instance: Instances | Mapping[str, Instances] | None
     asap: bool
     when_possible: bool
@@ -71,6 +72,7 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
         fields["selected_instances"] = {on: _to_selected(instance)}
     fields["start"] = to_moment(fields.get("start"))
     fields["end"] = to_moment(fields.get("end"), after=fields["start"])
+    fields["finish_by"] = to_moment(fields.get("finish_by"), after=fields["start"])
     fields["duration_s"] = to_length(fields.pop("duration", None))
     if fields["duration_s"] == 0:  # The service would read this as "not given", and book with no end.
         raise Invalid("`duration` must be above zero")

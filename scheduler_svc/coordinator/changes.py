@@ -14,7 +14,7 @@ from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.errors import Invalid, Problem, Refused, Unavailable
 from scheduler_svc.model.scheduling import ChangeRequest, SchedulingView, State
-from scheduler_svc.model.time import later, spell_time, to_seconds
+from scheduler_svc.model.time import FOREVER, later, spell_time, to_seconds
 from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.plan import Plans, stretched
 from scheduler_svc.planning.query import Query
@@ -50,6 +50,7 @@ class _Change(HoldRequest, frozen=True, kw_only=True):
             priority=old.priority,
             pinned=old.pinned,
             not_before=old.not_before if self.query.when_possible or fit.start == old.start else None,
+            finish_by=old.finish_by if fit.end <= old.finish_by else FOREVER,
             since=self.query.now if self.query.running else 0,
         )
 
@@ -78,6 +79,7 @@ class Changes(Struct, frozen=True):
     async def move_up(self, record: Scheduling, since: int, latest: int) -> HoldResult:
         """Move it to its first fit in [since, latest], if there is one."""
         query = self._query(record, since, record.generation.length, running=False)
+        latest = min(latest, later(record.generation.finish_by, -record.generation.length))
         return await self._move(record, structs.replace(query, when_possible=True, latest=latest))
 
     async def _move(self, record: Scheduling, query: Query) -> HoldResult:

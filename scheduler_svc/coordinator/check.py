@@ -16,16 +16,18 @@ from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Caller, Role
-from scheduler_svc.model.check import CheckRequest, CheckResult
+from scheduler_svc.model.check import CheckRequest, CheckResult, Slots
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Forbidden, Invalid
-from scheduler_svc.model.time import spell_length, spell_time, to_seconds
+from scheduler_svc.model.page import Paging
+from scheduler_svc.model.time import FOREVER, spell_length, spell_time, to_seconds
 from scheduler_svc.model.workflow import Workflow
 from scheduler_svc.planning import recurrence
 from scheduler_svc.planning.find import find
 from scheduler_svc.planning.graph import read_workflow
 from scheduler_svc.planning.plan import Layouts
 from scheduler_svc.planning.query import Query
+from scheduler_svc.planning.slots import find_slots
 from scheduler_svc.pool import Gone, Pool, abandoned
 from scheduler_svc.settings import Settings
 
@@ -77,6 +79,27 @@ class Checks:
             snapshot.units, find, snapshot, query, abandoned, project=query.project, gone=gone
         )
         return structs.replace(found.reply, held=within.held_span()) if within else found.reply
+
+    async def slots(
+        self,
+        caller: Caller,
+        request: CheckRequest,
+        paging: Paging,
+        workflow_id: str | None = None,
+        gone: Gone | None = None,
+    ) -> Slots:
+        """When it would fit. That reads every booking of its resources, so it always counts as heavy."""
+        if request.cron is not None:
+            raise Invalid("Slots are for one window: leave out `cron`")
+        query = await self.resolve(caller, request, await self.workflow(caller, request, workflow_id), gone)
+        if request.scheduling_id:
+            query = self.for_scheduling(query, await self._schedulings.record(caller, request.scheduling_id))
+        await self._snapshots.fetch(query.plans)
+        snapshot = self._snapshots.take(query).frozen()
+        units = max(snapshot.units, self._pool.heavy_from)
+        return await self._pool.run(
+            units, find_slots, snapshot, query, paging, abandoned, project=query.project, gone=gone
+        )
 
     async def workflow(self, caller: Caller, request: CheckRequest, workflow_id: str | None) -> Workflow:
         if workflow_id is None:
@@ -132,14 +155,17 @@ def _query(request: CheckRequest, layouts: Layouts, caller: Caller, now: int, se
     asked = None if request.asap else to_seconds(request.start, "start")
     start = soonest if asked is None else require_current(asked, now)
     end = to_seconds(request.end, "end")
+    length = window_length(start, end) if end is not None else math.ceil(request.duration_s or 0) or None
+    start = max(start, soonest) if request.when_possible else start
     default_priority = PREEMPTION_PRIORITY if request.preemption else 0
     return Query(
         plans=layouts,
         now=now,
         project=caller.project,
-        start=max(start, soonest) if request.when_possible else start,
+        start=start,
         asked_start=asked,
-        length=window_length(start, end) if end is not None else math.ceil(request.duration_s or 0) or None,
+        length=length,
+        finish_by=_deadline(request, start, length or layouts.shortest.length),
         selected=request.selected_instances,
         priority=default_priority if request.priority is None else request.priority,
         preemption=request.preemption and not request.when_possible,
@@ -165,6 +191,16 @@ def window_length(start: int, end: int) -> int:
     if end - start > limits.DURATION_S:
         raise Invalid(f"`end` is more than {spell_length(limits.DURATION_S)} after the start")
     return end - start
+
+
+def _deadline(request: CheckRequest, start: int, length: int) -> int:
+    if (finish_by := to_seconds(request.finish_by, "finish_by")) is None:
+        return FOREVER
+    if finish_by <= start:
+        raise Invalid(f"`finish_by` {spell_time(finish_by)} is not after the start, {spell_time(start)}")
+    if length >= FOREVER:
+        raise Invalid("`finish_by` needs a length: give `end` or `duration_s`, or a duration for every step")
+    return finish_by
 
 
 def _series(request: CheckRequest, start: int) -> list[int]:

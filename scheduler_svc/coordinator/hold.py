@@ -83,6 +83,7 @@ class HoldRequest(Struct, frozen=True, kw_only=True):
             victims=victims,
             pinned=fit.pinned,
             not_before=query.start if query.when_possible else None,
+            finish_by=query.finish_by if query.when_possible else FOREVER,
             recurring=bool(fit.occurrences),
         )
 

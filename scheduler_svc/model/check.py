@@ -29,6 +29,7 @@ class CheckRequest(Input, frozen=True, kw_only=True):
     asap: bool = False
     end: Time | None = None
     duration_s: Duration | None = None
+    finish_by: Time | None = None
     selected_instances: dict[ResourceName, Id | Annotated[int, Meta(ge=0)] | SomeIds] = {}
     hold: bool = True
     scheduling_id: Id | None = None
@@ -111,6 +112,23 @@ class CheckResult(Message, frozen=True, kw_only=True):
     revision: int | None = None
     hold_expires_at: datetime | None = None
     held: Span | None = None
+
+
+class Slot(Message, frozen=True, kw_only=True):
+    """It fits at every second from `start` to `latest_start`, both included."""
+
+    start: datetime
+    latest_start: datetime
+
+
+class Slots(Message, frozen=True, kw_only=True, omit_defaults=False):
+    """A page of slots. With none, `status`, `warnings` and `earliest_start` say why and when."""
+
+    items: list[Slot]
+    next: str | None = None
+    status: Status
+    earliest_start: datetime | None = None
+    warnings: list[str] = []
 
 
 class StreamRequest(CheckRequest, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 Limit = Annotated[int, Meta(ge=1, le=limits.PAGE)]
+PAGE_ITEMS = 100  # unless the caller asks for another number
 
 
 class Page(Struct, Generic[T], frozen=True):
@@ -23,7 +24,7 @@ class Page(Struct, Generic[T], frozen=True):
 
 
 class Paging(Input, frozen=True, kw_only=True):
-    limit: Limit = 100
+    limit: Limit = PAGE_ITEMS
     cursor: Text = ""
 
     def page(self, keyed: Iterable[tuple[str, R]], view: Callable[[R], T]) -> Page[T]:

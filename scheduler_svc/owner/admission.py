@@ -15,7 +15,7 @@ from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.protocol import Line, Outcome, OwnerRules, SharedQuota
 from scheduler_svc.model.quantities import spell_amount
 from scheduler_svc.model.quota import OTHER_PEERS
-from scheduler_svc.model.time import FOREVER, LATEST, spell_length, spell_span
+from scheduler_svc.model.time import FOREVER, LATEST, later, spell_length, spell_span
 from scheduler_svc.planning.fit import DemandProfile, earliest, lacking, shortages
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import excess, footprint
@@ -60,6 +60,16 @@ class Admission(Struct, frozen=True, kw_only=True):
             return None
         refusals = (refusal for rule in RULES for refusal in rule(self, lines, victims))
         return max(refusals, key=lambda refusal: refusal.delay_s or FOREVER, default=None)
+
+    def refused_delays(self, lines: list[Line], most_s: int) -> Iterator[tuple[int, int]]:
+        """Of the rules, only `max_concurrent` depends on when the lines lie."""
+        for name, quota, covered in self.under_each_quota(lines):
+            if allowance := self.allowances.get(name):
+                skylines = allowance.free_for(self.applicant.group).skylines
+                for dimension, start, length, amount in _limited(quota, covered).boxes:
+                    end = later(length, start)
+                    for since, until, _ in skylines[dimension].dips(amount, start, later(end, most_s)):
+                        yield max(0, since - end + 1), until - start
 
     def frozen(self) -> "Admission":
         allowances = {name: allowance.frozen() for name, allowance in self.allowances.items()}
@@ -121,6 +131,12 @@ def _only_gives_back(had: Sequence[Booking], lines: list[Line]) -> bool:
     return True
 
 
+def _limited(quota: StoredQuota, lines: list[Line]) -> DemandProfile:
+    """What they take together, in the dimensions that `max_concurrent` limits."""
+    load = footprint((line.start, line.end, line.demand) for line in lines)
+    return DemandProfile({key: load[key] for key in load if key in quota.max_concurrent})
+
+
 def environments_exist(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
     for name in sorted({name for line in lines for name in line.environments}):
         if name not in admission.environments:
@@ -161,8 +177,7 @@ def max_concurrent(admission: Admission, lines: list[Line], victims: Collection[
         limit, applicant = quota.max_concurrent, admission.applicant
         evicted = [allowance.bookings[victim] for victim in victims if victim in allowance.bookings]
         free = allowance.free_for(applicant.group).plus(allowance.freed_by(evicted))
-        load = footprint((line.start, line.end, line.demand) for line in covered)
-        demand = DemandProfile({key: load[key] for key in load if key in limit}).since(applicant.since)
+        demand = _limited(quota, covered).since(applicant.since)
         if too_much := lacking(limit, demand.peak):
             most, asked = (spell_amount(too_much[0], each[too_much[0]]) for each in (limit, demand.peak))
             yield admission.over(name, f"the limit is {most} at once, and this asks for {asked}")

@@ -6,7 +6,7 @@ each from what those before it have left, so that their start may be later than 
 
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.candidates import Candidate, Candidates
@@ -26,6 +26,7 @@ class PlanCandidates(Struct, frozen=True):
     plan: Plan
     targets: list[Candidates]
     shared: bool = False  # some are on the same resource
+    latest: int = FOREVER  # the last start that meets a deadline
 
     @classmethod
     def of(cls, plan: Plan, targets: list[Candidates]) -> "PlanCandidates":
@@ -35,7 +36,10 @@ class PlanCandidates(Struct, frozen=True):
         return cls(plan, sorted(targets, key=lambda each: len(each.usable.indexes) / each.target.count), True)
 
     def each(self, changed: Callable[[Candidates], Candidates]) -> "PlanCandidates":
-        return PlanCandidates(self.plan, [changed(each) for each in self.targets], self.shared)
+        return structs.replace(self, targets=[changed(each) for each in self.targets])
+
+    def finishing_by(self, time: int) -> "PlanCandidates":
+        return structs.replace(self, latest=time - self.plan.length) if time < FOREVER else self
 
 
 class Assignment(Struct, frozen=True):
@@ -93,7 +97,7 @@ def earliest_start(plans: Sequence[PlanCandidates], start: int, latest: int = FO
     """The first start in [start, latest] at which any of the plans fits, or else FOREVER."""
     best = FOREVER
     for plan in plans:
-        best = min(best, _earliest(plan, start, min(latest, best - 1)))
+        best = min(best, _earliest(plan, start, min(latest, plan.latest, best - 1)))
     return best
 
 

@@ -253,6 +253,10 @@ class Many(Candidates):
     @cached_property
     def starts(self) -> Intervals:
         """All the starts at which enough instances of one zone fit."""
+        return self.starts_for(self.target.count)
+
+    def starts_for(self, needed: int) -> Intervals:
+        """All the starts at which one zone has room for this many nodes or copies."""
         parts = [self._starts_with(copies) for copies in self._levels]
         if len(self.usable.indexes) < len(self.frees) or self.target.fixed:
             limits = np.zeros(len(self.frees), np.int64)
@@ -260,11 +264,11 @@ class Many(Candidates):
             levels = zip(parts, self._levels, strict=True)
             parts = [each.only(limits[each.starts // STRIDE] >= copies) for each, copies in levels]
         if not self.usable.same:
-            return covered([each.as_times() for each in parts], self.target.count, self._weights)
+            return covered([each.as_times() for each in parts], needed, self._weights)
         shift = np.zeros(len(self.frees), np.int64)  # from an instance's keys to those of its zone
         shift[self.usable.array] = (self.usable.zones - self.usable.array) * STRIDE
         parts = [Intervals(*(keys + shift[each.starts // STRIDE] for keys in each)) for each in parts]
-        return covered([covered(parts, self.target.count, self._weights).as_times()], 1)
+        return covered([covered(parts, needed, self._weights).as_times()], 1)
 
     def lack(self, start: int) -> Lack:
         who, zones = self.usable.array, self.usable.zones

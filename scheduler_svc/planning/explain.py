@@ -9,7 +9,16 @@ from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Conflict, Occurre
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.quantities import spell_amount, to_number
 from scheduler_svc.model.selector import Selector
-from scheduler_svc.model.time import FOREVER, LAST_YEAR, LATEST, spell_length, spell_span, to_end, to_time
+from scheduler_svc.model.time import (
+    FOREVER,
+    LAST_YEAR,
+    LATEST,
+    spell_length,
+    spell_span,
+    spell_time,
+    to_end,
+    to_time,
+)
 from scheduler_svc.planning.candidates import Candidates, Lack
 from scheduler_svc.planning.fit import FreeCapacity, lacking
 from scheduler_svc.planning.fleet import Fleet
@@ -44,6 +53,7 @@ class Fit(Struct, frozen=True, kw_only=True):
     longest_fit_s: int | None = None
     largest_fit: int = 0
     occurrences: list[Occurrence] = []
+    late: bool = False  # no start meets `finish_by`
 
 
 def reply(fit: Fit, query: Query) -> CheckResult:
@@ -177,6 +187,10 @@ def remarks(plan: Plan) -> list[str]:
         takes, window = spell_length(plan.takes), spell_length(plan.length)
         lines.append(f"{PLAN_TAKES} {takes}, which is longer than the window of {window}")
     return lines
+
+
+def too_late(finish_by: int, earliest_start: int) -> str:
+    return f"It cannot finish by {spell_time(finish_by)}, even from {spell_time(earliest_start)}"
 
 
 def some_of(names: Iterable[str]) -> str:

@@ -142,7 +142,7 @@ def _may_have_next_slot(bound: Rank, fits: dict[int, Fit], query: Query) -> bool
 
 
 def _rank(fit: Fit) -> Rank:
-    missed = sum(not occurrence.available for occurrence in fit.occurrences)
+    missed = sum(not occurrence.available for occurrence in fit.occurrences) + fit.late
     return _RANKS[fit.status], missed, bool(fit.victims), fit.start if fit.bookings else fit.earliest_start
 
 

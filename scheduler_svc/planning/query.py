@@ -1,12 +1,12 @@
 """What `find` is given: a query, and a snapshot of all that it needs to answer it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Protocol
 
 from msgspec import Struct, structs
 
 from scheduler_svc.model.protocol import Line, Outcome
-from scheduler_svc.model.time import LATEST
+from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.planning.fleet import Fleet
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.plan import PlannedBooking, Plans
@@ -24,6 +24,9 @@ class Rules(Protocol):
     """An owner's admission rules, as they apply to one scheduling."""
 
     def refusal(self, lines: list[Line], victims: Collection[str]) -> Refusal | None: ...
+
+    def refused_delays(self, lines: list[Line], most_s: int) -> Iterator[tuple[int, int]]:
+        """The intervals of delays, up to `most_s`, with which these lines would get a "not before"."""
 
     def frozen(self) -> "Rules": ...
 
@@ -44,6 +47,7 @@ class Query(Struct, frozen=True, kw_only=True):
     preemption: bool = False
     when_possible: bool = False
     latest: int = LATEST  # with `when_possible`, a later start is of no use
+    finish_by: int = FOREVER
     series: list[int] = []  # the starts of a recurring request
     skip_conflicts: bool = False
     assume_available: bool = False  # whether an unknown peer counts as free

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 
 from msgspec import structs
@@ -53,8 +54,39 @@ class Search:
     def run(self) -> Fit:
         if self.never:
             return self.never
+        return self._in_time() if self.query.finish_by < FOREVER and not self.query.series else self._answer()
+
+    def _answer(self) -> Fit:
         fit = self._fit_series() if self.query.series else self._fit_once()
         return self._admit(fit) if self.snapshot.rules or self.query.refusals else fit
+
+    def _in_time(self) -> Fit:
+        """Only starts that meet the deadline are offered. Without any, the first that misses it is named."""
+        query, timely, anyhow = self.query, copy(self), copy(self)
+        plans = [plan.finishing_by(query.finish_by) for plan in self.plans]
+        timely.plans = [plan for plan in plans if query.start <= plan.latest]
+        fit = timely._answer() if timely.plans else None
+        if fit and (fit.bookings or fit.earliest_start < FOREVER):
+            return fit
+
+        anyhow.query = structs.replace(query, when_possible=False, preemption=False)
+        plain = anyhow._answer()
+        if plain.bookings:
+            plain = Fit(status=Status.BUSY, start=plain.start, end=plain.end, warnings=plain.warnings)
+            plain = structs.replace(plain, earliest_start=plain.start, longest_fit_s=query.length)
+        fit = fit if fit and not query.when_possible else plain
+        if plain.earliest_start == FOREVER:
+            return structs.replace(fit, late=True)
+        warnings = [each for each in fit.warnings if each != explain.NO_END]
+        return structs.replace(
+            fit,
+            status=Status.BUSY if query.when_possible else fit.status,
+            late=True,
+            warnings=[*warnings, explain.too_late(query.finish_by, plain.earliest_start)],
+            earliest_start=plain.earliest_start,
+            next_slot=FOREVER,
+            longest_fit_s=fit.longest_fit_s and min(fit.longest_fit_s, query.finish_by - query.start),
+        )
 
     # Filter
 

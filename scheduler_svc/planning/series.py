@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 from msgspec import structs
@@ -10,7 +10,7 @@ from msgspec import structs
 from scheduler_svc.model import limits
 from scheduler_svc.model.check import Occurrence, Status
 from scheduler_svc.model.errors import Invalid
-from scheduler_svc.model.time import FOREVER, to_end, to_time
+from scheduler_svc.model.time import FOREVER, spell_time, to_end, to_time
 from scheduler_svc.planning.assignment import Assignment, PlanCandidates, assign, best_at, earliest_start
 from scheduler_svc.planning.candidates import Candidate, Candidates, Lack
 from scheduler_svc.planning.explain import Fit, remarks, short_warnings
@@ -46,16 +46,20 @@ def steadiest(plan: PlanCandidates, starts: list[int]) -> tuple[PlanCandidates, 
 
 def fit_series(plans: list[PlanCandidates], query: Query, warnings: list[str]) -> Fit:
     require_bounded(plans[0].plan, len(query.series))
-    options = [(plan, *steadiest(plan, query.series)) for plan in plans]
-    plan, steady, suited = max(options, key=lambda option: len(option[2]))
+    options = [(plan, *steadiest(plan, _in_time(plan, query) or query.series[:1])) for plan in plans]
+    plan, steady, suited = max(options, key=lambda option: len(option[2]) * bool(_in_time(option[0], query)))
+    timely = _in_time(plan, query)
     usual = best_at(steady, suited[0], warnings).chosen if suited else {}
     plan = plan.each(lambda candidates: _kept_to(candidates, usual))
-    occurrences, free, lacks = _occurrences(plan, usual, query.series)
+    occurrences, free, lacks = _occurrences(plan, usual, timely)
+    overlaps = _overlap_warnings(plan, timely, occurrences)
+    warnings = overlaps + short_warnings(lacks) + warnings + remarks(plan.plan)
+    if late := query.series[len(timely) :]:
+        occurrences += [_occurrence(plan, start, available=False) for start in late]
+        warnings.append(f"From number {len(timely)} on, they cannot finish by {spell_time(query.finish_by)}")
 
     missed = len(occurrences) - len(free)
     booked = free if query.skip_conflicts or not missed else {}
-    overlaps = _overlap_warnings(plan, query.series, occurrences)
-    warnings = overlaps + short_warnings(lacks) + warnings + remarks(plan.plan)
     if missed:
         others = "`skip_conflicts` would book the others" if free else "none is left"
         fate = "are skipped" if booked else others
@@ -77,6 +81,16 @@ def fit_series(plans: list[PlanCandidates], query: Query, warnings: list[str]) -
     )
 
 
+def _in_time(plan: PlanCandidates, query: Query) -> list[int]:
+    return [start for start in query.series if start + plan.plan.length <= query.finish_by]
+
+
+def _occurrence(plan: PlanCandidates, start: int, *, available: bool) -> Occurrence:
+    first_fit = to_end(FOREVER if available else earliest_start([plan], start))
+    end = to_time(start + plan.plan.length)
+    return Occurrence(start=to_time(start), end=end, available=available, earliest_start=first_fit)
+
+
 def _kept_to(candidates: Candidates, usual: Chosen) -> Candidates:
     """An owner that gives a scheduling one instance of a resource gives it for all occurrences."""
     if not candidates.resource.fleet.offer.single_instance:
@@ -91,13 +105,11 @@ def _occurrences(
     """An occurrence that fits counts against those after it."""
     found: list[Occurrence] = []
     free, lacks = {}, dict[Target, Lack]()
-    for number, (start, following) in enumerate(zip(starts, [*starts[1:], FOREVER], strict=True)):
+    for number, (start, following) in enumerate(pairwise([*starts, FOREVER])):
         assignment = assign(plan, start, partial(_choose, usual, start))
         for candidates in assignment.short:
             lacks[candidates.target] = _together(lacks.get(candidates.target), candidates.lack(start))
-        first_fit = earliest_start([plan], start) if assignment.short else FOREVER
-        span = {"start": to_time(start), "end": to_time(start + plan.plan.length)}
-        found.append(Occurrence(**span, available=not assignment.short, earliest_start=to_end(first_fit)))
+        found.append(_occurrence(plan, start, available=not assignment.short))
         if not assignment.short:
             free[number], usual = assignment, usual or assignment.chosen
             plan = plan.each(partial(_after, assignment, start, following))

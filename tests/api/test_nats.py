@@ -121,3 +121,12 @@ async def test_a_quoted_key_over_http_is_the_same_key(ask, lyon):
     first = await ask("check", body | {"idempotency_key": 'run "7"'}, caller="default")
     for key in ('run "7"', r'"run \"7\""'):
         assert await lyon.call("POST", "/v1/check", body, headers={"Idempotency-Key": key}) == first
+
+
+async def test_slots_are_paged_as_over_http(ask, lyon):
+    await lyon.book(gpu=2, during="11:00-12:00")
+    body = lyon.request(**WANTED, finish_by=iso("18:00"))
+    first = await ask("slots", {**body, "limit": 1})
+    assert first == await lyon.call("POST", "/v1/slots?limit=1", body)
+    rest = await ask("slots", {**body, "cursor": first["next"]})
+    assert rest["items"] == [{"start": iso("12:00"), "latest_start": iso("17:00")}]

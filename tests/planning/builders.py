@@ -9,9 +9,9 @@ from scheduler_svc.model.selector import Selector, read_where
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.model.workflow import Step, Storage, Workflow
 from scheduler_svc.planning.fit import DemandProfile
-from scheduler_svc.planning.graph import read_workflow
+from scheduler_svc.planning.graph import Target, read_workflow
 from scheduler_svc.planning.instance import InstancePlanner
-from scheduler_svc.planning.plan import Plans
+from scheduler_svc.planning.plan import Part, Plans
 from scheduler_svc.planning.planner import Planner
 from scheduler_svc.planning.profile import footprint
 from scheduler_svc.planning.query import Query, ResourceSnapshot, Snapshot
@@ -55,6 +55,10 @@ def snapshot_of(**planners):
 
 def search(plan, **planners):
     return Search(snapshot_of(**planners), Query(plans=Plans(plan), now=0, project="", start=0), lambda: None)
+
+
+def on_pool(selector, wish):
+    return [Part(Target("pool", selector, selector.count), *use) for use in wish]
 
 
 def need(length, buffer_s=0, **demand):

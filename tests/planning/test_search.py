@@ -19,6 +19,7 @@ from tests.planning.builders import (
     clusters,
     demands_or_whole,
     labelled_nodes,
+    on_pool,
     planner_of,
     search,
     selectors,
@@ -96,10 +97,6 @@ def test_the_next_slot_skips_a_gap_that_is_off_the_grid_and_stops_before_the_hor
     assert earliest_start(plans, 0) == 7
     assert next_slot(plans, 0, 7, step_s=15, horizon_s=76) == 75
     assert next_slot(plans, 0, 7, step_s=15, horizon_s=75) == FOREVER
-
-
-def on_pool(selector, wish):
-    return [Part(Target("pool", selector, selector.count), *use) for use in wish]
 
 
 @given(clusters, buffers, st.booleans(), selectors, wishes, st.integers(0, 30))

@@ -8,7 +8,7 @@ from litestar import Response, delete, get, post, put
 from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentContext, CurrentPeer, IfMatch, Paged, PathId
 from scheduler_svc.api.requests import put_response
 from scheduler_svc.importers.wfformat import to_workflow
-from scheduler_svc.model.check import CheckRequest, CheckResult
+from scheduler_svc.model.check import CheckRequest, CheckResult, Slots
 from scheduler_svc.model.codec import Input
 from scheduler_svc.model.names import ResourceName
 from scheduler_svc.model.page import Page
@@ -65,6 +65,27 @@ async def check(
 ) -> CheckResult:
     """Check whether the `workflow` in the body fits, and unless `hold` is false, hold it."""
     return await peer.checks.check(caller, data, None, context.idempotency_key, context.gone)
+
+
+@post("/v1/workflows/{id:str}/slots", status_code=200)
+async def list_slots_of_stored(
+    peer: CurrentPeer,
+    caller: CurrentCaller,
+    context: CurrentContext,
+    id: PathId,
+    data: Body[CheckRequest],
+    params: Paged,
+) -> Slots:
+    """The stretches of starts at which a stored workflow fits. Nothing is held."""
+    return await peer.checks.slots(caller, data, params, id, context.gone)
+
+
+@post("/v1/slots", status_code=200, opt={"errors": [404]})
+async def list_slots(
+    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, data: Body[CheckRequest], params: Paged
+) -> Slots:
+    """The stretches of starts at which the `workflow` in the body fits. Nothing is held."""
+    return await peer.checks.slots(caller, data, params, None, context.gone)
 
 
 class WfFormatImport(Input, frozen=True, kw_only=True):

@@ -38,6 +38,7 @@ class Generation(Message, frozen=True, kw_only=True):
     victims: dict[str, list[str]] = {}  # by owner
     pinned: list[str] = []  # resources on which the user chose the instance
     not_before: int | None = None  # set for `when_possible`
+    finish_by: int = FOREVER  # after a preemption, it is booked again only to end by then
     recurring: bool = False
     since: int = 0  # for a change while it runs: what lies before this is past
     access: dict[str, dict[str, str]] = {}  # by resource, and by RESOURCE/INSTANCE where that differs
@@ -201,8 +202,10 @@ class Scheduling(Record, frozen=True, kw_only=True):
     def retires_at(self) -> int:
         live = self.current and self.state in (State.HELD, State.CONFIRMING, State.CONFIRMED)
         owed = self.untold and self.confirmed_at is not None  # nothing else would free those bookings
-        if live or owed or self.deadline is not None or self.awaits_rebooking:
+        if live or owed or self.deadline is not None:
             return FOREVER
+        if self.awaits_rebooking:
+            return max(self.generation.finish_by, self.updated_at + LINGER_S)
         return self.updated_at + (GIVE_UP_AFTER_S if self.untold else LINGER_S)
 
 
