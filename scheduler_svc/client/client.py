@@ -16,6 +16,7 @@ from scheduler_svc.client.question import (
     Question,
     When,
     to_length,
+    to_maintenance,
     to_moment,
     to_request,
     to_workflow,
@@ -25,7 +26,6 @@ from scheduler_svc.client.typed import is_clock_alone
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult, Slots
-from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Refused, Unavailable
 from scheduler_svc.model.events import Event
 from scheduler_svc.model.feed import PeerView, PlannerView
@@ -244,15 +244,16 @@ class Client:
         window: Maintenance | MaintenanceView | Mapping[str, Any],
         *,
         if_match: str | None = None,
+        dry_run: bool = False,
     ) -> MaintenanceView:
-        """Close instances for a time, or raise `InTheWay`. A dict's times may be typed text."""
+        """Close instances for a time, or raise `InTheWay`. A dict may have typed times, lengths and ranges.
+
+        A dry run changes nothing, and says what `force` would move and preempt.
+        """
         if_match = if_match or _version_read(window_id, window)
-        if isinstance(window, Mapping):
-            start = to_moment(window.get("start"))
-            window = convert(
-                {**window, "start": start, "end": to_moment(window.get("end"), start)}, Maintenance
-            )
-        return self._put("maintenance", window_id, MaintenanceView, window, if_match)
+        body = to_maintenance(window) if isinstance(window, Mapping) else window
+        path, query = _path("maintenance", window_id), {"dry_run": "true"} if dry_run else {}
+        return self._connection.call("PUT", path, MaintenanceView, body, query, if_match)
 
     def maintenance(self, window_id: str) -> MaintenanceView:
         return self._connection.call("GET", _path("maintenance", window_id), MaintenanceView)

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any, TypedDict
 
 import msgspec
 
 from scheduler_svc.client.typed import localise, read_last_start, read_length, read_time
+from scheduler_svc.model import limits
 from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.maintenance import Maintenance
 from scheduler_svc.model.quantities import Quantity
 from scheduler_svc.model.ranges import expand
 from scheduler_svc.model.selector import LabelValue
@@ -98,6 +101,24 @@ def _to_selected(instances: Instances) -> Instances:
         return instances
     ids = expand(instances, "instance")
     return ids if len(ids) > 1 else ids[0]
+
+
+def to_maintenance(given: Mapping[str, Any]) -> Maintenance:
+    fields = {**given, "start": to_moment(given.get("start"))}
+    fields["end"] = to_moment(fields.get("end"), after=fields["start"])
+    fields["duration_s"] = to_length(fields.pop("duration", fields.get("duration_s")))
+    until = fields.get("until")
+    if isinstance(until, str):
+        until = read_last_start(until, datetime.now(UTC), None, fields["start"], fields.get("timezone"))
+    fields["until"] = to_moment(until)
+    # What has an `id` was read from the service, where no `timezone` means UTC.
+    if fields.get("cron") and fields.get("timezone") is None and "id" not in fields:
+        fields["timezone"] = _own_zone()
+    if (named := fields.get("instances")) is not None:
+        texts = map(str, named if isinstance(named, list | tuple) else [named])
+        names = (name for text in texts for name in expand(text, "instances"))
+        fields["instances"] = list(islice(names, limits.INSTANCES + 1))
+    return convert(fields, Maintenance)
 
 
 def to_workflow(workflow: Definition) -> Workflow:

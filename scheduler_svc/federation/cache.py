@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 import structlog
+from msgspec import structs
 
 from scheduler_svc.background import Background, wait_briefly
 from scheduler_svc.bus.interface import Unreachable
@@ -16,7 +17,7 @@ from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.codec import decode
 from scheduler_svc.model.errors import Invalid
-from scheduler_svc.model.feed import Delta, PeerView, PlannerUpdate, Position, read_update
+from scheduler_svc.model.feed import Delta, FeedResource, PeerView, PlannerUpdate, Position, read_update
 from scheduler_svc.model.limits import PAST_S
 from scheduler_svc.model.protocol import SnapshotPage, SnapshotRequest
 from scheduler_svc.model.resource import Offer
@@ -354,9 +355,9 @@ class PlannerCache:
             else SnapshotRequest()
         )
         first = page = await self._link.call(peer, "snapshot", asked, SnapshotPage)
-        planner, cursors = Planner(), set[str]()
+        planner, cursors, resources = Planner(), set[str](), dict[str, FeedResource]()
         while self._require_from(peer, page).full:
-            planner.apply(self._read(known, page))
+            planner.apply(self._read(known, _joined(page, resources)))
             self._require_within_limit(known, planner)
             if not page.next:
                 break
@@ -392,3 +393,15 @@ class PlannerCache:
         if not self._is_from(peer, page):
             raise Invalid("The snapshot is from another store than the peer's, or from an earlier epoch")
         return page
+
+
+def _joined(page: SnapshotPage, resources: dict[str, FeedResource]) -> SnapshotPage:
+    """The page with all so far of each resource that it continues. `resources` keeps the last page's."""
+    whole = dict(page.resources)
+    for name, more in page.continued.items():
+        if not (begun := resources.get(name)):
+            raise Invalid(f"`continued` names {name}, which the page before does not have")
+        whole[name] = structs.replace(begun, more_instances=begun.more_instances + more)
+    resources.clear()
+    resources.update(whole)
+    return structs.replace(page, resources=whole)

@@ -74,8 +74,15 @@ class Link:
 
         await self.bus.serve(f"{PREFIX}.peer.{self.peer_id}.*.{verb}", answer)
 
-    def _write(self, message: object) -> bytes:
+    def fits(self, message: object) -> bool:
+        """Whether it can travel as a call or a reply, compressed if need be."""
         data = encode(message)
+        return len(data) <= LARGEST_BYTES and len(self._packed(data)) <= self.bus.max_payload
+
+    def _write(self, message: object) -> bytes:
+        return self._packed(encode(message))
+
+    def _packed(self, data: bytes) -> bytes:
         return data if len(data) <= self.bus.max_payload else zlib.compress(data, wbits=_GZIP)
 
 

@@ -34,25 +34,26 @@ class Loads:
         """Take measurements of this peer's instances. Those that are left out keep their last."""
         async with self._ledger.searching() as state:
             stored = state.resource(resource_id)
-        for instance in load.keys() - stored.offer.capacities.keys():
-            raise Invalid(f"`{instance}` is not an instance of {state.peer_id}/{resource_id}")
+        for instance in load:
+            if instance not in stored.offer.capacities:
+                raise Invalid(f"`{instance}` is not an instance of {state.peer_id}/{resource_id}")
         measured = {name: to_measurement(used, name, self._ledger.now()) for name, used in load.items()}
         self._take(state.peer_id, LoadUpdate(resource_id=resource_id, instances=measured))
-        self._publish(resource_id)
+        self._publish(resource_id, measured)
         return LoadUpdate(resource_id=resource_id, instances=measured)
 
     async def repeat(self) -> None:
         """For peers that have missed them."""
         self._readings = {resource: fresh for resource in self._readings if (fresh := self.fresh(resource))}
         for resource_id in self._ledger.state.resources:
-            self._publish(resource_id)
+            readings = self._readings.get(f"{self._ledger.peer_id}/{resource_id}", {}).items()
+            known = {
+                name: Measurement(used=each.used, time=to_time(each.taken_at)) for name, each in readings
+            }
+            self._publish(resource_id, known)
 
-    def _publish(self, resource_id: str) -> None:
-        peer = self._ledger.peer_id
-        measured = [
-            (instance, Measurement(used=reading.used, time=to_time(reading.taken_at)))
-            for instance, reading in self.fresh(f"{peer}/{resource_id}").items()
-        ]
+    def _publish(self, resource_id: str, measurements: dict[str, Measurement]) -> None:
+        peer, measured = self._ledger.peer_id, list(measurements.items())
         for first in range(0, len(measured), AT_ONCE):
             update = LoadUpdate(resource_id=resource_id, instances=dict(measured[first : first + AT_ONCE]))
             self._link.bus.publish(f"{PREFIX}.usage.{peer}", encode(update))

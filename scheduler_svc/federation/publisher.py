@@ -1,6 +1,7 @@
 """Keeps the other peers' caches of this peer's planner: deltas, heartbeats and snapshots."""
 
 from collections import deque
+from collections.abc import Iterator
 from random import Random
 
 from msgspec import Struct, structs
@@ -8,10 +9,21 @@ from msgspec import Struct, structs
 from scheduler_svc.federation.link import PREFIX, Link
 from scheduler_svc.federation.partners import Partners
 from scheduler_svc.ledger.log import Commit, Ledger
+from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import NotFound
-from scheduler_svc.model.feed import Delta, PlannerUpdate, Position, write_update
+from scheduler_svc.model.feed import (
+    FIRST_INSTANCES,
+    Delta,
+    FeedInstance,
+    FeedResource,
+    PlannerUpdate,
+    Position,
+    write_booking,
+    write_resource,
+    write_update,
+)
 from scheduler_svc.model.protocol import SnapshotPage, SnapshotRequest
 from scheduler_svc.model.resource import Offer
 
@@ -19,13 +31,16 @@ PAGE_ITEMS = 2_500
 RECENT_ENTRIES = 1_000  # kept, so that a cache that missed a few need not fetch everything
 TRANSFER_S = 60  # how long a snapshot is kept after a page of it was asked for
 TRANSFERS = 8
+MISSED_ITEMS = 2 * limits.BOOKINGS  # sent as changes, so that a large hold costs no whole snapshot
+
+Item = tuple[str, FeedResource | list[FeedInstance] | Booking]  # a list continues the resource before it
 
 
 class _Transfer(Struct):
     """A planner as it was at one `seq`, kept while its pages are fetched."""
 
     position: Position
-    items: list[tuple[str, Offer | Booking | None]]
+    items: list[Item]
     used_at: int
 
 
@@ -78,22 +93,37 @@ class Publisher:
         if request.epoch == ledger.epoch and request.seq is not None:
             missed = [delta for seq, delta in self._recent if seq > request.seq]
             size = sum(len(delta.bookings) + len(delta.offers) for delta in missed)
-            if len(missed) == ledger.seq - request.seq and size <= PAGE_ITEMS:
+            if len(missed) == ledger.seq - request.seq and size <= MISSED_ITEMS:
                 changes = Delta()
                 for delta in missed:
                     changes.absorb(delta)
                 header = SnapshotPage(**structs.asdict(self._header(request.seq)))
-                return write_update(header, changes)
+                if self._link.fits(page := write_update(header, changes)):
+                    return page
 
         name = str(ledger.seq)
         if name not in self._transfers:
             if len(self._transfers) >= TRANSFERS:
                 del self._transfers[min(self._transfers, key=lambda name: self._transfers[name].used_at)]
             whole = ledger.planner()
-            self._transfers[name] = _Transfer(
-                ledger.position(), [*whole.offers.items(), *whole.bookings.items()], 0
-            )
+            items = [item for key, offer in whole.offers.items() if offer for item in self._split(key, offer)]
+            items += [(key, booking) for key, booking in whole.bookings.items() if booking]
+            self._transfers[name] = _Transfer(ledger.position(), items, 0)
         return self._page(self._transfers[name], 0)
+
+    def _split(self, name: str, offer: Offer) -> Iterator[Item]:
+        """A resource as one item, or as several if it is too large for a message even when compressed."""
+        resource, header = write_resource(offer), self._header()
+        if self._link.fits([header, header, resource]):  # the second header is room for the cursor
+            yield name, resource
+            return
+        rest, count = resource.instances + resource.more_instances, FIRST_INSTANCES
+        first: FeedResource | None = structs.replace(resource, more_instances=[])
+        while rest:
+            while count > 1 and not self._link.fits([header, header, resource.default_per_gpu, rest[:count]]):
+                count //= 2
+            yield name, structs.replace(first, instances=rest[:count]) if first else rest[:count]
+            first, rest = None, rest[count:]
 
     async def _next_page(self, _sender: str, request: SnapshotRequest) -> SnapshotPage:
         name, _, offset = (request.cursor or "").partition(":")
@@ -104,22 +134,23 @@ class Publisher:
     def _page(self, transfer: _Transfer, offset: int) -> SnapshotPage:
         ledger, count = self._ledger, PAGE_ITEMS
         transfer.used_at = ledger.now()
+        # A page names a resource once, so each part that continues one begins a page.
+        later = enumerate(transfer.items[offset + 1 : offset + count], 1)
+        count = next((place for place, (_, item) in later if isinstance(item, list)), count)
         while True:
             items = transfer.items[offset : offset + count]
             more = offset + count < len(transfer.items)
-            header = SnapshotPage(
+            page = SnapshotPage(
                 peer_id=ledger.peer_id,
                 **structs.asdict(transfer.position),
                 full=True,
                 quota_version=ledger.state.quota_version(),
                 replica=self._replica if more else None,
                 next=f"{transfer.position.seq}:{offset + count}" if more else None,
+                resources={name: item for name, item in items if isinstance(item, FeedResource)},
+                continued={name: item for name, item in items if isinstance(item, list)},
+                bookings=[write_booking(item) for _, item in items if isinstance(item, Booking)],
             )
-            delta = Delta(
-                offers={name: item for name, item in items if isinstance(item, Offer)},
-                bookings={name: item for name, item in items if isinstance(item, Booking)},
-            )
-            page = write_update(header, delta)
             if count == 1 or len(encode(page)) <= self._link.bus.max_payload:
                 return page
-            count //= 2
+            count = max(1, len(items) // 2)

@@ -10,6 +10,7 @@ UNSENT_BYTES = 64 * 1024 * 1024  # of all the replies that clients have yet to t
 STEPS = 20_000
 BOOKINGS = 25_000  # in one scheduling: steps and storage, times occurrences
 OCCURRENCES = 1_000
+CLOSURES = 50_000  # of one maintenance: occurrences times instances
 RESOURCES = 100  # in one workflow
 INSTANCES = 10_000  # in one resource, and so in one step
 COPIES = 1_000_000  # of one step

@@ -12,7 +12,7 @@ from msgspec import Meta
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.codec import Message
-from scheduler_svc.model.feed import Count, PlannerUpdate, Position
+from scheduler_svc.model.feed import Count, FeedInstance, PlannerUpdate, Position
 from scheduler_svc.model.names import Id, Label, Priority, Text
 from scheduler_svc.model.quantities import Dimension
 from scheduler_svc.model.quota import Subject
@@ -204,8 +204,10 @@ class SnapshotRequest(Message, frozen=True, kw_only=True):
 class SnapshotPage(PlannerUpdate, frozen=True, kw_only=True):
     """A page of a planner (`full`), or all changes after `since`. Pages share one `seq`.
 
-    The next page is asked of `snapshot.REPLICA`, with `next` as the cursor.
+    The next page is asked of `snapshot.REPLICA`, with `next` as the cursor. A resource that is too large for
+    one message is `continued` on the following pages, with more of its instances.
     """
 
     replica: Id | None = None
     next: Label | None = None
+    continued: dict[Id, Annotated[list[FeedInstance], Meta(max_length=limits.INSTANCES)]] = {}

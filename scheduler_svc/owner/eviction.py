@@ -22,10 +22,10 @@ from scheduler_svc.planning.preemption import when_needed
 
 def evict_victims(tx: Transaction, claimants: Sequence[Booking], bookings: Sequence[Booking]) -> None:
     """Make room for the bookings of a generation that is being confirmed: on instances, and in quotas."""
+    by_place = grouped(bookings, lambda booking: (booking.resource_id, booking.instance)) if claimants else {}
     for claimant in claimants:
         place = claimant.resource_id, claimant.instance
-        there = [booking for booking in bookings if (booking.resource_id, booking.instance) == place]
-        _make_room(tx, tx.planner.instance(*place), there, claimant.replaces)
+        _make_room(tx, tx.planner.instance(*place), by_place.get(place, []), claimant.replaces)
     victims = [victim for claimant in claimants for victim in claimant.replaces]
     for allowance in list(tx.allowances.values()) if victims else ():
         _make_room(tx, allowance, [each for each in bookings if each.id in allowance.bookings], victims)

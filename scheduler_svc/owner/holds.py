@@ -11,6 +11,7 @@ from scheduler_svc.model.protocol import Answer, Hold, Outcome, Prepare, Verdict
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner.admission import Applicant, admission_for
 from scheduler_svc.owner.bookings import expire_drafts, has_room, owned_by, report
+from scheduler_svc.owner.matching import label_fault, per_gpu_fault
 from scheduler_svc.owner.settlement import SKEW_S, is_lost, settle
 from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.instance import grouped
@@ -50,13 +51,21 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
 
     if not request.prepared and not all(any(line.demand.values()) for line in request.lines):
         return Answer(outcome=Outcome.NEVER_FITS, detail=f"{tx.peer_id} books no demand that is all zeros")
+    if not request.prepared and (fault := per_gpu_fault(tx, request.lines)):
+        if request.sender or coordinator == tx.peer_id:
+            return _busy(fault)  # its cache was behind
+        detail = f"{fault}, which the release that {coordinator} runs does not add. Name that in the demand"
+        return Answer(outcome=Outcome.NEVER_FITS, detail=detail)
 
     drafts: list[Booking] = []
+    listed = set(request.victims)
     for (resource_id, instance), wanted in grouped(_drafts(owned, request), _place).items():
-        victims = _claim_room(tx, request, wanted)
+        victims = _claim_room(tx, request, wanted, listed)
         if victims is None:
             return _busy(f"{tx.peer_id}/{resource_id} has no room on {instance}")
         drafts += [structs.replace(wanted[0], replaces=tuple(victim.id for victim in victims)), *wanted[1:]]
+    if fault := label_fault(tx, owned, drafts, min(request.since, tx.now)):
+        return _busy(fault)
     if refusal := _refusal(tx, owned, request, drafts):
         return Answer(outcome=refusal.outcome, detail=refusal.detail, delay_s=refusal.delay_s)
 
@@ -149,7 +158,9 @@ def _terms(request: Hold) -> Terms:
     return Terms(pinned=tuple(request.pinned), lead_s=request.lead_s)
 
 
-def _claim_room(tx: Transaction, request: Hold, wanted: list[Booking]) -> list[Booking] | None:
+def _claim_room(
+    tx: Transaction, request: Hold, wanted: list[Booking], listed: set[str]
+) -> list[Booking] | None:
     """The listed victims that these bookings on one instance claim, or None if they do not fit."""
     resource_id, instance_id = _place(wanted[0])
     offer, since = tx.planner.offers.get(resource_id), min(request.since, tx.now)
@@ -158,7 +169,6 @@ def _claim_room(tx: Transaction, request: Hold, wanted: list[Booking]) -> list[B
     instance, group = tx.planner.instance(resource_id, instance_id), wanted[0].group
     free, victims = instance.free_for(group), []
     if request.victims and not request.prepared:
-        listed = set(request.victims)
         for lot in instance.evictable(group, request.priority, 0, FOREVER, tx.now):
             if all(booking.id in listed for booking in lot):
                 victims += lot

@@ -1,28 +1,36 @@
 """Closing instances for a time. Planners see a window as bookings of whole instances that nobody evicts."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from bisect import bisect_right
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import datetime
+from itertools import islice
 
 from msgspec import structs
 
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import group_key
 from scheduler_svc.ledger.records.site import StoredMaintenance
 from scheduler_svc.ledger.state import LedgerState, Transaction
-from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of
-from scheduler_svc.model.errors import Invalid, NotFound
-from scheduler_svc.model.events import EventType
-from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
-from scheduler_svc.model.names import own_resource
+from scheduler_svc.model import limits
+from scheduler_svc.model.booking import Booking, BookingView, group_of
+from scheduler_svc.model.errors import NotFound
+from scheduler_svc.model.maintenance import Maintenance, MaintenanceView, WindowView
 from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.ranges import compress
 from scheduler_svc.model.resource import Offer
-from scheduler_svc.model.time import FOREVER, spell_span, to_end, to_seconds, to_time
+from scheduler_svc.model.time import spell_span, to_end, to_time
 from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
-from scheduler_svc.owner.bookings import announce, expire_drafts, in_the_way, to_be_reported, views
+from scheduler_svc.owner.bookings import expire_drafts, in_the_way, views
 from scheduler_svc.owner.eviction import give_notice, preempt
+from scheduler_svc.owner.relocation import relocate
+from scheduler_svc.owner.windows import (
+    live_bookings,
+    read_maintenance,
+    require_within_limit,
+    selected,
+    windows,
+)
 from scheduler_svc.planning.explain import some_of
-from scheduler_svc.planning.fit import DemandProfile, fits
-from scheduler_svc.planning.instance import InstancePlanner, grouped
-from scheduler_svc.planning.profile import footprint
+from scheduler_svc.planning.instance import grouped
 
 GROUP = "maintenance"  # one for all windows, so that those that overlap count once
 
@@ -35,11 +43,23 @@ class MaintenanceWindows:
         self._report_now = report_now
 
     async def put(
-        self, window_id: str, request: Maintenance, precondition: Precondition = UNCONDITIONAL
+        self,
+        window_id: str,
+        request: Maintenance,
+        precondition: Precondition = UNCONDITIONAL,
+        *,
+        dry_run: bool = False,
     ) -> tuple[MaintenanceView, bool]:
+        """A dry run is the real thing, forced, and undone before anything is logged."""
+
         def command(tx: Transaction) -> tuple[MaintenanceView, bool]:
+            mark, wanted = len(tx.journal), structs.replace(request, force=request.force or dry_run)
             with precondition.guarding(f"The maintenance {window_id}", lambda: _open_etag(tx, window_id)):
-                return put_maintenance(tx, window_id, request)
+                view, created = put_maintenance(tx, window_id, wanted)
+            if dry_run:
+                tx.roll_back(mark)
+                return structs.replace(view, dry_run=True, etag=None), False
+            return view, created
 
         put = await self._ledger.execute(command)
         await self._report_now()
@@ -48,12 +68,12 @@ class MaintenanceWindows:
     async def get(self, window_id: str) -> MaintenanceView:
         async with self._ledger.searching() as state:
             require_open(state, window_id, self._ledger.now())
-        return view_maintenance(state, window_id)
+        return view_maintenance(state, window_id, self._ledger.now())
 
     async def list(self, paging: Paging) -> Page[MaintenanceView]:
         state, now = await self._ledger.latest(), self._ledger.now()
         shown = ((key, key) for key in state.maintenance if is_open(state, key, now))
-        return paging.page(shown, lambda key: view_maintenance(state, key))
+        return paging.page(shown, lambda key: view_maintenance(state, key, now))
 
     async def delete(self, window_id: str, precondition: Precondition = UNCONDITIONAL) -> None:
         def command(tx: Transaction) -> None:
@@ -66,36 +86,38 @@ class MaintenanceWindows:
 def put_maintenance(tx: Transaction, window_id: str, request: Maintenance) -> tuple[MaintenanceView, bool]:
     """Returns it, and whether it is new."""
     expire_drafts(tx)
-    window, created = _read(tx, request), not is_open(tx, window_id, tx.now)
-    _close(tx, window_id)
-    window = _with_bookings(tx, window_id, window)
-    obstacles = [booking for closed in window.bookings for booking in _obstacles(tx, closed)]
+    stored, created = read_maintenance(tx, request), not is_open(tx, window_id, tx.now)
+    stored = _with_bookings(tx, window_id, stored)
+    obstacles, closes_at = _obstacles(tx, stored)
     if obstacles and not request.force:
-        detail = f"{tx.peer_id}/{window.resource_id} is booked {spell_span(window.start, window.end)}"
+        detail = f"{tx.peer_id}/{stored.resource_id} is booked {spell_span(stored.start, stored.end)}"
         raise in_the_way(tx, detail, obstacles)
-    tx.maintenance.put(window_id, window)
-
-    moved: list[Booking] = []
-    staying: list[Booking] = []
-    obstacles.sort(key=lambda booking: (-booking.priority, booking.start, booking.id))
-    for key, bookings in grouped(obstacles, group_key).items():
-        movable = all(booking in tx.owned[key].bookings for booking in bookings)
-        closed = list(dict.fromkeys(booking.instance for booking in bookings))
-        if movable and (relocated := _relocate(tx, key, window.resource_id, closed)):
-            moved += relocated
-        else:
-            staying += bookings
-    view = view_maintenance(tx, window_id)
-    return structs.replace(view, moved=views(tx, moved), preempted=_clear(tx, window, staying)), created
+    _close(tx, window_id)
+    tx.maintenance.put(window_id, stored)
+    view = view_maintenance(tx, window_id, tx.now)
+    if obstacles:
+        moved, staying = relocate(tx, stored.resource_id, obstacles)
+        view = structs.replace(view, in_the_way=len(obstacles), moved=views(tx, moved))
+        view = structs.replace(view, preempted=_clear(tx, stored, staying, closes_at))
+    return view, created
 
 
-def _clear(tx: Transaction, window: StoredMaintenance, bookings: list[Booking]) -> list[BookingView]:
-    """Preempt these for a window. Returns them as they were, with the time at which each is needed."""
-    needed_at = max(tx.now, window.start - tx.resources[window.resource_id].offer.buffer_s)
-    lots = grouped(bookings, lambda booking: (booking.group, booking.generation, booking.occurrence)).values()
-    times = {b.id: to_time(max(needed_at, min(each.start for each in lot))) for lot in lots for b in lot}
+def _clear(
+    tx: Transaction, stored: StoredMaintenance, bookings: list[Booking], closes_at: Mapping[str, int]
+) -> list[BookingView]:
+    """Preempt these. Returns them as they were, with the time at which each is needed."""
+    buffer_s = tx.resources[stored.resource_id].offer.buffer_s
+    lots = [
+        (lot, max(tx.now, min(closes_at[booking.id] for booking in lot) - buffer_s))
+        for lot in grouped(bookings, lambda b: (b.group, b.generation, b.occurrence)).values()
+    ]
+    times: dict[str, datetime] = {}
+    for lot, needed_at in lots:
+        times |= dict.fromkeys((b.id for b in lot), to_time(max(needed_at, min(b.start for b in lot))))
     shown = [structs.replace(view, needed_at=times[view.id or ""]) for view in views(tx, bookings)]
-    preempt(tx, [booking for lot in lots if not give_notice(tx, lot, needed_at) for booking in lot])
+    preempt(
+        tx, [booking for lot, needed_at in lots if not give_notice(tx, lot, needed_at) for booking in lot]
+    )
     return shown
 
 
@@ -104,13 +126,34 @@ def delete_maintenance(tx: Transaction, window_id: str) -> None:
     _close(tx, window_id)
 
 
-def follow_resource(tx: Transaction, resource_id: str) -> None:
-    """Keep the windows of a resource in step with its instances."""
-    for window_id, window in list(tx.maintenance.items()):
-        if window.resource_id == resource_id and window.end > tx.now:
-            _close(tx, window_id)
-            if resource_id in tx.resources:
-                tx.maintenance.put(window_id, _with_bookings(tx, window_id, window))
+def follow_resource(tx: Transaction, resource_id: str, old: Offer) -> list[str]:
+    """Keep the maintenance of a resource in step with its instances and labels. Returns warnings."""
+    offer, warnings = tx.resources[resource_id].offer, []
+    for key, stored in list(tx.maintenance.items()):
+        if stored.resource_id != resource_id or stored.end <= tx.now:
+            continue
+        had, has = set(selected(stored, old)), set(selected(stored, offer))
+        joined, left = sorted(has - had), sorted((had - has) & offer.capacities.keys())
+        if stored.rolling and (joined or left):
+            warnings.append(
+                f"The maintenance {key} rolls over the instances that it was planned for. "
+                f"Put it again to take in the change to {some_of(joined + left)}"
+            )
+        elif stored.where:
+            changes = {"now closes": joined, "no longer closes": left}
+            warnings += [f"The maintenance {key} {how} {some_of(who)}" for how, who in changes.items() if who]
+        if had == has and old.capacities.keys() == offer.capacities.keys():
+            continue
+        if not stored.rolling:
+            require_within_limit(stored, len(has))
+        remaining = tuple(name for name in stored.instances if name in offer.capacities)
+        stored = _with_bookings(tx, key, structs.replace(stored, instances=remaining))
+        if joined and (obstacles := [b for b in _obstacles(tx, stored)[0] if b.instance not in had]):
+            closed = some_of(dict.fromkeys(booking.instance for booking in obstacles))
+            raise in_the_way(tx, f"With these labels, the maintenance {key} would close {closed}", obstacles)
+        _close(tx, key)
+        tx.maintenance.put(key, stored)
+    return warnings
 
 
 def is_open(state: LedgerState, window_id: str, now: int) -> bool:
@@ -123,62 +166,60 @@ def require_open(state: LedgerState, window_id: str, now: int) -> None:
         raise NotFound(f"There is no present or coming maintenance {window_id} on {state.peer_id}")
 
 
-def view_maintenance(state: LedgerState, window_id: str) -> MaintenanceView:
-    window = state.maintenance[window_id]
-    return MaintenanceView(
+def view_maintenance(state: LedgerState, window_id: str, now: int) -> MaintenanceView:
+    stored = state.maintenance[window_id]
+    view = MaintenanceView(
         id=window_id,
-        resource=f"{state.peer_id}/{window.resource_id}",
-        instance=window.instance,
-        start=to_time(window.start),
-        end=to_end(window.end),
-        reason=window.reason,
-        etag=_etag(window),
+        resource=f"{state.peer_id}/{stored.resource_id}",
+        instance=stored.instance,
+        instances=list(stored.instances) or None,
+        where=stored.where,
+        start=to_time(stored.start),
+        end=to_end(stored.start + stored.length if stored.length else stored.end),
+        rolling=stored.rolling,
+        reason=stored.reason,
+        etag=_etag(stored),
     )
+    if rule := stored.repetition:
+        until = None if rule.until is None else to_time(rule.until)
+        view = structs.replace(view, cron=rule.cron, timezone=rule.timezone, count=rule.count, until=until)
+    if stored.instances or stored.where or stored.length:
+        coming = windows(stored, state.resources[stored.resource_id].offer, now)
+        shown = [
+            WindowView(start=to_time(start), end=to_end(end), instances=compress(names))
+            for _, start, end, names in islice(coming, limits.PAGE)
+        ]
+        view = structs.replace(view, windows=shown)
+    return view
 
 
-def _etag(window: StoredMaintenance) -> str:
-    return etag_of(window.resource_id, window.instance, window.start, window.end, window.reason)
+def _etag(stored: StoredMaintenance) -> str:
+    return etag_of(structs.replace(stored, bookings=(), batches=()))
 
 
 def _open_etag(tx: Transaction, window_id: str) -> str | None:
     return _etag(tx.maintenance[window_id]) if is_open(tx, window_id, tx.now) else None
 
 
-def _read(tx: Transaction, request: Maintenance) -> StoredMaintenance:
-    resource_id = own_resource(request.resource, tx.peer_id)
-    if resource_id not in tx.resources:
-        has = some_of(tx.resources)
-        raise Invalid(f"`resource`: there is no resource {resource_id} on {tx.peer_id}: it has {has}")
-    if request.instance and request.instance not in tx.resources[resource_id].offer.capacities:
-        name, offered = f"{tx.peer_id}/{resource_id}", some_of(tx.resources[resource_id].offer.capacities)
-        raise Invalid(f"`instance`: {name} has no instance {request.instance}: it has {offered}")
-    start, end = to_seconds(request.start, "start"), to_seconds(request.end, "end")
-    start, end = tx.now if start is None else start, FOREVER if end is None else end
-    if end <= max(start, tx.now):
-        raise Invalid("`end` must be after `start`, and in the future")
-    return StoredMaintenance(
-        resource_id=resource_id, instance=request.instance, start=start, end=end, reason=request.reason
-    )
-
-
-def _with_bookings(tx: Transaction, key: str, window: StoredMaintenance) -> StoredMaintenance:
-    """The window with a booking from now on for each of its instances."""
-    offered = tx.resources[window.resource_id].offer.capacities
+def _with_bookings(tx: Transaction, key: str, stored: StoredMaintenance) -> StoredMaintenance:
+    """With a booking from now on for each instance of each window."""
+    coming = windows(stored, tx.resources[stored.resource_id].offer, tx.now)
     bookings = [
         Booking(
-            id=_booking_id(key, instance),
-            resource_id=window.resource_id,
+            id=_booking_id(key, instance, occurrence),
+            resource_id=stored.resource_id,
             instance=instance,
-            start=max(window.start, tx.now),
-            end=window.end,
+            start=max(start, tx.now),
+            end=end,
             demand={},
             group=GROUP,
+            occurrence=occurrence,
             maintenance=True,
         )
-        for instance in offered
-        if window.instance in (None, instance)
+        for occurrence, start, end, instances in coming
+        for instance in instances
     ]
-    return structs.replace(window, bookings=tuple(bookings))
+    return structs.replace(stored, bookings=tuple(bookings))
 
 
 def _close(tx: Transaction, window_id: str) -> None:
@@ -188,74 +229,26 @@ def _close(tx: Transaction, window_id: str) -> None:
     tx.maintenance.delete(window_id)
     key, end = f"{window_id}@{tx.now}", min(window.end, tx.now)
     past = [
-        structs.replace(booking, id=_booking_id(key, booking.instance), end=end)
-        for booking in window.bookings
-        if booking.start < end
+        structs.replace(each, id=_booking_id(key, each.instance, each.occurrence), end=min(each.end, end))
+        for each in window.bookings
+        if each.start < end
     ]
     if past:
         tx.maintenance.put(key, structs.replace(window, end=end, bookings=tuple(past)))
 
 
-def _booking_id(key: str, instance: str) -> str:
-    return f"{GROUP}-{group_of(key, instance)}"
+def _booking_id(key: str, instance: str, occurrence: int) -> str:
+    return f"{GROUP}-{group_of(key, f'{instance}/{occurrence}' if occurrence else instance)}"
 
 
-def _obstacles(tx: Transaction, closed: Booking) -> list[Booking]:
-    instance = tx.planner.instance(closed.resource_id, closed.instance)
-    if fits(instance.free, DemandProfile(footprint([(closed.start, closed.end, instance.capacity)])), 0):
-        return []
-    return [
-        booking
-        for booking in instance.bookings.values()
-        if not booking.maintenance
-        and booking.end > tx.now
-        and instance.overlaps(booking, closed.start, closed.end)
-    ]
-
-
-def _relocate(tx: Transaction, key: str, resource_id: str, closed: list[str]) -> list[Booking]:
-    """Move a scheduling off these instances, at the same times. Returns the moved bookings: all, or none.
-
-    It cannot move once it has started, while it is undecided or claimed, or if its user chose the instance.
-    """
-    owned, instances = tx.owned[key], tx.planner.offered[resource_id]
-    coming = [each for each in owned.bookings if each.resource_id == resource_id and each.end > tx.now]
-    by_instance = grouped(coming, lambda booking: booking.instance)
-    started = {booking.occurrence for booking in owned.bookings if booking.start <= tx.now}
-    if (
-        any(resource_id in owned.terms_of(booking.generation).pinned for booking in coming)
-        or any(booking.state is not BookingState.CONFIRMED for booking in owned.bookings)
-        or any(booking.occurrence in started for name in closed for booking in by_instance[name])
-        or any(instances[name].claimants(by_instance[name]) for name in closed)
-    ):
-        return []
-
-    offer, moved = tx.resources[resource_id].offer, dict[str, Booking]()
-    others = {name: instance for name, instance in instances.items() if name not in by_instance}
-    for name in closed:
-        if not (substitute := _substitute(offer, instances[name], by_instance[name], others.values())):
-            return []
-        del others[substitute]
-        moved |= {booking.id: structs.replace(booking, instance=substitute) for booking in by_instance[name]}
-    if moved:
-        owned = structs.replace(owned, bookings=tuple(moved.get(b.id, b) for b in owned.bookings))
-        tx.owned.put(key, to_be_reported(tx, owned))
-        announce(tx, owned, EventType.MOVED, list(moved.values()))
-    return list(moved.values())
-
-
-def _substitute(
-    offer: Offer, source: InstancePlanner, bookings: list[Booking], others: Iterable[InstancePlanner]
-) -> str | None:
-    """An instance with room and the labels for these bookings. A whole one is replaced only by its like."""
-    whole = any(booking.demand == source.capacity for booking in bookings)
-    demand, had = DemandProfile(source.footprint(bookings)), offer.labels.get(source.instance, {})
-    selectors = {booking.selector for booking in bookings if booking.selector}
-    for other in others:
-        labels = offer.labels.get(other.instance, {})
-        matches = all(
-            s.accepts(labels) and (not s.same or labels[s.same] == had.get(s.same)) for s in selectors
-        )
-        if matches and (other.capacity == source.capacity or not whole) and fits(other.free, demand, 0):
-            return other.instance
-    return None
+def _obstacles(tx: Transaction, stored: StoredMaintenance) -> tuple[list[Booking], dict[str, int]]:
+    """The bookings in the way, and by their ids, the start of the first window that each runs into."""
+    instances, obstacles, closes_at = tx.planner.offered[stored.resource_id], [], {}
+    for name, closed in grouped(stored.bookings, lambda booking: booking.instance).items():
+        instance = instances[name]
+        for booking in live_bookings(instance, tx.now):
+            first = bisect_right(closed, booking.start, key=lambda window: window.end)
+            if first < len(closed) and instance.overlaps(booking, closed[first].start, closed[first].end):
+                obstacles.append(booking)
+                closes_at[booking.id] = closed[first].start
+    return obstacles, closes_at

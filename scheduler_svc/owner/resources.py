@@ -12,6 +12,7 @@ from scheduler_svc.model.time import FOREVER, spell_length
 from scheduler_svc.model.versions import etag_of
 from scheduler_svc.owner.bookings import expire_drafts, in_the_way, to_be_reported
 from scheduler_svc.owner.maintenance import delete_maintenance, follow_resource, is_open
+from scheduler_svc.owner.matching import mismatches
 from scheduler_svc.owner.quotas import idle_limits
 from scheduler_svc.planning.explain import some_of
 from scheduler_svc.planning.fit import lacking
@@ -34,8 +35,10 @@ def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> list[
     stored = _successor(tx, resource_id, offer)
     tx.resources.put(resource_id, structs.replace(stored, access=access, nodes=nodes))
     tx.withdrawn.delete(resource_id)
-    follow_resource(tx, resource_id)
-    _require_room(tx, resource_id, old.offer if old else offer)
+    before = old.offer if old else offer
+    warnings += follow_resource(tx, resource_id, before)
+    _require_room(tx, resource_id, before)
+    _require_labels(tx, resource_id, before)
     return warnings + [warning for warning in _idle_limits(tx) if warning not in idle]
 
 
@@ -45,7 +48,6 @@ def delete_resource(tx: Transaction, resource_id: str) -> None:
     _require_unused(tx, resource_id)
     tx.withdrawn.put(resource_id, _successor(tx, resource_id, Offer(capacities={})))
     tx.resources.delete(resource_id)
-    follow_resource(tx, resource_id)
     _require_room(tx, resource_id, old.offer)
 
 
@@ -81,30 +83,34 @@ def _idle_limits(tx: Transaction) -> list[str]:
     return [warning for quota_id in tx.quotas for warning in idle_limits(tx, quota_id)]
 
 
-def _windows(tx: Transaction, resource_id: str) -> dict[str, str | None]:
-    """The present and coming maintenance of a resource, each with the instance that it names."""
+def _windows(tx: Transaction, resource_id: str) -> dict[str, tuple[str, ...]]:
+    """The present and coming maintenance of a resource, each with the instances that it names."""
     return {
-        key: window.instance
+        key: window.named
         for key, window in tx.maintenance.items()
         if window.resource_id == resource_id and is_open(tx, key, tx.now)
     }
 
 
 def _end_orphaned_windows(tx: Transaction, resource_id: str, offer: Offer) -> list[str]:
-    """A window goes with its instance. If another instance comes at once, it may be the same machine."""
+    """A window goes with its instances. If another instance comes at once, it may be the same machine."""
     warnings = []
-    for key, instance in _windows(tx, resource_id).items():
-        if instance is None or instance in offer.capacities:
+    for key, named in _windows(tx, resource_id).items():
+        if not (gone := [name for name in named if name not in offer.capacities]):
             continue
         had = tx.resources[resource_id].offer.capacities
-        if instance in had and (added := [name for name in offer.capacities if name not in had]):
+        if any(name in had for name in gone) and (added := [n for n in offer.capacities if n not in had]):
             raise Refused(
-                f"The maintenance {key} closes {instance}, which this replaces with {some_of(added)}. "
+                f"The maintenance {key} closes {some_of(gone)}, which this replaces with {some_of(added)}. "
                 "Add the new instance first and move the window to it, or remove the window",
                 code="in_use",
             )
+        if len(gone) < len(named):
+            warnings.append(f"The maintenance {key} no longer names {some_of(gone)}")
+            continue
         delete_maintenance(tx, key)
-        warnings.append(f"The maintenance {key} is removed along with its instance, {instance}")
+        its = "instance" if len(gone) == 1 else "instances"
+        warnings.append(f"The maintenance {key} is removed along with its {its}, {some_of(gone)}")
     return warnings
 
 
@@ -144,6 +150,25 @@ def _require_room(tx: Transaction, resource_id: str, old: Offer) -> None:
     ]
     if stranded:
         raise in_the_way(tx, _cause(tx, resource_id, old, stranded), stranded)
+
+
+def _require_labels(tx: Transaction, resource_id: str, old: Offer) -> None:
+    """What the former labels broke already does not stand in the way."""
+    offer = tx.resources[resource_id].offer
+    if offer.labels == old.labels:
+        return
+    live = [b for b in tx.planner.bookings.values() if b.resource_id == resource_id and b.end > tx.now]
+    before = {(broken, booking.id) for broken, bookings in mismatches(old, live) for booking in bookings}
+    found = [
+        (broken, booking)
+        for broken, bookings in mismatches(offer, live)
+        for booking in bookings
+        if (broken, booking.id) not in before
+    ]
+    if found:
+        asked = some_of(dict.fromkeys(broken for broken, _ in found))
+        detail = f"With these labels, bookings on {tx.peer_id}/{resource_id} would no longer have {asked}"
+        raise in_the_way(tx, detail, list({booking.id: booking for _, booking in found}.values()))
 
 
 def _cause(tx: Transaction, resource_id: str, old: Offer, stranded: list[Booking]) -> str:

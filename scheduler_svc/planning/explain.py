@@ -143,7 +143,7 @@ def why_never(candidates: Candidates, plan: Plan) -> str | None:
     if gone := [name for name, _ in target.instances if target.fixed and name not in fleet.indexes]:
         return f"{resource} has no instance {gone[0]}: it has {some_of(fleet.names)}"
     if not matching.indexes:
-        return _no_match(resource, fleet, target.selector)
+        return no_match(resource, fleet, target.selector)
     if candidates.usable.indexes:
         which = " of those that match" if len(matching.indexes) < len(fleet.names) else ""
         return f"{resource} can never give {target.selector.spell(target.count)}: at most {most}{which} fit"
@@ -161,7 +161,7 @@ def _share_missing(free: FreeCapacity, peak: dict[str, int]) -> float:
     return sum(1 - free.capacity.get(name, 0) / peak[name] for name in lacking(free.capacity, peak))
 
 
-def _no_match(resource: str, fleet: Fleet, selector: Selector) -> str:
+def no_match(resource: str, fleet: Fleet, selector: Selector) -> str:
     """It names the first label that nothing matches or, if only their combination fails, all of them."""
     labelled = fleet.offer.labels.values()
     asked = dict.fromkeys([each.label for each in selector.where] + [selector.same] * bool(selector.same))

@@ -2,9 +2,18 @@
 
 from litestar import Response, delete, get, put
 
-from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentPeer, IfMatch, Paged, PathId, admin_only
+from scheduler_svc.api.hooks import (
+    Body,
+    CurrentCaller,
+    CurrentPeer,
+    IfMatch,
+    Paged,
+    Params,
+    PathId,
+    admin_only,
+)
 from scheduler_svc.api.requests import put_response
-from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
+from scheduler_svc.model.maintenance import Maintenance, MaintenanceOptions, MaintenanceView
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.quota import Quota, QuotaView
 
@@ -37,10 +46,14 @@ async def list_quotas(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -
 
 @put("/v1/maintenance/{id:str}", guards=[admin_only], opt={"errors": [409]})
 async def put_maintenance(
-    peer: CurrentPeer, id: PathId, data: Body[Maintenance], precondition: IfMatch
+    peer: CurrentPeer,
+    id: PathId,
+    data: Body[Maintenance],
+    params: Params[MaintenanceOptions],
+    precondition: IfMatch,
 ) -> Response[MaintenanceView]:
     """Close instances for a time. `force` moves the bookings in the way if it can, and preempts the rest."""
-    return put_response(*await peer.maintenance.put(id, data, precondition))
+    return put_response(*await peer.maintenance.put(id, data, precondition, dry_run=params.dry_run))
 
 
 @get("/v1/maintenance/{id:str}")

@@ -12,6 +12,7 @@ from scheduler_svc.model.feed import Position, StoreId
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.quota import OTHER_PEERS
 from scheduler_svc.model.resource import Offer
+from scheduler_svc.model.selector import Where
 from scheduler_svc.model.time import FOREVER, later
 from scheduler_svc.model.workflow import Workflow
 
@@ -75,13 +76,35 @@ class Lineage(Record, frozen=True, kw_only=True):
     recovering: bool = False  # it sells nothing until its partners have put back what they had
 
 
+class Repetition(Message, frozen=True, kw_only=True):
+    """A cron rule as it was given, and its matches."""
+
+    cron: str
+    timezone: str | None = None
+    count: int | None = None
+    until: int | None = None
+    starts: tuple[int, ...]
+
+
 class StoredMaintenance(Record, frozen=True, kw_only=True):
+    """`start` and `end` span all of its windows."""
+
     resource_id: str
     instance: str | None = None
+    instances: tuple[str, ...] = ()
+    where: Where = {}
     start: int
     end: int
+    length: int | None = None  # of each window, if it repeats or rolls
+    repetition: Repetition | None = None
+    rolling: int | None = None
+    batches: tuple[tuple[str, ...], ...] = ()  # if it rolls: the instances of each turn, as first chosen
     reason: str = ""
-    bookings: tuple[Booking, ...] = ()  # one for each instance, from when it was put
+    bookings: tuple[Booking, ...] = ()  # one for each instance and occurrence, from when it was put
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return (self.instance,) if self.instance else self.instances
 
     def booked(self) -> Sequence[Booking]:
         return self.bookings

@@ -8,12 +8,15 @@ import { where } from "../base/tables.js";
 import { ZONE, iso, periodOf, readTime, seconds, toInput } from "../base/time.js";
 import { idInput, inTheWay, requireNew, rowActions } from "./editing.js";
 
+/** The instances of its next window, if a list or labels chose them. */
+const chosen = (each) => (each.instances || each.where ? (each.windows?.[0].instances ?? "none") : "");
+
 export function maintenanceTable(site, done) {
   if (!site.maintenance.length)
     return state("No maintenance is planned", "Plan some to close an instance for a time.");
   const row = (each) => [
-    [h("p", where(each)), h("p.muted", each.reason || each.id)],
-    periodOf(each),
+    [h("p", where({ ...each, instance: each.instance ?? chosen(each) })), h("p.muted", each.reason || each.id)],
+    [periodOf(each.windows?.[0] ?? each), each.windows?.length > 1 && h("p.muted", `${each.windows.length} windows`)],
     rowActions(
       `the maintenance ${each.id}`,
       `v1/maintenance/${each.id}`,
@@ -46,12 +49,15 @@ export function editMaintenance({ resources, maintenance }, done, planned = {}) 
 
   function offerInstances() {
     const instances = resources.find((each) => each.id === resource.value)?.instances ?? [];
-    fill(instance, options([["", "All"], ...instances.map((each) => [each.id, each.id])]));
+    fill(instance, options([["", chosen(planned) ? "As planned" : "All"], ...instances.map((each) => [each.id, each.id])]));
   }
 
   async function submit() {
     if (!planned.id) requireNew(id.value, maintenance);
+    const { instances, where, cron, timezone, count, until, rolling } = planned;
     const { moved = [], preempted = [] } = await save(`v1/maintenance/${id.value}`, planned, {
+      ...(instance.value ? {} : { instances, where }),
+      ...{ cron, timezone, count, until, rolling },
       resource: resource.value,
       instance: instance.value || null,
       start: start.read(),

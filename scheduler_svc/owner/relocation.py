@@ -1,0 +1,188 @@
+"""Moving confirmed bookings to other instances of their resource, at the same times.
+
+The owner does this by itself, and reports it. So it only swaps instances: a booking is never split, and
+those that were on different instances stay on different ones.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, group_key
+from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.events import EventType
+from scheduler_svc.model.quantities import Amounts
+from scheduler_svc.model.selector import ANY_ONE, Selector
+from scheduler_svc.model.time import later
+from scheduler_svc.owner.bookings import announce, to_be_reported
+from scheduler_svc.planning.fit import DemandProfile, fits
+from scheduler_svc.planning.instance import grouped
+from scheduler_svc.planning.placement import fullest_first
+from scheduler_svc.planning.timetable import Ints, Timetable
+
+FILTERS = 4  # boxes of a demand that narrow down the candidates, before each is fitted in full
+
+Swaps = dict[str, str]  # from one instance to another
+ByInstance = Mapping[str, list[Booking]]
+
+
+def relocate(
+    tx: Transaction, resource_id: str, bookings: Iterable[Booking], avoid: Collection[str] = ()
+) -> tuple[list[Booking], list[Booking]]:
+    """Move these bookings off their instances, highest priority first, and onto none in `avoid`.
+
+    Returns the bookings that have moved, as they now are, and those of the given ones that must stay.
+    Others of the same schedulings may move along.
+    """
+    moved: list[Booking] = []
+    staying: list[Booking] = []
+    finder = _Finder(tx, resource_id, avoid)
+    in_order = sorted(bookings, key=lambda booking: (-booking.priority, booking.start, booking.id))
+    for key, displaced in grouped(in_order, group_key).items():
+        own = _relocate_scheduling(tx, finder, tx.owned[key], displaced)
+        ids = {booking.id for booking in own}
+        moved += own
+        staying += [booking for booking in displaced if booking.id not in ids]
+    return moved, staying
+
+
+def _relocate_scheduling(
+    tx: Transaction, finder: "_Finder", owned: OwnedBookings, displaced: list[Booking]
+) -> list[Booking]:
+    """A series that has the same instances throughout keeps that if it can, or else moves in parts."""
+    coming = [b for b in owned.bookings if b.resource_id == finder.resource_id and b.end > tx.now]
+    if (
+        not {booking.id for booking in displaced} <= {booking.id for booking in coming}
+        or any(booking.state is not BookingState.CONFIRMED for booking in owned.bookings)
+        or finder.resource_id in owned.terms_of(coming[0].generation).pinned
+    ):
+        return []
+    started = {booking.occurrence for booking in owned.bookings if booking.start <= tx.now}
+    occurrences = grouped(coming, lambda booking: booking.occurrence)
+    alike = len({frozenset((b.instance, b.selector) for b in each) for each in occurrences.values()}) == 1
+    moved: list[Booking] = []
+    if alike and started.isdisjoint(occurrences):
+        moved = _swap(tx, owned.group, coming, finder.swaps(coming, displaced))
+    if not moved and len(occurrences) > 1 and _reads_assignments(tx, owned.coordinator):
+        for number, hit in grouped(displaced, lambda booking: booking.occurrence).items():
+            if number not in started:
+                moved += _swap(tx, owned.group, occurrences[number], finder.swaps(occurrences[number], hit))
+    if moved:
+        announce(
+            tx, tx.owned.put(owned.group, to_be_reported(tx, tx.owned[owned.group])), EventType.MOVED, moved
+        )
+    return moved
+
+
+def _reads_assignments(tx: Transaction, coordinator: str) -> bool:
+    """A peer that never names the entries of its log also reads only one instance for each resource."""
+    known = tx.epochs.get(coordinator)
+    return coordinator == tx.peer_id or bool(known and known.position and known.position.entry)
+
+
+def _swap(tx: Transaction, key: str, bookings: list[Booking], swaps: Swaps) -> list[Booking]:
+    moved = {b.id: structs.replace(b, instance=swaps[b.instance]) for b in bookings if b.instance in swaps}
+    if moved:
+        owned = tx.owned[key]
+        tx.owned.put(key, structs.replace(owned, bookings=tuple(moved.get(b.id, b) for b in owned.bookings)))
+    return list(moved.values())
+
+
+class _Finder:
+    """Finds substitutes on one resource, as the transaction has it at each call."""
+
+    def __init__(self, tx: Transaction, resource_id: str, avoid: Collection[str]) -> None:
+        self.resource_id = resource_id
+        self._tx = tx
+        self._fleet = tx.planner.fleets[resource_id]
+        self._offered = tx.planner.offered[resource_id]
+        self._instances = list(self._offered.values())
+        self._usable = np.array([name not in avoid for name in self._offered], np.bool_)
+        self._timetable: Timetable | None = None
+
+    def swaps(self, bookings: list[Booking], displaced: list[Booking]) -> Swaps:
+        """For all the instances of `displaced`, or for none. `bookings` are those that they go with."""
+        self._tx.update_planner()
+        leaving = {booking.instance for booking in displaced}
+        taken, swaps = {booking.instance for booking in bookings}, Swaps()
+        for selector, chosen in grouped(bookings, lambda booking: booking.selector or ANY_ONE).items():
+            everyone = grouped(chosen, lambda booking: booking.instance)
+            if not (hit := {name: each for name, each in everyone.items() if name in leaving}):
+                continue
+            found = self._in_one_zone(selector, hit, taken, home=True)
+            if not found and selector.same:
+                found = self._in_one_zone(selector, everyone, taken, home=False)
+            if not found:
+                return {}
+            swaps |= found
+            taken.update(found.values())
+        self._timetable = None
+        return swaps
+
+    def _in_one_zone(self, selector: Selector, sources: ByInstance, taken: set[str], *, home: bool) -> Swaps:
+        """Substitutes in the zone that the sources are in, or else in any other. No `same` means one zone."""
+        if any(self._offered[name].claimants(each) for name, each in sources.items()):
+            return {}
+        selection, zones = self._fleet.select(selector), np.full(len(self._instances), -1)
+        zones[selection.array] = selection.zones
+        at_home = zones == zones[self._fleet.indexes[next(iter(sources))]]
+        who = np.flatnonzero(self._usable & (zones >= 0) & (at_home == home))
+        lots = [(lot, self._candidates(who, lot.demand)) for lot in self._lots(sources)]
+        of_first = zones[lots[0][1]]
+        _, firsts, counts = np.unique(of_first, return_index=True, return_counts=True)
+        for zone in of_first[np.sort(firsts[counts >= len(lots[0][0].sources)])]:
+            swaps, used = Swaps(), taken.copy()
+            for lot, candidates in lots:
+                fitting = self._fitting(lot, candidates[zones[candidates] == zone], used)
+                swaps.update(zip(lot.sources, fitting, strict=False))
+                used.update(swaps.values())
+            if len(swaps) == len(sources):
+                return swaps
+        return {}
+
+    def _lots(self, sources: ByInstance) -> list["_Lot"]:
+        """The largest come first, as the smaller ones have more choice."""
+        lots: dict[object, _Lot] = {}
+        for name, bookings in sources.items():
+            source = self._offered[name]
+            whole = source.capacity if any(b.demand == source.capacity for b in bookings) else None
+            load = source.footprint(bookings)
+            key = whole and tuple(whole.items()), *((each, *profile) for each, profile in load.items())
+            if key not in lots:
+                lots[key] = _Lot(DemandProfile(load), whole, [])
+            lots[key].sources.append(name)
+        return sorted(lots.values(), key=lambda lot: sorted(lot.demand.peak.items()), reverse=True)
+
+    def _candidates(self, who: Ints, demand: DemandProfile) -> Ints:
+        """Those that may have room, best first."""
+        if not demand.boxes or not len(who):
+            return who
+        dimensions = list(demand.peak)
+        if not self._timetable or not set(dimensions) <= set(self._timetable.dimensions):
+            frees = [instance.free for instance in self._instances]
+            self._timetable = self._fleet.timetable(self._instances, frees, dimensions)
+        boxes = [(name, start, later(length, start), n) for name, start, length, n in demand.boxes]
+        for name, start, end, amount in boxes[:FILTERS]:
+            if not len(who := who[self._timetable.lows(who, [name], start, end)[0] >= amount]):
+                return who
+        if not self._fleet.offer.pack:
+            return who
+        first = min(boxes, key=lambda box: box[1])
+        return who[fullest_first(self._fleet, self._timetable, who, dimensions, first[1:3])]
+
+    def _fitting(self, lot: "_Lot", candidates: Ints, taken: set[str]) -> Iterator[str]:
+        for other in map(self._instances.__getitem__, candidates):
+            like = lot.whole in (None, other.capacity)
+            if like and other.instance not in taken and fits(other.free, lot.demand, 0):
+                yield other.instance
+
+
+class _Lot(NamedTuple):
+    """Instances that have equal demands. One that is taken `whole` is replaced only by its like."""
+
+    demand: DemandProfile
+    whole: Amounts | None
+    sources: list[str]
