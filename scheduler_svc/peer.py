@@ -94,7 +94,8 @@ class Peer:
         self.maintenance = MaintenanceWindows(ledger, self._delivery.report_now)
         self.events = Events(ledger, bus, self.lease, self.background)
         self.nomad = NomadBackend(settings, ledger, self.lease, self.loads, self.background, random)
-        move_up = MoveUp(ledger, self.cache, self.changes, self.lease, self.background, settings)
+        move_up = MoveUp(ledger, self.cache, self.checks, self.changes, self.lease, self.background, settings)
+        holds.give_way = move_up.give_way
         self.wind_back = WindBack(ledger, settings.hold_ttl)
         self.chores = [
             Chore("lease", RENEW_EVERY_S, self.lease.renew),

@@ -8,6 +8,7 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Input
 from scheduler_svc.model.names import Id
+from scheduler_svc.model.scheduling import MoveUpRule
 from scheduler_svc.model.time import Seconds
 
 Period = Annotated[float, Meta(gt=0, le=3600)]
@@ -60,6 +61,7 @@ class Settings(Input, frozen=True, kw_only=True):
 
     hold_ttl: Annotated[int, Meta(ge=1, le=limits.HOLD_TTL_S)] = 300
     asap_buffer_s: Seconds = 120
+    move_up: MoveUpRule = MoveUpRule.EAGER
     slot_step_s: Annotated[int, Meta(ge=1, le=86_400)] = 900
     slot_horizon_s: Seconds = 5 * 3600
     assume_available: bool = True

@@ -10,7 +10,9 @@ from typer import Argument, BadParameter, Option
 
 from scheduler_svc.cli.documents import errors_in
 from scheduler_svc.cli.output import errors_as_json, print_json, printable, say
+from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.scheduling import MoveUpRule
 from scheduler_svc.replay.workload import LARGEST, Tally, Workload, read_trace, workload
 
 if TYPE_CHECKING:
@@ -25,6 +27,11 @@ def replay(
         int | None,
         Option(metavar="N", min=1, max=LARGEST, help="The machine's size. Default: the trace's header."),
     ] = None,
+    nodes: Annotated[
+        int,
+        Option(metavar="N", min=1, max=limits.INSTANCES, help="Split the cores into this many equal nodes."),
+    ] = 1,
+    move_up: Annotated[MoveUpRule, Option(help="How waiting jobs move up.")] = MoveUpRule.EAGER,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Save a plot: .png, .svg or .pdf.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
@@ -36,7 +43,9 @@ def replay(
             _check_plot(plot)
         with errors_in(file):
             load = _read_workload(file, cores)
-        started = list(_with_progress(runs(load.jobs, load.cores), len(load.jobs)))
+        if load.cores % nodes:
+            raise Invalid(f"{load.cores} cores do not make {nodes} equal nodes. Change --nodes or --cores")
+        started = list(_with_progress(runs(load.jobs, load.cores, nodes, move_up), len(load.jobs)))
     summary = summarise(load, started)
     show: Callable[[Summary], None] = print_json if as_json else _print_summary
     show(summary)

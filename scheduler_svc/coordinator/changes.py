@@ -78,9 +78,12 @@ class Changes(Struct, frozen=True):
 
     async def move_up(self, record: Scheduling, since: int, latest: int) -> HoldResult:
         """Move it to its first fit in [since, latest], if there is one."""
+        return await self._move(record, self.moving_up(record, since, latest))
+
+    def moving_up(self, record: Scheduling, since: int, latest: int) -> Query:
         query = self._query(record, since, record.generation.length, running=False)
         latest = min(latest, later(record.generation.finish_by, -record.generation.length))
-        return await self._move(record, structs.replace(query, when_possible=True, latest=latest))
+        return structs.replace(query, when_possible=True, latest=latest)
 
     async def _move(self, record: Scheduling, query: Query) -> HoldResult:
         return await self.holds.hold(_Change(scheduling_id=record.id, query=query, planned_on=record))

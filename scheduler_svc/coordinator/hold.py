@@ -6,6 +6,7 @@ durable. What it has chosen on other peers is *pending* until they answer, and o
 """
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -45,6 +46,7 @@ class HoldRequest(Struct, frozen=True, kw_only=True):
     within: Scheduling | None = None  # the scheduling whose bookings it replaces
     revive: bool = False  # even if that one's hold has ended
     key: Key | None = None
+    not_before: int | None = None  # how far it may move up, if its query begins behind the waiters
     tries: int = 0
     silent: bool = False  # whether an owner has failed to answer it
     found: FitResult | None = None  # set once there is nothing more to look for
@@ -82,7 +84,7 @@ class HoldRequest(Struct, frozen=True, kw_only=True):
             priority=query.priority,
             victims=victims,
             pinned=fit.pinned,
-            not_before=query.start if query.when_possible else None,
+            not_before=(self.not_before or query.start) if query.when_possible else None,
             finish_by=query.finish_by if query.when_possible else FOREVER,
             recurring=bool(fit.occurrences),
         )
@@ -106,9 +108,13 @@ class Holds:
     _pool: Pool
     _settings: Settings
     _random: Random
+    give_way: Callable[[Query], Awaitable[int]] | None = None  # to the waiters: see `MoveUp.give_way`
 
     async def hold(self, request: HoldRequest, gone: Gone | None = None) -> HoldResult:
         """The cache may be behind, so an owner's refusal means looking again."""
+        if (query := request.query).when_possible and not query.changing and self.give_way:
+            behind = structs.replace(query, start=await self.give_way(query))
+            request = structs.replace(request, query=behind, not_before=query.start)
         while True:
             await self._snapshots.fetch(request.query.plans)
             group = request.group

@@ -13,6 +13,13 @@ from scheduler_svc.model.page import Paging
 from scheduler_svc.model.time import FOREVER, Time, to_seconds
 
 
+class MoveUpRule(StrEnum):
+    """How `when_possible` schedulings move up."""
+
+    EAGER = "eager"
+    NEAR = "near"
+
+
 class State(StrEnum):
     HELD = "held"
     CONFIRMING = "confirming"

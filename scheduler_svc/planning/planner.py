@@ -22,6 +22,7 @@ class Planner:
         self.bookings: dict[str, Booking] = {}
         self.offered: dict[str, dict[str, InstancePlanner]] = {}  # by resource id, in the order of its offer
         self.fleets: dict[str, Fleet] = {}
+        self.version = 0  # rises with every change
         self.freed = 0  # rises whenever capacity may have come free
         self._instances: dict[Place, InstancePlanner] = {}
         self._deadlines: SortedList[tuple[int, str]] = SortedList()
@@ -40,6 +41,7 @@ class Planner:
 
     def apply(self, delta: Delta) -> None:
         changes: dict[Place, tuple[list[Booking], list[Booking]]] = defaultdict(lambda: ([], []))
+        self.version += bool(delta.offers or delta.bookings)
         self.freed += bool(delta.offers)
         for resource_id, offer in delta.offers.items():
             changes.update({(resource_id, name): ([], []) for name in self.offered.pop(resource_id, ())})

@@ -36,7 +36,7 @@ def test_a_waiter_moves_into_time_that_overlaps_its_own_booking():
 
 
 def test_the_replay_follows_the_turns_of_the_service(monkeypatch):
-    monkeypatch.setattr(moveup, "moves", lambda waiters, now: [moveup.Move(waiters[0].key, 50)])
+    monkeypatch.setattr(moveup, "moves", lambda waiters, now, rule: [moveup.Move(waiters[0].key, 50)])
     assert promised_and_actual(job(takes=10), job(at=1)) == [(0, 0), (100, 50)]
 
 
