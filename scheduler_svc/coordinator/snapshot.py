@@ -13,7 +13,7 @@ from scheduler_svc.model.resource import Placement
 from scheduler_svc.owner.admission import Admission, Applicant, admission_for
 from scheduler_svc.planning.candidates import units_of_work
 from scheduler_svc.planning.explain import Fit
-from scheduler_svc.planning.instance import InstancePlanner
+from scheduler_svc.planning.instance import InstancePlanner, Instances
 from scheduler_svc.planning.plan import Plans
 from scheduler_svc.planning.query import Query, ResourceSnapshot, Snapshot
 
@@ -47,11 +47,11 @@ class Snapshots:
             if not (fleet := planner.fleets.get(resource_id)):
                 missing[name] = list(self._cache.planner(peer).offers)
                 continue
-            instances = planner.offered[resource_id]
+            instances = planner.instances(resource_id)
             if to_hold and self.pending and (len(instances) > 1 or query.when_possible or plans.open):
-                instances = self._with_pending(name, instances, query.group)
+                instances = self._with_pending(name, planner.offered[resource_id], query.group)
             readings = self._loads.fresh(name) if fleet.offer.placement is Placement.DYNAMIC else {}
-            resources[name] = ResourceSnapshot(fleet, list(instances.values()), readings)
+            resources[name] = ResourceSnapshot(fleet, instances, readings)
             units = 1 if isinstance(query.selected.get(name), str | int) else units_of_work(fleet, query)
             widest, anywhere_units = max(widest, units), anywhere_units + units * bool(plans.open)
         return Snapshot(
@@ -94,7 +94,7 @@ class Snapshots:
 
     def _with_pending(
         self, resource: str, instances: Mapping[str, InstancePlanner], asker: str | None
-    ) -> dict[str, InstancePlanner]:
+    ) -> Instances:
         """The instances, with the pending holds that their planners do not show yet."""
         added: dict[str, list[Booking]] = {}
         for group, fit in self.pending.items():
@@ -114,4 +114,6 @@ class Snapshots:
                         replaces=victims,
                     )
                     added.setdefault(each.instance, []).append(booking)
-        return {**instances, **{name: instances[name].with_bookings(added[name]) for name in added}}
+        return Instances(
+            each.with_bookings(added[name]) if name in added else each for name, each in instances.items()
+        )

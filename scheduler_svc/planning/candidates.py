@@ -313,17 +313,11 @@ class Many(Candidates):
             lasts = np.minimum(lasts, np.where(short_at - (start + offset) < length, short_at, HORIZON))
         return lasts
 
-    def _stretches(self, copies: int) -> list[Intervals]:
-        """For each span. Those of one copy are kept, as both `starts` and `lack` need them."""
-        if copies == 1 and (kept := self.__dict__.get("stretches")):
-            return list(kept)
-        found = []
+    def _stretches(self, copies: int) -> Iterator[Intervals]:
+        """For each span."""
         for amounts in self._spans.values():
             self.checkpoint()
-            found.append(self._timetable.stretches(amounts, copies))
-        if copies == 1:
-            self.__dict__["stretches"] = found
-        return found
+            yield self._timetable.stretches(amounts, copies)
 
     @cached_property
     def _levels(self) -> list[int]:

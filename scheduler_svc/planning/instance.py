@@ -12,6 +12,7 @@ An instance must stay within its capacity however its open holds end. Three rule
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import copy
+from functools import cached_property
 from typing import Self, TypeVar
 
 from scheduler_svc.model.booking import Booking, BookingState
@@ -236,6 +237,18 @@ class InstancePlanner:
 def _is_hold(booking: Booking) -> bool:
     """Whether it is undecided. So is one that still claims victims, whatever a feed calls it."""
     return booking.state is not BookingState.CONFIRMED or bool(booking.replaces)
+
+
+class Instances(list[InstancePlanner]):
+    """Those of one resource, in the order of its offer. It holds only until one of them changes."""
+
+    @cached_property
+    def frees(self) -> list[FreeCapacity]:
+        return [instance.free for instance in self]
+
+    @cached_property
+    def frozen(self) -> "Instances":
+        return Instances([instance.frozen() for instance in self])
 
 
 def _difference(gained: list[Footprint], lost: list[Footprint]) -> Footprint:

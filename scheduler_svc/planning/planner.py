@@ -9,7 +9,7 @@ from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fleet import Fleet
-from scheduler_svc.planning.instance import InstancePlanner
+from scheduler_svc.planning.instance import InstancePlanner, Instances
 
 Place = tuple[str, str]  # resource id and instance id
 
@@ -25,12 +25,18 @@ class Planner:
         self.version = 0  # rises with every change
         self.freed = 0  # rises whenever capacity may have come free
         self._instances: dict[Place, InstancePlanner] = {}
+        self._listed: dict[str, Instances] = {}  # of the resources that have not changed since
         self._deadlines: SortedList[tuple[int, str]] = SortedList()
         self._next_deadline = FOREVER  # no draft lapses before this
 
     def instance(self, resource_id: str, instance: str) -> InstancePlanner:
         """An instance that is offered, or that still has bookings."""
         return self._instances[resource_id, instance]
+
+    def instances(self, resource_id: str) -> Instances:
+        if (found := self._listed.get(resource_id)) is None:
+            found = self._listed[resource_id] = Instances(self.offered[resource_id].values())
+        return found
 
     def lapsed(self, now: float) -> list[Booking]:
         """The drafts whose deadline has come."""
@@ -47,6 +53,7 @@ class Planner:
             changes.update({(resource_id, name): ([], []) for name in self.offered.pop(resource_id, ())})
             self.offers.pop(resource_id, None)
             self.fleets.pop(resource_id, None)
+            self._listed.pop(resource_id, None)
             if offer:
                 self.offers[resource_id], self.fleets[resource_id] = offer, Fleet(offer)
                 self.offered[resource_id] = {name: self._at((resource_id, name)) for name in offer.capacities}
@@ -66,6 +73,7 @@ class Planner:
                     self._next_deadline = min(self._next_deadline, new.expires_at)
 
         for place, (removed, added) in changes.items():
+            self._listed.pop(place[0], None)
             instance, offer = self._at(place), self.offers.get(place[0], _WITHDRAWN)
             instance.reshape(offer.capacities.get(place[1], {}), offer.buffer_s)
             instance.update(removed, added)

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from scheduler_svc.model.protocol import Line, Outcome
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.planning.fleet import Fleet
-from scheduler_svc.planning.instance import InstancePlanner
+from scheduler_svc.planning.instance import Instances
 from scheduler_svc.planning.plan import PlannedBooking, Plans
 
 
@@ -68,7 +68,7 @@ class Reading(Struct, frozen=True):
 
 class ResourceSnapshot(Struct, frozen=True):
     fleet: Fleet
-    instances: list[InstancePlanner]  # in the fleet's order
+    instances: Instances
     readings: Mapping[str, Reading] = {}  # by instance, where placement is dynamic
 
 
@@ -89,7 +89,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     def frozen(self) -> "Snapshot":
         """One that no later booking changes, for a thread."""
         resources = {
-            name: structs.replace(each, instances=[instance.frozen() for instance in each.instances])
+            name: structs.replace(each, instances=each.instances.frozen)
             for name, each in self.resources.items()
         }
         rules = {owner: each.frozen() for owner, each in self.rules.items()}

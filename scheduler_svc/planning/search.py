@@ -132,7 +132,7 @@ class Search:
     def _read_frees(self, resource: str, known: ResourceSnapshot, only: list[str] | None) -> list[str] | None:
         """The scheduling's own bookings are not in its way. Returns `only`, less any instance that fails."""
         group, names = self.query.group, known.fleet.names
-        frees = self.frees[resource] = [instance.free for instance in known.instances]
+        frees = self.frees[resource] = known.instances.frees.copy()
         asked = known.instances if group or len(frees) <= FEW else ()
         for index, instance in enumerate(asked):
             try:

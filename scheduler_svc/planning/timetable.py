@@ -21,6 +21,7 @@ from scheduler_svc.planning.instance import InstancePlanner
 HORIZON = 2**36  # stands for an open end, as it is after every time that can be booked
 STRIDE = 2**38
 WHOLE = "*"  # a dimension of which an instance has 1 while nothing of it is booked
+REMEMBERED = 4  # amounts whose stretches a timetable keeps
 
 Ints = NDArray[np.int64]
 
@@ -73,6 +74,7 @@ class Timetable:
         self._keys = steps[0]
         self._free = dict(zip(dimensions, steps[1:], strict=True))
         self._bookings = bookings  # rows of the instance's first key, the start and the end
+        self._stretches: dict[object, Intervals] = {}
 
     @classmethod
     def of(
@@ -100,12 +102,17 @@ class Timetable:
 
     def stretches(self, amounts: Amounts, copies: int = 1) -> Intervals:
         """The longest stretches of keys in which so many times these amounts are free."""
+        if found := self._stretches.get(key := (copies, *amounts.items())):
+            return found
         enough = np.ones(len(self._keys) + 1, bool)
         enough[0] = False
         for name, amount in amounts.items():
             enough[1:] &= self._free[name] >= amount * copies
         edges = self._keys[(enough[1:] != enough[:-1]).nonzero()[0]]
-        return Intervals(edges[::2], edges[1::2])
+        if len(self._stretches) >= REMEMBERED:
+            self._stretches.clear()
+        found = self._stretches[key] = Intervals(edges[::2].copy(), edges[1::2].copy())
+        return found
 
     def levels(self, amounts: Amounts) -> Ints:
         """Each number of times that these amounts are free, on any instance at any time."""

@@ -149,7 +149,7 @@ def _threads_or_processes(calendar, steps, starts):
     """The same search by either kind of worker. A process must be sent the instances."""
     planner = Planner()
     planner.apply(calendar.delta())
-    resource = ResourceSnapshot(planner.fleets["cpu"], list(planner.offered["cpu"].values()))
+    resource = ResourceSnapshot(planner.fleets["cpu"], planner.instances("cpu"))
     layouts = Layouts(read_workflow(convert({"steps": steps}, Workflow)))
     query = Query(plans=layouts, now=starts[0], project="", start=starts[0])
     plans = Search(Snapshot(peer_id="", resources={"full/cpu": resource}), query, bool).plans

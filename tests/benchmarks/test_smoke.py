@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.benchmarks import booking, checks, earliest_fit, federation, paths, plot, steady, streams, updates
+from tests.benchmarks import (
+    booking,
+    checks,
+    cluster,
+    earliest_fit,
+    federation,
+    paths,
+    plot,
+    steady,
+    streams,
+    updates,
+)
 from tests.benchmarks.__main__ import report
 from tests.benchmarks.figure import Figure
 
@@ -54,3 +65,8 @@ def test_a_few_streams_hear_of_changes():
 def test_without_retention_the_stores_miss_their_target_under_a_steady_load():
     *_, stores = steady.run(hours=1, retention={})
     assert stores.missed
+
+
+def test_a_small_cluster_gives_the_earliest_starts_of_a_scan_and_refuses_nobody():
+    *_, refused = cluster.run(nodes=30, peers=2, requests=8, rounds=1)
+    assert not refused.missed

@@ -47,8 +47,7 @@ def planner_of(nodes, buffer_s=0, **terms):
 
 def snapshot_of(**planners):
     resources = {
-        name: ResourceSnapshot(each.fleets["pool"], list(each.offered["pool"].values()))
-        for name, each in planners.items()
+        name: ResourceSnapshot(each.fleets["pool"], each.instances("pool")) for name, each in planners.items()
     }
     return Snapshot(peer_id="site", resources=resources)
 
