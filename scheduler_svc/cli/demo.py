@@ -80,8 +80,10 @@ def _fill(urls: dict[str, str]) -> None:
 def _welcome(urls: dict[str, str], first_port: int) -> None:
     tomorrow = datetime.now(UTC).astimezone(local_zone()).date() + timedelta(days=1)
     crowded = f"--on paris/gpu --gpu 4 --at '{tomorrow} 09:40' --for 2h"
+    nodes = f"--on paris/hpc --nodes 4 --where gpu_model=h100 --same rack --at '{tomorrow} 09:00' --for 3d"
     suggestions = {
         "See what the sites offer": "list resources",
+        "Book four H100 nodes in one rack, as soon as they are free": f"book {nodes} --soonest",
         "Ask for GPUs that are taken, and learn when they are free": f"check {crowded}",
         "Book them at the first time that fits": f"book {crowded} --soonest",
         "Book a workflow on two sites at once": "book train --soonest",
@@ -128,10 +130,19 @@ def book_week(clients: Mapping[str, Client], hour: datetime) -> None:
     """
     for peer_id, bookings in read_document(SAMPLES / "bookings.yaml").items():
         for booking in bookings:
-            at = booking.get("at")
+            at, until = booking.get("at"), booking.get("until")
+            counts = {name: int(booking[name]) for name in ("nodes", "copies") if name in booking}
             clients[peer_id].book(
-                booking.get("workflow") or _job(booking["name"], booking["on"], booking["demand"]),
+                booking.get("workflow")
+                or _job(
+                    booking["name"],
+                    booking["on"],
+                    booking["demand"],
+                    where=booking.get("where", {}),
+                    **counts,
+                ),
                 start=at if at in (None, "now") else read_time(at, hour, local_zone()),
+                end=until and read_time(until, hour, local_zone()),
                 duration=booking.get("for"),
                 priority=int(booking.get("priority", 0)),
                 cron=booking.get("cron"),
@@ -148,8 +159,8 @@ def book_week(clients: Mapping[str, Client], hour: datetime) -> None:
             _queue(clients[peer_id], job, start, length, priority, spare)
 
 
-def _job(name: str, resource: str, demand: Quantities) -> dict[str, Any]:
-    return {"name": name, "steps": [{"id": "main", "resource": resource, "demand": demand}]}
+def _job(name: str, resource: str, demand: Quantities, **selector: object) -> dict[str, Any]:
+    return {"name": name, "steps": [{"id": "main", "resource": resource, "demand": demand, **selector}]}
 
 
 def _starts(random: Random, hour: datetime, count: int) -> Iterator[datetime]:

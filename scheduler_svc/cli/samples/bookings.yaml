@@ -14,6 +14,11 @@ paris:
   - {name: Speech benchmark, on: paris/gpu, demand: {gpu: 4}, at: now, for: 3h}
   - {name: Fluid dynamics, on: paris/cpu, demand: {cpu: 384, memory: 1Ti}, at: +1h, for: 3d, priority: 50}
   - {workflow: notebook, at: +2d}
+  # The check for four H100 nodes meets these two, which leave three free in one rack and two in the other.
+  - {name: Language model, on: paris/hpc, demand: {gpu: 8}, nodes: 13, where: {rack: r1}, at: now, until: tomorrow 14:12}
+  - {name: Weather model, on: paris/hpc, demand: {gpu: 8}, nodes: 14, where: {rack: r2}, at: now, for: 5d}
+  - {name: Video model, on: paris/hpc, demand: {gpu: 8}, nodes: 8, where: {rack: r3}, at: +6h, for: 2d}
+  - {name: Learning-rate search, on: paris/hpc, demand: {gpu: 1}, copies: 30, where: {rack: r4}, at: now, for: 20h}
 geneva:
   - {name: Detector simulation, on: geneva/cpu, demand: {cpu: 192}, at: now, for: 2d, priority: 60}
   - {name: Raw events, on: geneva/archive, demand: {storage: 520TB}, at: now, for: 7d, priority: 90}
