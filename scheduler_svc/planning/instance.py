@@ -22,12 +22,13 @@ from scheduler_svc.planning.fit import FreeCapacity, raised
 from scheduler_svc.planning.profile import Footprint, envelope, excess, footprint, merge, total
 from scheduler_svc.planning.skyline import Skyline
 
+B = TypeVar("B")
 K = TypeVar("K")
 Bookings = tuple[Booking, ...]
 
 
-def grouped(bookings: Iterable[Booking], key: Callable[[Booking], K]) -> dict[K, list[Booking]]:
-    groups: dict[K, list[Booking]] = {}
+def grouped(bookings: Iterable[B], key: Callable[[B], K]) -> dict[K, list[B]]:
+    groups: dict[K, list[B]] = {}
     for booking in bookings:
         groups.setdefault(key(booking), []).append(booking)
     return groups

@@ -16,9 +16,11 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.protocol import Cut
 from scheduler_svc.model.quantities import spell_amount
+from scheduler_svc.model.ranges import compress
 from scheduler_svc.model.scheduling import SchedulingFilter, State
 from scheduler_svc.model.time import FOREVER, spell_span, spell_time, to_time
 from scheduler_svc.model.versions import etag_of
+from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.pool import Pool
 
@@ -117,8 +119,11 @@ def _event(peer_id: str, record: Scheduling, bookings: list[PlannedBooking]) -> 
     if end >= FOREVER:
         title, end = f"{title} (open-ended)", start + OPEN_END_S
     notes += [f"Scheduling {record.id} of project {record.project}, booked as:"]
-    notes += _abridged([_spell(booking) for booking in bookings])
-    places = sorted({f"{booking.resource} ({booking.instance})" for booking in bookings})
+    alike = grouped(
+        bookings, lambda each: (each.step, each.resource, each.start, each.end, *each.demand.items())
+    )
+    notes += _abridged([_spell(each) for each in alike.values()])
+    places = sorted(map(_place, grouped(bookings, attrgetter("resource")).values()))
 
     description = "\n".join(notes)
     return [
@@ -143,9 +148,14 @@ def _title(record: Scheduling) -> str:
     return attempt.name or ", ".join(_abridged(sorted({booking.resource for booking in attempt.bookings})))
 
 
-def _spell(booking: PlannedBooking) -> str:
+def _place(bookings: list[PlannedBooking]) -> str:
+    return f"{bookings[0].resource} ({compress(each.instance for each in bookings)})"
+
+
+def _spell(alike: list[PlannedBooking]) -> str:
+    booking, on = alike[0], "on each of" if len(alike) > 1 else "on"
     amounts = ", ".join(spell_amount(dimension, amount) for dimension, amount in booking.demand.items())
-    return f"{amounts} on {booking.resource} ({booking.instance}) {spell_span(booking.start, booking.end)}"
+    return f"{amounts} {on} {_place(alike)} {spell_span(booking.start, booking.end)}"
 
 
 def _abridged(items: Sequence[str]) -> list[str]:
