@@ -11,6 +11,7 @@ from scheduler_svc.cli import (
     changing,
     demo,
     listing,
+    maintenance,
     nats_config,
     policy,
     replay,
@@ -60,7 +61,7 @@ program.command()(storage.verify)
 program.command()(storage.replace_store)
 program.command()(nats_config.nats_config)
 program.add_typer(policy.quota_commands, name="quota", help="Limit what projects and other peers may book.")
-program.add_typer(policy.maintenance_commands, name="maintenance", help="Close instances for a time.")
+program.add_typer(maintenance.commands, name="maintenance", help="Close instances for a time.")
 program.add_typer(storage.token_commands, name="token", help="Create, list and revoke API tokens.")
 program.add_typer(importers, name="import", help="Turn another tool's file into a workflow.")
 make_strict(program)

@@ -13,11 +13,12 @@ from scheduler_svc.cli.documents import errors_in, read_document, read_truth
 from scheduler_svc.cli.options import AsJson, Url, connected
 from scheduler_svc.cli.output import local_zone, print_json, print_warnings, say
 from scheduler_svc.client import Client, InTheWay
-from scheduler_svc.client.typed import read_time
+from scheduler_svc.client.question import own_zone, with_ranges_expanded
+from scheduler_svc.client.typed import read_last_start, read_time
 from scheduler_svc.model import limits
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
-from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
+from scheduler_svc.model.maintenance import OVER, Maintenance, MaintenanceView
 from scheduler_svc.model.names import require_id
 from scheduler_svc.model.quantities import to_amounts
 from scheduler_svc.model.quota import Quota, QuotaView
@@ -160,8 +161,16 @@ def _to_window(fields: dict[str, Any], now: datetime) -> Maintenance:
                 times[key] = read_time(str(fields[key]), now, local_zone(), after=times.get("start"))
     if len(times) == 2 and times["end"] <= times["start"]:
         raise Invalid("`end` is not after `start`")
-    force = {"force": read_truth(fields["force"])} if "force" in fields else {}
-    return convert(fields | times | force, Maintenance, from_text=True)
+    switches = {key: read_truth(fields[key]) for key in ("force", "soonest") if key in fields}
+    if fields.get("cron") and fields.get("timezone") is None:
+        fields["timezone"] = own_zone()
+    if fields.get("until") is not None:
+        with errors_in("`until`"):
+            zone = str(fields.get("timezone") or "")
+            times["until"] = read_last_start(
+                str(fields["until"]), now, local_zone(), times.get("start"), zone
+            )
+    return convert(with_ranges_expanded(fields | times | switches), Maintenance, from_text=True)
 
 
 class Applied(Struct, frozen=True):
@@ -205,10 +214,23 @@ def apply_site(client: Client, site: Site, tell: Callable[[str], None] = lambda 
         tell(f"Applied quota {quota_id}")
         print_warnings(applied.quotas[-1].warnings, f"quotas.{quota_id}: ")
     for window_id, window in site.maintenance.items():
-        if window.end and window.end <= datetime.now(UTC):
+        if not (closed := _put_unless_over(client, window_id, window)):
             tell(f"Skipped maintenance {window_id}, which is over")
             continue
-        applied.maintenance.append(closed := client.put_maintenance(window_id, window))
+        applied.maintenance.append(closed)
         forced = f": {len(closed.moved)} moved, {len(closed.preempted)} preempted" if window.force else ""
         tell(f"Applied maintenance {window_id}{forced}")
     return applied
+
+
+def _put_unless_over(client: Client, window_id: str, window: Maintenance) -> MaintenanceView | None:
+    """Of several windows, only the service knows when the last ends: it knows how many instances match."""
+    last = window.until if window.cron or window.rolling or window.soonest else window.end
+    if last and last <= datetime.now(UTC):
+        return None
+    try:
+        return client.put_maintenance(window_id, window)
+    except Invalid as error:
+        if OVER not in str(error):
+            raise
+        return None

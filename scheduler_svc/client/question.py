@@ -84,7 +84,7 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
         until = read_last_start(until, datetime.now(UTC), None, fields["start"], fields.get("timezone"))
     fields["until"] = to_moment(until)
     if fields.get("cron") and fields.get("timezone") is None:
-        fields["timezone"] = _own_zone()
+        fields["timezone"] = own_zone()
     return convert({**fields, "hold": hold}, CheckRequest)
 
 
@@ -113,12 +113,20 @@ def to_maintenance(given: Mapping[str, Any]) -> Maintenance:
     fields["until"] = to_moment(until)
     # What has an `id` was read from the service, where no `timezone` means UTC.
     if fields.get("cron") and fields.get("timezone") is None and "id" not in fields:
-        fields["timezone"] = _own_zone()
-    if (named := fields.get("instances")) is not None:
-        texts = map(str, named if isinstance(named, list | tuple) else [named])
-        names = (name for text in texts for name in expand(text, "instances"))
-        fields["instances"] = list(islice(names, limits.INSTANCES + 1))
-    return convert(fields, Maintenance)
+        fields["timezone"] = own_zone()
+    return convert(with_ranges_expanded(fields), Maintenance)
+
+
+def with_ranges_expanded(maintenance: dict[str, Any]) -> dict[str, Any]:
+    """`instances` may be a range or a list of them. An `instance` that is a range becomes `instances`."""
+    one, named = maintenance.get("instance"), maintenance.get("instances")
+    if named is None:
+        if isinstance(one, str) and (ids := expand(one, "instance")) != [one]:
+            return maintenance | {"instance": None, "instances": ids}
+        return maintenance
+    texts = map(str, named if isinstance(named, list | tuple) else [named])
+    names = (name for text in texts for name in expand(text, "instances"))
+    return maintenance | {"instances": list(islice(names, limits.INSTANCES + 1))}
 
 
 def to_workflow(workflow: Definition) -> Workflow:
@@ -145,7 +153,7 @@ def to_length(length: Length | None) -> float | None:
     return length.total_seconds() if isinstance(length, timedelta) else length
 
 
-def _own_zone() -> str:
+def own_zone() -> str:
     """A cron rule defaults to the machine's zone, like typed times. The service's default is UTC."""
     from pendulum.tz.local_timezone import get_local_timezone
 

@@ -12,6 +12,8 @@ from scheduler_svc.model.names import Id, Label, OwnResource, Text
 from scheduler_svc.model.selector import Nodes, Where
 from scheduler_svc.model.time import Duration, Time
 
+OVER = "`end` must be after `start`, and in the future"
+
 
 class Maintenance(Input, frozen=True, kw_only=True):
     """No `instance`, `instances` or `where` means all, no `start` now, and no `end` until it is deleted.

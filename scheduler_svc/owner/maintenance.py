@@ -96,7 +96,7 @@ def put_maintenance(tx: Transaction, window_id: str, request: Maintenance) -> tu
     tx.maintenance.put(window_id, stored)
     view = view_maintenance(tx, window_id, tx.now)
     if obstacles:
-        moved, staying = relocate(tx, stored.resource_id, obstacles)
+        moved, staying = relocate(tx, stored.resource_id, bookings=obstacles)
         view = structs.replace(view, in_the_way=len(obstacles), moved=views(tx, moved))
         view = structs.replace(view, preempted=_clear(tx, stored, staying, closes_at))
     return view, created

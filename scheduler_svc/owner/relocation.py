@@ -18,6 +18,7 @@ from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.selector import ANY_ONE, Selector
 from scheduler_svc.model.time import later
 from scheduler_svc.owner.bookings import announce, to_be_reported
+from scheduler_svc.owner.windows import live_bookings
 from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.placement import fullest_first
@@ -29,24 +30,33 @@ Swaps = dict[str, str]  # from one instance to another
 ByInstance = Mapping[str, list[Booking]]
 
 
-def relocate(
-    tx: Transaction, resource_id: str, bookings: Iterable[Booking], avoid: Collection[str] = ()
-) -> tuple[list[Booking], list[Booking]]:
-    """Move these bookings off their instances, highest priority first, and onto none in `avoid`.
+class Relocation(NamedTuple):
+    moved: list[Booking]  # as they now are, with those of the same schedulings that had to move along
+    staying: list[Booking]  # unchanged
 
-    Returns the bookings that have moved, as they now are, and those of the given ones that must stay.
-    Others of the same schedulings may move along.
+
+def relocate(
+    tx: Transaction, resource_id: str, *, off: Collection[str] = (), bookings: Iterable[Booking] | None = None
+) -> Relocation:
+    """Move bookings to instances that are not in `off`, highest priority first, keeping `where` and `same`.
+
+    `bookings` are by default all on `off` that are not over. One stays if it has started, is undecided or
+    claimed, is on an instance that its user selected, or fits nowhere else. Nothing is preempted or closed.
     """
+    if bookings is None:
+        tx.update_planner()
+        left = (instance for name, instance in tx.planner.offered[resource_id].items() if name in off)
+        bookings = [booking for instance in left for booking in live_bookings(instance, tx.now)]
     moved: list[Booking] = []
     staying: list[Booking] = []
-    finder = _Finder(tx, resource_id, avoid)
+    finder = _Finder(tx, resource_id, set(off))
     in_order = sorted(bookings, key=lambda booking: (-booking.priority, booking.start, booking.id))
     for key, displaced in grouped(in_order, group_key).items():
         own = _relocate_scheduling(tx, finder, tx.owned[key], displaced)
         ids = {booking.id for booking in own}
         moved += own
         staying += [booking for booking in displaced if booking.id not in ids]
-    return moved, staying
+    return Relocation(moved, staying)
 
 
 def _relocate_scheduling(

@@ -11,7 +11,7 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.errors import Invalid
-from scheduler_svc.model.maintenance import Maintenance
+from scheduler_svc.model.maintenance import OVER, Maintenance
 from scheduler_svc.model.names import own_resource
 from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.selector import Selector, read_where
@@ -55,7 +55,7 @@ def read_maintenance(tx: Transaction, request: Maintenance) -> StoredMaintenance
     starts = repetition.starts if repetition else (start,)
     end = later(takes, starts[-1])
     if end <= tx.now:
-        raise Invalid("`end` must be after `start`, and in the future")
+        raise Invalid(OVER)
     if length < FOREVER and end > LATEST:
         raise Invalid(f"The last window would end after {spell_time(LATEST)}")
     return structs.replace(stored, start=starts[0], end=end, length=length if repetition or size else None)
@@ -130,7 +130,7 @@ def _length(request: Maintenance, start: int) -> int:
             raise Invalid(f"`{field}` needs the length of each window: give `duration_s` or `end`")
         return FOREVER
     if end <= start:
-        raise Invalid("`end` must be after `start`, and in the future")
+        raise Invalid(OVER)
     return end - start
 
 

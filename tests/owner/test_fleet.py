@@ -222,11 +222,30 @@ async def test_an_occurrence_moves_alone_when_its_series_cannot(federation, lyon
 
 
 async def test_bookings_can_be_moved_off_failed_nodes_without_a_window(lyon):
-    booked = await lyon.book(**wish("10:00-11:00"))
-    await lyon.peer.ledger.execute(
-        lambda tx: relocate(tx, "pool", tx.planner.bookings.values(), {"g1", "g2"})
-    )
-    assert await instances(lyon, booked) == ["g3"]
+    running = await lyon.book(**wish("08:00-09:00"))
+    coming = await lyon.book(**wish("10:00-11:00", nodes=2, same="rack"))
+    tied = await lyon.book(**wish("12:00-13:00", nodes=2, where={"rack": "r1"}))
+
+    moved, staying = await lyon.peer.ledger.execute(lambda tx: relocate(tx, "pool", off={"g1", "g2"}))
+
+    assert [each.instance for each in moved] == await instances(lyon, coming) == ["g4", "g5"]
+    assert {each.id for each in staying} == {each.id for each in running.bookings + tied.bookings}
+    assert await instances(lyon, tied) == ["g1", "g2"]
+
+
+async def test_a_waiter_that_is_preempted_is_booked_again_by_its_labels(federation, lyon, paris):
+    chosen = wish("10:00-11:00", nodes=2, same="rack", where={"rack": ["r1", "r3"]})
+    booked = await paris.book(steps=chosen["steps"], start=iso("10:00"), duration_s=3600, when_possible=True)
+    await close(lyon, "09:00-12:00", instances=["g1", "g2"], force=True)
+    assert await instances(paris, booked) == ["g1", "g2"]
+    assert (await paris.get(booked)).start == at("12:00")
+
+
+async def test_a_resource_cannot_shrink_under_a_set_of_nodes(lyon):
+    await lyon.book(**wish("10:00-11:00", nodes=2, same="rack"))
+    fewer = cluster({name: rack for name, rack in RACKS.items() if name != "g2"})
+    problem = await lyon.call("PUT", "/v1/resources/pool", fewer, expect=409)
+    assert [each["instance"] for each in problem["bookings"]] == ["g2"]
 
 
 @pytest.mark.parametrize(
