@@ -7,16 +7,12 @@ from uuid import uuid4
 
 import pytest
 
-from tests.processes import Processes
-from tests.servers import nats_cluster
 from tests.sites import step
 from tests.waiting import until
 
 pytestmark = pytest.mark.xdist_group("released federation")
 
 BEGINS = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) + timedelta(days=7)
-# A busy machine must not pass for a dead peer.
-PATIENT = {"SCHEDULER_PEER_TIMEOUT_S": 8}
 ACCESS = {"ssh": "node"}
 
 
@@ -64,18 +60,6 @@ class Pool:
 
 def booking(scheduling, state="confirmed", during=(0, 1)):
     return scheduling["scheduling_id"], state, *map(hour, during)
-
-
-@pytest.fixture(scope="module")
-def peers(released, tmp_path_factory):
-    with nats_cluster() as bus, Processes(tmp_path_factory.mktemp("peers")) as processes:
-        processes.launch("released", nats=bus.url, env=PATIENT | {"PYTHONPATH": released.tree})
-        processes.launch("today", nats=bus.url, env=PATIENT)
-        processes.wait()
-        for peer in processes.all:
-            peer.call("PUT", "/v1/quotas/priority", {"subject": "peers", "max_priority": 100}, expect=201)
-        yield {peer.peer_id: peer for peer in processes.all}
-        assert [peer.log for peer in processes.all if "Traceback" in peer.log] == []
 
 
 @pytest.fixture(params=["released", "today"])
