@@ -49,7 +49,7 @@ def moves(waiters: Iterable[Waiter], soonest: int, rule: MoveUpRule = MoveUpRule
     first, and only to a start within the hour. A waiter keeps its booking until it has a better one, so
     going last never makes it later.
     """
-    if rule is MoveUpRule.NEAR:
+    if rule == MoveUpRule.NEAR:
         until = soonest + NEAR_S
         order = sorted(waiters, key=lambda each: (-max(0, soonest - each.not_before) / each.length, each.key))
     else:
@@ -119,7 +119,7 @@ class Openings:
     def earliest(self, need: Need, since: int, start: int) -> int:
         """No start in [since, start) that is before the one returned can fit. FOREVER if none at all can.
 
-        For a waiter of one step this is its earliest fit, admission rules aside.
+        For a waiter of one step without `copies`, this is its earliest fit, admission rules aside.
         """
         if not (fleet := self.planner.fleets.get(need.resource_id)) or since >= start:
             return FOREVER

@@ -107,7 +107,7 @@ class _Machine:
 
     def move_up(self, now: int) -> None:
         """`eager` gives each waiter one turn. `near` looks again whenever one of them could move."""
-        while self._round(now) and self._rule is MoveUpRule.NEAR:
+        while self._round(now) and self._rule == MoveUpRule.NEAR:
             pass
 
     def start_due(self, now: int) -> Iterator[Run]:

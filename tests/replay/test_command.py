@@ -63,6 +63,25 @@ def test_the_capacity_comes_from_the_option_or_the_header(replay, header, option
     assert replay(swf(row(), header=header), "--json", *options).json["cores"] == cores
 
 
+def test_the_machine_can_be_split_into_nodes(replay):
+    trace = swf(row(cores=3), row(cores=1))
+    assert replay(trace, "--json").json["max_wait_s"] == 0
+    assert replay(trace, "--json", "--nodes", "2").json["max_wait_s"] == 100
+
+
+def test_nodes_must_be_equal(replay):
+    ran = replay(TWO_JOBS, "--nodes", "3")
+    assert ran.code != 0
+    assert "4 cores do not make 3 equal nodes" in ran.err
+
+
+@pytest.mark.parametrize(("options", "longest_s"), [((), 990), (("--move-up", "near"), 900)])
+def test_the_rule_decides_who_moves_first(replay, options, longest_s):
+    blocker = row(cores=4, requested=5000, run=900)
+    trace = swf(blocker, row(cores=4), row(submit=899, cores=4, requested=90, run=90))
+    assert replay(trace, "--json", *options).json["max_wait_s"] == longest_s
+
+
 def test_skipped_rows_are_counted_by_reason_with_their_first_lines(replay):
     unusable = [row(status=2), row(submit=-1), row(run=-1), row(cores=-1), row(cores=5), *[row(run=0)] * 6]
     figures = replay(swf(row(), *unusable), "--json").json

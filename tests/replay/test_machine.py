@@ -1,6 +1,8 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scheduler_svc.model.scheduling import MoveUpRule
 from scheduler_svc.planning import moveup
 from scheduler_svc.replay.machine import Run, runs, summarise
 from scheduler_svc.replay.workload import Job, Skip, read_trace, workload
@@ -11,8 +13,8 @@ def job(at=0, cores=4, books=100, takes=None):
     return Job(submit=at, cores=cores, booked_s=books, run_s=takes or books)
 
 
-def promised_and_actual(*jobs):
-    by_job = {id(run.job): (run.promised, run.start) for run in runs(list(jobs), cores=4)}
+def promised_and_actual(*jobs, **machine):
+    by_job = {id(run.job): (run.promised, run.start) for run in runs(list(jobs), cores=4, **machine)}
     return [by_job[id(each)] for each in jobs]
 
 
@@ -33,6 +35,24 @@ def test_equal_waiters_move_up_in_order_of_arrival():
 
 def test_a_waiter_moves_into_time_that_overlaps_its_own_booking():
     assert promised_and_actual(job(takes=99), job(at=1)) == [(0, 0), (100, 99)]
+
+
+def test_near_keeps_a_distant_gap_for_whoever_ranks_highest_when_it_comes_near():
+    running = job(cores=2, books=50_000, takes=10), job(cores=2, books=10_000)
+    jobs = *running, job(at=1, books=9_000), job(at=2, books=2_000)
+    assert promised_and_actual(*jobs, rule=MoveUpRule.NEAR)[2:] == [(50_000, 12_000), (59_000, 10_000)]
+
+
+def test_cores_that_are_free_on_different_nodes_do_not_add_up():
+    jobs = job(cores=1), job(cores=1, takes=10), job(cores=1), job(cores=1, takes=10), job(at=20, cores=2)
+    assert promised_and_actual(*jobs)[-1] == (20, 20)
+    assert promised_and_actual(*jobs, nodes=2)[-1] == (100, 100)
+
+
+def test_a_job_wider_than_a_node_takes_whole_nodes():
+    jobs = job(cores=3, takes=40), job(cores=1)
+    assert promised_and_actual(*jobs)[-1] == (0, 0)
+    assert promised_and_actual(*jobs, nodes=2)[-1] == (100, 40)
 
 
 def test_the_replay_follows_the_turns_of_the_service(monkeypatch):
@@ -56,9 +76,12 @@ def jobs(draw):
     return job(draw(st.integers(0, 40)), draw(st.integers(1, 4)), books, draw(st.integers(1, books)))
 
 
-@given(st.lists(jobs(), min_size=1, max_size=25))
-def test_every_job_runs_once_within_capacity_and_by_its_promise(arrivals):
-    ran = list(runs(sorted(arrivals, key=lambda each: each.submit), cores=4))
+@pytest.mark.parametrize("rule", MoveUpRule)
+@given(st.lists(jobs(), min_size=1, max_size=25), st.sampled_from([1, 2, 4]))
+def test_every_job_runs_once_within_capacity_and_by_its_promise(rule, arrivals, nodes):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(moveup, "NEAR_S", 10)
+        ran = list(runs(sorted(arrivals, key=lambda each: each.submit), 4, nodes, rule))
     assert sorted(id(run.job) for run in ran) == sorted(map(id, arrivals))
     assert all(run.job.submit <= run.start <= run.promised for run in ran)
     assert most_cores_in_use(ran) <= 4
