@@ -138,7 +138,7 @@ class _Machine:
             if since < latest:
                 since = earliest(pool.free, plan.demand(target, self._node), since)
             return plan.bookings({target: [(pool.instance, self._node, 1)]}, since)
-        resource = ResourceSnapshot(self._planner.fleets[RESOURCE_ID], self._nodes)
+        resource = ResourceSnapshot(self._planner.fleets[RESOURCE_ID], self._planner.instances(RESOURCE_ID))
         query = Query(plans=plans, now=since, project="", start=since, group=key, when_possible=True)
         fit = Search(Snapshot(peer_id=PEER, resources={RESOURCE: resource}), query, lambda: None).run()
         if not fit.bookings:
