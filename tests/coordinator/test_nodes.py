@@ -1,5 +1,7 @@
 """A step on several instances: each booking has its own, wherever the scheduling goes."""
 
+import asyncio
+
 import pytest
 
 from tests.sites import at, iso, step, window
@@ -94,3 +96,21 @@ async def test_preemption_evicts_only_as_many_as_it_lacks(federation, lyon, owne
     assert instances(booked) == ["b", "d"]
     states = {name: (await owner.get(each)).state for name, each in others.items()}
     assert states == {"a": "confirmed", "b": "preempted", "c": "confirmed"}
+
+
+@pytest.mark.parametrize("pack", [False, True])
+async def test_of_twelve_clients_that_race_for_3_of_10_nodes_exactly_three_book(lyon, paris, pack):
+    await lyon.offer(instances="abcdefghij", gpu=8, pack=pack)
+
+    async def race(site):
+        held = await site.hold(steps=[step("lyon/pool", {"gpu": 8}, nodes=3)], during="10:00-11:00")
+        return await site.confirm(held) if held.available else held
+
+    answers = await asyncio.gather(*map(race, [lyon, paris] * 6))
+    booked = [instances(each) for each in answers if getattr(each, "state", None) == "confirmed"]
+    refused = [(each.status, each.shortfalls[0].free) for each in answers if not each.bookings]
+    assert [len(each) for each in booked] == [3, 3, 3]
+    assert refused == [("busy", 1)] * 9
+    taken = sorted(each["instance"] for each in await lyon.bookings())
+    assert taken == sorted({name for each in booked for name in each})
+    assert len(taken) == 9
