@@ -14,11 +14,11 @@ from scheduler_svc.model.maintenance import Maintenance
 from scheduler_svc.model.quota import Quota
 from scheduler_svc.model.scheduling import ChangeRequest
 from scheduler_svc.model.time import to_time
-from tests.simulation.brute_force import Use
 from tests.simulation.model import LIVE, Known, Model
 from tests.simulation.sites import furnish, resource
 from tests.simulation.wishes import (
     RECURRING,
+    instances_of,
     lengths,
     offsets,
     resources,
@@ -90,30 +90,21 @@ class Federation(Model, RuleBasedStateMachine):
         before = known.told
         start, end = seconds(before.start), seconds(before.end)
         running = before.state == "confirmed" and start <= self.now
-        planned, instances = (
-            uses_of(before.bookings),
-            {each.resource: each.instance for each in before.bookings},
-        )
+        planned, instances = uses_of(before.bookings), instances_of(before.bookings)
         if known.wish.mode in RECURRING or (start < self.now and not running):
             return
         if before.preempted_at:  # a change starts from the whole plan, and the present end is no change
             whole = self.world.auditor.books[known.peer_id].schedulings[before.scheduling_id].current
             if max(start + 10, self.now) + offset == end:
                 return
-            planned, end = (
-                [Use(b.resource, b.start, b.end, b.demand["gpu"]) for b in whole.bookings],
-                whole.end,
-            )
-            instances = {each.resource: each.instance for each in whole.bookings}
+            planned, instances, end = uses_of(whole.bookings), instances_of(whole.bookings), whole.end
         if move and not running:
             uses = [use.later(self.now + offset - start) for use in uses_of(before.bookings)]
             request = ChangeRequest(start=to_time(self.now + offset))
             self.world.auditor.asked_starts.add((before.scheduling_id, self.now + offset))
         else:
             until = max(start + 10, self.now) + offset
-            uses = [
-                Use(u.resource, u.start, until if u.end == end else min(u.end, until), u.gpu) for u in planned
-            ]
+            uses = [structs.replace(u, end=until if u.end == end else min(u.end, until)) for u in planned]
             uses, request = [use for use in uses if use.start < use.end], ChangeRequest(end=to_time(until))
         brute = self.brute_force(known, before.scheduling_id)
         coming = [use for use in uses if use.resource in {u.resource for u in planned if u.end > self.now}]
@@ -161,7 +152,7 @@ class Federation(Model, RuleBasedStateMachine):
 
     @rule(
         name=resources,
-        instances=st.sampled_from(["a", "ab"]),
+        instances=st.sampled_from(["a", "ab", "abcd"]),
         gpu=st.integers(2, 4),
         buffer_s=st.sampled_from([0, 10, 30]),
     )

@@ -5,6 +5,8 @@ Each function yields (promise, detail) for what does not.
 
 import json
 
+from msgspec import structs
+
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.events import EventQuery
@@ -32,6 +34,7 @@ def disagreements(world):
                         booking.start,
                         end,
                         booking.demand,
+                        booking.selector if booking.selector and booking.selector.has_labels else None,
                         lapses_at,
                     )
                     expected[owner][group_of(coordinator, record.id), booking.number] = line
@@ -42,7 +45,7 @@ def disagreements(world):
                 yield "no capacity leaks", f"{peer} still has {b.id} prepared"
             if b.end <= now or _may_have_lapsed(b.expires_at, world):
                 continue
-            line = b.resource_id, b.instance, b.start, b.end, b.demand, b.expires_at
+            line = b.resource_id, b.instance, b.start, b.end, b.demand, b.selector, b.expires_at
             wanted = expected[peer].pop((b.group, int(b.id.rpartition("-")[2])), None)
             if wanted != line:
                 promise = "all or nothing" if wanted else "no capacity leaks"
@@ -68,11 +71,12 @@ def stale_caches(world, since=0):
     for replica in world.replicas:
         for owner, books in world.auditor.books.items():
             closed = [booking for window in books.maintenance.values() for booking in window.bookings]
+            published = [structs.replace(each, selector=None) for each in books.booked()]
             offers = {name: resource.offer for name, resource in books.resources.items()}
             planner = replica.peer.cache.fresh(owner)
             if not planner or planner.offers != offers:
                 yield "caches follow", f"{replica.name} lacks the present resources of {owner}"
-            elif lasting(planner.bookings.values()) != lasting(books.booked() + closed):
+            elif lasting(planner.bookings.values()) != lasting(published + closed):
                 yield "caches follow", f"{replica.name} lacks the present bookings of {owner}"
 
 

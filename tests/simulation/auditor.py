@@ -6,6 +6,7 @@ from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.time import FOREVER
 from tests.simulation.arithmetic import above, by
 from tests.simulation.books import Books
+from tests.simulation.nodes import AS_ASKED, wrong_counts, wrong_labels
 
 GOES_ON = "what runs goes on"
 
@@ -22,6 +23,7 @@ class Auditor:
         self.before = []  # what was booked before the entry that is being read
         self.watchers = []  # told of each change to a share
         self.asked_starts = set()  # (scheduling id, start) of each change that a user has asked for
+        self.asked_steps = {}  # by the name of their workflow
         self.at_risk = set()  # (group, occurrence) that an operator has acted against
         self.forgetful = set()  # owners that a bad day may cause to put confirmed bookings back
         self.gone_back = set()  # coordinators that may have lost steps, and learn from owners how they ended
@@ -58,6 +60,8 @@ class Auditor:
         if changes["resources"] or changes["maintenance"] or books.booked() != before:
             self._check_capacity(books)
             self._check_quotas(books)
+            for detail in wrong_labels(books, self._latest()):
+                self.fail(AS_ASKED, detail)
 
     def note_decision(self, group, record):
         if record.confirmed_at is not None:
@@ -114,6 +118,9 @@ class Auditor:
         ):
             self.fail("all or nothing", f"{new.id} was evicted, and a change has brought it back")
         self.note_decision(group, new)
+        if steps := self.asked_steps.get(new.current.name):
+            for detail in wrong_counts(steps, new.current.bookings):
+                self.fail(AS_ASKED, f"{new.id}: {detail}")
         occurrences = {booking.occurrence for booking in new.current.bookings}
         lost = [{number} for number, cut in new.cuts.items() if cut.state == "preempted"]
         for suspects in [*lost, occurrences] if new.state == "preempted" else lost:

@@ -1,6 +1,6 @@
 """Whether new bookings would fit, by trying each instance and each start on the auditor's books."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.time import FOREVER
@@ -13,10 +13,11 @@ class Use(Struct, frozen=True):
     resource: str
     start: int
     end: int
-    gpu: int
+    gpu: int  # on each node
+    nodes: int = 1
 
     def later(self, by_s):
-        return Use(self.resource, self.start + by_s, self.end + by_s, self.gpu)
+        return structs.replace(self, start=self.start + by_s, end=self.end + by_s)
 
 
 class BruteForce(Struct, frozen=True, kw_only=True):
@@ -27,15 +28,20 @@ class BruteForce(Struct, frozen=True, kw_only=True):
     coordinator: str
     project: str
     group: str | None = None
+    where: dict = {}
+    same: str | None = None
 
     def fits(self, uses, *, on=None, priority=0, without=()):
-        """`on` fixes instances. What is below `priority`, or listed in `without`, makes way."""
+        """`on` limits the instances. What is below `priority`, or listed in `without`, makes way."""
         for resource, own in by(lambda use: use.resource, uses).items():
             owner, resource_id = resource.split("/")
             books = self.books[owner]
             offered = books.resources[resource_id].offer.capacities if resource_id in books.resources else {}
-            instances = [name for name in offered if not on or on[resource] == name]
-            if not any(self._fits_on(books, resource_id, name, own, priority, without) for name in instances):
+            instances = [name for name in offered if not on or name in on[resource]]
+            free = [
+                name for name in instances if self._fits_on(books, resource_id, name, own, priority, without)
+            ]
+            if not free or self._most_together(books.resources[resource_id].offer, free) < own[0].nodes:
                 return False
         return True
 
@@ -48,7 +54,8 @@ class BruteForce(Struct, frozen=True, kw_only=True):
                 names = [quota.resource_id] if quota.resource_id else books.resources
                 bound = [use for use in uses if use.resource in [f"{owner}/{name}" for name in names]]
                 others = [booking for booking in books.under(quota) if booking.group != self.group]
-                if self._exceeds(quota.max_concurrent, others, bound, 0):
+                each_node = [use for use in bound for _ in range(use.nodes)]
+                if self._exceeds(quota.max_concurrent, others, each_node, 0):
                     return False
         return True
 
@@ -62,6 +69,11 @@ class BruteForce(Struct, frozen=True, kw_only=True):
             if booking.end < FOREVER
         ]
         return next(filter(works, range(since, max([since, *ends]) + 6 * GRID_S, GRID_S)), None)
+
+    def _most_together(self, offer, instances):
+        labels = [offer.labels[name] for name in instances]
+        matching = [each for each in labels if self.where.items() <= each.items()]
+        return max(map(len, by(lambda each: each.get(self.same), matching).values()), default=0)
 
     def _fits_on(self, books, resource_id, instance, uses, priority, without):
         offer = books.resources[resource_id].offer

@@ -127,6 +127,8 @@ class Model:
             coordinator=known.peer_id,
             project=known.caller.project,
             group=scheduling_id and group_of(known.peer_id, scheduling_id),
+            where=known.wish.where,
+            same=known.wish.same,
         )
 
     def having(self, *states):

@@ -1,11 +1,11 @@
-"""People who run the sites: they close instances, evict, resize and set quotas while users book."""
+"""People who run the sites: they close instances, evict, resize, relabel and set quotas."""
 
 from msgspec import structs
 
 from scheduler_svc.model.maintenance import Maintenance
 from scheduler_svc.model.quota import Quota
 from scheduler_svc.model.time import to_end, to_time
-from tests.simulation.sites import INSTANCES, resource
+from tests.simulation.sites import INSTANCES, LABELS, resource
 from tests.simulation.world import PEERS
 
 
@@ -75,8 +75,10 @@ class Operators:
         if random.random() < 0.1:
             await self._users.ask(peer_id, "withdraw", lambda peer: peer.site.delete_resource(resource_id))
             return
-        instances = random.choice([INSTANCES[resource_id], ("a",), ("a", "b")])
-        offer = resource(instances, random.randint(2, 4), random.choice([0, 0, 10, 30]))
+        instances = random.choice([INSTANCES[resource_id], "a", "ab", "abcd"])
+        swapped = dict(zip(LABELS, random.sample(list(LABELS.values()), len(LABELS)), strict=True))
+        labels, pack = random.choice([LABELS, swapped]), random.random() < 0.3
+        offer = resource(instances, random.randint(2, 4), random.choice([0, 0, 10, 30]), labels, pack)
         await self._users.ask(
             peer_id, "resize", lambda peer: peer.site.put_resource(resource_id, offer), offer
         )

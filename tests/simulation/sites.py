@@ -4,13 +4,19 @@ from scheduler_svc.model.quota import Quota
 from scheduler_svc.model.resource import Instance, Resource
 from tests.simulation.world import PEERS
 
-INSTANCES = {"big": ("a", "b"), "small": ("a",)}
+INSTANCES = {"big": "abc", "small": "a"}
+LABELS = {
+    "a": {"rack": "r1", "model": "h100"},
+    "b": {"rack": "r2", "model": "h100"},
+    "c": {"rack": "r1", "model": "a100"},
+    "d": {"rack": "r2", "model": "h100"},
+}
+H100 = {"model": "h100"}
 
 
-def resource(instances, gpu=3, buffer_s=0):
-    return Resource(
-        buffer_s=buffer_s, instances=[Instance(id=name, capacity={"gpu": gpu}) for name in instances]
-    )
+def resource(instances, gpu=3, buffer_s=0, labels=LABELS, pack=False):
+    listed = [Instance(id=name, capacity={"gpu": gpu}, labels=labels[name]) for name in instances]
+    return Resource(buffer_s=buffer_s, instances=listed, pack=pack)
 
 
 async def furnish(world, buffer_s):

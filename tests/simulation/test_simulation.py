@@ -51,6 +51,7 @@ def test_the_promises_hold_under_faults_with_every_operation_in_the_mix():
 
     done = ["confirm", "cancel", "change", "evict", "maintenance", "quota", "resize"]
     others = ["hold available", "hold busy", "hold unknown", "hold unavailable", "check again available"]
+    others.append("several nodes booked")
     assert {*(f"{operation} done" for operation in done), *others} <= set(outcomes)
 
 

@@ -12,10 +12,21 @@ from scheduler_svc.model.scheduling import ChangeRequest, ConfirmRequest
 from scheduler_svc.model.time import to_time
 from scheduler_svc.model.workflow import Step, Workflow
 from tests.simulation.at_rest import ADMIN
+from tests.simulation.sites import H100
 from tests.simulation.world import PEERS
 
 GRID_S = 20
 TRIES = 3
+SELECTORS = [
+    {},
+    {"where": H100},
+    {"nodes": 2},
+    {"nodes": 3},
+    {"nodes": 2, "where": H100},
+    {"nodes": 2, "same": "rack"},
+    {"copies": 3},
+    {"copies": 2, "same": "rack"},
+]
 
 
 class Users:
@@ -112,10 +123,12 @@ class Users:
         random, steps = self.random, []
         for number in range(random.choice([1, 2, 2, 3])):
             anywhere = f"{random.choice([*PEERS, '*'])}/{random.choice(['big', 'small'])}"
+            resource = random.choice([*self.favourites, *self.favourites, anywhere, anywhere])
             steps.append(
                 Step(
                     id=str(number),
-                    resource=random.choice([*self.favourites, *self.favourites, anywhere, anywhere]),
+                    resource=resource,
+                    **(random.choice(SELECTORS) if resource.endswith("big") else {}),
                     demand=random.choice([{"gpu": 1}, {"gpu": 1}, {"gpu": 2}, {"gpu": 2}, {}]),
                     duration_s=None if random.random() < 0.03 else self.length(),
                     after=[str(number - 1)]
@@ -140,6 +153,7 @@ class Users:
                 },
             ]
         )
+        self.world.auditor.asked_steps[name] = steps
         return CheckRequest(workflow=Workflow(name=name, steps=steps), start=to_time(self.time()), **terms)
 
     async def _hold(self, peer_id, caller, request, key):
@@ -205,6 +219,8 @@ class Users:
         if view:
             self._require_durable(peer_id, view.scheduling_id, view.revision, view.state)
             self._told[peer_id, view.scheduling_id] = view
+            if any(n > 1 for n in Counter((b.occurrence, b.step) for b in view.bookings if b.step).values()):
+                self.outcomes["several nodes booked"] += 1
 
     def _require_durable(self, peer_id, scheduling_id, revision, state):
         auditor = self.world.auditor

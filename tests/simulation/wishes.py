@@ -1,13 +1,14 @@
 """Requests for the stateful test, and what brute force says that their answers must be."""
 
 from hypothesis import strategies as st
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.time import to_time
 from scheduler_svc.model.workflow import Step, Workflow
 from tests.simulation.arithmetic import by
 from tests.simulation.brute_force import GRID_S, Use
+from tests.simulation.sites import H100
 from tests.simulation.world import ASAP_BUFFER_S, PEERS
 
 OCCURRENCES = 3
@@ -16,6 +17,16 @@ RECURRING = ("series", "skip_conflicts")
 resources = st.sampled_from(["lyon/small", "paris/big", "lyon/big", "paris/small"])
 offsets = st.integers(0, 8).map(lambda n: n * GRID_S)
 lengths = st.sampled_from([60, 20, 40, 120])
+selectors = st.sampled_from(
+    [
+        {},
+        {"nodes": 2},
+        {"nodes": 2, "same": "rack"},
+        {"nodes": 2, "where": H100},
+        {"where": H100},
+        {"nodes": 3},
+    ]
+)
 
 
 class Wish(Struct, frozen=True, kw_only=True):
@@ -23,6 +34,12 @@ class Wish(Struct, frozen=True, kw_only=True):
     chained: bool = False
     mode: str = "plain"
     priority: int = 0
+    nodes: int = 1  # for each step on a big resource
+    where: dict = {}
+    same: str | None = None
+
+    def nodes_on(self, resource):
+        return self.nodes if resource.endswith("big") else 1
 
     def request(self, start, **more):
         steps = [
@@ -30,6 +47,9 @@ class Wish(Struct, frozen=True, kw_only=True):
                 id=str(number),
                 resource=resource,
                 demand={"gpu": gpu},
+                nodes=self.nodes_on(resource),
+                where=self.where,
+                same=self.same,
                 duration_s=length,
                 after=["0"] if number and self.chained else [],
             )
@@ -48,9 +68,9 @@ class Wish(Struct, frozen=True, kw_only=True):
         uses = []
         for resource, gpu, length in self.steps:
             begins = uses[-1].end if uses and self.chained else start
-            uses.append(Use(resource, begins, begins + length, gpu))
+            uses.append(Use(resource, begins, begins + length, gpu, self.nodes_on(resource)))
         peers = PEERS if self.steps[0][0].startswith("*") else PEERS[:1]
-        return [[Use(u.resource.replace("*", peer), u.start, u.end, u.gpu) for u in uses] for peer in peers]
+        return [[structs.replace(u, resource=u.resource.replace("*", peer)) for u in uses] for peer in peers]
 
 
 @st.composite
@@ -58,13 +78,14 @@ def wishes(draw):
     mode = draw(st.sampled_from(["plain", "when_possible", "preemption", *RECURRING]))
     priority = draw(st.sampled_from([50, 20, 80] if mode == "preemption" else [0, 20]))
     gpus = st.sampled_from([2, 3, 1, 2, 3, 1, 4])
+    terms = {"mode": mode, "priority": priority, **draw(selectors)}
     if mode in RECURRING:
-        return Wish(steps=((draw(resources), draw(gpus), 20),), mode=mode, priority=priority)
+        return Wish(steps=((draw(resources), draw(gpus), 20),), **terms)
     steps = draw(st.lists(st.tuples(resources, gpus, lengths), min_size=1, max_size=2))
     if draw(st.integers(0, 4)) == 4:
         steps = [("*/" + resource.partition("/")[2], gpu, length) for resource, gpu, length in steps]
     chained = draw(st.booleans()) or len({step[0] for step in steps}) < len(steps)
-    return Wish(steps=tuple(steps), chained=chained, mode=mode, priority=priority)
+    return Wish(steps=tuple(steps), chained=chained, **terms)
 
 
 def seconds(time):
@@ -72,14 +93,27 @@ def seconds(time):
 
 
 def uses_of(bookings):
-    return [Use(b.resource, seconds(b.start), seconds(b.end), b.demand["gpu"]) for b in bookings]
+    """One for each step of each occurrence. It takes a user's bookings, and a coordinator's own."""
+    uses = []
+    for first, *others in by(lambda booking: (booking.occurrence, booking.step), bookings).values():
+        times = [time if isinstance(time, int) else seconds(time) for time in (first.start, first.end)]
+        nodes = len({booking.instance for booking in (first, *others)})
+        assert nodes == 1 + len(others)
+        uses.append(Use(first.resource, *times, first.demand["gpu"], nodes))
+    return uses
+
+
+def instances_of(bookings):
+    return {name: {b.instance for b in own} for name, own in by(lambda b: b.resource, bookings).items()}
 
 
 def judge(brute, wish, start, result, owners):
     """Assert that the result is right. Only the quotas of `owners` can have been known."""
     if result.available:
-        on = {booking.resource: booking.instance for booking in result.bookings}
-        assert brute.fits(uses_of(result.bookings), on=on, without=[victim.id for victim in result.victims])
+        for own in by(lambda booking: booking.occurrence, result.bookings).values():
+            assert brute.fits(
+                uses_of(own), on=instances_of(own), without=[each.id for each in result.victims]
+            )
         assert all(victim.priority < wish.priority for victim in result.victims)
     else:
         assert result.warnings
@@ -114,12 +148,12 @@ def _judge_one(brute, wish, start, result, owners):
 def _judge_series(brute, wish, start, result, owners):
     ((first,),) = wish.ways(-(-start // 60) * 60)
     uses = [first.later(60 * number) for number in range(OCCURRENCES)]
-    most = max(sum(brute.fits([use], on={first.resource: name}) for use in uses) for name in "ab")
-    enough = most >= (OCCURRENCES if wish.mode == "series" else 1)
+    fitting = [use for use in uses if brute.fits([use])]  # each on any instances
+    enough = len(fitting) >= (OCCURRENCES if wish.mode == "series" else 1)
     if result.status == "over_quota":
         assert not brute.within_quotas(uses, owners)
         return
     assert result.available == enough
     if result.available:
-        assert len(by(lambda booking: booking.occurrence, result.bookings)) == most
+        assert uses_of(result.bookings) == fitting
         assert brute.within_quotas(uses_of(result.bookings), owners)
