@@ -71,12 +71,14 @@ def stale_caches(world, since=0):
     for replica in world.replicas:
         for owner, books in world.auditor.books.items():
             closed = [booking for window in books.maintenance.values() for booking in window.bookings]
-            published = [structs.replace(each, selector=None) for each in books.booked()]
+            booked = books.booked()
+            if owner != replica.peer_id:  # An owner does not publish what labels a booking asks for.
+                booked = [structs.replace(each, selector=None) for each in booked]
             offers = {name: resource.offer for name, resource in books.resources.items()}
             planner = replica.peer.cache.fresh(owner)
             if not planner or planner.offers != offers:
                 yield "caches follow", f"{replica.name} lacks the present resources of {owner}"
-            elif lasting(planner.bookings.values()) != lasting(published + closed):
+            elif lasting(planner.bookings.values()) != lasting(booked + closed):
                 yield "caches follow", f"{replica.name} lacks the present bookings of {owner}"
 
 

@@ -14,8 +14,10 @@ from scheduler_svc.federation.cache import CachedPlanner
 from scheduler_svc.ledger.lineage import Relation
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
+from scheduler_svc.model.selector import ANY_ONE
 from scheduler_svc.model.time import FOREVER, LATEST
-from scheduler_svc.owner import eviction, holds
+from scheduler_svc.owner import eviction, holds, relocation, resources
+from scheduler_svc.planning.candidates import Many
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import negated
 
@@ -130,6 +132,25 @@ def events_dropped_before_flush():
     return _around(Events, "_publish", publish)
 
 
+def node_taken_twice():
+    def choose(real, *arguments):
+        chosen = real(*arguments)
+        return chosen and [*chosen[:-1], structs.replace(chosen[0], copies=chosen[-1].copies)]
+
+    return _around(Many, "choose", choose)
+
+
+def relocation_ignores_labels():
+    def in_one_zone(real, finder, _selector, *arguments, home):
+        return real(finder, ANY_ONE, *arguments, home=home)
+
+    return _around(relocation._Finder, "_in_one_zone", in_one_zone)
+
+
+def labels_change_under_bookings():
+    return patch.object(resources, "mismatches", lambda *_: ())
+
+
 def history_not_recalled():
     return patch.object(windback, "_recall_owned", lambda *_: None)
 
@@ -167,6 +188,9 @@ BUGS = {
         move_up_may_go_later,
         cache_skips_gaps,
         events_dropped_before_flush,
+        node_taken_twice,
+        relocation_ignores_labels,
+        labels_change_under_bookings,
         history_not_recalled,
         nothing_put_back,
         rollback_unnoticed,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation import aftermath, story
+from tests.simulation import aftermath, nodes, story
 from tests.simulation.bad_day import KINDS
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run
@@ -31,6 +31,9 @@ BREAKS = {
     "move_up_may_go_later": ("never later", 15),
     "cache_skips_gaps": ("caches follow", 2),
     "events_dropped_before_flush": ("no event is lost", 29),
+    "node_taken_twice": (nodes.AS_ASKED, 0),
+    "relocation_ignores_labels": (nodes.AS_ASKED, 0),
+    "labels_change_under_bookings": (nodes.AS_ASKED, 0),
 }
 
 # The same for the bugs that only a bad day shows, with the kind of day.
