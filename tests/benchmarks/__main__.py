@@ -19,6 +19,7 @@ from tests.benchmarks import (
     steady,
     streams,
     updates,
+    waiters,
 )
 
 BENCHMARKS = {
@@ -35,6 +36,7 @@ BENCHMARKS = {
         streams,
         restart,
         steady,
+        waiters,
     )
 }
 

@@ -13,6 +13,7 @@ from tests.benchmarks import (
     steady,
     streams,
     updates,
+    waiters,
 )
 from tests.benchmarks.__main__ import report
 from tests.benchmarks.figure import Figure
@@ -70,3 +71,9 @@ def test_without_retention_the_stores_miss_their_target_under_a_steady_load():
 def test_a_small_cluster_gives_the_earliest_starts_of_a_scan_and_refuses_nobody():
     *_, refused = cluster.run(nodes=30, peers=2, requests=8, rounds=1)
     assert not refused.missed
+
+
+def test_a_short_queue_settles_after_a_release(monkeypatch):
+    monkeypatch.setattr(waiters, "QUIET_S", 1.5)
+    figures = {figure.work: figure.value for figure in waiters.run(nodes=16, waiters=20, requests=20)}
+    assert figures["The same: moves"] >= figures["The same: waiters that moved"] > 0
