@@ -89,7 +89,8 @@ class MoveUp:
     async def give_way(self, query: Query) -> int:
         """Let the waiters have a release before a new request does. Returns the start that it may have.
 
-        If that takes too long, the request goes behind the last of them, and moves up from there.
+        If that takes too long, the request goes behind the last of them, and moves up from there. One with
+        a deadline must ask again, as from there it could be refused for a deadline that it can meet.
         """
         if not self._waiters:
             return query.start
@@ -98,6 +99,8 @@ class MoveUp:
         give_up_at = loop.time() + GIVE_WAY_S
         while rivals := self._being_offered(query):
             if (left_s := give_up_at - loop.time()) <= 0:
+                if query.finish_by < FOREVER:
+                    raise Unavailable("Capacity that came free is still being offered to those who wait")
                 return max([query.start, *(each.start for each in rivals if each.start < LATEST)])
             if self._lease.held:
                 await wait_briefly([round_ := self._background.wake("move up", self._round)], left_s)

@@ -182,6 +182,22 @@ async def test_if_the_waiters_are_slow_a_new_request_goes_behind_them_and_moves_
     assert (await lyon.get(new)).start == at("13:00")
 
 
+async def test_if_the_waiters_are_slow_a_request_with_a_deadline_must_ask_again(
+    federation, lyon, moves_go_on, monkeypatch
+):
+    monkeypatch.setattr(moveup, "GIVE_WAY_S", 0.05)
+    blocker, _ = await queue_of_three(lyon, lyon)
+    await lyon.cancel(blocker)
+    wish = {"gpu": 1, "duration_s": 3600, "finish_by": iso("14:00"), **SOON}
+
+    problem = await lyon.call("POST", "/v1/check", lyon.request(hold=True, **wish), expect=503)
+    assert "still being offered" in problem["detail"]
+
+    moves_go_on.set()
+    await federation.work()
+    assert (await lyon.hold(**wish)).start == at("13:00")
+
+
 async def test_a_fixed_start_or_another_resource_does_not_wait_for_the_waiters(lyon, moves_go_on):
     await lyon.offer("other", gpu=1)
     blocker, _ = await queue_of_three(lyon, lyon)
