@@ -15,6 +15,7 @@ RESOURCES = 100  # in one workflow
 INSTANCES = 10_000  # in one resource, and so in one step
 COPIES = 1_000_000  # of one step
 LABELS = 64  # of one instance
+WHERE_BYTES = 8 * 1024 * 1024  # in one scheduling: each booking's `where` as JSON, added up
 LABEL_VALUE = 256
 DIMENSIONS = 32
 TEXT = 1_024

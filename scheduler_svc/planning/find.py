@@ -3,6 +3,7 @@
 All of it is synchronous and pure, so it can run inline, inside a ledger command, or on a thread.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice, product
 
@@ -10,6 +11,7 @@ from msgspec import Struct, structs
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.check import CheckResult, Status
+from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Invalid, Unavailable
 from scheduler_svc.model.names import ANY, peer_of, with_peer
 from scheduler_svc.model.time import later
@@ -18,6 +20,7 @@ from scheduler_svc.planning.assignment import earliest_start
 from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.fit import lacking
 from scheduler_svc.planning.graph import Target, add_defaults
+from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.planning.query import Query, Snapshot
 from scheduler_svc.planning.search import Search
 
@@ -44,9 +47,20 @@ def find(snapshot: Snapshot, query: Query, abandoned: Callable[[], bool] = bool)
         fit = _best(searches(snapshot, query, checkpoint), query)
     else:
         fit = _search(snapshot, query, checkpoint).run()
-    if len(fit.bookings) > limits.BOOKINGS:
-        raise Invalid(f"`copies` would make {len(fit.bookings)} bookings, and the limit is {limits.BOOKINGS}")
+    _require_within_limits(fit.bookings)
     return FitResult(fit, explain.reply(fit, query))
+
+
+def _require_within_limits(bookings: list[PlannedBooking]) -> None:
+    """Each booking is stored and sent to its owner with its own copy of `where`."""
+    if len(bookings) > limits.BOOKINGS:
+        raise Invalid(f"`copies` would make {len(bookings)} bookings, and the limit is {limits.BOOKINGS}")
+    uses = Counter(booking.selector for booking in bookings if booking.selector and booking.selector.where)
+    if (size := sum(len(encode(each.where)) * count for each, count in uses.items())) > limits.WHERE_BYTES:
+        raise Invalid(
+            f"`where` is too long for {uses.total():,} bookings: it takes {size:,} bytes in all, and the "
+            f"limit is {limits.WHERE_BYTES:,}. List fewer values, or give those instances a common label"
+        )
 
 
 def searches(snapshot: Snapshot, query: Query, checkpoint: Callable[[], None]) -> Iterator[Search]:

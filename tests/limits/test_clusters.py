@@ -93,9 +93,11 @@ def test_a_thousand_of_ten_thousand_nodes_are_booked_moved_kept_and_released(pee
 
 
 def test_past_the_limits_the_cause_is_named_and_nothing_is_held(peers):
-    here, owner = peers
+    here = owner = peers[0]
     assert "<= 10000" in check(here, owner, limits.INSTANCES + 1, expect=400)["detail"]
     assert "the limit is 25000" in check(here, owner, cron="0 * * * *", count=26, expect=400)["detail"]
+    wordy = {"hall": [f"h{n}" for n in range(1_000)]}
+    assert "`where` is too long for 2,000" in check(here, owner, 2_000, where=wordy, expect=400)["detail"]
     window = {"resource": "hpc", "cron": "@daily", "count": 6, "duration_s": 60}
     assert "10,000 instances 6 times" in owner.call("PUT", "/v1/maintenance/n", window, expect=400)["detail"]
     assert [each for each in owner.items("/v1/bookings") if each["state"] == "draft"] == []

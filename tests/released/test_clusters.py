@@ -5,6 +5,7 @@ from uuid import uuid4
 import pytest
 
 from scheduler_svc.client import Client, Invalid
+from tests.limits.test_clusters import fleet
 from tests.released.test_federation import confirm, hour, path
 from tests.sites import step
 from tests.waiting import until
@@ -129,3 +130,8 @@ def test_new_kinds_of_maintenance_close_nothing_on_it(old, today, fields, dry_ru
             client.put_maintenance(name, {"resource": pool, **HOUR, **fields}, dry_run=dry_run)
         assert name not in [each.id for each in client.maintenance_windows()]
         assert client.put_maintenance(name, {"resource": pool, **HOUR}).id == name
+
+
+def test_it_reads_a_resource_that_takes_several_messages(old, today):
+    pool = offer(today, old, fleet())
+    assert instances(old, confirm(old, check(old, pool))) == ["g00000"]
