@@ -8,6 +8,7 @@ from msgspec import Meta
 from scheduler_svc.model.check import Span
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.names import Id
+from scheduler_svc.model.page import Limit
 from scheduler_svc.model.quantities import Dimension, Numbers
 from scheduler_svc.model.resource import Kind
 from scheduler_svc.model.scheduling import Period
@@ -16,13 +17,16 @@ from scheduler_svc.model.scheduling import Period
 class TimelineQuery(Period, frozen=True, kw_only=True):
     """By default, a day from now. An instance that lacks `dimension` is shown in its main one.
 
-    `resources` keeps only those that it names, as in `lyon/cpu,*/gpu`.
+    `resources` keeps only those that it names, as in `lyon/cpu,*/gpu`, and `instances` likewise, as in
+    `g[01-04]`. `per_resource` limits the lanes of each resource: to those `instances`, and then others.
     """
 
     buckets: Annotated[int, Meta(ge=1, le=4096)] = 500
     dimension: Dimension | None = None
     peer: Id | None = None
     resources: Annotated[str, Meta(max_length=32_768)] = ""
+    instances: Annotated[str, Meta(max_length=16_384)] = ""
+    per_resource: Limit | None = None
 
 
 class Level(Message, frozen=True, array_like=True, omit_defaults=False, gc=False):
@@ -66,3 +70,4 @@ class Lane(Message, frozen=True, kw_only=True):
     levels: list[Level]
     maintenance: list[Span]
     named: list[NamedBooking] = []
+    unlisted: int = 0  # the instances of its resource that `per_resource` left out

@@ -22,6 +22,7 @@ from scheduler_svc.model.limits import AMOUNT
 from scheduler_svc.model.names import ANY, ResourceName
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.quantities import to_number, to_numbers
+from scheduler_svc.model.ranges import expand
 from scheduler_svc.model.time import FOREVER, to_end, to_time
 from scheduler_svc.model.timeline import Lane, Level, NamedBooking, TimelineQuery
 from scheduler_svc.planning.fit import FreeCapacity
@@ -126,15 +127,16 @@ class Timeline:
     def lanes(self, caller: Caller, query: TimelineQuery) -> Page[Lane]:
         edges, own = self._edges(query), self._own_use(caller.project)
         named = {convert(name.strip(), ResourceName) for name in query.resources.split(",") if name}
+        wanted = set(expand(query.instances, "instances") if query.instances else ())
         places = (
             (f"{peer}/{resource_id}/{index:04}", (peer, resource_id, instance))
             for peer, cached in self._cache.peers.items()
             if query.peer in (None, peer)
             for resource_id, offer in cached.planner.offers.items()
             if not named or named & {f"{site}/{key}" for site in (peer, ANY) for key in (resource_id, ANY)}
-            for index, instance in enumerate(offer.capacities)
+            for index, instance in _listed(offer.capacities, wanted, query.per_resource)
         )
-        return query.page(places, lambda place: self._lane(*place, query.dimension, edges, own))
+        return query.page(places, lambda place: self._lane(*place, query, edges, own))
 
     def _edges(self, query: TimelineQuery) -> Edges:
         since, until = query.span()
@@ -146,16 +148,18 @@ class Timeline:
         return np.arange(since, until + bucket_s, bucket_s, dtype=np.int64)
 
     def _lane(
-        self, peer: str, resource_id: str, instance: str, wanted: str | None, edges: Edges, own: _OwnUse
+        self, peer: str, resource_id: str, instance: str, query: TimelineQuery, edges: Edges, own: _OwnUse
     ) -> Lane:
         planner, resource = self._cache.planner(peer), f"{peer}/{resource_id}"
         free = planner.instance(resource_id, instance).free
-        dimension = next(name for name in (wanted, *MAIN_DIMENSIONS, *free.capacity) if name in free.capacity)
+        choices = query.dimension, *MAIN_DIMENSIONS, *free.capacity
+        dimension = next(name for name in choices if name in free.capacity)
+        offer = planner.offers[resource_id]
         own_peaks = [own.peaks((resource, instance, dimension, firm), edges) for firm in (False, True)]
         return Lane(
             resource=resource,
             instance=instance,
-            kind=planner.offers[resource_id].kind,
+            kind=offer.kind,
             fresh=self._cache.fresh(peer) is not None,
             capacity=to_numbers(free.capacity),
             dimension=dimension,
@@ -168,6 +172,7 @@ class Timeline:
                 if start < edges[-1] and edges[0] < end
             ],
             named=own.named(self._ledger.peer_id, (resource, instance), edges),
+            unlisted=max(0, len(offer.capacities) - query.per_resource) if query.per_resource else 0,
         )
 
     def _own_use(self, project: str) -> _OwnUse:
@@ -184,6 +189,13 @@ class Timeline:
             self._own.clear()
         for own in self._own.values():
             own.follow(pair for change in commit.changes for pair in ((change.old, 1), (change.new, -1)))
+
+
+def _listed(instances: Iterable[str], wanted: set[str], most: int | None) -> list[tuple[int, str]]:
+    """Those that get a lane, with their indexes."""
+    if most:
+        return sorted(enumerate(instances), key=lambda pair: pair[1] not in wanted)[:most]
+    return [pair for pair in enumerate(instances) if not wanted or pair[1] in wanted]
 
 
 def _levels(free: FreeCapacity, dimension: str, own: list[NDArray[np.int64]], edges: Edges) -> list[Level]:

@@ -88,3 +88,18 @@ def test_the_summary_has_the_lowest_value_of_each_bucket(pieces, start, bucket_s
     assert skyline.lows(edges).tolist() == [
         skyline.least(edge, edge + bucket_s) for edge in edges[:-1].tolist()
     ]
+
+
+async def test_lanes_are_chosen_by_instance_and_limited_for_each_resource(lyon):
+    await lyon.offer("big", instances=[f"g{number}" for number in range(1, 10)], gpu=8)
+    await lyon.offer("small", gpu=8)
+
+    async def lanes(**query):
+        return [
+            (each["instance"], each.get("unlisted")) for each in await lyon.items("/v1/timeline", **query)
+        ]
+
+    assert await lanes(instances="g[8-9]") == [("g8", None), ("g9", None)]
+    assert await lanes(instances="g9", per_resource=2) == [("g1", 7), ("g9", 7), ("a", None)]
+    problem = await lyon.call("GET", "/v1/timeline", params={"instances": "g[9-8]"}, expect=400)
+    assert "reversed range" in problem["detail"]

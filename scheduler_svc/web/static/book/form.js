@@ -3,6 +3,7 @@
 import { count, dimensionName, isBytes } from "../base/amounts.js";
 import { checkbox, field, input, segments, select } from "../base/controls.js";
 import { fill, h } from "../base/dom.js";
+import { labelsOf } from "../base/ranges.js";
 import { MINUTE, ZONE, length, now, readTime, snap, toInput } from "../base/time.js";
 import { dimensionsOf } from "../chart/filters.js";
 import { uploadFields } from "./upload.js";
@@ -126,6 +127,7 @@ function amountFields(request, resources, change) {
     fill(
       details,
       instances.length > 1 && field("Instance", instance),
+      nodeFields(request, matching, change),
       h(
         ".field",
         h(
@@ -141,13 +143,52 @@ function amountFields(request, resources, change) {
   }
 
   function onchange({ target }) {
-    Object.assign(request, { on: target.value, instance: "" });
+    Object.assign(request, { on: target.value, instance: "", nodes: "", where: {}, same: "" });
     showDetails();
     change({});
   }
 
   showDetails();
   return [field("Resource", select(choices, { value: request.on, onchange })), details];
+}
+
+/** How many instances, and which. The amounts are for each of them. */
+function nodeFields(request, resources, change) {
+  const labels = labelsOf(resources.flatMap((each) => each.instances));
+  const most = Math.max(0, ...resources.map((each) => each.instances.length));
+  const choice = (values, value, onChoose) =>
+    select([["", "Any"], ...[...new Set([...values, value])].filter(Boolean).map((each) => [each, each])], {
+      value,
+      onchange: ({ target }) => onChoose(target.value),
+    });
+  const nodes = input({
+    type: "number",
+    min: 1,
+    max: most,
+    value: request.nodes,
+    placeholder: "1",
+    oninput: () => change({ nodes: nodes.value }),
+  });
+  const names = labels.map(([name]) => name);
+  const chosen = new Map(Object.entries(request.where));
+  const wanted = ([name, values]) =>
+    field(
+      name,
+      choice(values, chosen.get(name) ?? "", (value) => change({ where: { ...request.where, [name]: value } })),
+    );
+  return (
+    most > 1 &&
+    h(
+      ".pair",
+      field("Nodes", nodes),
+      names.length > 0 &&
+        field(
+          "All in one",
+          choice(names, request.same, (same) => change({ same })),
+        ),
+      labels.filter(([name, values]) => values.length > 1 || chosen.has(name)).map(wanted),
+    )
+  );
 }
 
 function workflowFields(request, workflows, change) {

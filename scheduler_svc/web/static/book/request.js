@@ -5,17 +5,26 @@ import { amounts, isBytes } from "../base/amounts.js";
 import { iso, readLength, readTime } from "../base/time.js";
 
 const DEMAND = "demand.";
+const WHERE = "where.";
 
 export function readRequest() {
   const given = parameters();
-  const demand = Object.entries(given).filter(([name]) => name.startsWith(DEMAND));
+  const under = (prefix) =>
+    Object.fromEntries(
+      Object.entries(given)
+        .filter(([name]) => name.startsWith(prefix))
+        .map(([name, value]) => [name.slice(prefix.length), value]),
+    );
   return {
     source: given.workflow ? "workflow" : "amount",
     workflow: given.workflow ?? "",
     upload: null,
     on: given.on ?? "",
     instance: given.instance ?? "",
-    demand: Object.fromEntries(demand.map(([name, value]) => [name.slice(DEMAND.length), value])),
+    demand: under(DEMAND),
+    nodes: given.nodes ?? "",
+    where: under(WHERE),
+    same: given.same ?? "",
     name: given.name ?? "",
     length: given.for ?? "2h",
     window: given.window ?? "",
@@ -28,15 +37,18 @@ export function readRequest() {
 
 export function rememberRequest(request) {
   const only = (source, value) => (request.source === source ? value : null);
-  const former = Object.keys(parameters()).filter((name) => name.startsWith(DEMAND));
+  const former = Object.keys(parameters()).filter((name) => name.startsWith(DEMAND) || name.startsWith(WHERE));
+  const under = (prefix, values) =>
+    Object.fromEntries(Object.entries(values).map(([name, value]) => [prefix + name, only("amount", value)]));
   remember({
     workflow: only("workflow", request.workflow),
     on: only("amount", request.on),
     instance: only("amount", request.instance),
     ...Object.fromEntries(former.map((name) => [name, null])),
-    ...Object.fromEntries(
-      Object.entries(request.demand).map(([name, value]) => [DEMAND + name, only("amount", value)]),
-    ),
+    ...under(DEMAND, request.demand),
+    nodes: only("amount", request.nodes),
+    ...under(WHERE, request.where),
+    same: only("amount", request.same),
     name: only("amount", request.name),
     for: only("amount", request.length),
     window: only("workflow", request.window),
@@ -54,8 +66,11 @@ export function workflowOf(request, workflows) {
   const demand = Object.fromEntries(
     given.map(([name, text]) => [name, Number.isFinite(+text) ? +text : text.trim()]),
   );
-  const name = request.name.trim() || `${amounts(demand) || "A whole instance"} on ${request.on}`;
-  return request.on ? { name, steps: [{ id: "main", resource: request.on, demand }] } : null;
+  const nodes = request.nodes ? Number(request.nodes) : undefined;
+  const what = nodes > 1 ? `${nodes} nodes` : amounts(demand) || "A whole instance";
+  const where = Object.fromEntries(Object.entries(request.where).filter(([, value]) => value));
+  const step = { id: "main", resource: request.on, demand, nodes, where, same: request.same || undefined };
+  return request.on ? { name: request.name.trim() || `${what} on ${request.on}`, steps: [step] } : null;
 }
 
 export function questionOf(request, workflow) {

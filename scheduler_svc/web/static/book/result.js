@@ -9,6 +9,9 @@ import { clock, length, midnight, moment, now, periodOf, seconds } from "../base
 
 const REFUSALS = { busy: "Busy", never_fits: "Never fits", over_quota: "Over quota", unknown: "Not known" };
 
+/** As in "lyon/hpc: needs 4 nodes, 3 are free". */
+export const isTooFew = (warning) => /^\S+: needs \d+ (nodes|copies)\b/.test(warning);
+
 function windowOf(result) {
   const total = seconds(result.end) - seconds(result.start);
   return periodOf(result) + (total < Infinity ? ` · ${length(total)}` : "");
@@ -36,12 +39,8 @@ export function headlineOf({ phase, connected, question, problem, result, schedu
       windowOf(result),
     );
   if (result.available) return say("good", "yes", "Available", windowOf(result));
-  return say(
-    "bad",
-    "no",
-    REFUSALS[result.status],
-    result.status === "busy" ? windowOf(result) : result.warnings?.[0],
-  );
+  const busy = [windowOf(result), ...(result.warnings ?? []).filter(isTooFew)].join(" · ");
+  return say("bad", "no", REFUSALS[result.status], result.status === "busy" ? busy : result.warnings?.[0]);
 }
 
 export const headlineText = ({ symbol, title, detail }) => [

@@ -16,10 +16,10 @@ import { Hold } from "./hold.js";
 import { requestForm } from "./form.js";
 import { addHandle, startAt } from "./handle.js";
 import { drawMarks } from "./marks.js";
-import { nextSteps, headlineOf, headlineText } from "./result.js";
+import { nextSteps, headlineOf, headlineText, isTooFew } from "./result.js";
 import { questionOf, readRequest, rememberRequest, workflowOf } from "./request.js";
 
-const RESOURCE = /^([\w-]+|\*)\/[\w-]+$/;
+const RESOURCE = /^([\w-]+|\*)\/([\w-]+|\*)$/;
 
 export function bookView({ me, signal }) {
   const content = h("div", loading("resources and workflows"));
@@ -113,6 +113,7 @@ function desk({ me, signal, resources, workflows }) {
     ];
     refill(actions, [stage, hold.connected, offers, problem?.code], () => nextSteps(hold, moveTo));
     refill(remarks, [remark], () => remark && notice("warn", remark));
+    if (result) chart.feature([result.bookings ?? hold.layout ?? [], result.conflicts ?? []].flat());
     chart.draw();
   }
 
@@ -171,7 +172,7 @@ function findings({ conflicts, victims, bookings, warnings = [], longest_fit_s: 
   // The tables say what the shortage warnings say, in the viewer's zone.
   const others = warnings
     .slice(available || ["busy", "unknown"].includes(status) ? 0 : 1)
-    .filter((line) => !/ is short of /.test(line));
+    .filter((line) => !/ is short of /.test(line) && !(status === "busy" && isTooFew(line)));
   return [
     others.map((line) => notice("warn", line)),
     victims &&

@@ -1,6 +1,7 @@
 // Lanes against time, kept current. Only the rows on the screen are drawn.
 
 import { all } from "../base/api.js";
+import { count } from "../base/amounts.js";
 import { badge, button } from "../base/controls.js";
 import { fill, h, loading, percent, refill, state } from "../base/dom.js";
 import { poll } from "../base/poll.js";
@@ -14,6 +15,8 @@ import { describe, position } from "./tooltip.js";
 const EVERY_MS = 2000;
 const SETTLE_MS = 200;
 const LANES = 100; // at first, and with each "Show more"
+const PER_RESOURCE = 16; // at first, so that a cluster leaves room for the other resources
+const MOST_PER_RESOURCE = 1000;
 
 export const freshness = ({ fresh, age_s }) =>
   fresh
@@ -25,6 +28,8 @@ export class Chart {
   #onScreen = new Set();
   #headings = new Map();
   #most = LANES;
+  #perResource = PER_RESOURCE;
+  #featured = "";
 
   /** `filter` has the timeline's query parameters. `onPick` gets a clicked row and time, and `empty` fills a chart without lanes. */
   constructor({ me, signal, viewport, filter, linked, empty, onPick, onDraw }) {
@@ -53,6 +58,14 @@ export class Chart {
     this.refresh = poll({ signal, everyMs: EVERY_MS, onProblem }, () => this.#fetch());
     this.#observe(signal);
     this.#listen(onPick);
+  }
+
+  /** Of a cluster, the lanes of these bookings or shortages are among those shown. */
+  feature(places) {
+    const ids = [...new Set(places.map((each) => each.instance))].filter(Boolean).slice(0, LANES).sort().join();
+    if (ids === this.#featured) return;
+    this.#featured = ids;
+    if ([...this.rows.values()].some((row) => row.lane.unlisted)) this.refresh();
   }
 
   placeOf = (event) => {
@@ -117,8 +130,9 @@ export class Chart {
   async #fetch() {
     const { filter } = this;
     if (!filter) return this.#showInstead(this.empty());
+    const some = !filter.instances && { instances: this.#featured, per_resource: this.#perResource };
     const [{ lanes, more }, peers] = await Promise.all([
-      fetchLanes(this.viewport, this.axis.clientWidth, filter, this.#most),
+      fetchLanes(this.viewport, this.axis.clientWidth, { ...filter, ...some }, this.#most),
       all("v1/peers"),
     ]);
     if (filter !== this.filter) return;
@@ -135,7 +149,18 @@ export class Chart {
 
   #arrange(lanes, more) {
     const showMore = () => ((this.#most += LANES), this.refresh());
-    refill(this.body, [lanes.map(laneKey), more], () => {
+    const widen = () => {
+      this.#perResource = Math.min(MOST_PER_RESOURCE, this.#perResource + LANES);
+      showMore();
+    };
+    const rest = ({ resource, unlisted }) =>
+      unlisted &&
+      h(
+        ".more.unlisted",
+        h("span.muted", `${resource} has ${count(unlisted, "more instance")} `),
+        this.#perResource < MOST_PER_RESOURCE && button("Show more", widen, { kind: "small" }),
+      );
+    refill(this.body, [lanes.map((lane) => [laneKey(lane), lane.unlisted]), more], () => {
       const isHome = ([peer]) => peer === this.me.peer_id;
       const byPeer = [...Map.groupBy(lanes, (lane) => lane.resource.split("/")[0])].sort(
         (a, b) => isHome(b) - isHome(a),
@@ -152,7 +177,10 @@ export class Chart {
             "section",
             { "aria-label": peer },
             this.#headings.get(peer),
-            each.map((lane) => this.rows.get(laneKey(lane)).element),
+            [...Map.groupBy(each, (lane) => lane.resource).values()].map((own) => [
+              own.map((lane) => this.rows.get(laneKey(lane)).element),
+              rest(own[0]),
+            ]),
           ),
         ),
         more && h(".more", button("Show more instances", showMore)),

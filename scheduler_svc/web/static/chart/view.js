@@ -1,8 +1,8 @@
 // The Timeline view.
 
-import { link, navigate } from "../base/address.js";
+import { link, navigate, parameters, remember } from "../base/address.js";
 import { all } from "../base/api.js";
-import { heading } from "../base/controls.js";
+import { heading, input } from "../base/controls.js";
 import { h, state } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { poll } from "../base/poll.js";
@@ -14,12 +14,19 @@ import { Viewport } from "./viewport.js";
 
 export function timelineView({ me, signal }) {
   const viewport = Viewport.addressed(innerWidth < 720 ? DAY : 3 * DAY);
-  const filter = () => ({ dimension: dimension.value, peer: peer.value });
+  const filter = () => ({ dimension: dimension.value, peer: peer.value, instances: instances.value.trim() });
   const refilter = () => Object.assign(chart, { filter: filter() }).refresh();
   const dimension = dimensionSelect(refilter);
   const peer = addressedSelect("peer", "Peer", "All peers", String, refilter);
+  const instances = input({
+    value: parameters().instances ?? "",
+    "aria-label": "Instances",
+    placeholder: "Instances, as in g[01-16]",
+    onchange: () => (remember({ instances: instances.value }), refilter()),
+  });
 
   function empty() {
+    if (instances.value.trim()) return state("No such instance", "Give whole ids, or a range of them.");
     if (peer.value) return state(`${peer.value} offers nothing`, "Choose another peer above.");
     if (me.role !== "admin") return state("No resources yet", "Ask an admin of this site to add one.");
     const add = h("a.button.primary", { href: link("site") }, "Add a resource");
@@ -48,7 +55,7 @@ export function timelineView({ me, signal }) {
     ),
     h(
       ".card.chart",
-      toolbar(viewport, peer, dimension),
+      toolbar(viewport, instances, peer, dimension),
       chart.element,
       legend("Drag to pan · Ctrl and scroll to zoom · Click a lane to book it"),
     ),

@@ -2,9 +2,11 @@
 
 import { copyable } from "../base/controls.js";
 import { h } from "../base/dom.js";
+import { folded } from "../base/ranges.js";
 import { where } from "../base/tables.js";
 
 const MOST_PLACES = 20;
+const MOST_NODES = 4; // instances of one resource, after which the rest is folded away
 
 // A peer's text is shown as an `ssh` command only if a shell would read it as a plain host.
 const isHost = (text) => /^\w[\w.@-]*$/.test(text);
@@ -29,5 +31,18 @@ export function accessList({ state, bookings }) {
   );
   if (!places.size) return h("p.muted", "The site gives no details for these instances. Ask its admin.");
   const place = (each) => h(".access", h("p", where(each)), Object.entries(each.access).map(way));
-  return h(".stack", [...places.values()].slice(0, MOST_PLACES).map(place));
+  const byResource = Map.groupBy(
+    folded([...places.values()], (each) => each.access),
+    (each) => each.resource,
+  );
+  const some = (all) => {
+    const isCluster = new Set(all.map((each) => each.instance)).size > MOST_NODES;
+    const rest = all.slice(isCluster ? MOST_NODES : MOST_PLACES);
+    return [
+      all.slice(0, all.length - rest.length).map(place),
+      rest.length > 0 &&
+        h("details", h("summary", `${rest.length} more on ${all[0].resource}`), h(".stack", rest.map(place))),
+    ];
+  };
+  return h(".stack", [...byResource.values()].map(some));
 }

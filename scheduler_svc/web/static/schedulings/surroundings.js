@@ -19,5 +19,6 @@ export function surroundings(scheduling, { me, signal }) {
     empty: () => state("No lanes to show", "Its peers have not been heard from."),
     onDraw: ({ width }) => drawMarks(chart, width, { start: 0, layout }),
   });
+  chart.feature(layout);
   return h(".chart", chart.element, legend("", { request: "This scheduling" }));
 }

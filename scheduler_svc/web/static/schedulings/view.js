@@ -155,11 +155,12 @@ const resourcesOf = ({ bookings }) => [...new Set(bookings.map((each) => each.re
 
 function summary(scheduling) {
   const { bookings, occurrences } = scheduling;
+  const isOneStep = new Set(bookings.map((each) => `${each.step} ${each.resource}`)).size === 1;
   const what = occurrences
     ? count(occurrences.length, "occurrence")
     : bookings.length === 1
       ? amounts(bookings[0].demand)
-      : count(bookings.length, "booking");
+      : count(bookings.length, isOneStep ? "node" : "booking");
   return bookings.length ? `${resourcesOf(scheduling)} · ${what}` : "Nothing ran";
 }
 

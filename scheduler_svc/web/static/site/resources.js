@@ -1,15 +1,17 @@
 // This peer's resources.
 
-import { amounts } from "../base/amounts.js";
+import { amounts, count } from "../base/amounts.js";
 import { get, save } from "../base/api.js";
 import { button, field, iconButton, input, select, table, toast } from "../base/controls.js";
 import { dialog } from "../base/dialog.js";
 import { h, state } from "../base/dom.js";
+import { labelsOf, spellIds } from "../base/ranges.js";
 import { length } from "../base/time.js";
 import { idInput, inTheWay, optionalLength, requireNew, rowActions } from "./editing.js";
 import { readPairs, writeAmounts } from "./pairs.js";
 
 const LISTED = 6;
+const MOST_EDITED = 32; // instances that the form has fields for
 const KINDS = [
   ["compute", "Compute"],
   ["storage", "Storage"],
@@ -23,17 +25,15 @@ const PLACEMENTS = [
 export function resourceTable({ resources }, done) {
   if (!resources.length)
     return state("No resources yet", "Add the compute or storage that this site offers.");
-  const row = ({ id, kind, placement, buffer_s, instances }) => [
+  const row = ({ id, kind, placement, pack, buffer_s, instances }) => [
     [
       h("b", id),
-      h("p.muted", `${kind}, ${placement} placement${buffer_s ? `, ${length(buffer_s)} buffer` : ""}`),
+      h(
+        "p.muted",
+        `${kind}, ${pack ? "packed" : `${placement} placement`}${buffer_s ? `, ${length(buffer_s)} buffer` : ""}`,
+      ),
     ],
-    [
-      instances
-        .slice(0, LISTED)
-        .map((each) => h("p.instance", h("b", each.id), h("span.muted", amounts(each.capacity)))),
-      instances.length > LISTED && h("p.muted", `and ${instances.length - LISTED} more`),
-    ],
+    instanceList(instances),
     rowActions(
       `the resource ${id}`,
       `v1/resources/${id}`,
@@ -45,12 +45,30 @@ export function resourceTable({ resources }, done) {
   return table(["Resource", "Instances", ""], resources.map(row));
 }
 
+/** Where there are too many for a line each, those of one size share a line. */
+function instanceList(instances) {
+  const likeness = (each) => (instances.length > LISTED ? amounts(each.capacity) : each.id);
+  const groups = [...Map.groupBy(instances, likeness).values()];
+  const line = (alike) =>
+    h(
+      "p.instance",
+      h("b", spellIds(alike.map((each) => each.id))),
+      h("span.muted", alike.length > 1 && `${count(alike.length, "node")} of `, amounts(alike[0].capacity)),
+      labelsOf(alike).map(([name, values]) =>
+        h("small", `${name}=${values.length > 3 ? spellIds(values) : values}`),
+      ),
+    );
+  const rest = groups.slice(LISTED).flat().length;
+  return [groups.slice(0, LISTED).map(line), rest > 0 && h("p.muted", `and ${rest} more`)];
+}
+
 export function editResource({ resources }, done, resource = { instances: [{}] }) {
   const id = idInput(resource.id);
   const kind = select(KINDS, { value: resource.kind });
   const placement = select(PLACEMENTS, { value: resource.placement });
   const buffer = input({ value: resource.buffer_s ? length(resource.buffer_s, 4) : "", placeholder: "None" });
-  const instances = h(".stack", resource.instances.map(instanceFields));
+  const kept = resource.instances.length > MOST_EDITED ? resource.instances : [];
+  const instances = h(".stack", !kept.length && resource.instances.map(instanceFields));
 
   async function submit() {
     if (!resource.id) requireNew(id.value, resources);
@@ -60,7 +78,7 @@ export function editResource({ resources }, done, resource = { instances: [{}] }
       buffer_s: optionalLength(buffer.value, "Buffer"),
       pack: resource.pack,
       default_per_gpu: resource.default_per_gpu,
-      instances: [...instances.children].map((each) => each.read()),
+      instances: [...kept, ...[...instances.children].map((each) => each.read())],
     });
     toast([`Saved the resource ${id.value}`, ...(saved.warnings ?? [])].join(". "));
     done();
@@ -75,6 +93,13 @@ export function editResource({ resources }, done, resource = { instances: [{}] }
     },
     h(".pair", field("Id", id), field("Kind", kind)),
     h(".pair", field("Placement", placement), field("Buffer after a booking", buffer)),
+    kept.length > 0 &&
+      h(
+        "p.muted",
+        `Its ${count(kept.length, "instance")} stay as they are. Change them in a file, with `,
+        h("code", "scheduler-svc apply"),
+        ".",
+      ),
     instances,
     button(
       "Add an instance",
