@@ -1,5 +1,6 @@
 """`apply`, and the site files that it reads. A file is validated in full before anything is sent."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -24,11 +25,14 @@ from scheduler_svc.model.quantities import to_amounts
 from scheduler_svc.model.quota import Quota, QuotaView
 from scheduler_svc.model.ranges import ID, expand
 from scheduler_svc.model.resource import Instance, Resource, ResourceView, to_offer
-from scheduler_svc.model.workflow import Workflow, WorkflowView
+from scheduler_svc.model.selector import Where
+from scheduler_svc.model.workflow import Step, Storage, Workflow, WorkflowView
 from scheduler_svc.planning import graph
 
 T = TypeVar("T")
+Selecting = TypeVar("Selecting", Step, Storage, Maintenance)
 
+_SEVERAL = re.compile(r"(!=|(?![<>!=]))(.*[,\[\]].*)")
 _SECTIONS = "`resources`, `workflows`, `quotas` or `maintenance`"
 
 
@@ -140,6 +144,9 @@ def _named(entry: Instance, name: str) -> Instance:
 
 def _to_workflow(fields: dict[str, Any]) -> Workflow:
     workflow = convert(fields, Workflow, from_text=True)
+    steps = [_with_values_listed(each, f"steps[{n}]") for n, each in enumerate(workflow.steps)]
+    storage = [_with_values_listed(each, f"storage[{n}]") for n, each in enumerate(workflow.storage)]
+    workflow = structs.replace(workflow, steps=steps, storage=storage)
     graph.read_workflow(workflow)
     return workflow
 
@@ -170,7 +177,18 @@ def _to_window(fields: dict[str, Any], now: datetime) -> Maintenance:
             times["until"] = read_last_start(
                 str(fields["until"]), now, local_zone(), times.get("start"), zone
             )
-    return convert(with_ranges_expanded(fields | times | switches), Maintenance, from_text=True)
+    window = convert(with_ranges_expanded(fields | times | switches), Maintenance, from_text=True)
+    return _with_values_listed(window)
+
+
+def _with_values_listed(item: Selecting, place: str = "") -> Selecting:
+    """As in `--where`, `h100,a100` or `!=r[1-2]` stands for a list. One in a list does not."""
+    lists: Where = {}
+    for label, value in item.where.items():
+        if isinstance(value, str) and (match := _SEVERAL.fullmatch(value.strip())):
+            field = f"{place}.where.{label}".lstrip(".")
+            lists[label] = [match[1] + each for each in expand(match[2], field)]
+    return structs.replace(item, where=item.where | lists) if lists else item
 
 
 class Applied(Struct, frozen=True):

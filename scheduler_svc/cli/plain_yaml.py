@@ -9,6 +9,8 @@ import yaml
 from scheduler_svc.model import limits
 
 _KEPT = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+_EMPTY_BLOCK = re.compile(r">\d")  # meant as a comparison
+_UNQUOTED = re.compile(r"[-:,\[]\s*(>=|>\s*\d|!=|\*/)")  # values of ours that begin with YAML's own signs
 
 
 class _Loader(yaml.SafeLoader):
@@ -20,6 +22,13 @@ class _Loader(yaml.SafeLoader):
     def construct_document(self, node: yaml.Node) -> Any:
         _size(node, {})
         return super().construct_document(node)
+
+    def compose_scalar_node(self, anchor: Any) -> yaml.ScalarNode:
+        node = super().compose_scalar_node(anchor)
+        mark = node.start_mark
+        if not node.value and _EMPTY_BLOCK.match(mark.buffer or "", mark.pointer):
+            raise yaml.MarkedYAMLError(None, None, "`>` and a digit begin a block of text", mark)
+        return node
 
     # Keys are compared as written, before `<<` merges in any that they may override.
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
@@ -57,6 +66,8 @@ def parse_yaml(text: str) -> object:
         advice = ": use spaces, not tabs" if "'\\t'" in str(error.problem) else ""
         if re.fullmatch(r"expected ',' or '[\]}]', but got '[\[{]'", str(error.problem)):
             advice = ": between braces or brackets, quote a value such as 'g[01-16]' or '${id}'"
+        if error.problem_mark and _UNQUOTED.search(text.splitlines()[: error.problem_mark.line + 1][-1]):
+            advice = ": quote a value such as '>=40Gi', '!=r1' or '*/gpu'"
         raise ValueError(f"{error.problem}{line}{advice}") from None
     # Besides its own errors, PyYAML raises these for a value that does not match its tag, or a bad escape.
     except (yaml.YAMLError, LookupError, AttributeError, TypeError, OverflowError) as error:

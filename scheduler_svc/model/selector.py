@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from typing import Annotated, Literal, cast
 
 from msgspec import Meta
@@ -26,6 +27,7 @@ Copies = Annotated[int, Meta(ge=1, le=limits.COPIES)]
 Operator = Literal["=", "!=", "<", "<=", ">", ">="]
 
 _COMPARISON = re.compile(r"\s*([<>!=]+)\s*(.*?)\s*", re.DOTALL)
+_WHOLE = re.compile(r"-?[0-9]+\.0")
 _COMPARE: dict[str, Callable[[Fraction, Fraction], bool]] = {
     "!=": operator.ne,
     "<": operator.lt,
@@ -43,11 +45,13 @@ class Condition(Message, frozen=True):
     values: Annotated[tuple[LabelText, ...], Meta(min_length=1, max_length=limits.PAGE)]
 
     def accepts(self, value: str | None) -> bool:
-        if value is None or self.operator == "=":
-            return value in self.values
+        if value is None:
+            return False
+        if self.operator == "=":
+            return _plain(value) in _plain_values(self.values)
         amount, bound = as_amount(value), as_amount(self.values[0])
         if amount is None or bound is None:
-            return self.operator == "!=" and value != self.values[0]
+            return self.operator == "!=" and _plain(value) != _plain(self.values[0])
         return _COMPARE[self.operator](amount, bound)
 
     def __str__(self) -> str:
@@ -123,6 +127,18 @@ def read_labels(labels: Labels, field: str) -> dict[str, str]:
 
 def to_text(value: LabelValue) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value).strip()
+
+
+def _plain(text: str) -> str:
+    """YAML, JSON and flags spell one value differently: `True` is `true`, and `4.0` is `4`."""
+    if (lower := text.lower()) in ("true", "false"):
+        return lower
+    return text[:-2] if _WHOLE.fullmatch(text) else text
+
+
+@lru_cache(maxsize=64)
+def _plain_values(texts: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(_plain, texts))
 
 
 def _comparison(label: str, sign: str, value: str, field: str) -> Condition:

@@ -93,6 +93,43 @@ def test_the_flags_choose_nodes(hpc, run, flags, chosen):
     assert instances(run(f"check {flags} --for 1h --json")) == chosen
 
 
+@pytest.fixture
+def check_file(run, tmp_path):
+    def check(condition, nodes=1):
+        step = f"  - id: t\n    resource: local/hpc\n    nodes: {nodes}\n    where:\n      {condition}\n"
+        (tmp_path / "flow.yaml").write_text(f"steps:\n{step}    same: rack\n")
+        return run("check", tmp_path / "flow.yaml", "--for", "1h", "--json")
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("condition", "chosen"),
+    [("gpu_model: l4, v100", "g08"), ("rack: r[3-9]", "g08"), ("rack: '!=r[1,3]'", "g05 g06 g07")],
+)
+def test_where_in_a_file_takes_lists_and_ranges_as_the_flag_does(hpc, check_file, condition, chosen):
+    assert instances(check_file(condition, len(chosen.split()))) == chosen
+
+
+@pytest.mark.parametrize(
+    ("condition", "cause"),
+    [
+        *[(f"n: {value}", "(line 6): quote a value such as '>=40Gi'") for value in (">=4Gi", ">4", "!=r1")],
+        ("rack: r[2-1]", "`steps[0].where.rack` (r[2-1]) has the reversed range"),
+    ],
+)
+def test_a_bad_condition_in_a_file_is_named(check_file, condition, cause):
+    ran = check_file(condition)
+    assert (ran.code, cause in ran.err) == (1, True), ran.err
+
+
+def test_a_label_matches_however_its_truth_or_whole_number_is_spelled(apply, client):
+    apply(one("{id: g, capacity: {gpu: 1}, labels: {ib: True, slots: 4.0, cuda: 12.10}}"))
+    conditions = [{"ib": True}, {"ib": "TRUE"}, {"slots": 4}, {"ib": "!=true"}, {"cuda": "12.1"}]
+    fits = [client.check(on="local/hpc", where=each, duration="1h").available for each in conditions]
+    assert fits == [True, True, True, False, False]
+
+
 def test_storage_on_any_resource_goes_to_a_storage_resource(run, client):
     client.put_resource(
         "disk", {"kind": "storage", "instances": [{"id": "d", "capacity": {"storage": "2TB"}}]}
