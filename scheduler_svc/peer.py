@@ -87,7 +87,7 @@ class Peer:
         self.workflows = Workflows(ledger, self.pool)
         self.schedulings = Schedulings(ledger, agreement, self._delivery.report_now)
         self.checks = Checks(ledger, snapshots, self.workflows, self.schedulings, holds, self.pool, settings)
-        self.changes = Changes(ledger, self.schedulings, holds)
+        self.changes = Changes(ledger, self.schedulings, holds, self.cache)
         self.streams = Streams(ledger, self.checks, holds, self.schedulings, Watches(ledger, self.cache))
         self.timeline = Timeline(ledger, self.cache)
         self.quotas = Quotas(ledger)

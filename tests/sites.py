@@ -144,10 +144,11 @@ class Site:
     async def get(self, scheduling):
         return convert(await self.call("GET", path_of(scheduling)), SchedulingView)
 
-    async def change(self, scheduling, *, expect=200, **times):
+    async def change(self, scheduling, *, expect=200, occurrence=None, **fields):
         """The changed scheduling, or with `expect`, the problem."""
-        body = {name: iso(time) for name, time in times.items()}
-        reply = await self.call("PATCH", path_of(scheduling), body, expect=expect)
+        body = {name: iso(value) if name in ("start", "end") else value for name, value in fields.items()}
+        query = {} if occurrence is None else {"occurrence": occurrence}
+        reply = await self.call("PATCH", path_of(scheduling), body, expect=expect, params=query)
         return convert(reply, SchedulingView) if expect == 200 else reply
 
     async def cancel(self, scheduling):

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from time import perf_counter
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 from scheduler_svc.api.requests import Recorder, new_request_id
 from scheduler_svc.api.unknown_fields import read_call
@@ -13,12 +13,18 @@ from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckRequest, CheckResult, Slots
-from scheduler_svc.model.codec import Message, encode
+from scheduler_svc.model.codec import Input, Message, encode
 from scheduler_svc.model.errors import NotFound, TooLarge
 from scheduler_svc.model.names import Id, Label, Text, require_id
 from scheduler_svc.model.page import PAGE_ITEMS, Limit, Paging
 from scheduler_svc.model.quantities import spell_bytes
-from scheduler_svc.model.scheduling import CancelQuery, ConfirmRequest, SchedulingView
+from scheduler_svc.model.scheduling import (
+    CancelQuery,
+    ChangeRequest,
+    ConfirmRequest,
+    SchedulingFilter,
+    SchedulingView,
+)
 from scheduler_svc.peer import Peer
 
 
@@ -44,6 +50,25 @@ class ConfirmCall(ConfirmRequest, frozen=True, kw_only=True):
 
 class CancelCall(CancelQuery, frozen=True, kw_only=True):
     scheduling_id: Id
+
+
+class GetCall(Input, frozen=True, kw_only=True):
+    scheduling_id: Id
+
+
+class ChangeCall(ChangeRequest, frozen=True, kw_only=True):
+    """A series is changed one `occurrence` at a time."""
+
+    scheduling_id: Id
+    occurrence: Annotated[int, Meta(ge=0)] | None = None
+
+
+class Listed(Message, frozen=True):
+    """A page of schedulings. It has `warnings` only if the call had unknown fields."""
+
+    items: list[SchedulingView]
+    next: str | None
+    warnings: list[str] = []
 
 
 class Cancelled(Message, frozen=True):
@@ -76,6 +101,22 @@ async def _cancel(peer: Peer, caller: Caller, call: CancelCall) -> Cancelled:
     return Cancelled()
 
 
+async def _get(peer: Peer, caller: Caller, call: GetCall) -> SchedulingView:
+    """A scheduling, live or finished."""
+    return await peer.schedulings.get(caller, call.scheduling_id)
+
+
+async def _list(peer: Peer, caller: Caller, call: SchedulingFilter) -> Listed:
+    """The project's schedulings, live and finished, in the order in which they were made."""
+    page = await peer.schedulings.list(caller, call)
+    return Listed(page.items, page.next)
+
+
+async def _change(peer: Peer, caller: Caller, call: ChangeCall) -> SchedulingView:
+    """Extend, shorten, move or resize a scheduling or one occurrence, on all of its peers or on none."""
+    return await peer.changes.change(caller, call.scheduling_id, call, call.occurrence)
+
+
 class Verb(Struct, frozen=True):
     request: Any
     reply: Any
@@ -87,6 +128,9 @@ VERBS = {
     "slots": Verb(SlotsCall, Slots, _slots),
     "confirm": Verb(ConfirmCall, SchedulingView, _confirm),
     "cancel": Verb(CancelCall, Cancelled, _cancel),
+    "get": Verb(GetCall, SchedulingView, _get),
+    "list": Verb(SchedulingFilter, Listed, _list),
+    "change": Verb(ChangeCall, SchedulingView, _change),
 }
 
 
@@ -106,7 +150,7 @@ async def serve_calls(peer: Peer) -> None:
                 call, warnings = await peer.decoding_pool.run(
                     len(data), read_call, data, verb.request, project=project
                 )
-                named = call.scheduling_id or ""
+                named = getattr(call, "scheduling_id", None) or ""
                 outcome = await verb.handler(peer, caller, call)
             if warnings:
                 outcome = structs.replace(outcome, warnings=[*warnings, *outcome.warnings])
@@ -141,6 +185,8 @@ def _encoded(reply: object, limit: int) -> bytes:
     if len(encoded) > limit and isinstance(reply, CheckResult | SchedulingView):
         # The call has taken effect, so its answer must arrive. The caller can get the bookings over HTTP.
         encoded = encode(structs.replace(reply, bookings=[]))
+    if len(encoded) > limit and isinstance(reply, Listed):
+        raise TooLarge(f"The page is over the {spell_bytes(limit)} that NATS carries. Give a lower `limit`")
     if len(encoded) > limit:
         raise TooLarge(f"The reply is larger than the {spell_bytes(limit)} that NATS carries. Ask over HTTP")
     return encoded

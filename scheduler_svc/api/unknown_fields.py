@@ -45,7 +45,7 @@ def read_call(data: bytes, into: type[T]) -> tuple[T, list[str]]:
     places: dict[tuple[type, str], str] = {}
     counts: Counter[tuple[type, str]] = Counter()
     for path, given, struct in _objects(decode(data, dict[str, Any]), into):
-        for name in (name for name in given if name not in struct.__struct_fields__):
+        for name in (name for name in given if name not in struct.__struct_encode_fields__):
             place = f"`{path}{name[:100]}`"
             if getattr(call, "hold", True) and (meant := _meant(name, given, struct)):
                 detail = f"{place} is not a field. Did you mean `{meant}`? Without it, the call would do more"

@@ -1,38 +1,52 @@
-"""`extend`, `shorten`, `move`, `release` and `cancel`."""
+"""`extend`, `shorten`, `move`, `resize`, `release` and `cancel`."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import BadParameter, Option
 
 from scheduler_svc.cli import views
-from scheduler_svc.cli.options import AsJson, SchedulingId, Url, connected, typed_length, typed_time
+from scheduler_svc.cli.options import (
+    AsJson,
+    SchedulingId,
+    Url,
+    connected,
+    typed_amounts,
+    typed_length,
+    typed_time,
+)
 from scheduler_svc.cli.output import Exit, moment, print_json, say, window
 from scheduler_svc.client import Client, DoesNotFit, Invalid, Refused
 from scheduler_svc.client.typed import is_clock_alone
+from scheduler_svc.client.watching import narrowed
+from scheduler_svc.model import limits
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
 
 By = Annotated[str | None, Option(metavar="LENGTH", help="As in 30m, 2h or 1d.")]
+Occurrence = Annotated[
+    int | None, Option(min=0, metavar="N", help="Only this one of a series, as `show` numbers them.")
+]
 
 
 def extend(
     scheduling_id: SchedulingId,
     by: By = None,
     until: Annotated[str | None, Option(metavar="TIME", help="17:00 and +2h follow the present end.")] = None,
+    occurrence: Occurrence = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a scheduling end later, on all its peers or on none."""
     length = _length(by, until)
     with connected(url, as_json) as client:
-        old = _changeable(client, scheduling_id).end
+        old = _changeable(client, scheduling_id, occurrence).end
         if old is None:
             raise Invalid(f"{scheduling_id} has no end, so it cannot be extended")
         end = typed_time(until, "--until", after=old) or old + length
         if end < old:
             raise Invalid(f"{scheduling_id} already lasts until {moment(old)}: use `shorten`")
-        _change(client, scheduling_id, as_json, end=end)
+        _change(client, scheduling_id, as_json, occurrence, end=end)
 
 
 def shorten(
@@ -41,13 +55,14 @@ def shorten(
     until: Annotated[
         str | None, Option(metavar="TIME", help="17:00 and +2h follow the start, or now if it runs.")
     ] = None,
+    occurrence: Occurrence = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a scheduling end earlier."""
     length = _length(by, until)
     with connected(url, as_json) as client:
-        old = _changeable(client, scheduling_id)
+        old = _changeable(client, scheduling_id, occurrence)
         since = max(old.start, datetime.now(UTC).replace(microsecond=0))
         end = typed_time(until, "--until", after=since) or (old.end and old.end - length)
         if end is None:
@@ -57,12 +72,13 @@ def shorten(
         if end < since or end == old.start:
             way = "release" if old.phase is Phase.ACTIVE else "cancel"
             raise Invalid(f"Nothing would be left of {scheduling_id} if it ended {moment(end)}: use `{way}`")
-        _change(client, scheduling_id, as_json, end=end)
+        _change(client, scheduling_id, as_json, occurrence, end=end)
 
 
 def move(
     scheduling_id: SchedulingId,
     to: Annotated[str, Option(metavar="TIME", help="The new start. 15:00 is on the day of the present one.")],
+    occurrence: Occurrence = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -70,8 +86,40 @@ def move(
     start = typed_time(to, "--to")
     with connected(url, as_json) as client:
         if is_clock_alone(to):
-            start = typed_time(to, "--to", day_of=client.scheduling(scheduling_id).start)
-        _change(client, scheduling_id, as_json, start=start)
+            start = typed_time(
+                to, "--to", day_of=narrowed(client.scheduling(scheduling_id), occurrence).start
+            )
+        _change(client, scheduling_id, as_json, occurrence, start=start)
+
+
+def resize(
+    scheduling_id: SchedulingId,
+    cpu: Annotated[str | None, Option(metavar="CORES", help="Amounts that are left out stay.")] = None,
+    memory: Annotated[str | None, Option(metavar="BYTES", help="As in 32Gi.")] = None,
+    gpu: Annotated[str | None, Option(metavar="COUNT", help="On each node, or for each copy.")] = None,
+    storage: Annotated[str | None, Option(metavar="BYTES", help="As in 500GB.")] = None,
+    demand: Annotated[list[str] | None, Option(metavar="NAME=AMOUNT", help="Any other dimension.")] = None,
+    nodes: Annotated[
+        int | None, Option(min=1, max=limits.INSTANCES, metavar="N", help="The number of instances in all.")
+    ] = None,
+    copies: Annotated[
+        int | None, Option(min=1, max=limits.COPIES, metavar="N", help="The number of copies in all.")
+    ] = None,
+    occurrence: Occurrence = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Grow or shrink a scheduling of one step. One that runs keeps its instances."""
+    flags = {"cpu": cpu, "memory": memory, "gpu": gpu, "storage": storage}
+    amounts = typed_amounts(flags, demand, "--demand", "demand")
+    if nodes and copies:
+        raise BadParameter("Give either --nodes or --copies")
+    if not (amounts or nodes or copies):
+        raise BadParameter("Give --nodes, --copies, or an amount such as --gpu")
+    with connected(url, as_json) as client:
+        _change(
+            client, scheduling_id, as_json, occurrence, demand=amounts or None, nodes=nodes, copies=copies
+        )
 
 
 def release(scheduling_id: SchedulingId, url: Url = None, as_json: AsJson = False) -> None:
@@ -95,9 +143,7 @@ def release(scheduling_id: SchedulingId, url: Url = None, as_json: AsJson = Fals
 
 def cancel(
     scheduling_id: SchedulingId,
-    occurrence: Annotated[
-        int | None, Option(min=0, metavar="N", help="Only this one of a series, as `show` numbers them.")
-    ] = None,
+    occurrence: Occurrence = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -120,25 +166,26 @@ def _length(by: str | None, until: str | None) -> timedelta:
     return timedelta(seconds=typed_length(by, "--by") or 0)
 
 
-def _changeable(client: Client, scheduling_id: str) -> SchedulingView:
+def _changeable(client: Client, scheduling_id: str, occurrence: int | None = None) -> SchedulingView:
     scheduling = client.scheduling(scheduling_id)
     if scheduling.phase is Phase.ENDED:
         raise Refused(f"{scheduling_id} is {scheduling.state}, and cannot be changed", code="ended")
-    return scheduling
+    return narrowed(scheduling, occurrence)
 
 
 def _change(
-    client: Client,
-    scheduling_id: str,
-    as_json: bool,
-    start: datetime | None = None,
-    end: datetime | None = None,
+    client: Client, scheduling_id: str, as_json: bool, occurrence: int | None, **changes: Any
 ) -> None:
     try:
-        scheduling = client.change(scheduling_id, start=start, end=end)
+        scheduling = client.change(scheduling_id, occurrence=occurrence, **changes)
     except DoesNotFit as refusal:
         if as_json:
             raise
         views.show_refused_change(refusal.result)
         raise typer.Exit(Exit.of_error(refusal)) from None
-    (print_json if as_json else views.show_scheduling)(scheduling)
+    if as_json:
+        print_json(scheduling)
+        return
+    views.show_scheduling(narrowed(scheduling, occurrence))
+    for warning in scheduling.warnings:
+        say(f"Warning: {warning}")

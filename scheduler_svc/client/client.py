@@ -26,12 +26,14 @@ from scheduler_svc.client.typed import is_clock_alone
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult, Slots
+from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Refused, Unavailable
 from scheduler_svc.model.events import Event
 from scheduler_svc.model.feed import PeerView, PlannerView
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.names import require_id
 from scheduler_svc.model.page import Page
+from scheduler_svc.model.quantities import Quantity
 from scheduler_svc.model.quota import Quota, QuotaView
 from scheduler_svc.model.resource import Resource, ResourceView
 from scheduler_svc.model.scheduling import ChangeRequest, ConfirmRequest, SchedulingView, State
@@ -130,21 +132,50 @@ class Client:
             raise
 
     def change(
-        self, scheduling_id: str, *, start: When | None = None, end: When | None = None
+        self,
+        scheduling_id: str,
+        *,
+        start: When | None = None,
+        end: When | None = None,
+        demand: Mapping[str, Quantity] | None = None,
+        nodes: int | None = None,
+        copies: int | None = None,
+        occurrence: int | None = None,
     ) -> SchedulingView:
-        """Move, extend or shorten, or raise `DoesNotFit`. `start` alone keeps the length.
+        """Move, extend, shorten or resize, or raise `DoesNotFit`. `start` alone keeps the length.
 
-        A `start` such as "15:00" keeps the scheduling's day.
+        A `start` such as "15:00" keeps the scheduling's day. Of a series, name the `occurrence`.
         """
+
+        def present() -> SchedulingView:
+            return watching.narrowed(self.scheduling(scheduling_id), occurrence)
+
         keeps_day = isinstance(start, str) and is_clock_alone(start)
-        since = to_moment(start, day_of=self.scheduling(scheduling_id).start if keeps_day else None)
-        request = ChangeRequest(start=since, end=to_moment(end, after=since))
+        since = to_moment(start, day_of=present().start if keeps_day else None)
+        size = {"demand": demand if demand is None else dict(demand), "nodes": nodes, "copies": copies}
+        request = structs.replace(convert(size, ChangeRequest), start=since, end=to_moment(end, after=since))
         try:
             return self._connection.call(
-                "PATCH", _path("schedulings", scheduling_id), SchedulingView, request
+                "PATCH",
+                _path("schedulings", scheduling_id),
+                SchedulingView,
+                request,
+                {"occurrence": occurrence},
             )
         except Refused as problem:
-            raise refused_change(problem, request, lambda: self.scheduling(scheduling_id)) from None
+            raise refused_change(problem, request, present) from None
+
+    def resize(
+        self,
+        scheduling_id: str,
+        *,
+        demand: Mapping[str, Quantity] | None = None,
+        nodes: int | None = None,
+        copies: int | None = None,
+        occurrence: int | None = None,
+    ) -> SchedulingView:
+        """Grow or shrink a scheduling of one step, or raise `DoesNotFit`. One that runs stays where it is."""
+        return self.change(scheduling_id, demand=demand, nodes=nodes, copies=copies, occurrence=occurrence)
 
     def cancel(self, scheduling_id: str, *, occurrence: int | None = None) -> None:
         """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now."""

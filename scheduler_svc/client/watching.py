@@ -133,9 +133,17 @@ def _awaited(scheduling: SchedulingView, number: int | None, now: datetime) -> S
     return scheduling
 
 
+def narrowed(scheduling: SchedulingView, number: int | None) -> SchedulingView:
+    """A series cut down to this occurrence, if one is named."""
+    if number is None or not scheduling.occurrences:
+        return scheduling
+    return _occurrence(scheduling, number, datetime.now(UTC))
+
+
 def _occurrence(series: SchedulingView, number: int | None, now: datetime) -> SchedulingView:
     if number is None:
-        found = [each for each in series.occurrences if each.state in _MAY_START] or series.occurrences[-1:]
+        in_order = sorted(series.occurrences, key=lambda each: each.start)
+        found = [each for each in in_order if each.state in _MAY_START] or in_order[-1:]
     else:
         found = [each for each in series.occurrences if each.occurrence == number]
     if not found:

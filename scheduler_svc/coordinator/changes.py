@@ -1,22 +1,30 @@
-"""Giving a scheduling another window: the new bookings are held beside the old, and then replace them."""
+"""Giving a scheduling other times or another size: new bookings are held beside the old, and replace them."""
+
+from collections.abc import Collection
 
 from msgspec import Struct, structs
 
-from scheduler_svc.coordinator import steps
+from scheduler_svc.coordinator import occurrences, steps
 from scheduler_svc.coordinator.check import require_current, window_length
 from scheduler_svc.coordinator.hold import HoldRequest, HoldResult, Holds
 from scheduler_svc.coordinator.schedulings import Schedulings
+from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
 from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model import limits
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.errors import Invalid, Problem, Refused, Unavailable
+from scheduler_svc.model.quantities import doubts, to_amounts
+from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.scheduling import ChangeRequest, SchedulingView, State
 from scheduler_svc.model.time import FOREVER, later, spell_time, to_seconds
+from scheduler_svc.planning import resize
 from scheduler_svc.planning.explain import Fit
-from scheduler_svc.planning.plan import Plans, stretched
+from scheduler_svc.planning.instance import grouped
+from scheduler_svc.planning.plan import PlannedBooking, Plans, stretched
 from scheduler_svc.planning.query import Query
 from scheduler_svc.settings import Settings
 
@@ -30,19 +38,35 @@ class Overtaken(Unavailable):
 
 class _Change(HoldRequest, frozen=True, kw_only=True):
     planned_on: Scheduling
+    occurrence: int | None = None  # the only one that changes, of a series
+    resizes: bool = False
 
     def scheduling(self, tx: Transaction, record: Scheduling | None, settings: Settings) -> Scheduling:
         if not record or (record.revision, record.state) != (self.planned_on.revision, self.planned_on.state):
             raise Overtaken("The scheduling has changed")
-        if _runs(record, tx.now) != self.query.running:
+        if _runs(occurrences.alone(record, self.occurrence), tx.now) != self.query.running:
             raise Overtaken("The scheduling has started")
+        if self.occurrence is not None and not self.query.running and self.query.start <= record.announced:
+            raise Overtaken("The series has been announced past the new start")
         return record
 
     def generation(self, record: Scheduling, fit: Fit, now: int, settings: Settings) -> Generation:
+        old = occurrences.alone(record, self.occurrence).generation
+        if self.resizes and self.query.running:
+            bookings = resize.spliced(old.bookings, fit.bookings, self.query.now)
+            fit = structs.replace(fit, start=old.start, bookings=bookings)
+        new = self._successor(record, old, fit, now)
+        if self.occurrence is not None:
+            new = occurrences.put_back(record.generation, new, self.occurrence, self.query.now)
+        if (count := len(new.bookings)) > limits.BOOKINGS:
+            raise Invalid(f"The change would make {count} bookings, and the limit is {limits.BOOKINGS}")
+        return new
+
+    def _successor(self, record: Scheduling, old: Generation, fit: Fit, now: int) -> Generation:
         """A start that the user has chosen no longer moves up."""
-        old = record.generation
         return Generation(
             name=old.name,
+            resized=self.resizes,
             start=fit.start,
             end=max(booking.end for booking in fit.bookings),
             expires_at=old.expires_at if record.confirmed_at is None else now + ARRIVAL_S,
@@ -59,21 +83,23 @@ class Changes(Struct, frozen=True):
     ledger: Ledger
     schedulings: Schedulings
     holds: Holds
+    cache: PlannerCache
 
-    async def change(self, caller: Caller, scheduling_id: str, request: ChangeRequest) -> SchedulingView:
+    async def change(
+        self, caller: Caller, scheduling_id: str, request: ChangeRequest, occurrence: int | None = None
+    ) -> SchedulingView:
+        warnings = doubts([("demand", request.demand or {})])
         for _ in range(TRIES):
             record = await self.schedulings.record(caller, scheduling_id)
-            start, length = self._window(record, request)
-            if (start, later(length, start)) == record.generation.span():
+            if not (change := await self._plan(record, request, occurrence)):
                 return self.schedulings.view(record)
-            running = _runs(record, self.ledger.now())
             try:
-                result = await self._move(record, self._query(record, start, length, running))
+                result = await self.holds.hold(change)
             except Overtaken:
                 continue
             if not result.record:
-                raise _refusal(result.reply)
-            return self.schedulings.view(result.record)
+                raise _refusal(result.reply, other_times=not (change.resizes and change.query.running))
+            return structs.replace(self.schedulings.view(result.record), warnings=warnings)
         raise Unavailable(f"The scheduling {scheduling_id} kept changing")
 
     async def move_up(self, record: Scheduling, since: int, latest: int) -> HoldResult:
@@ -88,13 +114,56 @@ class Changes(Struct, frozen=True):
     async def _move(self, record: Scheduling, query: Query) -> HoldResult:
         return await self.holds.hold(_Change(scheduling_id=record.id, query=query, planned_on=record))
 
-    def _query(self, record: Scheduling, start: int, length: int, running: bool) -> Query:
-        """A running scheduling keeps its instances, and leaves alone those that it is done with."""
-        old, now = record.generation, self.ledger.now()
-        in_use = {(b.resource, b.instance) for b in old.bookings if b.end > now or not running}
-        bookings = [b for b in old.bookings if (b.resource, b.instance) in in_use]
-        fixed = [resource for resource, _ in in_use] if running else old.pinned
-        unused_number = max(booking.number for booking in old.bookings) + 1
+    async def _plan(
+        self, record: Scheduling, request: ChangeRequest, occurrence: int | None
+    ) -> _Change | None:
+        """None if the scheduling is as the request wants it already."""
+        _require_sound(request)
+        _require_changeable(record, occurrence, self.ledger.now())
+        occurrence = occurrence if record.generation.recurring else None
+        offers = await self._offers(record) if request.resizes or occurrence is not None else {}
+        now, alone = self.ledger.now(), occurrences.alone(record, occurrence)
+        start, length = self._window(alone, request)
+        moves = (start, later(length, start)) != alone.generation.span()
+        size = _new_size(alone.generation, request, offers) if later(length, start) > now else None
+        if not (moves or size):
+            return None
+        staying = [] if occurrence is None else [name for name in offers if offers[name].single_instance]
+        for resource in staying:
+            occurrences.require_any_owner_can(record, resource, now, moves=moves)
+        query = self._query(record, start, length, _runs(alone, now), occurrence, staying)
+        if size:
+            query = _resizing(query, alone.generation, size, length, staying)
+        return _Change(
+            scheduling_id=record.id, query=query, planned_on=record, occurrence=occurrence, resizes=bool(size)
+        )
+
+    async def _offers(self, record: Scheduling) -> dict[str, Offer]:
+        """The scheduling's resources, as far as they still exist."""
+        await self.cache.fetch(record.generation.owners())
+        offers = {}
+        for resource in dict.fromkeys(booking.resource for booking in record.generation.bookings):
+            peer, _, resource_id = resource.partition("/")
+            if not (planner := self.cache.fresh(peer)):
+                raise Unavailable(f"There is no fresh planner of the peer {peer}. Nothing has changed")
+            if offer := planner.offers.get(resource_id):
+                offers[resource] = offer
+        return offers
+
+    def _query(
+        self,
+        record: Scheduling,
+        start: int,
+        length: int,
+        running: bool,
+        occurrence: int | None = None,
+        staying: Collection[str] = (),
+    ) -> Query:
+        """A running scheduling keeps its instances, as does any on the resources in `staying`."""
+        old, now = occurrences.alone(record, occurrence).generation, self.ledger.now()
+        bookings, finished = _split_at(old, now) if running else (resize.at_last_size(old.bookings), [])
+        fixed = list({booking.resource for booking in bookings}) if running else [*old.pinned, *staying]
+        unused_number = max(booking.number for booking in record.generation.bookings) + 1
         return Query(
             plans=Plans(stretched(bookings, (old.start, old.end), length, fixed, unused_number)),
             now=now,
@@ -104,15 +173,13 @@ class Changes(Struct, frozen=True):
             priority=old.priority,
             changing=True,
             running=running,
-            finished=[b for b in old.bookings if (b.resource, b.instance) not in in_use],
+            finished=finished,
+            siblings=[] if occurrence is None else occurrences.others(record, occurrence),
         )
 
     def _window(self, record: Scheduling, request: ChangeRequest) -> tuple[int, int]:
         """The start and the length that the request asks for."""
         start, end = to_seconds(request.start, "start"), to_seconds(request.end, "end")
-        if start is None and end is None:
-            raise Invalid("A change needs `start` or `end`")
-        _require_changeable(record)
         old, now = record.generation, self.ledger.now()
         if start in (None, old.start):
             start = old.start
@@ -121,6 +188,8 @@ class Changes(Struct, frozen=True):
             raise Refused(detail, code="already_started")
         else:
             start = require_current(start, now)
+            if old.recurring:  # or else its start would never be announced
+                start = max(start, record.announced + 1)
         if end is None:
             return start, later(old.span()[1], -start) if start == old.start else old.length
         window_length(start, end)
@@ -131,16 +200,80 @@ def _runs(record: Scheduling, now: int) -> bool:
     return record.state is State.CONFIRMED and record.generation.start <= now
 
 
-def _require_changeable(record: Scheduling) -> None:
+def _split_at(old: Generation, now: int) -> tuple[list[PlannedBooking], list[PlannedBooking]]:
+    """Those to plan again, and those to leave: on instances that it is done with, or of a former size."""
+    one_step = resize.is_one_step(old.bookings)
+    in_use = {(b.resource, b.instance) for b in old.bookings if b.end > now and not one_step}
+    by_fate = grouped(old.bookings, lambda b: b.end > now or (b.resource, b.instance) in in_use)
+    return by_fate.get(True, []), by_fate.get(False, [])
+
+
+def _new_size(old: Generation, request: ChangeRequest, offers: dict[str, Offer]) -> resize.Size | None:
+    """None if it keeps its size."""
+    if not request.resizes:
+        return None
+    if not resize.is_one_step(old.bookings):
+        detail = "Only a scheduling of one step can be resized, and this has several steps or storage items"
+        raise Refused(detail, code="several_steps")
+    last = resize.at_last_size(old.bookings)
+    had, resource = resize.Size.of(last[0]), last[0].resource
+    size = had.with_count(request.nodes, request.copies)
+    if request.demand is not None:
+        per_gpu = offers[resource].default_per_gpu if resource in offers else {}
+        size = size.with_demand(to_amounts(request.demand, "demand"), per_gpu)
+    if resource in old.pinned and size.selector.nodes > len(last):
+        detail = f"Its instances of {resource} were selected, so it cannot gain others. Book those separately"
+        raise Refused(detail, code=Status.NEVER_FITS.value)
+    return None if size == had else size
+
+
+def _resizing(
+    query: Query, old: Generation, size: resize.Size, length: int, staying: Collection[str]
+) -> Query:
+    """The query for the same times at another size. If it runs, that size holds from now on."""
+    last, start = resize.at_last_size(old.bookings), query.now if query.running else query.start
+    length, first_number = later(length, query.start - start), query.plans.shortest.first_number
+    instances = {last[0].resource: [booking.instance for booking in last]}
+    return structs.replace(
+        query,
+        plans=Plans(resize.resized(last, size, length, first_number, running=query.running)),
+        start=start,
+        preferred=instances,
+        selected={name: each for name, each in instances.items() if name in (*old.pinned, *staying)},
+        finished=resize.until(old.bookings, start) if query.running else [],
+    )
+
+
+def _require_sound(request: ChangeRequest) -> None:
+    if (
+        to_seconds(request.start, "start") is None
+        and to_seconds(request.end, "end") is None
+        and not request.resizes
+    ):
+        raise Invalid("A change needs `start` or `end`, or else `demand`, `nodes` or `copies`")
+    if request.nodes and request.copies:
+        raise Invalid("The change has both `nodes` and `copies`. Give one")
+
+
+def _require_changeable(record: Scheduling, occurrence: int | None, now: int) -> None:
     if record.state is State.EXPIRED:
         steps.require_held(record)
     if record.state not in (State.HELD, State.CONFIRMING, State.CONFIRMED):
         raise Refused(f"The scheduling is {record.state}, and cannot be changed", code="ended")
-    if record.generation.recurring:
-        raise Refused("A series cannot be changed. Cancel an occurrence, and book it anew", code="recurring")
+    if occurrence is None:
+        if record.generation.recurring:
+            raise Refused("A series is changed one occurrence at a time. Give `occurrence`", code="recurring")
+        return
+    if occurrence or record.generation.recurring:
+        occurrences.require_occurrence(record, occurrence)
+    if occurrences.is_over(record, occurrence, now):
+        state = record.cuts[occurrence].state if occurrence in record.cuts else "over"
+        raise Refused(f"Occurrence {occurrence} is {state}, and cannot be changed", code="ended")
 
 
-def _refusal(reply: CheckResult) -> Problem:
+def _refusal(reply: CheckResult, *, other_times: bool) -> Problem:
+    if not other_times:
+        reply = structs.replace(reply, earliest_start=None, longest_fit_s=None)
     detail = ". ".join(reply.warnings)
     if reply.status is Status.UNKNOWN:
         return Unavailable(f"{detail}. Nothing has changed")

@@ -9,6 +9,7 @@ from scheduler_svc.coordinator import steps
 from scheduler_svc.coordinator.agenda import advance_due
 from scheduler_svc.coordinator.agreement import Agreement, Decision, Step, open_step
 from scheduler_svc.coordinator.idempotency import Key
+from scheduler_svc.coordinator.occurrences import is_over, require_occurrence
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling, spans
@@ -166,13 +167,9 @@ def visible(caller: Caller, scheduling_id: str, record: Scheduling | None) -> Sc
 
 
 def _cancel_occurrence(tx: Transaction, record: Scheduling, occurrence: int) -> Scheduling:
-    if all(booking.occurrence != occurrence for booking in record.generation.bookings):
-        raise NotFound(f"The scheduling {record.id} has no occurrence {occurrence}", code="no_occurrence")
     steps.require_decided(record)
-    if record.state is State.HELD:
-        detail = "Confirm the series first, or check again without this occurrence"
-        raise Refused(detail, code="not_confirmed")
-    if not any(booking.occurrence == occurrence and booking.end > tx.now for booking in record.standing()):
+    require_occurrence(record, occurrence)
+    if is_over(record, occurrence, tx.now):
         return record
     return steps.end_occurrence(tx, record, occurrence, Cut(at=tx.now, state=State.CANCELLED))
 

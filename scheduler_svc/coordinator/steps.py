@@ -33,6 +33,7 @@ from scheduler_svc.owner.settlement import settle
 from scheduler_svc.planning.plan import PlannedBooking, lines_for
 
 DECIDE_WITHIN_S = 6  # and two more for each owner
+RESIZED = "It was resized"
 
 
 class Undecided(Unavailable):
@@ -74,18 +75,24 @@ def begin_confirming(tx: Transaction, record: Scheduling) -> Scheduling:
 def to_ask(record: Scheduling) -> list[str]:
     """The owners of the undecided step, in the order in which all coordinators visit them."""
     generation = record.pending or record.generation
-    return sorted({booking.owner for booking in generation.bookings if booking.end > generation.since})
+    return sorted({booking.owner for booking in _uncut(record, generation) if booking.end > generation.since})
+
+
+def _uncut(record: Scheduling, generation: Generation) -> list[PlannedBooking]:
+    """An occurrence that has ended early stays on record, but no owner is asked for it again."""
+    return [booking for booking in generation.bookings if booking.occurrence not in record.cuts]
 
 
 def request(record: Scheduling, owner: str) -> Hold | Prepare:
     if not (generation := record.pending):
         return Prepare(scheduling_id=record.id, generation=record.generation.number, turn=record.turn)
-    hold = _hold(record, generation, generation.bookings, owner)
+    hold = _hold(record, generation, _uncut(record, generation), owner)
     return structs.replace(hold, standing=record.verdict(owner)) if record.current else hold
 
 
 def _hold(record: Scheduling, generation: Generation, bookings: list[PlannedBooking], owner: str) -> Hold:
     prefix, lines = f"{owner}/", lines_for(owner, bookings)
+    whole = spans(bookings)
     return Hold(
         scheduling_id=record.id,
         generation=generation.number,
@@ -94,7 +101,7 @@ def _hold(record: Scheduling, generation: Generation, bookings: list[PlannedBook
         priority=generation.priority,
         victims=generation.victims.get(owner, []),
         pinned=[each.removeprefix(prefix) for each in generation.pinned if each.startswith(prefix)],
-        lead_s=min((line.start for line in lines), default=generation.start) - generation.start,
+        lead_s=min((line.start - whole[line.occurrence][0] for line in lines), default=0),
         prepared=record.confirmed_at is not None,
         since=generation.since,
     )
@@ -118,7 +125,8 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
     announced = announced_after_change(record.announced, record.generation.remaining(), generation.bookings)
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
     record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
-    return announce(tx, record, EventType.MOVED)
+    reason = RESIZED if generation.resized else None
+    return announce(tx, record, EventType.MOVED, generation.changed_occurrence, reason)
 
 
 def abort(tx: Transaction, record: Scheduling, *, lapsed: bool = False) -> Scheduling:

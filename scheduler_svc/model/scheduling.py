@@ -10,6 +10,8 @@ from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.page import Paging
+from scheduler_svc.model.quantities import Quantities
+from scheduler_svc.model.selector import Copies, Nodes
 from scheduler_svc.model.time import FOREVER, Time, to_seconds
 
 
@@ -73,10 +75,27 @@ class ConfirmRequest(Input, frozen=True, kw_only=True):
 
 
 class ChangeRequest(Input, frozen=True, kw_only=True):
-    """A new start, a new end, or both. `start` alone keeps the length."""
+    """New times, a new size, or both. `start` alone keeps the length.
+
+    Only a scheduling of one step has a size. Dimensions that `demand` leaves out stay as they are, and an
+    empty one takes whole instances.
+    """
 
     start: Time | None = None
     end: Time | None = None
+    demand: Quantities | None = None
+    nodes: Nodes | None = None
+    copies: Copies | None = None
+
+    @property
+    def resizes(self) -> bool:
+        return (self.demand, self.nodes, self.copies) != (None, None, None)
+
+
+class ChangeQuery(Input, frozen=True, kw_only=True):
+    """A series is changed one `occurrence` at a time."""
+
+    occurrence: Annotated[int, Meta(ge=0)] | None = None
 
 
 class CancelQuery(Input, frozen=True, kw_only=True):

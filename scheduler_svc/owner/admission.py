@@ -39,7 +39,7 @@ class Applicant(Struct, frozen=True, kw_only=True):
             project=query.project,
             group=query.group or "",
             priority=query.priority,
-            since=query.now if query.running else 0,
+            since=query.now if query.running or query.siblings else 0,
             needs_runners=query.plans.needs_runners,
         )
 

@@ -209,8 +209,11 @@ def _being_evicted(tx: Transaction, owned: OwnedBookings) -> bool:
 
 def _would_undo_eviction(owned: OwnedBookings, request: Hold, now: int) -> bool:
     """Whether it is a change to bookings that have ended, of which the coordinator has yet to hear."""
-    changed = request.standing.keep if request.standing and request.prepared else None
-    return any(each.generation == changed and not (each.notice and now < each.at) for each in owned.evictions)
+    if not (request.standing and request.prepared):
+        return False
+    unheard = [each for each in owned.evictions if each.occurrence not in request.standing.cuts]
+    changed = request.standing.keep
+    return any(each.generation == changed and not (each.notice and now < each.at) for each in unheard)
 
 
 def _is_settled(tx: Transaction, victim_id: str) -> bool:

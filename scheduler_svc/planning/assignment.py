@@ -30,10 +30,13 @@ class PlanCandidates(Struct, frozen=True):
 
     @classmethod
     def of(cls, plan: Plan, targets: list[Candidates]) -> "PlanCandidates":
-        """Those with the least choice go first."""
+        """Those that must stay where they are go first, and then those with the least choice."""
         if len(targets) < 2 or len({each.target.resource for each in targets}) == len(targets):
             return cls(plan, targets)
-        return cls(plan, sorted(targets, key=lambda each: len(each.usable.indexes) / each.target.count), True)
+        in_turn = sorted(
+            targets, key=lambda each: (not each.target.fixed, len(each.usable.indexes) / each.target.count)
+        )
+        return cls(plan, in_turn, True)
 
     def each(self, changed: Callable[[Candidates], Candidates]) -> "PlanCandidates":
         return structs.replace(self, targets=[changed(each) for each in self.targets])

@@ -70,7 +70,11 @@ def reply(fit: Fit, query: Query) -> CheckResult:
         longest_fit_s=fit.longest_fit_s,
         largest_fit=fit.largest_fit or None,
         shortfalls=[
-            Shortfall(resource=each.target.resource, needed=each.target.count, free=each.free)
+            Shortfall(
+                resource=each.target.resource,
+                needed=each.target.count + each.target.joined,
+                free=each.free + each.target.joined,
+            )
             for each in (fit.lacks if fit.status is Status.BUSY else ())
         ],
         conflicts=_conflicts(fit.lacks),
@@ -120,9 +124,10 @@ def short_warnings(lacks: list[Lack]) -> list[str]:
     lines = []
     for lack in lacks:
         target, resource = lack.target, lack.target.resource
-        if target.count > 1:
-            free = {0: "none is", 1: "1 is"}.get(lack.free, f"{lack.free} are")
-            lines.append(f"{resource}: needs {target.selector.spell(target.count)}, {free} free")
+        needed, has = target.count + target.joined, lack.free + target.joined
+        if needed > 1:
+            free = {0: "none is", 1: "1 is"}.get(has, f"{has} are")
+            lines.append(f"{resource}: needs {target.selector.spell(needed)}, {free} free")
             continue
         firsts = {name: min(each, key=lambda short: short.start) for name, each in lack.shortages.items()}
         instance, first = max(firsts.items(), key=lambda pair: (pair[1].start, pair[1].free))
@@ -142,6 +147,9 @@ def why_never(candidates: Candidates, plan: Plan) -> str | None:
         return None
     if gone := [name for name, _ in target.instances if target.fixed and name not in fleet.indexes]:
         return f"{resource} has no instance {gone[0]}: it has {some_of(fleet.names)}"
+    if target.joins:
+        needed, most = target.selector.spell(target.count + target.joined), most + target.joined
+        return f"{resource} can never give {needed} with those that it runs on: at most {most} fit"
     if not matching.indexes:
         return no_match(resource, fleet, target.selector)
     if candidates.usable.indexes:

@@ -37,6 +37,11 @@ class FreeCapacity(Struct, frozen=True, kw_only=True, eq=False):
     def minus(self, load: Footprint) -> "FreeCapacity":
         return self.plus({dimension: negated(profile) for dimension, profile in load.items()})
 
+    def minus_booked(self, load: Footprint) -> "FreeCapacity":
+        """It counts as a booking, and not as a hold, since waiting for it to lapse would not help."""
+        firm = structs.replace(self, skylines=self.without_holds).minus(load).skylines
+        return structs.replace(self.minus(load), without_holds=firm)
+
 
 class DemandProfile:
     """A footprint to be fitted, with its times counted from its start."""

@@ -27,6 +27,11 @@ class Target(Struct, frozen=True, gc=False, cache_hash=True):
     kind: Kind | None = None  # where the resource's id is `*`
     instances: tuple[tuple[str, int], ...] = ()  # that it is booked on and keeps if they fit, with the copies
     fixed: bool = False  # it stays on those
+    joins: tuple[tuple[str, int], ...] = ()  # where its step runs already, if it is what that step gains
+
+    @property
+    def joined(self) -> int:
+        return sum(copies for _, copies in self.joins)
 
     @property
     def most_on_one(self) -> int:

@@ -86,9 +86,15 @@ def lines_for(owner: str, bookings: Iterable[PlannedBooking]) -> list[Line]:
 
 class Plan:
     def __init__(
-        self, parts: Iterable[Part], serialised: Iterable[Target] = (), takes: int = 0, first_number: int = 0
+        self,
+        parts: Iterable[Part],
+        serialised: Iterable[Target] = (),
+        takes: int = 0,
+        first_number: int = 0,
+        occurrence: int = 0,
     ) -> None:
         self.first_number = first_number  # for bookings that are new
+        self.occurrence = occurrence  # if it is the plan of one alone
         self.parts: dict[Target, list[Part]] = {}
         self.length = 0
         self.size = 0  # in bookings, at the least
@@ -144,7 +150,7 @@ class Plan:
                         end=later(part.end, start),
                         demand=demand if copies == 1 else {name: n * copies for name, n in demand.items()},
                         step=part.step,
-                        occurrence=occurrence,
+                        occurrence=occurrence or self.occurrence,
                         whole=not part.demand,
                         environments=part.environments,
                         selector=selector,
@@ -326,4 +332,4 @@ def stretched(
             parts.append(
                 Part(target, first.start - start, until, demand, first.step, first.environments, numbers)
             )
-    return Plan(parts, first_number=first_number)
+    return Plan(parts, first_number=first_number, occurrence=bookings[0].occurrence if bookings else 0)

@@ -56,6 +56,7 @@ class Query(Struct, frozen=True, kw_only=True):
     changing: bool = False  # the plan is that of bookings that exist
     running: bool = False  # they have started, so only what lies after `now` needs room
     finished: list[PlannedBooking] = []  # those that are over, and stay as they are
+    siblings: list[PlannedBooking] = []  # of the other occurrences, where one of a series is changed
     refusals: Mapping[str, tuple[int, Refusal]] = {}  # by owner: until when it refuses this query, and why
 
 

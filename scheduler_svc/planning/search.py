@@ -27,7 +27,9 @@ from scheduler_svc.planning.explain import Fit, some_of
 from scheduler_svc.planning.fit import FreeCapacity
 from scheduler_svc.planning.fleet import Fleet, Selection
 from scheduler_svc.planning.graph import Target
+from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import Plan, lines_for
+from scheduler_svc.planning.profile import footprint
 from scheduler_svc.planning.query import Query, Refusal, ResourceSnapshot, Snapshot
 
 MOST_REFUSALS = 200  # that are passed in looking for a start that both capacity and the rules allow
@@ -111,6 +113,8 @@ class Search:
         for target in targets:
             if target.fixed:
                 self.matching[target] = fleet.select(ANY_ONE, dict(target.instances))
+            elif target.joins:
+                self.matching[target] = _joining(fleet, target, only)
             else:
                 self.matching[target] = fleet.select(target.selector, only)
         if fleet.offer.single_instance and (len(targets) > 1 or targets[0].count > 1):
@@ -140,6 +144,12 @@ class Search:
             except ArithmeticError:
                 self.failed.append(f"{resource} could not be evaluated on {names[index]}")
                 only = [name for name in (names if only is None else only) if name != names[index]]
+        siblings = [each for each in self.query.siblings if each.resource == resource]
+        for name, own in grouped(siblings, lambda each: each.instance).items():
+            if name in known.fleet.indexes:
+                free = frees[index := known.fleet.indexes[name]]
+                load = footprint([(each.start, each.end, each.demand) for each in own], free.buffer_s)
+                frees[index] = free.minus_booked({key: load[key] for key in load if key in free.capacity})
         return only
 
     def _find_candidates(self) -> Fit | None:
@@ -361,7 +371,8 @@ class Search:
         refusals = []
         for owner, rules in self.snapshot.rules.items():
             victims = [v.id for name, each in fit.victims.items() if peer_of(name) == owner for v in each]
-            if (lines := lines_for(owner, fit.bookings)) and (refusal := rules.refusal(lines, victims)):
+            lines = lines_for(owner, fit.bookings)
+            if lines and (refusal := rules.refusal(lines + lines_for(owner, self.query.siblings), victims)):
                 refusals.append(refusal)
         return max(refusals, key=lambda refusal: refusal.delay_s or FOREVER, default=None)
 
@@ -372,6 +383,15 @@ def _selected(fleet: Fleet, chosen: str | int | list[str]) -> tuple[list[str], l
         return fleet.names[chosen : chosen + 1], [str(chosen)] * (chosen >= len(fleet.names))
     names = list(dict.fromkeys(chosen)) if isinstance(chosen, list) else [chosen]
     return names, [name for name in names if name not in fleet.indexes]
+
+
+def _joining(fleet: Fleet, target: Target, only: list[str] | None) -> Selection:
+    """The instances that a running step may gain: those in its zone. Copies may also share its own."""
+    selector, matching = target.selector, fleet.select(target.selector, only)
+    own = {fleet.indexes[name] for name, _ in target.joins if name in fleet.indexes}
+    zones = {fleet.labels(index).get(selector.same or "") for index in own}
+    near = {index for index in matching.indexes if {fleet.labels(index).get(selector.same or "")} == zones}
+    return matching.among(near if selector.copies > 1 else near - own)
 
 
 def _start(fit: Fit | None) -> int:

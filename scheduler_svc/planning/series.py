@@ -142,10 +142,8 @@ def _after(taken: Assignment, start: int, following: int, candidates: Candidates
     frees: dict[int, FreeCapacity] = {}
     for target, chosen in taken.chosen.items():
         for each in chosen if target.resource == candidates.target.resource else ():
-            # It counts as a booking, and not as a hold, since waiting for it to lapse would not help.
-            load, free = shifted(each.demand.load, start), frees.get(each.index, candidates.frees[each.index])
-            firm = structs.replace(free, skylines=free.without_holds).minus(load).skylines
-            frees[each.index] = structs.replace(free.minus(load), without_holds=firm)
+            free = frees.get(each.index, candidates.frees[each.index])
+            frees[each.index] = free.minus_booked(shifted(each.demand.load, start))
     return candidates.with_frees(frees)
 
 

@@ -130,3 +130,19 @@ async def test_slots_are_paged_as_over_http(ask, lyon):
     assert first == await lyon.call("POST", "/v1/slots?limit=1", body)
     rest = await ask("slots", {**body, "cursor": first["next"]})
     assert rest["items"] == [{"start": iso("12:00"), "latest_start": iso("17:00")}]
+
+
+async def test_a_service_gets_lists_and_changes(ask, lyon):
+    request = lyon.request(gpu=1, during="10:00-10:30", cron="0 * * * *", count=2)
+    named = {"scheduling_id": (await ask("check", request))["scheduling_id"]}
+    await ask("confirm", named)
+
+    changed = await ask("change", named | {"occurrence": 1, "demand": {"gpu": 2}})
+    assert [each["demand"] for each in changed["bookings"]] == [{"gpu": 1}, {"gpu": 2}]
+    assert await ask("get", named) == changed
+    assert await ask("list", {"state": "confirmed"}) == await lyon.call("GET", "/v1/schedulings")
+    assert await ask("list", {"from": iso("12:00"), "colour": 1}) == {
+        "items": [],
+        "next": None,
+        "warnings": ["`colour` is not a field, and was ignored"],
+    }

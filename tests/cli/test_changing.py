@@ -129,3 +129,25 @@ def test_a_bad_rule_is_explained(run, flags, cause):
 
     assert refused.code in (1, 2)
     assert cause in refused.err
+
+
+def test_a_booking_is_resized(run, book):
+    mine = book(f"--gpu 2 {TEN} --for 1h")
+    book(f"--gpu 3 {TEN} --for 1h")
+
+    assert run(f"resize {mine} --gpu 5 --json").json["bookings"][0]["demand"] == {"gpu": 5}
+    refused = run(f"resize {mine} --gpu 6")
+    assert refused.code == 3
+    assert refused.lines[1].startswith("local/gpu is short of 1 gpu from 10:00 to 11:00.")
+    assert run(f"resize {mine} --nodes 50").code == 4
+    assert run(f"resize {mine}").code == run(f"resize {mine} --nodes 2 --copies 2").code == 2
+
+
+def test_one_occurrence_is_changed_alone(run):
+    series = run(f"book {NIGHTLY} --count 3 --json").json["scheduling_id"]
+
+    assert "2100-01-05 20:00 to 22:00" in run(f"move {series} --occurrence 1 --to 20:00").lines[0]
+    assert "2100-01-05 20:00 to 23:00" in run(f"extend {series} --occurrence 1 --by 1h").lines[0]
+    assert "2100-01-05 20:00 to 21:00" in run(f"shorten {series} --occurrence 1 --until 21:00").lines[0]
+    resized = run(f"resize {series} --occurrence 2 --gpu 1 --json").json
+    assert [each["demand"]["gpu"] for each in resized["bookings"]] == [4, 4, 1]

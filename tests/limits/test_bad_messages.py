@@ -95,6 +95,9 @@ API_VERBS = {
     "check": [check | {"idempotency_key": "ID"} for check in CHECKS],
     "confirm": [{"scheduling_id": "ID", "revision": 1, "idempotency_key": "ID"}],
     "cancel": [{"scheduling_id": "ID", "occurrence": 0}],
+    "get": [{"scheduling_id": "ID"}],
+    "list": [{"state": "held", "limit": 5, "cursor": "0"}],
+    "change": [{"scheduling_id": "ID", "demand": {"gpu": 1}, "nodes": 2, "occurrence": 0}],
 }
 
 

@@ -148,3 +148,70 @@ def test_one_occurrence_of_a_series_is_cancelled_on_both(here, pool):
     series = pool.book(here, cron="0 * * * *", count=3)
     here.call("DELETE", f"{path(series)}?occurrence=1", expect=204)
     until(lambda: pool.everywhere(booking(series), booking(series, during=(2, 3))))
+
+
+@pytest.fixture
+def on_released(peers):
+    """Books a GPU of the released peer through today's, and gives the booking and its pool."""
+    today, released = peers["today"], peers["released"]
+    pool = Pool(today, released)
+    instances = [{"id": name, "capacity": {"gpu": 4}} for name in "ab"]
+    released.call("PUT", f"/v1/resources/{pool.id}", {"instances": instances})
+    large = {"workflow": {"steps": [step(f"released/{pool.id}", {"gpu": 4})]}, "hold": False}
+    until(lambda: today.call("POST", "/v1/check", large)["available"])
+    return pool, lambda **request: pool.book(today, on=[released], **request)
+
+
+def gpus_at(owner, scheduling):
+    listed = owner.call("GET", f"/v1/bookings?limit=1000&from={hour(-24 * 8)}")["items"]
+    ours = [each for each in listed if each["scheduling_id"] == scheduling["scheduling_id"]]
+    return [
+        (each["instance"], each["demand"]["gpu"]) for each in sorted(ours, key=lambda each: each["start"])
+    ]
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_a_released_owner_gives_another_demand_but_no_second_node(peers, on_released, running):
+    today, (_, book) = peers["today"], on_released
+    booked = book(start=(datetime.now(UTC) - timedelta(seconds=10)).isoformat()) if running else book()
+
+    today.call("PATCH", path(booked), {"demand": {"gpu": 3}})
+    today.call("PATCH", path(booked), {"end": hour(2)})
+    for size in ({"nodes": 2}, {"copies": 2, "demand": {"gpu": 1}}):
+        refused = today.call("PATCH", path(booked), size, expect=409)
+        assert "runs a release that gives a scheduling one instance" in refused["detail"]
+    until(lambda: gpus_at(peers["released"], booked) == [("a", 1)] * running + [("a", 3)])
+
+
+def test_an_occurrence_on_a_released_owner_keeps_the_instance_of_its_series(peers, on_released):
+    today, released, (pool, book) = peers["today"], peers["released"], on_released
+    series, on_a = book(cron="0 * * * *", count=3), {f"released/{pool.id}": "a"}
+    today.call("PATCH", f"{path(series)}?occurrence=0", {"start": hour(4), "demand": {"gpu": 4}})
+    until(lambda: gpus_at(released, series) == [("a", 1), ("a", 1), ("a", 4)])
+
+    book(during=(6, 7), selected_instances=on_a)
+    assert (
+        today.call("PATCH", f"{path(series)}?occurrence=0", {"start": hour(6)}, expect=409)["code"] == "busy"
+    )
+
+    book(during=(4, 5), selected_instances=on_a, preemption=True)
+    until(lambda: today.call("GET", path(series))["occurrences"][0]["state"] == "preempted")
+    refused = today.call("PATCH", f"{path(series)}?occurrence=1", {"start": hour(9)}, expect=409)
+    assert "runs a release that cannot change a series once an occurrence has been" in refused["detail"]
+
+
+def test_a_series_that_has_begun_keeps_its_times_on_a_released_owner(peers, on_released):
+    today, (_, book) = peers["today"], on_released
+    until(lambda: datetime.now(UTC).second < 55)  # a start may lie only a minute back
+    just_now = datetime.now(UTC).replace(second=0, microsecond=0)
+    series = book(start=just_now.isoformat(), end=None, duration_s=60, cron="* * * * *", count=5)
+    refused = today.call("PATCH", f"{path(series)}?occurrence=4", {"start": hour(0)}, expect=409)
+    assert "cannot give an occurrence other times once its series has begun" in refused["detail"]
+    resized = today.call("PATCH", f"{path(series)}?occurrence=4", {"demand": {"gpu": 2}})
+    assert [each["demand"]["gpu"] for each in resized["bookings"]] == [1, 1, 1, 1, 2]
+
+
+def test_a_released_coordinator_names_the_size_that_it_does_not_know(peers):
+    released = peers["released"]
+    booked = Pool(released, peers["today"]).book(released)
+    assert "nodes" in released.call("PATCH", path(booked), {"nodes": 2}, expect=400)["detail"]

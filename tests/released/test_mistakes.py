@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from tests.processes import Processes
-from tests.released.test_federation import PATIENT, Pool, booking, path
+from tests.released.conftest import PATIENT
+from tests.released.test_federation import Pool, booking, path
 from tests.waiting import until
 
 QUICK = PATIENT | {"SCHEDULER_HEARTBEAT_S": 1, "SCHEDULER_STALE_AFTER_S": 3}

@@ -7,6 +7,7 @@ from scheduler_svc.model.events import Event, EventQuery
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.scheduling import (
     CancelQuery,
+    ChangeQuery,
     ChangeRequest,
     ConfirmRequest,
     SchedulingFilter,
@@ -38,10 +39,14 @@ async def list_schedulings(
 
 @patch("/v1/schedulings/{id:str}", opt={"errors": [409]})
 async def change(
-    peer: CurrentPeer, caller: CurrentCaller, id: PathId, data: Body[ChangeRequest]
+    peer: CurrentPeer,
+    caller: CurrentCaller,
+    id: PathId,
+    data: Body[ChangeRequest],
+    params: Params[ChangeQuery],
 ) -> SchedulingView:
-    """Extend, shorten or move a scheduling, on all of its peers or on none."""
-    return await peer.changes.change(caller, id, data)
+    """Extend, shorten, move or resize a scheduling or one occurrence, on all of its peers or on none."""
+    return await peer.changes.change(caller, id, data, params.occurrence)
 
 
 @delete("/v1/schedulings/{id:str}", opt={"errors": [409]})

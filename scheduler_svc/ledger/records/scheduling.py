@@ -46,6 +46,8 @@ class Generation(Message, frozen=True, kw_only=True):
     serials: dict[str, int] = {}  # of the last report from each owner
     # When each occurrence that has notice is preempted. `bookings` stay whole, to be booked again.
     notices: dict[int, int] = {}
+    changed_occurrence: int | None = None  # the only one in which it differs from the generation before
+    resized: bool = False  # from the generation before
 
     @property
     def extra_s(self) -> int:
@@ -350,7 +352,7 @@ def next_milestone(bookings: Iterable[Timed], after: int) -> int:
 def announced_after_change(announced: int, before: Iterable[Timed], after: Iterable[Timed]) -> int:
     """A start that was announced is not announced again, but a new end will be."""
     old, new = spans(before), spans(after)
-    if old == new:
+    if old == new or len(old) > 1:  # the other occurrences of a series must not be announced again
         return announced
     old_start, new_start = (min((start for start, _ in each.values()), default=-1) for each in (old, new))
     return old_start if new_start == old_start <= announced else 0
