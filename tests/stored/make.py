@@ -36,6 +36,13 @@ LISTS = [
 ]
 
 
+def table_sizes(site):
+    """Without the note of the time, which merely opening a store may add."""
+    state = site.peer.ledger.state
+    sizes = {name: len(table) for name, table in state.tables.items()}
+    return sizes | {"counters": sizes["counters"] - ("logged-time" in state.counters)}
+
+
 async def replies(site):
     found = {path: await site.call("GET", f"/v1/{path}") for path in [*LISTS, "resources/pool?access=true"]}
     return found | {
@@ -74,7 +81,7 @@ async def live(folder, store):
     await lyon.peer.ledger.execute(_runtime_records)
     seen = await replies(lyon)
     secret = await tokens.create(lyon.peer.ledger, "default", Role.ADMIN)
-    sizes = {name: len(table) for name, table in lyon.peer.ledger.state.tables.items()}
+    sizes = table_sizes(lyon)
     assert all(sizes.values()), sizes
     await federation.close()
     return {"token": secret, "tables": sizes, "replies": seen}

@@ -12,7 +12,7 @@ from pymongo import MongoClient
 from scheduler_svc.store import open_store
 from scheduler_svc.store.interface import FENCE, FENCE_ID, FORMAT, Entry
 from tests.operating import commands
-from tests.stored.make import FOLDER, WRITTEN_AT, replies
+from tests.stored.make import FOLDER, WRITTEN_AT, replies, table_sizes
 
 STORES = sorted(FOLDER.glob("*.json.gz"))
 
@@ -58,9 +58,7 @@ async def opens_whole_and_goes_on(federation, store, stored):
     lyon = await federation.site("lyon", store=store)
     lyon.http.headers["Authorization"] = f"Bearer {stored['token']}"
 
-    assert has_all_of(
-        {name: len(table) for name, table in lyon.peer.ledger.state.tables.items()}, stored["tables"]
-    )
+    assert has_all_of(table_sizes(lyon), stored["tables"])
     for name, reply in (await replies(lyon)).items():
         then = stored["replies"][name]
         if name.startswith("reports/usage"):  # which has gained rows for what nobody booked
