@@ -4,6 +4,7 @@ Documents are compared by what they allow, so `anyOf`, `oneOf` and a list of typ
 and the names of components do not count.
 """
 
+import re
 from enum import Flag, auto
 
 METHODS = ("get", "put", "post", "patch", "delete")
@@ -194,11 +195,17 @@ def _narrowings(then, now, place):
     narrower += [
         name for name in UPPER_BOUNDS if name in now and (name not in then or now[name] < then[name])
     ]
-    if "pattern" in now and now["pattern"] != then.get("pattern"):
+    if "pattern" in now and then.get("pattern") not in _contained_patterns(now["pattern"]):
         narrower.append("pattern")
     if now.get("additionalProperties") is False and then.get("additionalProperties") is not False:
         narrower.append("additionalProperties")
     return [f"{place} has a narrower {name}" for name in narrower]
+
+
+def _contained_patterns(pattern):
+    """The pattern itself, and each in which one plain group `(a|b)` is reduced to its first alternative."""
+    groups = re.finditer(r"\(([^()|?][^()|]*)\|[^()]*\)(?![*+?{])", pattern)
+    return [pattern, *(pattern[: each.start()] + each[1] + pattern[each.end() :] for each in groups)]
 
 
 def _of_type(alternatives, kind):

@@ -73,6 +73,7 @@ def test_todays_schema_contains_the_released_one(released, name):
         (f"{SCHEMAS} Step properties after", GONE, "Step.after is gone"),
         (f"{SCHEMAS} Step required", plus("demand"), "Step.demand is newly required"),
         (f"{SCHEMAS} Step properties id maxLength", 5, "Step.id has a narrower maxLength"),
+        (f"{SCHEMAS} Step properties resource pattern", lambda p: p.replace(r"|\*", ""), "narrower pattern"),
         (f"{SCHEMAS} CheckRequest properties hold default", False, "hold has another default"),
         (f"{SCHEMAS} CheckRequest properties hold anyOf 1", GONE, "hold may no longer be null"),
         (f"{SCHEMAS} Conflict required 0", GONE, "Conflict.resource is no longer always there"),

@@ -10,6 +10,9 @@ from tests.released.program import TODAY, Program
 
 pytestmark = pytest.mark.xdist_group("released surface")
 
+# Whatever was within the lower limit is within the higher one.
+RAISED_LIMITS = [".names.scheduler_svc.model.limits.INSTANCES.value was 2000, and is 10000"]
+
 # A file of the released package, a text in it, its replacement, and what the comparison must say.
 PLANTED = [
     ("cli/__init__.py", 'command("list")', 'command("ls")', "commands.commands.list is gone"),
@@ -42,7 +45,7 @@ def surface_of(released, tmp_path_factory):
 
 
 def test_today_has_all_that_was_released(released, surface_of):
-    lost = list(losses(surface_of(released), surface_of(TODAY)))
+    lost = [loss for loss in losses(surface_of(released), surface_of(TODAY)) if loss not in RAISED_LIMITS]
     assert not lost, "\n".join(loss[:300] for loss in lost)
 
 
