@@ -5,15 +5,15 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from tests.processes import Processes
 from tests.web.stage import WHOLE_DAY, at, book, button, offer, region
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
-@pytest.fixture
-def cluster(processes):
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
     """Fifty racks of forty nodes. The last ten racks have H100s."""
-    peer = processes.serve("lyon")
     nodes = [
         {
             "id": f"n{number + 1:04}",
@@ -23,8 +23,10 @@ def cluster(processes):
         }
         for number in range(2000)
     ]
-    peer.call("PUT", "/v1/resources/hpc", {"instances": nodes, "pack": True}, expect=201)
-    return peer
+    with Processes(tmp_path_factory.mktemp("cluster")) as processes:
+        peer = processes.serve("lyon")
+        peer.call("PUT", "/v1/resources/hpc", {"instances": nodes, "pack": True}, expect=201)
+        yield peer
 
 
 async def test_nodes_are_booked_by_their_labels_and_shown_as_ranges(cluster, visit):
@@ -65,7 +67,7 @@ async def test_a_cluster_leaves_room_on_the_timeline_and_any_node_can_be_found(c
 async def test_the_site_lists_a_cluster_in_a_line_and_its_form_keeps_the_nodes(cluster, visit):
     before = cluster.call("GET", "/v1/resources/hpc?access=true")["instances"]
     page = await visit(cluster, "/site")
-    await expect(page.locator(".instance")).to_have_text(
+    await expect(page.locator(".instance").first).to_have_text(
         re.compile(r"n\[0001-2000\]2,000 nodes of 8 GPU.*rack=r\[1-50\]")
     )
     await button(page, "Edit the resource hpc").click()
