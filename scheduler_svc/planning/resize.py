@@ -96,16 +96,19 @@ def spliced(
 ) -> list[PlannedBooking]:
     """The bookings of a step that is resized while it runs, given those that were `found` from now on.
 
-    An instance whose share stays the same keeps its booking, and with that its runner.
+    The booking that goes on on an instance keeps its number, and with that its runner.
     """
     coming = grouped([each for each in found if each.end > now], lambda each: each.instance)
     shares = {instance: _summed(each) for instance, each in coming.items()}
     past, going_on = [], []
     for old in before:
-        if old.end > now and (new := shares.get(old.instance)) and new.demand == old.demand:
-            going_on.append(structs.replace(shares.pop(old.instance), number=old.number, start=old.start))
-        else:
+        if old.end <= now or not (new := shares.pop(old.instance, None)):
             past += until([old], now)
+        elif new.demand == old.demand:
+            going_on.append(structs.replace(new, number=old.number, start=old.start))
+        else:
+            past += until([structs.replace(old, number=new.number)], now)
+            going_on.append(structs.replace(new, number=old.number))
     return [*past, *going_on, *shares.values()]
 
 

@@ -133,6 +133,8 @@ async def test_what_has_run_keeps_its_size_and_the_rest_is_free_at_once(federati
     await federation.at("11:00")
     shrunk = await lyon.change(booked, nodes=1, demand={"gpu": 2})
     assert await shares(owner, shrunk) == ["a1 10:00-11:00 8", "a1 11:00-12:00 2", "a2 10:00-11:00 8"]
+    numbers = [each.id.rpartition("-")[2] for each in (booked.bookings[0], shrunk.bookings[-1])]
+    assert numbers[0] == numbers[1]  # by which its runner stays
     await take(owner, "a1", "11:00-13:00", gpu=6)
     await take(owner, "a2", "11:00-13:00", gpu=8)
 
