@@ -17,31 +17,31 @@ SEARCH = 400
 
 # For each bug: the promise that it breaks, and a seed from which a search soon finds that.
 BREAKS = {
-    "victims_subtracted_at_hold": ("never overbooked", 76),
-    "no_fence_on_late_holds": ("no capacity leaks", 9),
-    "reply_before_durable": ("nothing acknowledged is lost", 23),
+    "victims_subtracted_at_hold": ("never overbooked", 194),
+    "no_fence_on_late_holds": ("no capacity leaks", 23),
+    "reply_before_durable": ("nothing acknowledged is lost", 13),
     "owner_expires_prepared": ("nothing acknowledged is lost", 14),
     "decision_not_repeated": ("no capacity leaks", 0),
-    "eviction_not_reported": ("all or nothing", 3),
-    "coordinator_ignores_evictions": ("all or nothing", 1),
-    "evicted_without_notice": ("what runs goes on", 0),
-    "notice_cut_short": ("what runs goes on", 0),
-    "key_forgotten": ("never booked twice", 1),
-    "quotas_unchecked_by_owner": ("quotas are kept", 9),
-    "move_up_may_go_later": ("never later", 15),
+    "eviction_not_reported": ("all or nothing", 0),
+    "coordinator_ignores_evictions": ("all or nothing", 0),
+    "evicted_without_notice": ("what runs goes on", 1),
+    "notice_cut_short": ("what runs goes on", 1),
+    "key_forgotten": ("never booked twice", 0),
+    "quotas_unchecked_by_owner": ("quotas are kept", 21),
+    "move_up_may_go_later": ("never later", 32),
     "cache_skips_gaps": ("caches follow", 2),
-    "events_dropped_before_flush": ("no event is lost", 29),
-    "node_taken_twice": (nodes.AS_ASKED, 0),
-    "relocation_ignores_labels": (nodes.AS_ASKED, 0),
-    "labels_change_under_bookings": (nodes.AS_ASKED, 0),
+    "events_dropped_before_flush": ("no event is lost", 17),
+    "node_taken_twice": (nodes.AS_ASKED, 1),
+    "relocation_ignores_labels": (nodes.AS_ASKED, 64),
+    "labels_change_under_bookings": (nodes.AS_ASKED, 32),
 }
 
 # The same for the bugs that only a bad day shows, with the kind of day.
 BREAKS_ON_A_BAD_DAY = {
-    "history_not_recalled": ("jump", aftermath.SOLD_ONCE, 3),
-    "nothing_put_back": ("restore", aftermath.PUT_BACK, 0),
+    "history_not_recalled": ("jump", aftermath.SOLD_ONCE, 11),
+    "nothing_put_back": ("restore", aftermath.PUT_BACK, 3),
     "rollback_unnoticed": ("rollback", aftermath.PUT_BACK, 0),
-    "stranger_believed": ("twin", aftermath.STRANGER, 2),
+    "stranger_believed": ("twin", aftermath.STRANGER, 3),
 }
 
 
