@@ -135,3 +135,12 @@ def test_the_url_comes_from_the_environment(client, monkeypatch):
 
     with Client() as other:
         assert [peer.peer_id for peer in other.peers()] == ["lyon"]
+
+
+def test_a_booking_is_resized_or_says_what_is_short(client):
+    when = {"on": "lyon/gpu", "start": "2100-01-04 10:00", "duration": "1h"}
+    mine = client.book(demand={"gpu": 2}, **when).scheduling_id
+    client.book(demand={"gpu": 3}, **when)
+    assert client.resize(mine, demand={"gpu": 5}).bookings[0].demand == {"gpu": 5}
+    with pytest.raises(DoesNotFit, match="short of 1 gpu"):
+        client.resize(mine, demand={"gpu": 6})

@@ -14,9 +14,19 @@ _IN_SECONDS = ". It is a plain number of seconds, as in 7200"
 _BUFFER = re.compile(r"A buffer of .+ on (\S+) would run into later bookings")
 _NO_PLANNER = re.compile(r"(?<=is unknown: )there is no fresh planner of the peer \S+")
 _NO_PEER = re.compile(r"(?<=is unknown: )no such peer is known\. The peers are .*")
+_REPLACED = {
+    "A change needs `start` or `end`": (
+        "A change needs `start` or `end`, or else `demand`, `nodes` or `copies`"
+    ),
+    "A series cannot be changed. Cancel an occurrence, and book it anew": (
+        "A series is changed one occurrence at a time. Give `occurrence`"
+    ),
+}
 
 
 def says_the_same(released, today):
+    if _REPLACED.get(released) == today:
+        return True
     if _NO_PEER.search(today):
         return _NO_PLANNER.sub("", released) == _NO_PEER.sub("", today)
     released = _LENGTH.sub(lambda found: f"{found[1]} {spell_length(int(found[2]))}", released)
