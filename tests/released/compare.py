@@ -25,7 +25,8 @@ def transcripts(program, first, seeds, actions=ACTIONS, settings=None):
 def first_difference(released_calls, todays_calls):
     """Later calls of a seed build on the earlier ones, so only its first difference means anything."""
     for number, (then, now) in enumerate(zip(released_calls, todays_calls, strict=True)):
-        if found := list(losses(_comparable(_as_far_as_granted(then, now)), _comparable(now))):
+        expected = _on_every_instance(_as_far_as_granted(then, now), now)
+        if found := list(losses(_comparable(expected), _comparable(now))):
             return "\n".join(
                 [
                     f"Seed {then['seed']}, call {number} ({then['kind']}) differs:",
@@ -49,6 +50,17 @@ def _as_far_as_granted(then, now):
         return then
     kept = {name: released[name] for name in released if name not in ("next_slot", "earliest_start")}
     return then | {"answer": then["answer"] | {"body": kept | {"warnings": released["warnings"] + added}}}
+
+
+def _on_every_instance(then, now):
+    """The released program keeps a series to one instance, and gives its conflicts. Today's tries all."""
+    released, todays = then["answer"]["body"], now["answer"]["body"]
+    had, has = released.get("conflicts", []), todays.get("conflicts", [])
+    if not (released.get("occurrences") and had and len(has) > len(had) and all(c in has for c in had)):
+        return then
+    warnings = [each for each in todays["warnings"] if " is short of " in each]
+    warnings += [each for each in released["warnings"] if " is short of " not in each]
+    return then | {"answer": then["answer"] | {"body": released | {"conflicts": has, "warnings": warnings}}}
 
 
 def _comparable(call):
