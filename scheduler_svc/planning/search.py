@@ -208,16 +208,17 @@ class Search:
 
     def _fit_at(self, start: int, may_preempt: bool = False) -> Fit:
         """The first plan that fits at this start, on the best instances. If none does, why not and when."""
-        query, short = self.query, []
+        query, short, warned = self.query, [], []
         for plan in self.plans:
             warnings = self.unknown + self.failed
             if not (assignment := best_at(plan, start, warnings)).short:
                 return self._place(plan.plan, assignment, start, warnings)
             short.append([candidates.lack(start) for candidates in assignment.short])
+            warned.append(warnings)
 
         first, first_fit = self.plans[0], earliest_start(self.plans, start)
         if not (fit := self._preempt(first, start) if may_preempt else None):
-            warnings = self.unknown + self.failed + [explain.NO_END] * (first_fit == FOREVER)
+            warnings = warned[0] + [explain.NO_END] * (first_fit == FOREVER)
             warnings += [explain.NOT_EVICTABLE] * may_preempt + explain.remarks(first.plan)
             fit = Fit(status=Status.BUSY, start=start, end=later(first.plan.length, start), warnings=warnings)
         lasts_until = max([min([lack.until for lack in lacks]) for lacks in short])

@@ -46,7 +46,12 @@ def _as_far_as_granted(then, now):
     released, todays = then["answer"]["body"], now["answer"]["body"]
     added = [each for each in todays.get("warnings", []) if each not in released.get("warnings", [])]
     owners = {found[1] or found[2] for found in map(_REFUSAL_BY.search, added) if found}
-    if released.get("status") != "busy" or not owners - {now["request"]["peer"]}:
+    if not owners - {now["request"]["peer"]}:
+        return then
+    only_looked = released.get("status") == "available" and "scheduling_id" not in released
+    if only_looked and todays["status"] == "over_quota":
+        return now
+    if released.get("status") != "busy":
         return then
     kept = {name: released[name] for name in released if name not in ("next_slot", "earliest_start")}
     return then | {"answer": then["answer"] | {"body": kept | {"warnings": released["warnings"] + added}}}

@@ -45,9 +45,16 @@ class World:
         answer = {"status": response.status_code, "type": response.headers.get("content-type"), "body": reply}
         self.calls.append({"seed": self.seed, "kind": kind, "request": request, "answer": answer})
         await self._rest()
+        await self._move_up()
         if self._has_notice():
             self.calls[-1]["gave notice"] = True
         return reply
+
+    async def _move_up(self):
+        """The released program passes a release on at its next chore, and today's at once."""
+        for site in [*self.sites.values()] * 2:
+            await next(chore for chore in site.peer.chores if chore.name in ("move_up", "waiting")).work()
+            await self._rest()
 
     def _has_notice(self):
         records = [
