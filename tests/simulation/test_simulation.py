@@ -20,7 +20,7 @@ BREAKS = {
     "victims_subtracted_at_hold": ("never overbooked", 194),
     "no_fence_on_late_holds": ("no capacity leaks", 23),
     "reply_before_durable": ("nothing acknowledged is lost", 13),
-    "owner_expires_prepared": ("nothing acknowledged is lost", 14),
+    "owner_expires_prepared": ("nothing acknowledged is lost", 290),
     "decision_not_repeated": ("no capacity leaks", 0),
     "eviction_not_reported": ("all or nothing", 0),
     "coordinator_ignores_evictions": ("all or nothing", 0),
