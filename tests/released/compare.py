@@ -13,6 +13,7 @@ from tests.released.program import TODAY, build_released
 ACTIONS = 120
 PLANTED = {"slot_step_s": 600}
 
+_OFFERS = ("next_slot", "earliest_start", "longest_fit_s")
 _REFUSAL_BY = re.compile(r"^([^/ ]+)/\S+ grants peer:|would be over the quota \S+ of (\S+):")
 
 
@@ -53,7 +54,7 @@ def _as_far_as_granted(then, now):
         return now
     if released.get("status") != "busy":
         return then
-    kept = {name: released[name] for name in released if name not in ("next_slot", "earliest_start")}
+    kept = {name: released[name] for name in released if name not in _OFFERS}
     return then | {"answer": then["answer"] | {"body": kept | {"warnings": released["warnings"] + added}}}
 
 
