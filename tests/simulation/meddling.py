@@ -16,6 +16,7 @@ class Meddler:
         self._operators = operators
         self._random = users.random
         self._moments = asyncio.Queue()
+        self._has_delayed = False
         users.world.auditor.watchers.append(self._watch)
 
     async def meddle(self, for_s):
@@ -31,6 +32,22 @@ class Meddler:
     async def _suspend(self):
         self._users.world.leap(HOLD_TTL_S)
 
+    async def _suspend_and_sweep(self, peer_id):
+        """The hold's time runs out at an owner that is prepared, and has yet to hear the decision."""
+        await self._suspend()
+        for replica in self._users.world.replicas:
+            if replica.peer_id == peer_id:
+                replica.do_chores()
+
+    def _delay_decision(self, told, group):
+        """Once in a run, and only where bookings lie so far ahead that they outlast the leap."""
+        for books in self._users.world.auditor.books.values():
+            share = books.owned.get(group)
+            if books is not told and share and any(each.state == "prepared" for each in share.bookings):
+                self._has_delayed = True
+                self._moments.put_nowait((self._suspend_and_sweep, books.peer_id))
+                return
+
     def _watch(self, books, old, new):
         random, moments = self._random, []
         if len(new.evictions) > len(old.evictions if old else ()):
@@ -44,6 +61,8 @@ class Meddler:
                 moments += [(self._suspend,)] if random.random() < CHANCE else []
             if booking.state == "confirmed" and random.random() < CHANCE / 2:
                 moments.append((self._operators.close_before_its_end, books.peer_id, booking))
+            if booking.state == "confirmed" and not self._has_delayed and self._users.lead_s > HOLD_TTL_S:
+                self._delay_decision(books, new.group)
             for victim in booking.replaces:
                 if share := books.owned.get(victim.partition("-")[0]):
                     moments.append((self._users.revisit, share.scheduling_id))

@@ -17,7 +17,7 @@ SEARCH = 400
 
 # For each bug: the promise that it breaks, and a seed from which a search soon finds that.
 BREAKS = {
-    "victims_subtracted_at_hold": ("never overbooked", 194),
+    "victims_subtracted_at_hold": ("never overbooked", 195),
     "no_fence_on_late_holds": ("no capacity leaks", 23),
     "reply_before_durable": ("nothing acknowledged is lost", 13),
     "owner_expires_prepared": ("nothing acknowledged is lost", 290),

@@ -35,14 +35,14 @@ class Users:
         self.random = random = world.random
         self.outcomes = Counter()
         self.favourites = [f"{random.choice(PEERS)}/{name}" for name in ("big", "small", "small")]
-        self._lead_s = lead_s
+        self.lead_s = lead_s
         self._held = {}  # by scheduling id: the arguments of an operation on it
         self._told = {}  # by (coordinator, scheduling id): the last view that a write returned
         self._cancelling = set()  # scheduling ids, whether or not the call was answered
         self._cancelled = []  # (coordinator, scheduling id, occurrence)
 
     def time(self):
-        return (int(self.world.now()) // GRID_S + self.random.randrange(6)) * GRID_S + self._lead_s
+        return (int(self.world.now()) // GRID_S + self.random.randrange(6)) * GRID_S + self.lead_s
 
     def length(self):
         return GRID_S * self.random.randint(1, 5)
