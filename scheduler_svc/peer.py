@@ -8,6 +8,7 @@ from random import Random, SystemRandom
 from prometheus_client import Histogram
 
 from scheduler_svc.access.callers import Authenticator, Throttle
+from scheduler_svc.backends.connections import Backends
 from scheduler_svc.backends.nomad.backend import NomadBackend
 from scheduler_svc.background import Background, Chore, run_all
 from scheduler_svc.bus.interface import Bus
@@ -94,6 +95,7 @@ class Peer:
         self.maintenance = MaintenanceWindows(ledger, self._delivery.report_now)
         self.events = Events(ledger, bus, self.lease, self.background)
         self.nomad = NomadBackend(settings, ledger, self.lease, self.loads, self.background, random)
+        self.backends = Backends(settings, ledger, self.lease, self.background, self._delivery.report_now)
         move_up = MoveUp(ledger, self.cache, self.checks, self.changes, self.lease, self.background, settings)
         holds.give_way = move_up.give_way
         self.wind_back = WindBack(ledger, settings.hold_ttl)
@@ -112,6 +114,7 @@ class Peer:
             Chore("prune", 60, self.cache.prune),
             Chore("loads", settings.heartbeat_s, self.loads.repeat),
             *self.nomad.chores,
+            *self.backends.chores,
         ]
 
     @classmethod
@@ -162,6 +165,7 @@ class Peer:
         await self.pool.close()
         await self.decoding_pool.close()
         await self.nomad.close()
+        await self.backends.close()
         await self.ledger.close()
         await self.lease.release()
 

@@ -24,6 +24,7 @@ from scheduler_svc.client.question import (
 from scheduler_svc.client.refusal import refused_change
 from scheduler_svc.client.typed import is_clock_alone
 from scheduler_svc.model import limits
+from scheduler_svc.model.backend import BackendView
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult, Slots
 from scheduler_svc.model.codec import convert
@@ -321,6 +322,9 @@ class Client:
         return self._text(
             "/v1/reports/usage", "text/csv", **_period(since, until), group_by=str(group_by), format="csv"
         )
+
+    def backends(self) -> Iterator[BackendView]:
+        return self._connection.items("/v1/backends", Page[BackendView])
 
     def peers(self) -> Iterator[PeerView]:
         return self._connection.items("/v1/peers", Page[PeerView])

@@ -2,7 +2,8 @@
 
 Every coordinator asks the owners in the order of their ids, so that of two rivals one gets everything, and
 not each a half. This peer's own answer costs no log entry when it comes first or last: it shares the entry
-of the intent or of the decision. With no other owner, the whole step is one entry.
+of the intent or of the decision. With no other owner, the whole step is one entry. Where a back end has to
+agree, this peer is asked like any other.
 """
 
 import asyncio
@@ -18,10 +19,11 @@ from scheduler_svc.coordinator.delivery import Delivery
 from scheduler_svc.federation.link import Unwritable
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Scheduling
-from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.errors import Problem
 from scheduler_svc.model.protocol import Answer, Outcome
 from scheduler_svc.model.scheduling import State
+from scheduler_svc.owner.bookings import owned_by, report
 from scheduler_svc.owner.holds import answer
 
 T = TypeVar("T")
@@ -102,8 +104,10 @@ class Agreement:
         return step
 
     async def _ask(self, step: Step) -> Step:
-        while step.unasked and step.unasked != [self._ledger.peer_id] and _all_granted(step):
-            owner = step.unasked[0]
+        while step.unasked and _all_granted(step):
+            owner, state = step.unasked[0], self._ledger.state
+            if step.unasked == [state.peer_id] and not _needs_backend(state, step.record):
+                break
             try:
                 reply = await self._delivery.ask(owner, steps.request(step.record, owner), step.record)
             except Unreachable as error:
@@ -113,10 +117,18 @@ class Agreement:
 
 
 def _with_own_answer(tx: Transaction, step: Step) -> Step:
-    if step.unasked[:1] != [tx.peer_id] or not _all_granted(step):
+    if step.unasked[:1] != [tx.peer_id] or not _all_granted(step) or _needs_backend(tx, step.record):
         return step
     request = steps.request(step.record, tx.peer_id)
     return _answered(step, answer(tx, tx.peer_id, request, step.record.project))
+
+
+def _needs_backend(state: LedgerState, record: Scheduling) -> bool:
+    """Whether the step confirms or changes bookings that this peer's back end has to hold."""
+    if record.pending and record.confirmed_at is None:
+        return False
+    resources = {booking.resource for booking in (record.pending or record.generation).bookings}
+    return any(state.backend(name.removeprefix(f"{state.peer_id}/")) for name in resources)
 
 
 def _answered(step: Step, reply: Answer) -> Step:
@@ -138,12 +150,16 @@ def _decide(tx: Transaction, step: Step) -> Decision:
     record = tx.schedulings[step.record.id]
     for owner, reply in step.answers.items():
         if reply.outcome is not Outcome.GRANTED:
-            record = steps.abort(tx, record, lapsed=reply.outcome is Outcome.EXPIRED)
+            record = steps.refused(tx, record, owner, reply)
             return Decision(record, agreed=False, objector=owner, objection=reply)
     if step.unasked:
         record = steps.abort(tx, record)
         return Decision(record, agreed=False, objector=step.unasked[0], unwritable=step.unwritable)
-    record = steps.commit(tx, record, step.answers)
+    answers, own = step.answers, step.answers.get(tx.peer_id)
+    if own and own.report and own.report.bindings:  # which may have been noted since it answered
+        latest = report(tx, owned_by(tx, tx.peer_id, record.id))
+        answers = {**answers, tx.peer_id: structs.replace(own, report=latest)}
+    record = steps.commit(tx, record, answers)
     if step.on_commit:
         step.on_commit(tx, record)
     return Decision(record, agreed=True)

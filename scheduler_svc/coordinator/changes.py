@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from scheduler_svc.coordinator import occurrences, steps
 from scheduler_svc.coordinator.check import require_current, window_length
 from scheduler_svc.coordinator.hold import HoldRequest, HoldResult, Holds
-from scheduler_svc.coordinator.schedulings import Schedulings
+from scheduler_svc.coordinator.schedulings import Schedulings, with_pending_warnings
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
@@ -99,7 +99,8 @@ class Changes(Struct, frozen=True):
                 continue
             if not result.record:
                 raise _refusal(result.reply, other_times=not (change.resizes and change.query.running))
-            return structs.replace(self.schedulings.view(result.record), warnings=warnings)
+            view = structs.replace(self.schedulings.view(result.record), warnings=warnings)
+            return with_pending_warnings(view)
         raise Unavailable(f"The scheduling {scheduling_id} kept changing")
 
     async def move_up(self, record: Scheduling, since: int, latest: int) -> HoldResult:

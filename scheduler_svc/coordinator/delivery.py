@@ -21,11 +21,13 @@ from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.model.protocol import Answer, Cut, Hold, Outcome, Prepare, Report, Signed, Verdict
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.owner import bookings, settlement
+from scheduler_svc.owner.bindings import with_backend_answer
 from scheduler_svc.owner.bookings import owned_by
 from scheduler_svc.owner.holds import answer, put_back
 from scheduler_svc.owner.settlement import is_lost
 
 AT_ONCE = 32  # messages on their way to one peer
+OWN_BACKEND_S = 4  # the wait for this peer's back end, where no other peer waits for the answer
 
 
 VERBS: dict[type[Hold | Prepare | Verdict], str] = {Hold: "hold", Prepare: "prepare", Verdict: "settle"}
@@ -50,7 +52,8 @@ class Delivery:
     async def ask(self, owner: str, request: Hold | Prepare | Verdict, record: Scheduling) -> Answer:
         """An owner's answer, once the cache shows its effect. Raises `Unreachable`."""
         if owner == self._ledger.peer_id:
-            return await self._ledger.execute(lambda tx: answer(tx, owner, request, record.project))
+            reply = await self._ledger.execute(lambda tx: answer(tx, owner, request, record.project))
+            return await with_backend_answer(self._ledger, owner, request, reply, OWN_BACKEND_S)
         extra_s = max((each.extra_s for each in (record.current, record.pending) if each), default=0)
         try:
             reply = await self._partners.call(owner, VERBS[type(request)], request, Answer, extra_s)
@@ -151,6 +154,8 @@ class Delivery:
             return answer(tx, coordinator, request)
 
         reply = await self._ledger.execute(command)
+        within_s = self._link.timeout_s * 0.7
+        reply = await with_backend_answer(self._ledger, coordinator, request, reply, within_s)
         if isinstance(request, Verdict):
             await self.report_now()
         return structs.replace(reply, seq=self._ledger.seq)

@@ -14,6 +14,7 @@ from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling, spans
 from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable
 from scheduler_svc.model.page import Page
@@ -128,7 +129,7 @@ class Schedulings:
             decision = Decision(finished, agreed=finished.state is State.COMPLETED)
         if not decision.agreed:
             raise _not_confirmed(decision)
-        return self.view(decision.record)
+        return with_pending_warnings(self.view(decision.record))
 
     async def cancel(self, caller: Caller, scheduling_id: str, occurrence: int | None = None) -> None:
         def begin(tx: Transaction, record: Scheduling | None) -> Decision:
@@ -175,8 +176,10 @@ def _cancel_occurrence(tx: Transaction, record: Scheduling, occurrence: int) -> 
 
 
 def _not_confirmed(decision: Decision) -> Problem:
+    objection, ended = decision.objection, decision.record.ended
+    if objection and objection.outcome is Outcome.NEVER_FITS and ended:
+        return Refused(f"{ended.reason}. The hold has been dropped", code="backend_refused")
     steps.require_held(decision.record)
-    objection = decision.objection
     if objection and objection.outcome is Outcome.BUSY:
         return Refused(f"{decision.objector} refused: {objection.detail}. Check again within the scheduling")
     who = decision.objector or "An owner"
@@ -203,8 +206,16 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingVie
         reason=record.ended.reason if record.ended else None,
         preempted_at=to_end(record.preempted_at()),
         occurrences=_occurrences(record, now) if generation.recurring else [],
-        bookings=[record.view(peer_id, booking, with_access=usable) for booking in record.bookings()],
+        bookings=[record.view(peer_id, each, with_access=usable, now=now) for each in record.bookings()],
     )
+
+
+def with_pending_warnings(view: SchedulingView) -> SchedulingView:
+    """For the reply to a confirmation or a change."""
+    pending = (each for each in view.bookings if each.enforcement is Enforcement.PENDING)
+    causes = {each.resource: each.enforcement_detail or "it has not answered" for each in pending}
+    warnings = [f"The back end of {name} does not hold it yet: {cause}" for name, cause in causes.items()]
+    return structs.replace(view, warnings=view.warnings + warnings) if warnings else view
 
 
 def _occurrences(record: Scheduling, now: int) -> list[OccurrenceView]:

@@ -23,10 +23,22 @@ from scheduler_svc.ledger.records.scheduling import (
     spans,
 )
 from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Refused, Unavailable
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.names import peer_of
-from scheduler_svc.model.protocol import Answer, Assignment, Cut, Eviction, Hold, Prepare, Report, Verdict
+from scheduler_svc.model.protocol import (
+    Answer,
+    Assignment,
+    Binding,
+    Cut,
+    Eviction,
+    Hold,
+    Outcome,
+    Prepare,
+    Report,
+    Verdict,
+)
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER, spell_time
 from scheduler_svc.owner.settlement import settle
@@ -129,10 +141,17 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
     return announce(tx, record, EventType.MOVED, generation.changed_occurrence, reason)
 
 
-def abort(tx: Transaction, record: Scheduling, *, lapsed: bool = False) -> Scheduling:
-    """Undo the undecided step. A hold that has `lapsed` on one owner can never be confirmed, so it ends."""
-    if lapsed and record.state is State.CONFIRMING:
+def refused(tx: Transaction, record: Scheduling, owner: str, answer: Answer) -> Scheduling:
+    """A hold that has lapsed on one owner, or that its back end refuses, can never be confirmed: it ends."""
+    if record.state is State.CONFIRMING and answer.outcome is Outcome.EXPIRED:
         return end(tx, record, State.EXPIRED)
+    if record.state is State.CONFIRMING and answer.outcome is Outcome.NEVER_FITS:
+        return end(tx, record, State.CANCELLED, reason=f"On {owner}, {answer.detail}"[: limits.TEXT])
+    return abort(tx, record)
+
+
+def abort(tx: Transaction, record: Scheduling) -> Scheduling:
+    """Undo the undecided step."""
     state = State.HELD if record.state is State.CONFIRMING else record.state
     return _log_decision(tx, record, to_ask(record), state=state)
 
@@ -243,9 +262,21 @@ def _as_reported(generation: Generation, owner: str, report: Report | None, now:
         generation,
         bookings=bookings,
         runners=runners | {number: each for number, each in report.runners.items() if number in own},
+        bindings=_bindings(generation, owner, report) if report.bindings or generation.bindings else {},
         access=access if any(access.values()) else {},
         serials=generation.serials | {owner: report.serial} if report.serial else generation.serials,
     )
+
+
+def _bindings(generation: Generation, owner: str, report: Report) -> dict[int, Binding]:
+    told: dict[int, Binding] = {}
+    for binding in report.bindings:
+        told |= dict.fromkeys(binding.numbers, structs.replace(binding, numbers=[]))
+    known = (
+        (b.number, (told if b.owner == owner else generation.bindings).get(b.number))
+        for b in generation.bookings
+    )
+    return {number: binding for number, binding in known if binding}
 
 
 def _from_seats(generation: Generation, owner: str, report: Report) -> list[Assignment]:

@@ -14,6 +14,7 @@ from scheduler_svc.ledger.records.site import (
     Counter,
     KnownEpoch,
     Lineage,
+    OutsideUse,
     StoredEvent,
     StoredMaintenance,
     StoredQuota,
@@ -22,6 +23,7 @@ from scheduler_svc.ledger.records.site import (
     StoredWorkflow,
     UsedKey,
 )
+from scheduler_svc.model.backend import Backend
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.feed import Delta
@@ -31,7 +33,7 @@ from scheduler_svc.planning.planner import Planner
 
 R = TypeVar("R", bound=Record)
 
-PLANNED = ("resources", "maintenance", "shares")  # the tables that make up the planner
+PLANNED = ("resources", "maintenance", "outside", "shares")  # the tables that make up the planner
 
 OWN = "own"
 
@@ -110,6 +112,7 @@ class LedgerState:
         self.resources = Table(self, "resources", StoredResource)
         self.withdrawn = Table(self, "withdrawn", StoredResource)  # kept for their former capacities
         self.maintenance = Table(self, "maintenance", StoredMaintenance)
+        self.outside = Table(self, "outside", OutsideUse)  # by RESOURCE/INSTANCE
         self.quotas = Table(self, "quotas", StoredQuota)
         self.owned = Table(self, "shares", OwnedBookings)  # by group
         self.workflows = Table(self, "workflows", StoredWorkflow)  # by PROJECT/ID
@@ -140,6 +143,10 @@ class LedgerState:
         if not (stored := self.resources.get(resource_id)):
             raise NotFound(f"There is no resource {resource_id} on {self.peer_id}")
         return stored
+
+    def backend(self, resource_id: str) -> Backend | None:
+        stored = self.resources.get(resource_id)
+        return stored.backend if stored else None
 
     def quota_version(self) -> int:
         """Tells other peers when to ask for their quotas again, and nothing of what they are. 0 with none."""

@@ -6,10 +6,13 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, Protocol
 
+from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.quantities import Amounts, Numbers, to_numbers
 from scheduler_svc.model.selector import Selector
 from scheduler_svc.model.time import to_end, to_time
+
+OUTSIDE = "outside-"  # begins the id of what a site's own scheduler runs by itself
 
 
 class BookingState(StrEnum):
@@ -38,6 +41,11 @@ class Booking(Message, frozen=True, kw_only=True, gc=False):
     environments: tuple[str, ...] = ()  # it gets a runner of each; known only to its owner
     selector: Selector | None = None  # of its step, if that has labels; known only to its owner
 
+    @property
+    def is_scheduled(self) -> bool:
+        """Whether it belongs to a scheduling."""
+        return not self.maintenance and not self.id.startswith(OUTSIDE)
+
 
 class BookingView(Message, frozen=True, kw_only=True):
     """`end` is absent when open, and `instance` when the peer is unknown."""
@@ -58,6 +66,8 @@ class BookingView(Message, frozen=True, kw_only=True):
     needed_at: datetime | None = None  # of a victim: if it has started, it runs until then
     environments: list[str] = []
     access: dict[str, str] = {}
+    enforcement: Enforcement | None = None  # on a resource that has a back end
+    enforcement_detail: str | None = None
 
 
 class _Booked(Protocol):

@@ -11,6 +11,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from scheduler_svc.model import limits
+from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.feed import Count, FeedInstance, PlannerUpdate, Position
 from scheduler_svc.model.names import Id, Label, Priority, Text
@@ -135,6 +136,15 @@ class Assignment(Message, frozen=True, kw_only=True):
     access: Access = {}
 
 
+class Binding(Message, frozen=True, kw_only=True):
+    """Whether the owner's back end holds some bookings, by their `number`, and how to get in."""
+
+    numbers: list[Count] = []
+    enforcement: Enforcement
+    detail: Text | None = None
+    access: Access = {}
+
+
 class Report(Signed, frozen=True, kw_only=True):
     """How a scheduling stands with one owner. The reply to it is the coordinator's verdict."""
 
@@ -146,6 +156,7 @@ class Report(Signed, frozen=True, kw_only=True):
     assignments: list[Assignment] = []
     seats: dict[Id, Seat] = {}  # by resource id, for coordinators that do not read `assignments`
     runners: dict[Count, dict[Label, Text]] = {}  # how to reach them, by the `number` of their booking
+    bindings: list[Binding] = []
     evictions: list[Eviction] = []
 
 

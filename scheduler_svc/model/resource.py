@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from scheduler_svc.model import limits
+from scheduler_svc.model.backend import Backend
 from scheduler_svc.model.codec import Input, Message, view_of
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Id, Label, Text
@@ -14,7 +15,7 @@ from scheduler_svc.model.quantities import Amounts, Numbers, Quantities, to_amou
 from scheduler_svc.model.selector import Labels, read_labels
 from scheduler_svc.model.time import Seconds
 
-Access = Annotated[dict[Label, Text], Meta(max_length=32)]
+Access = Annotated[dict[Label, Text], Meta(max_length=limits.ACCESS)]
 
 
 class Kind(StrEnum):
@@ -29,8 +30,9 @@ class Placement(StrEnum):
 
 
 class Instance(Input, frozen=True, kw_only=True):
-    """One bookable pool: a node, a partition or a volume. `node` names a Nomad node, for its live load.
+    """One bookable pool: a node, a partition or a volume.
 
+    `node` is its name in a back end, if that is not its `id`, or else a Nomad node, for its live load.
     With `keep_access` and no `access`, it keeps the access that it has.
     """
 
@@ -54,6 +56,7 @@ class Resource(Input, frozen=True, kw_only=True):
     buffer_s: Seconds = 0
     pack: bool = False
     default_per_gpu: Quantities = {}
+    backend: Backend | None = None
     instances: Annotated[list[Instance], Meta(max_length=limits.INSTANCES)]
 
 
@@ -91,6 +94,7 @@ class ResourceView(Message, frozen=True, kw_only=True):
     buffer_s: int
     pack: bool = False
     default_per_gpu: Numbers = {}
+    backend: Backend | None = None  # only admins are shown its grants
     instances: list[InstanceView]
     etag: str | None = None
     warnings: list[str] = []

@@ -53,6 +53,12 @@ class Admission(Struct, frozen=True, kw_only=True):
     allowances: Mapping[str, InstancePlanner]  # what each of those has left
     environments: Collection[str]
     entitled: Sequence[Booking]  # confirmed bookings, within which it may always stay
+    ungranted: Collection[str] = ()  # resources whose back end has no grant for the applicant
+
+    @property
+    def subject(self) -> str:
+        own = self.applicant.coordinator == self.peer_id
+        return f"project:{self.applicant.project}" if own else f"peer:{self.applicant.coordinator}"
 
     def refusal(self, lines: list[Line], victims: Collection[str]) -> Refusal | None:
         """The refusal that lasts longest. A change that only gives back is always admitted."""
@@ -95,7 +101,12 @@ def admission_for(state: LedgerState, applicant: Applicant) -> Admission | None:
         if quota.binds(state.peer_id, applicant.coordinator, applicant.project)
     }
     asks_for_priority = applicant.priority and applicant.coordinator != state.peer_id
-    if not (quotas or asks_for_priority or applicant.needs_runners):
+    ungranted = [
+        key
+        for key, each in state.resources.records.items()
+        if each.backend and not each.backend.grant(state.peer_id, applicant.coordinator, applicant.project)
+    ]
+    if not (quotas or ungranted or asks_for_priority or applicant.needs_runners):
         return None
     owned = state.owned.get(applicant.group)
     confirmed = owned.having(BookingState.CONFIRMED) if owned else []
@@ -108,6 +119,7 @@ def admission_for(state: LedgerState, applicant: Applicant) -> Admission | None:
         allowances={name: state.allowances[name] for name in quotas if name in state.allowances},
         environments=state.environments.records.keys(),
         entitled=[] if claimed else confirmed,
+        ungranted=ungranted,
     )
 
 
@@ -143,6 +155,12 @@ def environments_exist(admission: Admission, lines: list[Line], _: Collection[st
             yield Refusal(f"{admission.peer_id} has no environment {name}", outcome=Outcome.NEVER_FITS)
 
 
+def has_grant(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
+    for resource_id in sorted({line.resource_id for line in lines}.intersection(admission.ungranted)):
+        detail = f"{admission.peer_id}/{resource_id} has no grant for {admission.subject} in `backend.grants`"
+        yield Refusal(detail, outcome=Outcome.NEVER_FITS)
+
+
 def max_priority(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
     """The narrowest quota decides. Without any, this peer's projects are free, and other peers have 0."""
     applicant = admission.applicant
@@ -155,9 +173,8 @@ def max_priority(admission: Admission, lines: list[Line], _: Collection[str]) ->
         ]
         limit = min(grants)[2] if grants else applicant.priority if own else 0
         if applicant.priority > limit:
-            who = f"project:{applicant.project}" if own else f"peer:{applicant.coordinator}"
             yield Refusal(
-                f"{admission.peer_id}/{resource_id} grants {who} a `max_priority` of {limit}, "
+                f"{admission.peer_id}/{resource_id} grants {admission.subject} a `max_priority` of {limit}, "
                 f"and this asks for {applicant.priority}"
             )
 
@@ -193,4 +210,4 @@ def max_concurrent(admission: Admission, lines: list[Line], victims: Collection[
 
 Rule = Callable[[Admission, list[Line], Collection[str]], Iterator[Refusal]]
 
-RULES: tuple[Rule, ...] = (environments_exist, max_priority, max_duration, max_concurrent)
+RULES: tuple[Rule, ...] = (environments_exist, has_grant, max_priority, max_duration, max_concurrent)

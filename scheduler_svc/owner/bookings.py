@@ -8,10 +8,11 @@ from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, group_key, milestones
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model import limits
+from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of, number_of
 from scheduler_svc.model.errors import Refused
 from scheduler_svc.model.events import EventType
-from scheduler_svc.model.protocol import Assignment, Eviction, Report, Seat
+from scheduler_svc.model.protocol import Assignment, Binding, Eviction, Report, Seat
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.instance import grouped
@@ -115,10 +116,14 @@ def views(state: LedgerState, bookings: list[Booking]) -> list[BookingView]:
 
 
 def view_with_access(state: LedgerState, owned: OwnedBookings, booking: Booking, now: int) -> BookingView:
-    access = None
-    if booking.state is BookingState.CONFIRMED and booking.end > now:
-        access = access_to(state, booking) | owned.runners.get(number_of(booking), {})
-    return owned.view(state.peer_id, booking, access)
+    if booking.state is not BookingState.CONFIRMED or booking.end <= now:
+        return owned.view(state.peer_id, booking)
+    binding = _binding_of(_bindings(state, owned, [booking]), booking)
+    access = _with_binding(access_to(state, booking), binding) | owned.runners.get(number_of(booking), {})
+    view = owned.view(state.peer_id, booking, access)
+    if not binding:
+        return view
+    return structs.replace(view, enforcement=binding.enforcement, enforcement_detail=binding.detail)
 
 
 def to_be_reported(tx: Transaction, owned: OwnedBookings) -> OwnedBookings:
@@ -130,6 +135,7 @@ def report(state: LedgerState, owned: OwnedBookings) -> Report:
     newest = max([b.generation for b in owned.bookings if b.state is not BookingState.DRAFT], default=None)
     described = sorted(owned.generation(newest), key=lambda booking: booking.end)
     last = {booking.resource_id: booking for booking in described}
+    bindings = _bindings(state, owned, described) if described else []
     return Report(
         scheduling_id=owned.scheduling_id,
         turn=owned.turn,
@@ -142,7 +148,13 @@ def report(state: LedgerState, owned: OwnedBookings) -> Report:
             )
             for (_, instance), each in grouped(described, lambda b: (b.resource_id, b.instance)).items()
         ],
-        seats={name: Seat(instance=b.instance, access=access_to(state, b)) for name, b in last.items()},
+        seats={
+            name: Seat(
+                instance=b.instance, access=_with_binding(access_to(state, b), _binding_of(bindings, b))
+            )
+            for name, b in last.items()
+        },
+        bindings=bindings,
         runners=owned.runners,
         evictions=list(owned.evictions),
     )
@@ -151,6 +163,24 @@ def report(state: LedgerState, owned: OwnedBookings) -> Report:
 def access_to(state: LedgerState, booking: Booking) -> dict[str, str]:
     resource = state.resources.get(booking.resource_id)
     return resource.access.get(booking.instance, {}) if resource else {}
+
+
+def _bindings(state: LedgerState, owned: OwnedBookings, bookings: list[Booking]) -> list[Binding]:
+    """For bookings of one generation. On a back end, those of which nothing is noted yet are pending."""
+    if not (numbers := {number_of(each) for each in bookings if state.backend(each.resource_id)}):
+        return []
+    noted = list(owned.terms_of(bookings[0].generation).bindings.values())
+    unknown = sorted(numbers.difference(*(each.numbers for each in noted)))
+    return [*noted, Binding(numbers=unknown, enforcement=Enforcement.PENDING)] if unknown else noted
+
+
+def _binding_of(bindings: list[Binding], booking: Booking) -> Binding | None:
+    return next((each for each in bindings if number_of(booking) in each.numbers), None) if bindings else None
+
+
+def _with_binding(access: dict[str, str], binding: Binding | None) -> dict[str, str]:
+    """A peer takes no more than so many entries, so the last ones are the back end's."""
+    return dict(list((access | binding.access).items())[-limits.ACCESS :]) if binding else access
 
 
 def reported(tx: Transaction, key: str, serial: int) -> None:

@@ -2,14 +2,16 @@
 
 from msgspec import structs
 
-from scheduler_svc.ledger.records.site import FormerCapacity, StoredResource
+from scheduler_svc.ledger.records.site import FormerCapacity, OutsideUse, StoredResource
 from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.model.backend import Backend, require_usable
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.errors import Invalid, Refused
 from scheduler_svc.model.quantities import doubts
 from scheduler_svc.model.resource import Offer, Resource, ResourceView, to_offer, view_resource
 from scheduler_svc.model.time import FOREVER, spell_length
 from scheduler_svc.model.versions import etag_of
+from scheduler_svc.owner.bindings import forget_bindings
 from scheduler_svc.owner.bookings import expire_drafts, in_the_way, to_be_reported
 from scheduler_svc.owner.maintenance import delete_maintenance, follow_resource, is_open
 from scheduler_svc.owner.matching import mismatches
@@ -32,13 +34,17 @@ def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> list[
     nodes = {instance.id: instance.node for instance in resource.instances if instance.node}
     if old and access != old.access:
         _report_access(tx, resource_id)
-    stored = _successor(tx, resource_id, offer)
-    tx.resources.put(resource_id, structs.replace(stored, access=access, nodes=nodes))
+    stored, backend = _successor(tx, resource_id, offer), _backend(resource, old)
+    warnings += _change_backend(tx, resource_id, backend)
+    outside = _take_outside_use(tx, resource_id)
+    tx.resources.put(resource_id, structs.replace(stored, access=access, nodes=nodes, backend=backend))
     tx.withdrawn.delete(resource_id)
     before = old.offer if old else offer
     warnings += follow_resource(tx, resource_id, before)
     _require_room(tx, resource_id, before)
     _require_labels(tx, resource_id, before)
+    for instance in offer.capacities.keys() & outside.keys() if backend else ():
+        tx.outside.put(f"{resource_id}/{instance}", outside[instance])
     return warnings + [warning for warning in _idle_limits(tx) if warning not in idle]
 
 
@@ -46,6 +52,7 @@ def delete_resource(tx: Transaction, resource_id: str) -> None:
     expire_drafts(tx)
     old = tx.resource(resource_id)
     _require_unused(tx, resource_id)
+    _take_outside_use(tx, resource_id)
     tx.withdrawn.put(resource_id, _successor(tx, resource_id, Offer(capacities={})))
     tx.resources.delete(resource_id)
     _require_room(tx, resource_id, old.offer)
@@ -54,13 +61,47 @@ def delete_resource(tx: Transaction, resource_id: str) -> None:
 def resource_etag(state: LedgerState, resource_id: str) -> str | None:
     if not (stored := state.resources.get(resource_id)):
         return None
-    return etag_of(stored.offer, list(stored.offer.capacities), stored.access, stored.nodes)
+    parts = stored.offer, list(stored.offer.capacities), stored.access, stored.nodes
+    return etag_of(*parts, stored.backend) if stored.backend else etag_of(*parts)
 
 
-def view_own(state: LedgerState, resource_id: str, *, with_access: bool = False) -> ResourceView:
+def view_own(
+    state: LedgerState, resource_id: str, *, with_access: bool = False, with_grants: bool = False
+) -> ResourceView:
     stored = state.resource(resource_id)
     shown, hidden = (stored.access, {}) if with_access else ({}, stored.access)
-    return view_resource(state.peer_id, resource_id, stored.offer, shown, stored.nodes, hidden)
+    view = view_resource(state.peer_id, resource_id, stored.offer, shown, stored.nodes, hidden)
+    backend = stored.backend if with_grants or not stored.backend else Backend(kind=stored.backend.kind)
+    return structs.replace(view, backend=backend)
+
+
+def _backend(resource: Resource, old: StoredResource | None) -> Backend | None:
+    if not (backend := resource.backend):
+        return None
+    require_usable(backend)
+    had = old.backend if old and old.backend and old.backend.kind is backend.kind else None
+    return had if had and backend.grants is None else structs.replace(backend, grants=backend.grants or {})
+
+
+def _change_backend(tx: Transaction, resource_id: str, new: Backend | None) -> list[str]:
+    warnings = []
+    if (old := tx.backend(resource_id)) and not (new and new.kind is old.kind):
+        forget_bindings(tx, resource_id)
+        warnings.append(
+            f"{resource_id} is no longer on {old.kind}, which will not hold its bookings any more"
+        )
+    if new and not new.grants:
+        warnings.append(f"Nobody can book {resource_id} until `backend.grants` names a project or a peer")
+    return warnings
+
+
+def _take_outside_use(tx: Transaction, resource_id: str) -> dict[str, OutsideUse]:
+    """By instance. It may overlap bookings already, which must not stand in the way of a change."""
+    prefix = f"{resource_id}/"
+    taken = {key.removeprefix(prefix): use for key, use in tx.outside.items() if key.startswith(prefix)}
+    for instance in taken:
+        tx.outside.delete(prefix + instance)
+    return taken
 
 
 def _access(resource: Resource, old: StoredResource | None) -> dict[str, dict[str, str]]:

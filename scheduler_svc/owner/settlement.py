@@ -86,4 +86,6 @@ def _keep_as_draft(
         structs.replace(booking, state=BookingState.DRAFT, expires_at=expires_at)
         for booking in owned.generation(generation)
     ]
+    if generation is not None and (terms := owned.terms.get(generation)) and terms.bindings:
+        owned = owned.with_terms(generation, structs.replace(terms, bindings={}))  # no back end holds a draft
     return structs.replace(owned, bookings=tuple(kept) if expires_at > tx.now else ())

@@ -39,7 +39,8 @@ class Site:
             created = resource_id not in tx.resources
             with _guarding(precondition, tx, resource_id):
                 warnings = resources.put_resource(tx, resource_id, resource)
-            view, etag = resources.view_own(tx, resource_id), resources.resource_etag(tx, resource_id)
+            view = resources.view_own(tx, resource_id, with_grants=True)
+            etag = resources.resource_etag(tx, resource_id)
             return structs.replace(view, etag=etag, warnings=warnings), created
 
         put = await self._ledger.execute(command)
@@ -49,9 +50,9 @@ class Site:
     async def resource(
         self, resource_id: str, *, with_access: bool = False, with_etag: bool = False
     ) -> ResourceView:
-        """The version is for admins, as one could test guesses at the access against it."""
+        """The grants and the version are for admins, as one could test guesses at the access against it."""
         async with self._ledger.searching() as state:
-            view = resources.view_own(state, resource_id, with_access=with_access)
+            view = resources.view_own(state, resource_id, with_access=with_access, with_grants=with_etag)
         return structs.replace(view, etag=resources.resource_etag(state, resource_id)) if with_etag else view
 
     async def delete_resource(self, resource_id: str, precondition: Precondition = UNCONDITIONAL) -> None:
@@ -124,7 +125,7 @@ class Site:
         def command(tx: Transaction) -> None:
             bookings.expire_drafts(tx)
             booking = tx.planner.bookings.get(booking_id)
-            if not booking or booking.maintenance or booking.end <= tx.now:
+            if not booking or not booking.is_scheduled or booking.end <= tx.now:
                 raise NotFound(f"There is no live booking {booking_id} on {tx.peer_id}")
             preempt(tx, [booking])
 

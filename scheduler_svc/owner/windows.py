@@ -90,7 +90,7 @@ def require_within_limit(stored: StoredMaintenance, instances: int) -> None:
 
 
 def live_bookings(instance: InstancePlanner, now: int) -> list[Booking]:
-    return [each for each in instance.bookings.values() if not each.maintenance and each.end > now]
+    return [each for each in instance.bookings.values() if each.is_scheduled and each.end > now]
 
 
 def _batches(stored: StoredMaintenance, offer: Offer) -> list[Sequence[str]]:

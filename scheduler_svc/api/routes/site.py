@@ -13,6 +13,7 @@ from scheduler_svc.api.hooks import (
     admin_only,
 )
 from scheduler_svc.api.requests import put_response
+from scheduler_svc.model.backend import BackendView
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Input
@@ -63,6 +64,12 @@ async def put_load(peer: CurrentPeer, id: PathId, data: Body[Load]) -> LoadUpdat
 async def list_resources(peer: CurrentPeer, params: Paged) -> Page[ResourceView]:
     """The resources of all peers."""
     return await peer.site.resources(params)
+
+
+@get("/v1/backends", guards=[admin_only])
+async def list_backends(peer: CurrentPeer, params: Paged) -> Page[BackendView]:
+    """Whether each back end can be reached, when it was last reconciled, and what differed."""
+    return peer.backends.list(params)
 
 
 @get("/v1/peers")

@@ -45,7 +45,8 @@ class Nodes:
 
     async def poll(self) -> None:
         """Store each node's load. A node that does not answer is skipped, and its last value goes stale."""
-        named = {key: each.nodes for key, each in self._ledger.state.resources.items() if each.nodes}
+        resources = self._ledger.state.resources
+        named = {key: each.nodes for key, each in resources.items() if each.nodes and not each.backend}
         if not named or not self._lease.held:
             return
         wanted = {node for nodes in named.values() for node in nodes.values()}

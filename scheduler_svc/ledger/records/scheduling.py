@@ -11,7 +11,7 @@ from scheduler_svc.model.booking import Booking, BookingState, BookingView, book
 from scheduler_svc.model.check import Span
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.events import EventType
-from scheduler_svc.model.protocol import Cut, Eviction, Line, Verdict
+from scheduler_svc.model.protocol import Binding, Cut, Eviction, Line, Verdict
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER, later, to_end, to_time
 from scheduler_svc.planning.plan import PlannedBooking
@@ -43,6 +43,7 @@ class Generation(Message, frozen=True, kw_only=True):
     since: int = 0  # for a change while it runs: what lies before this is past
     access: dict[str, dict[str, str]] = {}  # by resource, and by RESOURCE/INSTANCE where that differs
     runners: dict[int, dict[str, str]] = {}  # more access, by booking number
+    bindings: dict[int, Binding] = {}  # by booking number
     serials: dict[str, int] = {}  # of the last report from each owner
     # When each occurrence that has notice is preempted. `bookings` stay whole, to be booked again.
     notices: dict[int, int] = {}
@@ -68,7 +69,8 @@ class Generation(Message, frozen=True, kw_only=True):
     def access_to(self, booking: PlannedBooking) -> dict[str, str]:
         usual = self.access.get(booking.resource, {})
         own = self.access.get(f"{booking.resource}/{booking.instance}", usual)
-        return own | self.runners.get(booking.number, {})
+        binding = self.bindings.get(booking.number)
+        return own | (binding.access if binding else {}) | self.runners.get(booking.number, {})
 
     def owners(self) -> list[str]:
         return sorted({booking.owner for booking in self.bookings})
@@ -155,8 +157,12 @@ class Scheduling(Record, frozen=True, kw_only=True):
             return None
         return Span(start=to_time(self.generation.start), end=to_end(self.generation.end))
 
-    def view(self, peer_id: str, booking: PlannedBooking, *, with_access: bool = False) -> BookingView:
+    def view(
+        self, peer_id: str, booking: PlannedBooking, *, with_access: bool = False, now: int = FOREVER
+    ) -> BookingView:
+        """Given `now`, one that can be used says how it is enforced."""
         generation = self.generation
+        binding = generation.bindings.get(booking.number) if with_access and now < booking.end else None
         return view_booking(
             booking.resource,
             booking,
@@ -166,6 +172,8 @@ class Scheduling(Record, frozen=True, kw_only=True):
             occurrence=booking.occurrence if generation.recurring else None,
             environments=list(booking.environments),
             access=generation.access_to(booking) if with_access else {},
+            enforcement=binding and binding.enforcement,
+            enforcement_detail=binding and binding.detail,
         )
 
     def verdict(self, owner: str) -> Verdict:
@@ -217,6 +225,7 @@ class Terms(Message, frozen=True, kw_only=True):
     pinned: tuple[str, ...] = ()  # resources on which the user chose the instance
     lead_s: int = 0  # how long each occurrence has run on other owners when it starts here
     notices: dict[int, int] = {}  # when each occurrence that has notice is preempted
+    bindings: dict[str, Binding] = {}  # by the name of their reservation
 
 
 class OwnedBookings(Record, frozen=True, kw_only=True):

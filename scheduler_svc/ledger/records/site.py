@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.model import limits
+from scheduler_svc.model.backend import Backend
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Message
@@ -29,6 +30,19 @@ class StoredResource(Record, frozen=True, kw_only=True):
     nodes: dict[str, str] = {}  # by instance
     since: int = 0  # when the present capacities took effect
     former: tuple[FormerCapacity, ...] = ()  # for the accounts
+    backend: Backend | None = None
+
+    def node_of(self, instance: str) -> str:
+        return self.nodes.get(instance, instance)
+
+
+class OutsideUse(Record, frozen=True, kw_only=True):
+    """What a back end uses of one instance by itself. A node that is down counts as under maintenance."""
+
+    bookings: tuple[Booking, ...]
+
+    def booked(self) -> Sequence[Booking]:
+        return self.bookings
 
 
 class StoredWorkflow(Record, frozen=True, kw_only=True):

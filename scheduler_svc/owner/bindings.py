@@ -1,0 +1,84 @@
+"""Whether a site's own scheduler holds the bookings that are on it, as the ledger knows it.
+
+The reconciler notes that in *bindings*. An owner waits briefly for them before it agrees to a confirmation or
+a change, so that a cluster's refusal comes while the user can still be told.
+"""
+
+import asyncio
+
+from msgspec import structs
+
+from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model.backend import Enforcement
+from scheduler_svc.model.booking import BookingState, group_of, number_of
+from scheduler_svc.model.protocol import Answer, Binding, Hold, Outcome, Prepare, Verdict
+from scheduler_svc.owner.bookings import report, to_be_reported
+
+LOOK_EVERY_S = 0.1  # at the log, where another replica may have noted them
+
+
+async def with_backend_answer(
+    ledger: Ledger, coordinator: str, request: Hold | Prepare | Verdict, granted: Answer, within_s: float
+) -> Answer:
+    """The owner's answer, unless a cluster refuses. One that is silent leaves the bookings pending."""
+    if isinstance(request, Verdict) or not (
+        _prepares(request) and granted.report and granted.report.bindings
+    ):
+        return granted
+    key, loop = group_of(coordinator, request.scheduling_id), asyncio.get_running_loop()
+    give_up_at = loop.time() + within_s
+    while _is_awaited(ledger, key, request.generation) and loop.time() < give_up_at:
+        await ledger.changed(LOOK_EVERY_S)
+        await ledger.latest()
+    if not (owned := ledger.state.owned.get(key)) or not owned.generation(request.generation):
+        return granted
+    for binding in owned.terms_of(request.generation).bindings.values():
+        if binding.enforcement is Enforcement.AT_RISK and _is_prepared(owned, request.generation):
+            # A coordinator that does not sign its calls expects only "busy" in answer to a prepare.
+            final = isinstance(request, Hold) or request.sender or coordinator == ledger.peer_id
+            return Answer(outcome=Outcome.NEVER_FITS if final else Outcome.BUSY, detail=binding.detail or "")
+    return structs.replace(granted, report=report(ledger.state, owned))
+
+
+def note_bindings(tx: Transaction, key: str, generation: int, bindings: dict[str, Binding]) -> None:
+    """`bindings` are by the name of their reservation."""
+    if not (owned := tx.owned.get(key)) or not (bookings := owned.generation(generation)):
+        return
+    terms = owned.terms_of(generation)
+    if bookings[0].state is BookingState.DRAFT or bindings.items() <= terms.bindings.items():
+        return
+    owned = owned.with_terms(generation, structs.replace(terms, bindings=terms.bindings | bindings))
+    tx.owned.put(key, to_be_reported(tx, owned) if bookings[0].state is BookingState.CONFIRMED else owned)
+
+
+def forget_bindings(tx: Transaction, resource_id: str) -> None:
+    """For a resource that leaves its back end."""
+    for key, owned in list(tx.owned.items()):
+        for generation, terms in owned.terms.items():
+            gone = {number_of(b) for b in owned.generation(generation) if b.resource_id == resource_id}
+            kept = {name: each for name, each in terms.bindings.items() if gone.isdisjoint(each.numbers)}
+            if kept != terms.bindings:
+                changed = tx.owned[key].with_terms(generation, structs.replace(terms, bindings=kept))
+                tx.owned.put(key, to_be_reported(tx, changed))
+
+
+def _prepares(request: Hold | Prepare) -> bool:
+    return isinstance(request, Prepare) or request.prepared
+
+
+def _is_prepared(owned: OwnedBookings, generation: int) -> bool:
+    return any(booking.state is BookingState.PREPARED for booking in owned.generation(generation))
+
+
+def _is_awaited(ledger: Ledger, key: str, generation: int) -> bool:
+    """A claimant cannot be put to the cluster yet, as its victims are there until it is confirmed."""
+    if not (owned := ledger.state.owned.get(key)) or not _is_prepared(owned, generation):
+        return False
+    bookings, bindings = owned.generation(generation), owned.terms_of(generation).bindings.values()
+    noted = {number for binding in bindings for number in binding.numbers}
+    return not any(booking.replaces for booking in bookings) and any(
+        number_of(b) not in noted and b.end > ledger.now() and ledger.state.backend(b.resource_id)
+        for b in bookings
+    )
