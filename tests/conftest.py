@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 from tests.servers import mongo_replica_set, nats_cluster
@@ -20,6 +21,13 @@ gc.set_threshold(20_000, 10, 200)  # as in the service: a full collection walks 
 
 # A shell's background job ignores Ctrl-C, and would pass that on to the programs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def default_logging():
+    """A command that runs in the tests' process sets the level for all of it."""
+    yield
+    structlog.reset_defaults()
 
 
 @pytest.fixture(scope="session")

@@ -36,7 +36,7 @@ async def test_a_restart_reads_only_the_snapshot_and_the_tail(federation, store,
     await lyon.restart()
 
     assert saved.seq > 20
-    assert read == list(range(saved.seq + 1, last + 1))
+    assert read == list(range(saved.seq, last + 1))  # the snapshot's own entry gives its id
     assert len(lyon.peer.ledger.state.schedulings) == 2
     assert await lyon.items("/v1/schedulings") == before
     assert {entry.data for entry in await lyon.store.read(0, 20)} == {None}

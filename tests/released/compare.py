@@ -26,6 +26,10 @@ def transcripts(program, first, seeds, actions=ACTIONS, settings=None):
 def first_difference(released_calls, todays_calls):
     """Later calls of a seed build on the earlier ones, so only its first difference means anything."""
     for number, (then, now) in enumerate(zip(released_calls, todays_calls, strict=True)):
+        if _fits_more_occurrences(then, now):
+            if "scheduling_id" in now["answer"]["body"]:
+                break  # the two have different bookings from here on
+            continue
         expected = _on_every_instance(_as_far_as_granted(then, now), now)
         if found := list(losses(_comparable(expected), _comparable(now))):
             return "\n".join(
@@ -56,6 +60,15 @@ def _as_far_as_granted(then, now):
         return then
     kept = {name: released[name] for name in released if name not in _OFFERS}
     return then | {"answer": then["answer"] | {"body": kept | {"warnings": released["warnings"] + added}}}
+
+
+def _fits_more_occurrences(then, now):
+    """Today, each occurrence of a series may use another instance."""
+    had, has = (
+        {each["start"] for each in call["answer"]["body"].get("occurrences", []) if each.get("available")}
+        for call in (then, now)
+    )
+    return "occurrences" in then["answer"]["body"] and had < has
 
 
 def _on_every_instance(then, now):

@@ -35,6 +35,7 @@ async def test_nodes_are_booked_by_their_labels_and_shown_as_ranges(cluster, vis
     await page.get_by_label("model", exact=True).select_option("h100")
     await page.get_by_label("All in one").select_option("rack")
     await expect(region(page, "What will be booked")).to_contain_text("n[1601-1630] (30 nodes)")
+    await expect(page).to_have_url(re.compile("same=rack"))
     await page.reload()
     await expect(page.get_by_role("img", name="lyon/hpc/n1601:")).to_be_visible()
     await button(page, "Hold this slot").click()

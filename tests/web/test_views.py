@@ -222,4 +222,4 @@ async def test_the_api_view_has_every_route(site, visit):
     await expect(page.locator(".explanation")).to_have_count(routes + 2)
     await page.get_by_label("Filter routes").fill("patch")
     await expect(operations).to_have_count(1)
-    await expect(operations).to_contain_text("Extend, shorten or move")
+    await expect(operations).to_contain_text("Extend, shorten, move or resize")
