@@ -8,6 +8,8 @@ import structlog
 from hypothesis import HealthCheck, settings
 
 from tests.servers import mongo_replica_set, nats_cluster
+from tests.servers.programs import Missing
+from tests.servers.slurm import slurm_cluster, slurm_files
 from tests.sites import Federation
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -40,6 +42,25 @@ def mongo():
 def nats_server():
     with nats_cluster() as servers:
         yield servers
+
+
+@pytest.fixture(scope="session")
+def slurm_server():
+    try:
+        files = slurm_files()
+    except Missing as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+    with slurm_cluster(files) as server:
+        yield server
+
+
+@pytest.fixture
+def slurm(slurm_server, monkeypatch):
+    """An idle cluster, whose commands are on PATH for the test and for all that it starts."""
+    slurm_server.reset()
+    for name, value in slurm_server.env.items():
+        monkeypatch.setenv(name, value)
+    return slurm_server
 
 
 @pytest.fixture

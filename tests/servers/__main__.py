@@ -2,6 +2,7 @@ import sys
 
 from tests.servers.chromium import chromium
 from tests.servers.programs import Missing, mongod, nats_server, nginx_program, nomad
+from tests.servers.slurm import slurm_files
 
 try:
     print(nats_server(), mongod(), nomad(), chromium(), sep="\n")
@@ -12,3 +13,8 @@ try:
     print(nginx_program())
 except Missing as error:
     print(f"The test of the nginx example will be skipped. {error}", file=sys.stderr)
+
+try:
+    print(slurm_files())
+except Missing as error:
+    print(f"The tests on Slurm will be skipped. {error}", file=sys.stderr)

@@ -47,21 +47,41 @@ def _from_debian(name):
 
 
 def _unpack_debian(name, scratch):
-    """Needs no root, and starts no service."""
     advice = f"Put {name} on PATH: `brew install {name}`, your system's package, or its own release."
+    _unpack(["download", name], scratch, advice)
+    if not (program := next(scratch.glob(f"root/usr/*bin/{name}"), None)):
+        raise Missing(advice)
+    return program
+
+
+def debian_tree(name, packages):
+    """The files of these packages, and of those that they need and this machine lacks."""
+    tree = HOME / name
+    with _alone(name):
+        if not tree.exists():
+            with tempfile.TemporaryDirectory(dir=HOME) as scratch:
+                options = ["-o", f"Dir::Cache::Archives={scratch}", "-o", "Debug::NoLocking=1"]
+                install = ["install", "--download-only", "--reinstall", "--no-install-recommends", "--yes"]
+                _unpack(
+                    [*options, *install, *packages], Path(scratch), f"{name} comes from Debian's packages."
+                )
+                Path(scratch, "root").rename(tree)
+    return tree
+
+
+def _unpack(download, scratch, advice):
+    """Into `scratch/root`. Needs no root, and starts no service."""
     if not (shutil.which("apt-get") and shutil.which("dpkg")):
         raise Missing(advice)
     try:
-        _run(["apt-get", "download", name], scratch, advice)
+        _run(["apt-get", *download], scratch, advice)
     except Missing:
         (scratch / "lists" / "partial").mkdir(parents=True)
         apt = ["apt-get", "-o", f"Dir::State::Lists={scratch / 'lists'}", "-o", f"Dir::Cache={scratch}"]
         _run([*apt, "update"], scratch, advice)
-        _run([*apt, "download", name], scratch, advice)
-    _run(["dpkg", "-x", next(scratch.glob("*.deb")), "root"], scratch, advice)
-    if not (program := next(scratch.glob(f"root/usr/*bin/{name}"), None)):
-        raise Missing(advice)
-    return program
+        _run([*apt, *download], scratch, advice)
+    for package in scratch.glob("*.deb"):
+        _run(["dpkg", "-x", package, "root"], scratch, advice)
 
 
 def _from_conda_forge(package, versions):
