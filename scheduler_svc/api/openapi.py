@@ -80,6 +80,7 @@ def openapi(handlers: Sequence[HTTPRouteHandler] = HANDLERS) -> Json:
     declared = [declared_types(handler.fn) for handler in handlers]
     read = [Id, *(types[name] for types in declared for name in ("data", "params") if name in types)]
     written = [Problem, *(_reply_type(types["return"]) for types in declared)]
+    written += [reply for handler in handlers for reply in handler.opt.get("with", {}).values()]
     components = Components("#/components/schemas/", read=read, written=written)
     config = OpenAPIConfig(
         title="scheduler-svc",
@@ -106,6 +107,7 @@ def openapi(handlers: Sequence[HTTPRouteHandler] = HANDLERS) -> Json:
             _describe(operation, handler)
             _describe_input(operation, handler, components)
             statuses.update(_describe_responses(operation, handler))
+            _describe_wider_replies(operation, handler, components)
     problems = {f"Problem{status}": _problem(status, components) for status in sorted(statuses)}
     schemas = components.used_by(document["paths"] | problems)
     for schema in schemas.values():
@@ -218,6 +220,12 @@ def _describe_responses(operation: Json, handler: HTTPRouteHandler) -> list[int]
     problems = {str(error): {"$ref": f"#/components/responses/Problem{error}"} for error in errors}
     operation["responses"] = responses | problems
     return errors
+
+
+def _describe_wider_replies(operation: Json, handler: HTTPRouteHandler, components: Components) -> None:
+    """What only a parameter brings stands apart, so that the usual reply keeps its closed enums."""
+    for parameter, reply in handler.opt.get("with", {}).items():
+        operation["responses"]["200"][f"x-with-{parameter}"] = {"schema": components.schema(reply)}
 
 
 def _problem(status: int, components: Components) -> Json:

@@ -19,7 +19,7 @@ from scheduler_svc.coordinator import delivery
 from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.model import protocol
 from scheduler_svc.model.check import CheckRequest, CheckResult
-from scheduler_svc.model.events import CloudEvent
+from scheduler_svc.model.events import CloudEvent, CloudNews
 from scheduler_svc.model.feed import PlannerUpdate
 from scheduler_svc.model.load import LoadUpdate
 from scheduler_svc.model.protocol import Answer, Report, SnapshotPage, SnapshotRequest, Verdict
@@ -33,7 +33,7 @@ _TOKENS = {
     "from": "The peer that asks.",
     "replica": "The `replica` of the snapshot's previous page.",
     "caller": "The project that asks.",
-    "type": "The `type` of the event in `data`.",
+    "type": "The `type` of the event or notice in `data`.",
 }
 
 
@@ -64,6 +64,7 @@ SUBJECTS = [
     Subject("report", f"{_BETWEEN_PEERS}.report", Report, Verdict),
     Subject("rules", f"{_BETWEEN_PEERS}.rules", protocol.RulesRequest, protocol.OwnerRules),
     Subject("event", "events.{peer}.{type}", CloudEvent, actions=("send",)),
+    Subject("notice", "notices.{peer}.{type}", CloudNews, actions=("send",)),
     *(
         Subject(
             f"api_{name}",

@@ -66,7 +66,8 @@ def _grants(text: str, peers: list[str], default: list[str]) -> list[Grant]:
 def _rights(peers: list[str], services: list[Grant], readers: list[Grant]) -> dict[str, Rights]:
     users: dict[str, Rights] = defaultdict(Rights)
     for peer in peers:
-        own = (f"planner.{peer}", f"usage.{peer}", f"events.{peer}.*", f"peer.*.{peer}.>")
+        news = (f"events.{peer}.*", f"notices.{peer}.*")
+        own = (f"planner.{peer}", f"usage.{peer}", *news, f"peer.*.{peer}.>")
         heard = ("planner.*", "usage.*", f"peer.{peer}.>", f"api.{peer}.>")
         users[peer].publish |= {f"{PREFIX}.{subject}" for subject in own}
         users[peer].publish |= {f"_INBOX.{other}.>" for other in peers if other != peer}
@@ -76,7 +77,7 @@ def _rights(peers: list[str], services: list[Grant], readers: list[Grant]) -> di
         users[name].subscribe.add(f"_INBOX.{name}.>")
         users[peer].publish.add(f"_INBOX.{name}.>")
     for name, peer in readers:
-        users[name].subscribe.add(f"{PREFIX}.events.{peer}.>")
+        users[name].subscribe |= {f"{PREFIX}.events.{peer}.>", f"{PREFIX}.notices.{peer}.>"}
     return users
 
 

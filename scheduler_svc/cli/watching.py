@@ -19,7 +19,7 @@ from scheduler_svc.cli.output import (
     span,
     zone_name,
 )
-from scheduler_svc.model.events import Event
+from scheduler_svc.model.events import News
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.scheduling import SchedulingView, State
 
@@ -49,23 +49,25 @@ def events(
         str | None,
         Option(metavar="ID", help="Only after this event. Default: all, or with --follow, from now."),
     ] = None,
+    notices: Annotated[bool, Option("--notices", help="With notices too, such as at_risk.")] = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """List what has happened to schedulings, or follow it."""
     with connected(url, as_json) as client:
         if follow:
-            coming = client.events(cursor or "now", follow=True)
+            coming = client.events(cursor or "now", follow=True, notices=notices)
             print(f"Following {client.url}. Times are in {zone_name()}. Ctrl-C stops.", file=sys.stderr)
             with suppress(KeyboardInterrupt):
                 for event in coming:
                     (print_json_line if as_json else _print_line)(event)
             return
-        found = list(client.events(cursor))
+        found = list(client.events(cursor, notices=notices))
     if as_json:
         print_json(Page(found, found[-1].id if found else None))
     elif found:
-        print_table(_HEADINGS, map(_cells, found))
+        why = any(event.reason for event in found)
+        print_table((*_HEADINGS, *["Reason"] * why), ((*_cells(e), *[e.reason] * why) for e in found))
         name_the_zone()
     else:
         say("No events.")
@@ -80,7 +82,7 @@ def _progress(scheduling: SchedulingView) -> None:
     print(printable(f"{scheduling.scheduling_id} waits {until}."), file=sys.stderr, flush=True)
 
 
-def _cells(event: Event) -> tuple[object, ...]:
+def _cells(event: News) -> tuple[object, ...]:
     whose = event.project or f"peer:{event.coordinator}"
     kind = (
         f"{event.type} (to be preempted)" if event.preempted_at and event.type != "preempted" else event.type
@@ -89,7 +91,8 @@ def _cells(event: Event) -> tuple[object, ...]:
     return *cells, *span(event.start, event.end)
 
 
-def _print_line(event: Event) -> None:
+def _print_line(event: News) -> None:
     number, time, kind, scheduling_id, occurrence, whose, start, end = _cells(event)
     which = "" if occurrence is None else f" occurrence {occurrence}"
-    say(f"{number}  {time!s:<19}  {kind!s:<9}  {scheduling_id}{which}  {whose}  {start} to {end}")
+    why = f"  {event.reason}" if event.reason else ""
+    say(f"{number}  {time!s:<19}  {kind!s:<9}  {scheduling_id}{which}  {whose}  {start} to {end}{why}")

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack, overload
 
 from msgspec import structs
 
@@ -29,7 +29,7 @@ from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult, Slots
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Refused, Unavailable
-from scheduler_svc.model.events import Event
+from scheduler_svc.model.events import Event, News
 from scheduler_svc.model.feed import PeerView, PlannerView
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.names import require_id
@@ -198,11 +198,19 @@ class Client:
         path = _path("schedulings", scheduling_id)
         return watching.wait(self._connection, path, to_length(timeout), occurrence, on_change)
 
-    def events(self, cursor: str | None = None, *, follow: bool = False) -> Iterator[Event]:
+    @overload
+    def events(self, cursor: str | None = None, *, follow: bool = False) -> Iterator[Event]: ...
+
+    @overload
+    def events(self, cursor: str | None = None, *, follow: bool = False, notices: bool) -> Iterator[News]: ...
+
+    def events(
+        self, cursor: str | None = None, *, follow: bool = False, notices: bool = False
+    ) -> Iterator[News]:
         """The events after the one with this id, or after this call for "now". Following has no end."""
         if cursor == watching.NOW:
             cursor = watching.position(self._connection)
-        return watching.events(self._connection, cursor, follow)
+        return watching.events(self._connection, cursor, follow, notices)
 
     def scheduling(self, scheduling_id: str) -> SchedulingView:
         return self._connection.call("GET", _path("schedulings", scheduling_id), SchedulingView)

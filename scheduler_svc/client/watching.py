@@ -15,7 +15,7 @@ from scheduler_svc.client.errors import TimedOut
 from scheduler_svc.client.wording import spell_length
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import NotFound, Refused, Unavailable
-from scheduler_svc.model.events import Event
+from scheduler_svc.model.events import Event, News
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
 
@@ -32,13 +32,13 @@ def position(connection: Connection) -> str:
     return connection.call("GET", "/v1/events", Page[Event], query={"cursor": NOW}).next or ""
 
 
-def events(connection: Connection, cursor: str | None, follow: bool) -> Iterator[Event]:
-    while (page := _page(connection, cursor)).next:
+def events(connection: Connection, cursor: str | None, follow: bool, notices: bool) -> Iterator[News]:
+    while (page := _page(connection, cursor, notices=notices)).next:
         yield from page.items
         cursor = page.next
     while follow:
         try:
-            page = _page(connection, cursor, wait_s=_POLL_S)
+            page = _page(connection, cursor, wait_s=_POLL_S, notices=notices)
         except Unavailable:
             connection.sleep(_PAUSE_S)
         else:
@@ -85,10 +85,13 @@ def wait(
             connection.sleep(max(0, min(_PAUSE_S, deadline - time.monotonic())))
 
 
-def _page(connection: Connection, cursor: str | None, wait_s: float | None = None) -> Page[Event]:
+def _page(
+    connection: Connection, cursor: str | None, wait_s: float | None = None, *, notices: bool = False
+) -> Page[Event] | Page[News]:
     query = {"cursor": cursor, "limit": limits.PAGE, "wait_s": wait_s and round(wait_s, 3)}
+    query |= {"notices": "true"} if notices else {}
     response = connection.send("GET", "/v1/events", query=query, once_within_s=wait_s and wait_s + _REPLY_S)
-    return read_reply(response, Page[Event])
+    return read_reply(response, Page[News]) if notices else read_reply(response, Page[Event])
 
 
 def _news(connection: Connection, cursor: str, scheduling_id: str, within_s: float) -> str:

@@ -1,6 +1,7 @@
 """Events on their way out: published on the bus, kept in the history, and read from a cursor."""
 
 import asyncio
+from collections.abc import Callable
 from itertools import islice
 
 from msgspec import structs
@@ -15,7 +16,7 @@ from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Invalid, Refused
-from scheduler_svc.model.events import CloudEvent, Event, EventQuery
+from scheduler_svc.model.events import CloudNews, EventQuery, News
 from scheduler_svc.model.page import Page
 from scheduler_svc.store.interface import Search
 
@@ -34,7 +35,7 @@ class Events:
         self._closing = False
         ledger.listen(self._on_commit, "events")
 
-    async def read(self, caller: Caller, query: EventQuery) -> Page[Event]:
+    async def read(self, caller: Caller, query: EventQuery) -> Page[News]:
         """`next` is null only on an empty page, after which the same cursor still holds."""
         ledger, loop = self._ledger, asyncio.get_running_loop()
         async with ledger.searching() as state:
@@ -42,7 +43,7 @@ class Events:
         give_up_at = loop.time() + query.wait_s
         while True:
             last = last_event(ledger.state)
-            if found := await self._between(caller, cursor, last, query.limit):
+            if found := await self._between(caller, cursor, last, query):
                 return Page(found, found[-1].id)
             if self._closing or loop.time() >= give_up_at:
                 return Page([], event_id(last) if query.cursor == "now" else None)
@@ -80,7 +81,7 @@ class Events:
         # Only the denied event is tried again, or those after it would be repeated every second.
         for key in unpublished[:1] if self._denied else unpublished:
             event = ledger.state.events[key].event
-            envelope = CloudEvent(
+            envelope = CloudNews(
                 id=f"{ledger.epoch}-{event.id}",
                 source=f"/scheduler/{ledger.peer_id}",
                 type=f"{PREFIX}.scheduling.{event.type}",
@@ -91,31 +92,43 @@ class Events:
             if len(data := encode(envelope)) > self._bus.max_payload - HEADER_BYTES:
                 # HTTP has the bookings.
                 data = encode(structs.replace(envelope, data=structs.replace(event, bookings=[])))
-            subjects[key] = f"{PREFIX}.events.{ledger.peer_id}.{event.type}"
+            family = "notices" if event.is_notice else "events"
+            subjects[key] = f"{PREFIX}.{family}.{ledger.peer_id}.{event.type}"
             self._bus.publish(subjects[key], data, CONTENT_TYPE)
         try:
             denied = await self._bus.flush()
         except Unreachable:
             return
         for key, subject in subjects.items():
-            self._denied = subject.lower() in denied
+            # Permissions that know nothing of notices must not hold up the events behind one.
+            self._denied = subject.lower() in denied and subject.startswith(f"{PREFIX}.events.")
             if self._denied:
                 return
             self._published = key
 
-    async def _between(self, caller: Caller, after: int, last: int, limit: int) -> list[Event]:
+    async def _between(self, caller: Caller, after: int, last: int, query: EventQuery) -> list[News]:
         """The caller's first events with a number in (after, last]."""
+
+        def asked(news: News) -> bool:
+            return query.notices or not news.is_notice
+
         table, ids = self._ledger.state.events, (event_id(after), event_id(last))
         live = {key: each.event for key, each in table.items() if key > ids[0]}
-        found = {key: event for key, event in live.items() if caller.sees(event.project or "")}
+        found = {key: each for key, each in live.items() if caller.sees(each.project or "") and asked(each)}
         if len(live) < last - after:
-            search = Search(kind=table.name, project=caller.confined_to, after=ids[0], limit=limit)
-            found |= {
-                key: each.event
-                for key, each in await history.search(self._ledger, table, search)
-                if key <= ids[1]
-            }
-        return [found[key] for key in sorted(found)[:limit]]
+            search = Search(kind=table.name, project=caller.confined_to, after=ids[0], limit=query.limit)
+            found |= await self._archived(search, ids[1], asked)
+        return [found[key] for key in sorted(found)[: query.limit]]
+
+    async def _archived(self, search: Search, last: str, asked: Callable[[News], bool]) -> dict[str, News]:
+        """A full page, however many notices lie between its events."""
+        found: dict[str, News] = {}
+        while True:
+            page = await history.search(self._ledger, self._ledger.state.events, search)
+            found |= {key: each.event for key, each in page if key <= last and asked(each.event)}
+            if len(found) >= search.limit or len(page) < search.limit or page[-1][0] >= last:
+                return found
+            search = structs.replace(search, after=page[-1][0])
 
 
 def _position(cursor: str, last: int) -> int:

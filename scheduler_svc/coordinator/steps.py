@@ -8,12 +8,12 @@ Owners hear only logged decisions, so a crash at any point leaves either an inte
 a decision that will be repeated.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from msgspec import structs
 
-from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event
+from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event, risk_notices
 from scheduler_svc.ledger.records.scheduling import (
     Generation,
     Scheduling,
@@ -25,7 +25,7 @@ from scheduler_svc.ledger.records.scheduling import (
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Refused, Unavailable
-from scheduler_svc.model.events import EventType
+from scheduler_svc.model.events import EventType, NoticeType
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.protocol import (
     Answer,
@@ -138,7 +138,7 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
     record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
     reason = RESIZED if generation.resized else None
-    return announce(tx, record, EventType.MOVED, generation.changed_occurrence, reason)
+    return _announce_risks(tx, announce(tx, record, EventType.MOVED, generation.changed_occurrence, reason))
 
 
 def refused(tx: Transaction, record: Scheduling, owner: str, answer: Answer) -> Scheduling:
@@ -146,7 +146,7 @@ def refused(tx: Transaction, record: Scheduling, owner: str, answer: Answer) -> 
     if record.state is State.CONFIRMING and answer.outcome is Outcome.EXPIRED:
         return end(tx, record, State.EXPIRED)
     if record.state is State.CONFIRMING and answer.outcome is Outcome.NEVER_FITS:
-        return end(tx, record, State.CANCELLED, reason=f"On {owner}, {answer.detail}"[: limits.TEXT])
+        return end(tx, record, State.CANCELLED, reason=_on(owner, answer.detail))
     return abort(tx, record)
 
 
@@ -328,7 +328,31 @@ def apply_owner_report(tx: Transaction, owner: str, report: Report) -> Schedulin
     moved = generation.bookings != record.current.bookings
     record = structs.replace(record, current=generation, revision=record.revision + moved)
     tx.schedulings.put(record.id, record)
-    return announce(tx, record, EventType.MOVED) if moved else record
+    if moved:
+        announce(tx, record, EventType.MOVED, reason=_on(owner, report.moved_because))
+    return _announce_risks(tx, record)
+
+
+def _announce_risks(tx: Transaction, record: Scheduling) -> Scheduling:
+    """Give a notice for bookings that have come to be at risk, or are enforced again."""
+    if record.state is not State.CONFIRMED or not (bindings := record.generation.bindings):
+        return record
+    coming = {b.number: b for b in record.standing() if b.end > tx.now and b.number in bindings}
+    warned, due = risk_notices(set(record.warned), {number: bindings[number] for number in coming})
+    for (kind, detail), numbers in due.items():
+        bookings = [coming[number] for number in numbers]
+        occurrence, *others = {booking.occurrence for booking in bookings}
+        reason = _on(", ".join(sorted({booking.owner for booking in bookings})), detail)
+        announce(tx, record, kind, None if others else occurrence, reason, only=set(numbers))
+    return (
+        tx.schedulings.put(record.id, structs.replace(record, warned=warned))
+        if warned != record.warned
+        else record
+    )
+
+
+def _on(owner: str, detail: str | None) -> str | None:
+    return detail and f"On {owner}, {detail}"[: limits.TEXT]
 
 
 def _evicted(tx: Transaction, record: Scheduling, owner: str, eviction: Eviction) -> Scheduling:
@@ -352,13 +376,19 @@ def _evicted(tx: Transaction, record: Scheduling, owner: str, eviction: Eviction
 def announce(
     tx: Transaction,
     record: Scheduling,
-    kind: EventType,
+    kind: EventType | NoticeType,
     occurrence: int | None = None,
     reason: str | None = None,
+    only: Collection[int] | None = None,
 ) -> Scheduling:
+    """`only` has the numbers of the bookings to list, where the news is not of all."""
     generation = record.generation
     bookings = [booking for booking in generation.remaining() if occurrence in (None, booking.occurrence)]
-    local = [booking for booking in bookings if booking.owner == tx.peer_id]
+    local = [
+        booking
+        for booking in bookings
+        if booking.owner == tx.peer_id and (only is None or booking.number in only)
+    ]
     record_event(
         tx,
         kind,

@@ -22,11 +22,21 @@ class EventType(StrEnum):
     EXPIRED = "expired"
 
 
-class Event(Message, frozen=True, kw_only=True):
-    """`bookings` are those on this peer, up to 100. Only the coordinator knows `project` and `revision`."""
+_EVENT_TYPES = frozenset(EventType)
+
+
+class NoticeType(StrEnum):
+    """`EventType` is closed, as clients read it strictly. This list may grow."""
+
+    AT_RISK = "at_risk"
+    ENFORCED = "enforced"
+
+
+class News(Message, frozen=True, kw_only=True):
+    """An event, or a notice such as `at_risk`. Notices gain types, so skip any that you do not know."""
 
     id: str
-    type: EventType
+    type: str
     time: datetime
     scheduling_id: str
     coordinator: str
@@ -39,15 +49,26 @@ class Event(Message, frozen=True, kw_only=True):
     bookings: list[BookingView] = []
     reason: str | None = None  # why it happened, where its type does not say
 
+    @property
+    def is_notice(self) -> bool:
+        return self.type not in _EVENT_TYPES
+
+
+class Event(News, frozen=True, kw_only=True):
+    """`bookings` are those on this peer, up to 100. Only the coordinator knows `project` and `revision`."""
+
+    type: EventType
+
 
 class EventQuery(Paging, frozen=True, kw_only=True):
     """`cursor` is the id of the last event seen, or `now`. With `wait_s`, an empty page waits for one."""
 
     wait_s: Annotated[float, Meta(ge=0, le=60)] = 0
+    notices: bool = False
 
 
-class CloudEvent(Message, frozen=True, kw_only=True, omit_defaults=False):
-    """An event on NATS. It may arrive twice, with the same `source` and `id`."""
+class CloudNews(Message, frozen=True, kw_only=True, omit_defaults=False):
+    """A notice on NATS. It may arrive twice, with the same `source` and `id`."""
 
     specversion: str = "1.0"
     id: str
@@ -56,4 +77,10 @@ class CloudEvent(Message, frozen=True, kw_only=True, omit_defaults=False):
     subject: str
     time: datetime
     datacontenttype: str = "application/json"
+    data: News
+
+
+class CloudEvent(CloudNews, frozen=True, kw_only=True):
+    """An event on NATS. It may arrive twice, with the same `source` and `id`."""
+
     data: Event

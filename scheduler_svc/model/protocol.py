@@ -157,6 +157,7 @@ class Report(Signed, frozen=True, kw_only=True):
     seats: dict[Id, Seat] = {}  # by resource id, for coordinators that do not read `assignments`
     runners: dict[Count, dict[Label, Text]] = {}  # how to reach them, by the `number` of their booking
     bindings: list[Binding] = []
+    moved_because: Text | None = None  # why the owner last moved bookings to other instances
     evictions: list[Eviction] = []
 
 

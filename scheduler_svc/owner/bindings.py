@@ -14,7 +14,7 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.booking import BookingState, group_of, number_of
 from scheduler_svc.model.protocol import Answer, Binding, Hold, Outcome, Prepare, Verdict
-from scheduler_svc.owner.bookings import report, to_be_reported
+from scheduler_svc.owner.bookings import announce_risks, report, to_be_reported
 
 LOOK_EVERY_S = 0.1  # at the log, where another replica may have noted them
 
@@ -50,7 +50,8 @@ def note_bindings(tx: Transaction, key: str, generation: int, bindings: dict[str
     if bookings[0].state is BookingState.DRAFT or bindings.items() <= terms.bindings.items():
         return
     owned = owned.with_terms(generation, structs.replace(terms, bindings=terms.bindings | bindings))
-    tx.owned.put(key, to_be_reported(tx, owned) if bookings[0].state is BookingState.CONFIRMED else owned)
+    is_confirmed = bookings[0].state is BookingState.CONFIRMED
+    tx.owned.put(key, to_be_reported(tx, announce_risks(tx, owned)) if is_confirmed else owned)
 
 
 def forget_bindings(tx: Transaction, resource_id: str) -> None:

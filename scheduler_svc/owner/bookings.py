@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event
+from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event, risk_notices
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, group_key, milestones
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of, number_of
 from scheduler_svc.model.errors import Refused
-from scheduler_svc.model.events import EventType
+from scheduler_svc.model.events import EventType, NoticeType
 from scheduler_svc.model.protocol import Assignment, Binding, Eviction, Report, Seat
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fit import DemandProfile, fits
@@ -47,7 +47,7 @@ def advance(tx: Transaction, key: str, until: int = FOREVER) -> None:
 def announce(
     tx: Transaction,
     owned: OwnedBookings,
-    kind: EventType,
+    kind: EventType | NoticeType,
     bookings: Sequence[Booking],
     reason: str | None = None,
 ) -> None:
@@ -63,6 +63,17 @@ def announce(
             bookings=[owned.view(tx.peer_id, booking) for booking in bookings[:MOST_BOOKINGS]],
             reason=reason,
         )
+
+
+def announce_risks(tx: Transaction, owned: OwnedBookings) -> OwnedBookings:
+    """Give a notice for confirmed bookings that have come to be at risk, or are enforced again."""
+    coming = {number_of(b): b for b in owned.having(BookingState.CONFIRMED) if b.end > tx.now}
+    bindings = _bindings(tx, owned, list(coming.values())) if coming else []
+    by_number = {number: each for each in bindings for number in each.numbers if number in coming}
+    warned, due = risk_notices(set(owned.warned), by_number)
+    for (kind, reason), numbers in due.items():
+        announce(tx, owned, kind, [coming[number] for number in numbers], reason)
+    return structs.replace(owned, warned=warned)
 
 
 def cut_short(
@@ -155,6 +166,7 @@ def report(state: LedgerState, owned: OwnedBookings) -> Report:
             for name, b in last.items()
         },
         bindings=bindings,
+        moved_because=owned.moved_because,
         runners=owned.runners,
         evictions=list(owned.evictions),
     )

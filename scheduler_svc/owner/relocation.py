@@ -36,7 +36,12 @@ class Relocation(NamedTuple):
 
 
 def relocate(
-    tx: Transaction, resource_id: str, *, off: Collection[str] = (), bookings: Iterable[Booking] | None = None
+    tx: Transaction,
+    resource_id: str,
+    *,
+    off: Collection[str] = (),
+    bookings: Iterable[Booking] | None = None,
+    reason: str | None = None,
 ) -> Relocation:
     """Move bookings to instances that are not in `off`, highest priority first, keeping `where` and `same`.
 
@@ -52,7 +57,7 @@ def relocate(
     finder = _Finder(tx, resource_id, set(off))
     in_order = sorted(bookings, key=lambda booking: (-booking.priority, booking.start, booking.id))
     for key, displaced in grouped(in_order, group_key).items():
-        own = _relocate_scheduling(tx, finder, tx.owned[key], displaced)
+        own = _relocate_scheduling(tx, finder, tx.owned[key], displaced, reason)
         ids = {booking.id for booking in own}
         moved += own
         staying += [booking for booking in displaced if booking.id not in ids]
@@ -60,7 +65,7 @@ def relocate(
 
 
 def _relocate_scheduling(
-    tx: Transaction, finder: "_Finder", owned: OwnedBookings, displaced: list[Booking]
+    tx: Transaction, finder: "_Finder", owned: OwnedBookings, displaced: list[Booking], reason: str | None
 ) -> list[Booking]:
     """A series that has the same instances throughout keeps that if it can, or else moves in parts."""
     coming = [b for b in owned.bookings if b.resource_id == finder.resource_id and b.end > tx.now]
@@ -81,9 +86,8 @@ def _relocate_scheduling(
             if number not in started:
                 moved += _swap(tx, owned.group, occurrences[number], finder.swaps(occurrences[number], hit))
     if moved:
-        announce(
-            tx, tx.owned.put(owned.group, to_be_reported(tx, tx.owned[owned.group])), EventType.MOVED, moved
-        )
+        owned = to_be_reported(tx, structs.replace(tx.owned[owned.group], moved_because=reason))
+        announce(tx, tx.owned.put(owned.group, owned), EventType.MOVED, moved, reason)
     return moved
 
 

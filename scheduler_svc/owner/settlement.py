@@ -9,7 +9,7 @@ from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Cut, Verdict
 from scheduler_svc.model.scheduling import State
-from scheduler_svc.owner.bookings import advance, announce, cut_short, lose, owned_by
+from scheduler_svc.owner.bookings import advance, announce, announce_risks, cut_short, lose, owned_by
 from scheduler_svc.owner.eviction import curtail, evict_victims
 from scheduler_svc.planning.instance import grouped
 
@@ -29,6 +29,8 @@ def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings
         if verdict.confirmed:
             evict_victims(tx, claimants, owned.generation(verdict.keep))
             owned = _confirm(tx, owned, verdict)
+            if owned.warned:  # a change may have ended the risk
+                owned = announce_risks(tx, owned)
         else:
             owned = _keep_as_draft(tx, owned, verdict.keep, min(verdict.expires_at, latest))
         keep_until = max(owned.keep_until, min(verdict.fence_until, latest))

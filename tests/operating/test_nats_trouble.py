@@ -12,6 +12,8 @@ from structlog.testing import capture_logs
 from scheduler_svc import app
 from scheduler_svc.api.http import create_app
 from scheduler_svc.bus import nats as nats_bus
+from scheduler_svc.ledger.events import record_event
+from scheduler_svc.model.events import NoticeType
 from scheduler_svc.settings import Settings
 from tests.operating.commands import run
 from tests.servers import nats_cluster
@@ -76,6 +78,17 @@ async def test_all_bookings_succeed_after_a_reconnect_that_left_a_dead_connectio
     await lyon.bus.flush()
 
     assert all([await members.book(asked) for asked in ("lyon", "paris") * 10])
+
+
+async def test_permissions_that_lack_notices_hold_up_no_event(members):
+    await members.start(members.printed.replace("notices.lyon.*", "events.lyon.*"))
+    heard = await members.portal.subscribe("scheduler.v1.events.lyon.*")
+    lyon = await members.peer("lyon")
+    about = {"coordinator": "lyon", "scheduling_id": "s", "span": (0, 1), "bookings": []}
+    await lyon.ledger.execute(lambda tx: record_event(tx, NoticeType.AT_RISK, **about))
+    await lyon.events.deliver()
+    await members.book("lyon")
+    assert (await heard.next_msg(10)).subject == "scheduler.v1.events.lyon.confirmed"
 
 
 async def test_a_denied_event_waits_and_shows_until_it_is_allowed(members):

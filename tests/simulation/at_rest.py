@@ -115,6 +115,6 @@ async def lost_events(world):
                 due.add(record.ended.state.value)
             elif record.state == "completed":
                 due |= {"started", "ending", "completed"}
-            if missing := due - {event.type.value for event in told.get(record.id, ())}:
+            if missing := due - {str(event.type) for event in told.get(record.id, ())}:
                 lost.append(f"{record.id} is {record.state}, with no event {sorted(missing)}")
     return [("no event is lost", detail) for detail in lost]

@@ -1,9 +1,11 @@
 """Schedulings, and their events."""
 
+from typing import cast
+
 from litestar import delete, get, patch, post
 
 from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentContext, CurrentPeer, Params, PathId
-from scheduler_svc.model.events import Event, EventQuery
+from scheduler_svc.model.events import Event, EventQuery, News
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.scheduling import (
     CancelQuery,
@@ -55,7 +57,10 @@ async def cancel(peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: P
     await peer.schedulings.cancel(caller, id, params.occurrence)
 
 
-@get("/v1/events", opt={"errors": [409]})
+@get("/v1/events", opt={"errors": [409], "with": {"notices": Page[News]}})
 async def list_events(peer: CurrentPeer, caller: CurrentCaller, params: Params[EventQuery]) -> Page[Event]:
-    """The project's events after a cursor, oldest first. An admin gets all, other peers' bookings too."""
-    return await peer.events.read(caller, params)
+    """The project's events after a cursor, oldest first. An admin gets all, other peers' bookings too.
+
+    With `notices=true`, notices come among them, and the page has the schema under `x-with-notices`.
+    """
+    return cast("Page[Event]", await peer.events.read(caller, params))

@@ -212,7 +212,8 @@ class Enforcer:
         async def move(resource_id: str, names: list[str]) -> list[str]:
             displaced = [booking for name in names for booking in troubles[name].displaced]
             avoid = {instance for name in names for each in self._left.get(name, ()) for instance in each}
-            moved = await self._ledger.execute(lambda tx: _relocate(tx, resource_id, displaced, avoid))
+            why = troubles[names[0]].detail[: limits.TEXT]
+            moved = await self._ledger.execute(lambda tx: _relocate(tx, resource_id, displaced, avoid, why))
             gone = [name for name in names if troubles[name].displaced[0].id in moved]
             for name in filter(self._refusal, gone):
                 self._left.setdefault(name, []).append({b.instance for b in troubles[name].displaced})
@@ -278,8 +279,12 @@ def _note_outside(tx: Transaction, key: str, use: OutsideUse | None) -> None:
         tx.outside.delete(key)
 
 
-def _relocate(tx: Transaction, resource_id: str, bookings: list[Booking], avoid: set[str]) -> set[str]:
+def _relocate(
+    tx: Transaction, resource_id: str, bookings: list[Booking], avoid: set[str], why: str
+) -> set[str]:
     """Returns the ids of those that have moved. Bookings that have changed since the survey stay."""
     if any(tx.planner.bookings.get(booking.id) != booking for booking in bookings):
         return set()
-    return {booking.id for booking in relocate(tx, resource_id, off=avoid, bookings=bookings).moved}
+    return {
+        booking.id for booking in relocate(tx, resource_id, off=avoid, bookings=bookings, reason=why).moved
+    }

@@ -95,6 +95,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
     untold: list[str] = []  # owners that have not acknowledged the last decision
     fence_until: int = 0
     announced: int = 0
+    warned: list[int] = []  # the numbers of bookings that were announced as at risk, and not yet as enforced
     updated_at: int = 0
 
     @property
@@ -247,6 +248,8 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
     unreported: bool = False
     prepared_at: int = 0
     announced: int = 0
+    warned: list[int] = []  # as in `Scheduling`
+    moved_because: str | None = None
     keep_until: int = 0
 
     @property

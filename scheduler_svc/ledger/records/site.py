@@ -8,7 +8,7 @@ from scheduler_svc.model.backend import Backend
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Message
-from scheduler_svc.model.events import Event
+from scheduler_svc.model.events import News
 from scheduler_svc.model.feed import Position, StoreId
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.quota import OTHER_PEERS
@@ -64,7 +64,7 @@ class UsedKey(Record, frozen=True, kw_only=True):
 class StoredEvent(Record, frozen=True, kw_only=True):
     """It stays in the ledger until it has been published, and then moves to the history."""
 
-    event: Event
+    event: News
     unconfirmed: bool = False  # it tells of a hold that was never confirmed
 
 
