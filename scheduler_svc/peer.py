@@ -95,7 +95,9 @@ class Peer:
         self.maintenance = MaintenanceWindows(ledger, self._delivery.report_now)
         self.events = Events(ledger, bus, self.lease, self.background)
         self.nomad = NomadBackend(settings, ledger, self.lease, self.loads, self.background, random)
-        self.backends = Backends(settings, ledger, self.lease, self.background, self._delivery.report_now)
+        self.backends = Backends(
+            settings, ledger, self.lease, self.background, self._delivery.report_now, self.nomad.reconcilers
+        )
         move_up = MoveUp(ledger, self.cache, self.checks, self.changes, self.lease, self.background, settings)
         holds.give_way = move_up.give_way
         self.wind_back = WindBack(ledger, settings.hold_ttl)
@@ -164,7 +166,6 @@ class Peer:
         await self.background.close()
         await self.pool.close()
         await self.decoding_pool.close()
-        await self.nomad.close()
         await self.backends.close()
         await self.ledger.close()
         await self.lease.release()

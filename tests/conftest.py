@@ -8,6 +8,7 @@ import structlog
 from hypothesis import HealthCheck, settings
 
 from tests.servers import mongo_replica_set, nats_cluster
+from tests.servers.nomad import nomad_cluster
 from tests.servers.programs import Missing
 from tests.servers.slurm import slurm_cluster, slurm_files
 from tests.sites import Federation
@@ -61,6 +62,12 @@ def slurm(slurm_server, monkeypatch):
     for name, value in slurm_server.env.items():
         monkeypatch.setenv(name, value)
     return slurm_server
+
+
+@pytest.fixture(scope="session")
+def nomad_servers():
+    with nomad_cluster() as servers:
+        yield servers
 
 
 @pytest.fixture

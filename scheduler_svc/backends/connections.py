@@ -1,6 +1,6 @@
 """This peer's back ends, each with its reconciler."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from scheduler_svc.backends.enforcement.cluster import Cluster, NotConnected
 from scheduler_svc.backends.enforcement.enforcer import Enforcer
@@ -21,10 +21,12 @@ class Backends:
         lease: Lease,
         background: Background,
         report_now: Callable[[], Awaitable[None]],
+        nomad: Iterable[Reconciler],
     ) -> None:
         clusters = {BackendKind.SLURM: _slurm(settings), BackendKind.KUBERNETES: _kubernetes(settings)}
         self.enforcers = {kind: Enforcer(kind, each, ledger, report_now) for kind, each in clusters.items()}
         self.reconcilers = [Reconciler(each, ledger, lease, background) for each in self.enforcers.values()]
+        self.reconcilers += nomad
         self.chores = [chore for each in self.reconcilers for chore in each.chores]
 
     def list(self, paging: Paging) -> Page[BackendView]:

@@ -1,6 +1,6 @@
 """The Nomad back end: worker jobs, warm runners and live load.
 
-Start at `backend`, which wires the parts together, and `reconciler`, which makes Nomad match the ledger. A
+Start at `backend`, which wires the parts together, and `rounds`, which compares Nomad with the ledger. A
 provisioner keeps worker jobs running for booked cores. An environment keeps a pool of runners, which are idle
 jobs that a user or a booking can take.
 """

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
-from scheduler_svc.model.errors import Misconfigured, Unavailable
+from scheduler_svc.backends import interface
+from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.model.runtime import NomadState
 from scheduler_svc.settings import Settings
 
@@ -27,8 +28,8 @@ _NO_LEADER = re.compile(r"no cluster leader|leadership|not the leader|no path to
 _INVALID = re.compile(r"\d+ errors? occurred:")
 
 
-class Down(Unavailable):
-    """Nomad cannot be used for now. A write may have taken effect."""
+class Down(interface.Down):
+    """`state` is the word for it in the replies about provisioners and environments."""
 
     def __init__(self, state: NomadState, detail: str) -> None:
         super().__init__(detail)

@@ -48,6 +48,7 @@ class Job(Struct, frozen=True, kw_only=True):
     definition: str
     age_rank: int  # lower is older
     phase: JobPhase
+    altered: bool  # by somebody else: a worker or runner is registered only once
     allocation: str | None  # the id of its running allocation
     ports: dict[str, str]
     cause: str  # why it ended
@@ -55,6 +56,9 @@ class Job(Struct, frozen=True, kw_only=True):
     @property
     def active(self) -> bool:
         return self.phase in (JobPhase.PENDING, JobPhase.RUNNING)
+
+    def is_of(self, version: str) -> bool:
+        return self.version == version and not self.altered
 
 
 class Listing(Struct, frozen=True):
@@ -74,6 +78,7 @@ class _Stub(_Reply, frozen=True):
     status: str
     stop: bool
     create_index: int
+    job_modify_index: int = 0
     meta: dict[str, str] | None = None
 
 
@@ -177,6 +182,7 @@ def _job(stub: _Stub, kind: JobKind, name: str, allocations: list[_Allocation]) 
         definition=meta.get(DEFINITION, ""),
         age_rank=stub.create_index,
         phase=phase,
+        altered=kind is not JobKind.TEMPLATE and stub.job_modify_index > stub.create_index,
         allocation=running.id if running else None,
         ports=_addresses(running) if running else {},
         cause="it was stopped in Nomad" if stub.stop else _last_event(own),

@@ -113,7 +113,7 @@ def _sync_runners(
                 _drop_lost(tx, key, random)
         elif runner.allocation and runner.allocation != job.allocation:
             _drop_lost(tx, key, random)  # Nomad replaced the allocation that was handed out
-        elif spec and job.version != spec.version and not runner.taken:
+        elif spec and not job.is_of(spec.version) and not runner.taken:
             tx.runners.delete(key)
         elif job.allocation and not runner.allocation:
             tx.runners.put(key, structs.replace(runner, allocation=job.allocation, ports=job.ports))

@@ -135,7 +135,7 @@ class Workers:
             spec = worker_spec(self._settings, name, provisioner.task)
             jobs = [job for job in workers if job.owner == name]
             wanted = min(-(-self._index.target(provisioner) // provisioner.task.cpu), _slots(provisioner))
-            current = [job for job in jobs if job.id in healthy and job.version == spec.version]
+            current = [job for job in jobs if job.id in healthy and job.is_of(spec.version)]
             kept = sorted(current, key=lambda job: (job.phase is JobPhase.PENDING, job.age_rank))[:wanted]
             plan.specs.append(spec)
             plan.keep += kept

@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from scheduler_svc.backends.nomad import reconciler
+from scheduler_svc.backends.nomad import rounds
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.runtime import Claim
@@ -61,7 +61,7 @@ async def test_a_forbidden_stop_or_parse_holds_up_no_worker(lyon, nomad):
 
 
 async def test_a_large_pool_takes_turns_with_workers(federation, lyon, nomad, monkeypatch):
-    monkeypatch.setattr(reconciler, "MOST_SUBMITS", 4)
+    monkeypatch.setattr(rounds, "MOST_SUBMITS", 4)
     nomad.outage = httpx.ConnectError("")
     await lyon.put(PYTHON, **environment(10))
     await lyon.put(DASK, **provisioner(target_cores=1))

@@ -67,7 +67,7 @@ async def test_an_outage_shows_is_logged_once_and_is_outlasted(federation, lyon,
     with capture_logs() as logged:
         await stats_reach(lyon, nomad=state)
         await federation.work()
-    assert [each["event"] for each in logged] == ["Nomad cannot be used"]
+    assert [each["event"] for each in logged] == ["a back end cannot be used"]
     assert SECRET not in str(logged)
     assert "scheduler_nomad_up 0.0" in (await lyon.http.get("/metrics")).text
     nomad.outage = None
@@ -143,7 +143,7 @@ async def test_a_job_that_nomad_calls_invalid_is_not_sent_again(federation, lyon
             await federation.at(time)
     assert len(nomad.submitted) == submits
     assert (await stats_reach(lyon, nomad="ok"))["last_failure"].endswith("*** hunter2")
-    assert {each["event"] for each in logged} == {"Nomad answers", "a Nomad job was refused"}
+    assert {each["event"] for each in logged} == {"a back end answers", "a Nomad job was refused"}
     assert "hunter2" not in str(logged)
 
 

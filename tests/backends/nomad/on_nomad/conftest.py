@@ -6,18 +6,11 @@ Each module joins the xdist group `nomad`, or another worker would start a secon
 import pytest
 
 from tests.backends.nomad.builders import Tasks
-from tests.servers.nomad import nomad_cluster
-
-
-@pytest.fixture(scope="session")
-def cluster():
-    with nomad_cluster() as started:
-        yield started
 
 
 @pytest.fixture
-def nomad(cluster):
-    with cluster.namespace() as namespace:
+def nomad(nomad_servers):
+    with nomad_servers.namespace() as namespace:
         yield namespace
 
 

@@ -72,7 +72,7 @@ async def test_only_the_leader_drives_and_its_exit_stops_what_asks_for_that(fede
     replica = await federation.site("lyon", **nomad.settings)
     await replica.put(DASK, **provisioner(target_cores=0.5, stop_on_exit=True))
     await replica.put("/v1/provisioners/ray", **provisioner(target_cores=0.5))
-    for chore in replica.peer.nomad.chores:
+    for chore in (*replica.peer.nomad.chores, *replica.peer.backends.chores):
         await chore.work()
     await replica.peer.background.wait()
     assert nomad.jobs() == {}

@@ -77,7 +77,7 @@ async def test_pending_jobs_go_first_and_are_given_up_in_time(federation, lyon, 
 
     await federation.at("08:05:01")
     stats = await stats_reach(lyon, active_jobs=2)
-    assert "pending for over 300 s: nodes are short of cpu" in stats["last_failure"]
+    assert "pending for over 5 min: nodes are short of cpu" in stats["last_failure"]
     await federation.at("08:05:02")
     await stats_reach(lyon, active_jobs=3, running_jobs=2)
     assert {each["ID"] for each in nomad.allocations("running")} == placed
