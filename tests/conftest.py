@@ -8,8 +8,9 @@ import structlog
 from hypothesis import HealthCheck, settings
 
 from tests.servers import mongo_replica_set, nats_cluster
+from tests.servers.kubernetes import control_plane
 from tests.servers.nomad import nomad_cluster
-from tests.servers.programs import Missing
+from tests.servers.programs import Missing, kubernetes_programs
 from tests.servers.slurm import slurm_cluster, slurm_files
 from tests.sites import Federation
 
@@ -68,6 +69,23 @@ def slurm(slurm_server, monkeypatch):
 def nomad_servers():
     with nomad_cluster() as servers:
         yield servers
+
+
+@pytest.fixture(scope="session")
+def kubernetes_server():
+    try:
+        kubernetes_programs()
+    except Missing as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+    with control_plane() as server:
+        yield server
+
+
+@pytest.fixture
+def kubernetes(kubernetes_server):
+    """A cluster with no nodes, pods or bookings."""
+    kubernetes_server.clear()
+    return kubernetes_server
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import sys
 
 from tests.servers.chromium import chromium
-from tests.servers.programs import Missing, mongod, nats_server, nginx_program, nomad
+from tests.servers.programs import Missing, kubernetes_programs, mongod, nats_server, nginx_program, nomad
 from tests.servers.slurm import slurm_files
 
 try:
@@ -18,3 +18,8 @@ try:
     print(slurm_files())
 except Missing as error:
     print(f"The tests on Slurm will be skipped. {error}", file=sys.stderr)
+
+try:
+    print(kubernetes_programs())
+except Missing as error:
+    print(f"The tests on Kubernetes will be skipped. {error}", file=sys.stderr)

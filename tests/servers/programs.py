@@ -26,6 +26,13 @@ def nomad():
     return _from_conda_forge("nomad", ">=1.11,<2") / "nomad"
 
 
+def kubernetes_programs():
+    """The folder that holds the control plane, etcd and kubectl."""
+    if sys.platform != "linux":
+        raise Missing("Kubernetes' control plane runs only on Linux.")
+    return _from_conda_forge("kubernetes-server", ">=1.34,<1.35", "kubernetes-client>=1.34,<1.35", "etcd")
+
+
 def nats_server():
     return _from_debian("nats-server")
 
@@ -84,24 +91,24 @@ def _unpack(download, scratch, advice):
         _run(["dpkg", "-x", package, "root"], scratch, advice)
 
 
-def _from_conda_forge(package, versions):
+def _from_conda_forge(package, versions, *beside):
     """The folder that holds the package's programs."""
     prefix = HOME / package
     complete = prefix / ".complete"
     with _alone(package):
         if not complete.exists():
             # In a process of its own, since the caller may be inside an event loop.
-            command = [sys.executable, "-P", __file__, package + versions, prefix]
+            command = [sys.executable, "-P", __file__, prefix, package + versions, *beside]
             _run(command, CHECKOUT, f"Cannot fetch {package} from conda-forge.")
             complete.touch()
     return prefix / "bin"
 
 
-async def _install(requirement, prefix):
+async def _install(prefix, *requirements):
     import rattler
 
     platform = rattler.VirtualPackage.detect()
-    packages = await rattler.solve(["conda-forge"], [requirement], virtual_packages=platform)
+    packages = await rattler.solve(["conda-forge"], requirements, virtual_packages=platform)
     await rattler.install(packages, prefix, show_progress=False)
 
 
