@@ -74,6 +74,8 @@ class Settings(Input, frozen=True, kw_only=True):
     keep_unconfirmed_s: Seconds | None = None  # default: as long as the history
     keep_history_s: Seconds | None = None  # default: for ever
 
+    slurm: bool = False
+
     nomad: str | None = None
     nomad_token: str | None = None
     nomad_namespace: str | None = None

@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from scheduler_svc.backends.enforcement.cluster import Cluster, NotConnected
 from scheduler_svc.backends.enforcement.enforcer import Enforcer
 from scheduler_svc.backends.reconciler import Reconciler
+from scheduler_svc.backends.slurm.cluster import SlurmCluster
+from scheduler_svc.backends.slurm.commands import Commands
 from scheduler_svc.background import Background
 from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Ledger
@@ -39,6 +41,8 @@ class Backends:
 
 
 def _slurm(settings: Settings) -> Cluster:
+    if settings.slurm:
+        return SlurmCluster(settings.peer_id, Commands())
     return NotConnected(f"{settings.peer_id} was started without `--slurm`")
 
 

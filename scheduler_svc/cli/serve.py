@@ -105,6 +105,9 @@ def serve(
     cors_origin: Annotated[
         list[str] | None, Option(metavar="URL", help="Let pages of this origin call. May be repeated.")
     ] = None,
+    slurm: Annotated[
+        bool | None, Option("--slurm", help="Hold bookings on Slurm, through its commands on PATH.")
+    ] = None,
     nomad: Annotated[str | None, Option(metavar="URL", help="Run workers and runners on this Nomad.")] = None,
 ) -> None:
     """Run one peer.

@@ -14,7 +14,7 @@ _SPAN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _LAST_NUMBER = re.compile(r"(.*[^0-9]|)([0-9]{1,18})([^0-9]*)")
 
 
-def expand(text: str, field: str) -> list[str]:
+def expand(text: str, field: str, most: int = limits.INSTANCES) -> list[str]:
     """The ids that `text` stands for, in its order. Each number is as wide as the first of its range."""
     shown = f"`{field}` ({text if len(text) <= 80 else text[:77] + '...'})"
     ids: list[str] = []
@@ -23,8 +23,8 @@ def expand(text: str, field: str) -> list[str]:
         for piece in pieces:
             spans = _spans(piece, shown) if piece[0] == "[" else []
             count *= sum(len(span) for span, _ in spans) or 1
-            if len(ids) + count > limits.INSTANCES:
-                raise Invalid(f"{shown} stands for more than {limits.INSTANCES:,} ids")
+            if len(ids) + count > most:
+                raise Invalid(f"{shown} stands for more than {most:,} ids")
             choices.append([f"{n:0{width}}" for span, width in spans for n in span] or [piece])
         ids += map("".join, itertools.product(*choices))
     return ids

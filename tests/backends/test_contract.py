@@ -8,11 +8,13 @@ from structlog.testing import capture_logs
 
 from tests.backends.memory import MemoryRig
 from tests.backends.nomad.rig import NomadRig
+from tests.backends.slurm.rig import SlurmRig
 from tests.sites import iso
 
 RIGS = [
     pytest.param(MemoryRig, id="memory"),
     pytest.param(NomadRig, id="nomad", marks=pytest.mark.xdist_group("nomad")),
+    pytest.param(SlurmRig, id="slurm", marks=pytest.mark.xdist_group("slurm")),
 ]
 
 
