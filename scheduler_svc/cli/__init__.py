@@ -10,6 +10,7 @@ from scheduler_svc.cli import (
     booking,
     changing,
     demo,
+    importing,
     listing,
     maintenance,
     nats_config,
@@ -35,6 +36,7 @@ program = typer.Typer(
 )
 importers = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 importers.command("wfformat")(wfformat.import_wfformat)
+importers.command("slurm")(importing.import_slurm)
 
 program.command()(serve.serve)
 program.command()(demo.demo)
@@ -64,7 +66,9 @@ program.command()(nats_config.nats_config)
 program.add_typer(policy.quota_commands, name="quota", help="Limit what projects and other peers may book.")
 program.add_typer(maintenance.commands, name="maintenance", help="Close instances for a time.")
 program.add_typer(storage.token_commands, name="token", help="Create, list and revoke API tokens.")
-program.add_typer(importers, name="import", help="Turn another tool's file into a workflow.")
+program.add_typer(
+    importers, name="import", help="Print a cluster as a site file, or a recorded run as a workflow."
+)
 make_strict(program)
 
 

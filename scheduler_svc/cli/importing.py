@@ -1,0 +1,58 @@
+"""`import slurm` and the like: a cluster's nodes, as a site file for `apply`."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+import msgspec
+from typer import Option
+
+from scheduler_svc.cli.output import print_file, print_json, print_warnings
+from scheduler_svc.model.ranges import compress
+from scheduler_svc.model.resource import Instance, Resource
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON instead of YAML. `apply` reads both.")]
+
+
+def import_slurm(
+    partition: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Only these. May be repeated: a node goes to the first that has it."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a site file with a resource for each Slurm partition.
+
+    It runs Slurm's commands, and changes nothing.
+    """
+    from scheduler_svc.backends.slurm.commands import Commands
+    from scheduler_svc.backends.slurm.resources import resources_of
+    from scheduler_svc.backends.slurm.state import read_setup
+
+    resources, notes = resources_of(asyncio.run(read_setup(Commands())), partition or [])
+    print_site(resources, notes, as_json)
+
+
+def print_site(resources: Mapping[str, Resource], notes: Iterable[str], as_json: bool) -> None:
+    """Instances that differ only in their id are folded into ranges. The notes go to standard error."""
+    import yaml
+
+    site = {"resources": {key: _written(each) for key, each in resources.items()}}
+    if as_json:
+        print_json(site)
+    else:
+        print_file(yaml.safe_dump(site, sort_keys=False, default_flow_style=None, width=110))
+    print_warnings(notes)
+
+
+def _written(resource: Resource) -> dict[str, Any]:
+    alike: dict[bytes, list[Instance]] = {}
+    for each in resource.instances:
+        likeness = msgspec.json.encode(msgspec.structs.replace(each, id=""), order="sorted")
+        alike.setdefault(likeness, []).append(each)
+    folded = [_given(group[0]) | {"id": compress(each.id for each in group)} for group in alike.values()]
+    return _given(resource) | {"instances": folded}
+
+
+def _given(value: Instance | Resource) -> dict[str, Any]:
+    return {name: each for name, each in msgspec.to_builtins(value).items() if each}
