@@ -75,6 +75,7 @@ class Settings(Input, frozen=True, kw_only=True):
     keep_history_s: Seconds | None = None  # default: for ever
 
     slurm: bool = False
+    kubeconfig: str | None = None
 
     nomad: str | None = None
     nomad_token: str | None = None

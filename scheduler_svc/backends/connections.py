@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from scheduler_svc.backends.enforcement.cluster import Cluster, NotConnected
 from scheduler_svc.backends.enforcement.enforcer import Enforcer
+from scheduler_svc.backends.kubernetes.cluster import Kubernetes
+from scheduler_svc.backends.kubernetes.kubeconfig import Kubeconfig
 from scheduler_svc.backends.reconciler import Reconciler
 from scheduler_svc.backends.slurm.cluster import SlurmCluster
 from scheduler_svc.backends.slurm.commands import Commands
@@ -47,4 +49,6 @@ def _slurm(settings: Settings) -> Cluster:
 
 
 def _kubernetes(settings: Settings) -> Cluster:
+    if settings.kubeconfig:
+        return Kubernetes(Kubeconfig(settings.kubeconfig), settings.peer_id)
     return NotConnected(f"{settings.peer_id} was started without `--kubeconfig`")

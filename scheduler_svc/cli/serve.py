@@ -108,6 +108,9 @@ def serve(
     slurm: Annotated[
         bool | None, Option("--slurm", help="Hold bookings on Slurm, through its commands on PATH.")
     ] = None,
+    kubeconfig: Annotated[
+        str | None, Option(metavar="FILE", help="Hold bookings on this Kubernetes cluster.")
+    ] = None,
     nomad: Annotated[str | None, Option(metavar="URL", help="Run workers and runners on this Nomad.")] = None,
 ) -> None:
     """Run one peer.

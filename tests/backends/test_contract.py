@@ -6,6 +6,7 @@ from itertools import count
 import pytest
 from structlog.testing import capture_logs
 
+from tests.backends.kubernetes.rig import KubernetesRig
 from tests.backends.memory import MemoryRig
 from tests.backends.nomad.rig import NomadRig
 from tests.backends.slurm.rig import SlurmRig
@@ -13,6 +14,7 @@ from tests.sites import iso
 
 RIGS = [
     pytest.param(MemoryRig, id="memory"),
+    pytest.param(KubernetesRig, id="kubernetes", marks=pytest.mark.xdist_group("kubernetes")),
     pytest.param(NomadRig, id="nomad", marks=pytest.mark.xdist_group("nomad")),
     pytest.param(SlurmRig, id="slurm", marks=pytest.mark.xdist_group("slurm")),
 ]

@@ -104,18 +104,22 @@ class ControlPlane:
             self.api_server.process.send_signal(signal.SIGCONT)
 
     def clear(self):
-        """Remove all nodes, pods and bookings, without the 5 s for which the namespace controller waits."""
+        """Remove all nodes, pods and bookings."""
         self.call("DELETE", "/api/v1/namespaces/default/pods", gracePeriodSeconds=0)
         self.call("DELETE", "/api/v1/nodes")
         for name in self.named("/api/v1/namespaces"):
             if name.startswith("sched-"):
-                path = f"/api/v1/namespaces/{name}"
-                self.request("DELETE", path)
-                self.request("DELETE", f"/apis/batch/v1/namespaces/{name}/jobs")
-                self.request("DELETE", f"/apis/rbac.authorization.k8s.io/v1/namespaces/{name}/rolebindings")
-                for kind in ("pods", "resourcequotas", "limitranges"):
-                    self.request("DELETE", f"{path}/{kind}", gracePeriodSeconds=0)
-                self.request("PUT", f"{path}/finalize", {"metadata": {"name": name}, "spec": {}})
+                self.purge(name)
+
+    def purge(self, namespace):
+        """Delete it, and do the namespace controller's work without the 5 s for which that waits."""
+        path = f"/api/v1/namespaces/{namespace}"
+        self.request("DELETE", path)
+        self.request("DELETE", f"/apis/batch/v1/namespaces/{namespace}/jobs")
+        self.request("DELETE", f"/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings")
+        for kind in ("pods", "resourcequotas", "limitranges"):
+            self.request("DELETE", f"{path}/{kind}", gracePeriodSeconds=0)
+        self.request("PUT", f"{path}/finalize", {"metadata": {"name": namespace}, "spec": {}})
 
 
 def pod(name, requests=None, **spec):
