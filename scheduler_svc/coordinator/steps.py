@@ -39,6 +39,7 @@ from scheduler_svc.model.protocol import (
     Report,
     Verdict,
 )
+from scheduler_svc.model.runtime import new_drains
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER, spell_time
 from scheduler_svc.owner.settlement import settle
@@ -325,11 +326,14 @@ def apply_owner_report(tx: Transaction, owner: str, report: Report) -> Schedulin
     if not record.current or record.ended or owner not in record.current.owners():
         return record
     generation = _as_reported(record.current, owner, report, tx.now)
+    drains = new_drains(record.current.runners, generation.runners)
     moved = generation.bookings != record.current.bookings
     record = structs.replace(record, current=generation, revision=record.revision + moved)
     tx.schedulings.put(record.id, record)
     if moved:
         announce(tx, record, EventType.MOVED, reason=_on(owner, report.moved_because))
+    for reason, numbers in drains.items():
+        announce(tx, record, NoticeType.DRAINING, reason=_on(owner, reason), only=numbers)
     return _announce_risks(tx, record)
 
 

@@ -33,7 +33,7 @@ from scheduler_svc.planning.planner import Planner
 
 R = TypeVar("R", bound=Record)
 
-PLANNED = ("resources", "maintenance", "outside", "shares")  # the tables that make up the planner
+PLANNED = ("resources", "maintenance", "outside", "shares", "runners")  # the tables that make up the planner
 
 OWN = "own"
 
@@ -80,29 +80,33 @@ class Table(Mapping[str, R]):
             self._state.write(Change(self.name, key, self.records[key], None))
 
 
+_Counted = OwnedBookings | StoredRunner  # the records whose bookings count against quotas
+
+
 class Allowance(InstancePlanner):
     """What a quota has left over time. It is counted as an instance is, with the limit as the capacity."""
 
-    def __init__(self, peer_id: str, quota: StoredQuota, records: Iterable[OwnedBookings]) -> None:
+    def __init__(self, peer_id: str, quota: StoredQuota, records: Iterable[_Counted]) -> None:
         super().__init__(quota.subject)
         self._peer_id = peer_id
         self._quota = quota
         self.reshape(quota.max_concurrent, 0)
         self.follow([], records)
 
-    def follow(self, before: Iterable[OwnedBookings], after: Iterable[OwnedBookings]) -> None:
+    def follow(self, before: Iterable[_Counted], after: Iterable[_Counted]) -> None:
         removed, added = self._covered(before), self._covered(after)
         if removed != added:
             self.update(removed, added)
 
-    def _covered(self, records: Iterable[OwnedBookings]) -> list[Booking]:
-        return [
-            booking
-            for owned in records
-            if self._quota.binds(self._peer_id, owned.coordinator, owned.project)
-            for booking in owned.bookings
-            if self._quota.resource_id in (None, booking.resource_id)
-        ]
+    def _covered(self, records: Iterable[_Counted]) -> list[Booking]:
+        found: list[Booking] = []
+        for record in records:
+            if isinstance(record, OwnedBookings):
+                if self._quota.binds(self._peer_id, record.coordinator, record.project):
+                    found += record.bookings
+            elif self._quota.binds(self._peer_id, self._peer_id, record.project or ""):
+                found += record.booked()
+        return [booking for booking in found if self._quota.resource_id in (None, booking.resource_id)]
 
 
 class LedgerState:
@@ -174,15 +178,17 @@ class LedgerState:
         for change in changes:
             if change.table == self.quotas.name:
                 self.allowances.pop(change.key, None)
-        before = [change.old for change in changes if isinstance(change.old, OwnedBookings)]
-        after = [change.new for change in changes if isinstance(change.new, OwnedBookings)]
+        before = [change.old for change in changes if isinstance(change.old, _Counted)]
+        after = [change.new for change in changes if isinstance(change.new, _Counted)]
         # They are set aside meanwhile, so that after an overflow the rollback counts them all afresh.
         allowances, self.allowances = self.allowances, {}
         for allowance in allowances.values():
             allowance.follow(before, after)
         for name, quota in self.quotas.records.items():
             if quota.max_concurrent and name not in allowances:
-                allowances[name] = Allowance(self.peer_id, quota, self.owned.values())
+                allowances[name] = Allowance(
+                    self.peer_id, quota, [*self.owned.values(), *self.runners.values()]
+                )
         self.allowances = allowances
 
 

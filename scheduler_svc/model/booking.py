@@ -12,7 +12,8 @@ from scheduler_svc.model.quantities import Amounts, Numbers, to_numbers
 from scheduler_svc.model.selector import Selector
 from scheduler_svc.model.time import to_end, to_time
 
-OUTSIDE = "outside-"  # begins the id of what a site's own scheduler runs by itself
+OUTSIDE = "outside-"  # begins the id of what a site's own scheduler runs by itself, or a claimed runner takes
+NEVER_EVICTED = 100  # the highest priority
 
 
 class BookingState(StrEnum):

@@ -30,6 +30,7 @@ class NoticeType(StrEnum):
 
     AT_RISK = "at_risk"
     ENFORCED = "enforced"
+    DRAINING = "draining"
 
 
 class News(Message, frozen=True, kw_only=True):

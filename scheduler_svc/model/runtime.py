@@ -1,5 +1,6 @@
 """Provisioners, environments and runners, as callers see them."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any
@@ -14,9 +15,26 @@ from scheduler_svc.model.time import Seconds
 
 MOST_JOBS = 5_000  # of one provisioner or pool
 INACTIVITY_S = 600
+DRAIN_AT = "drain_at"  # in the `access` of a booking whose runner Nomad is going to end
 
 Config = dict[str, Any]
 Port = Annotated[int, Meta(ge=1, le=65535)]
+
+
+def new_drains(
+    before: Mapping[int, Mapping[str, str]], after: Mapping[int, Mapping[str, str]]
+) -> dict[str, list[int]]:
+    """From the runners' access by booking number: the reason of each notice that is due, and its bookings."""
+    found: dict[str, list[int]] = {}
+    for number, access in after.items():
+        new = access.items() - before.get(number, {}).items()
+        if time := min((text for key, text in new if key.rpartition(".")[2] == DRAIN_AT), default=None):
+            found.setdefault(drain_reason(time), []).append(number)
+    return found
+
+
+def drain_reason(time: str) -> str:
+    return f"Nomad is draining the runner's node, and will end the runner at {time}"
 
 
 class NomadState(StrEnum):
@@ -35,6 +53,7 @@ class Provisioner(Input, frozen=True, kw_only=True):
     resource: OwnResource | None = None
     driver: Id
     config: Config
+    node_pool: Id | None = None
     cores_per_job: Quantity
     memory_per_job: Quantity
     max_cores: Quantity
@@ -64,6 +83,7 @@ class ProvisionerView(Message, frozen=True, kw_only=True):
     resource: str | None = None
     driver: str | None = None
     config: Config | None = None
+    node_pool: str | None = None
     cores_per_job: float
     memory_per_job: int
     max_cores: float
@@ -82,6 +102,7 @@ class Environment(Input, frozen=True, kw_only=True):
     driver: Id
     config: Config = {}
     image: Label | None = None
+    node_pool: Id | None = None
     cpu: Quantity
     memory: Quantity
     network_access: bool | None = None
@@ -97,6 +118,7 @@ class EnvironmentView(Message, frozen=True, kw_only=True):
     driver: str | None = None
     config: Config | None = None
     image: str | None = None
+    node_pool: str | None = None
     cpu: float
     memory: int
     network_access: bool
@@ -119,7 +141,10 @@ class Claim(Input, frozen=True, kw_only=True):
 
 
 class RunnerView(Message, frozen=True, kw_only=True):
-    """`ports` has an address for each exposed port. A booking's runner has no timeout."""
+    """`ports` has an address for each exposed port. A booking's runner has no timeout.
+
+    While its node is being drained, `drain_at` is when Nomad will end it.
+    """
 
     id: str
     environment: str
@@ -128,3 +153,4 @@ class RunnerView(Message, frozen=True, kw_only=True):
     scheduling_id: str | None = None
     inactivity_timeout_s: int | None = None
     expires_at: datetime | None = None
+    drain_at: datetime | None = None

@@ -187,7 +187,7 @@ def _require_room(tx: Transaction, resource_id: str, old: Offer) -> None:
     stranded = [
         booking
         for booking in tx.planner.bookings.values()
-        if booking.resource_id == resource_id and not booking.maintenance and _stranded(tx, booking)
+        if booking.resource_id == resource_id and booking.is_scheduled and _stranded(tx, booking)
     ]
     if stranded:
         raise in_the_way(tx, _cause(tx, resource_id, old, stranded), stranded)

@@ -1,4 +1,4 @@
-"""A Nomad server and two clients that run `raw_exec` tasks, behind ACLs and mutual TLS."""
+"""A Nomad server and three clients that run `raw_exec` tasks, behind ACLs and mutual TLS."""
 
 import json
 import ssl
@@ -14,7 +14,7 @@ from tests.servers.process import START_TIMEOUT_S, Node, free_port
 from tests.servers.programs import nomad
 from tests.waiting import until
 
-CLIENTS = ("n1", "n2")
+CLIENTS = {"n1": "default", "n2": "default", "g1": "gpu"}  # each with its node pool
 FIRST_TASK_PORT = 11_000  # and 1,000 for each client, below those of `free_port`
 # What docs/nomad.md asks for.
 POLICY = """
@@ -37,6 +37,19 @@ class Cluster:
         response = self.http.request(method, path, json=body, params=query)
         assert response.is_success, response.text
         return response.json() if response.content else None
+
+    def node(self, name):
+        return next(node for node in self.call("GET", "/v1/nodes", resources=True) if node["Name"] == name)
+
+    @contextmanager
+    def draining(self, name, deadline_s):
+        """Without a deadline if that is 0. Afterwards the node takes work again."""
+        path = f"/v1/node/{self.node(name)['ID']}"
+        self.call("POST", f"{path}/drain", {"DrainSpec": {"Deadline": deadline_s * 10**9}})
+        try:
+            yield self.call("GET", path)["DrainStrategy"]
+        finally:
+            self.call("POST", f"{path}/drain", {"DrainSpec": None, "MarkEligible": True})
 
     @contextmanager
     def namespace(self):
@@ -97,7 +110,7 @@ def nomad_cluster():
         until(lambda: '"kid"' in cluster.http.get("/.well-known/jwks.json").text, START_TIMEOUT_S)
         cluster.http.headers["X-Nomad-Token"] = cluster.call("POST", "/v1/acl/bootstrap")["SecretID"]
         for index, name in enumerate(CLIENTS):
-            start(name, "client", _client(index, rpc))
+            start(name, "client", _client(index, rpc, CLIENTS[name]))
         until(lambda: _ready_clients(cluster) == len(CLIENTS), START_TIMEOUT_S)
         # Tasks would outlive the agents.
         stack.callback(until, lambda: not _live_allocations(cluster), START_TIMEOUT_S)
@@ -147,11 +160,12 @@ def _server(rpc):
     return {"ports": {"rpc": rpc}, "server": {"enabled": True, "bootstrap_expect": 1}}
 
 
-def _client(index, rpc):
+def _client(index, rpc, pool):
     return {
         "client": {
             "enabled": True,
             "servers": [f"127.0.0.1:{rpc}"],
+            "node_pool": pool,
             "network_interface": "lo",
             "cpu_disable_dmidecode": True,
             "cpu_total_compute": 4000,

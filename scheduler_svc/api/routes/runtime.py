@@ -80,7 +80,7 @@ async def list_environments(peer: CurrentPeer, caller: CurrentCaller, params: Pa
 async def claim_runner(
     peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, data: Body[Claim]
 ) -> RunnerView:
-    """Claim an idle runner. An empty pool gives 503."""
+    """Claim an idle runner. An empty pool gives 503, and a booked node or a quota 409."""
     return await peer.nomad.claims.claim(caller, data, context.idempotency_key)
 
 

@@ -6,12 +6,10 @@ from hashlib import blake2b
 from scheduler_svc.backends.enforcement.cluster import Busy, Survey
 from scheduler_svc.ledger.records.site import OutsideUse, StoredResource
 from scheduler_svc.ledger.state import LedgerState
-from scheduler_svc.model.booking import OUTSIDE, Booking
+from scheduler_svc.model.booking import NEVER_EVICTED, OUTSIDE, Booking
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.planning.profile import excess, footprint
-
-NEVER_EVICTED = 100  # the highest priority
 
 
 class Outside:

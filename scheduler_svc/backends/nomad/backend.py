@@ -8,7 +8,7 @@ from msgspec import Struct
 from scheduler_svc.backends.nomad.booking_index import BookingIndex, Lookahead
 from scheduler_svc.backends.nomad.client import Down, Nomad
 from scheduler_svc.backends.nomad.environments import Environments, count_runners
-from scheduler_svc.backends.nomad.nodes import Nodes
+from scheduler_svc.backends.nomad.nodes import LiveLoad
 from scheduler_svc.backends.nomad.provisioners import Provisioners
 from scheduler_svc.backends.nomad.rounds import Rounds, alters_jobs
 from scheduler_svc.backends.nomad.runners import Claims, serve_bookings
@@ -61,7 +61,7 @@ class NomadBackend:
         self.reconcilers = [reconciler]
         self.chores = [
             Chore("nomad-look", LOOK_EVERY_S, watch.tick),
-            Chore("nomad-loads", LOAD_EVERY_S, Nodes(ledger, lease, loads, nomad).poll),
+            Chore("nomad-loads", LOAD_EVERY_S, LiveLoad(ledger, lease, loads, nomad).poll),
         ]
 
     @property

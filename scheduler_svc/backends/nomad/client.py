@@ -67,13 +67,19 @@ class Nomad:
         return _read(await self._call("GET", path, query), into)
 
     async def pages(self, path: str, into: type[list[T]], **query: Any) -> list[T]:
+        """Before 1.10.2, Nomad can lead its pages in a circle. The list is then asked for in one piece."""
         found: list[T] = []
+        tokens: set[str] = set()
+        page: Json = {"per_page": PER_PAGE}
         while True:
-            response = await self._call("GET", path, {"per_page": PER_PAGE, **query})
+            response = await self._call("GET", path, query | page)
             found += _read(response, into)
-            query["next_token"] = response.headers.get("X-Nomad-NextToken")
-            if not query["next_token"]:
+            if not (token := response.headers.get("X-Nomad-NextToken")):
                 return found
+            if token in tokens:
+                return await self.get(path, into, **query)
+            tokens.add(token)
+            page["next_token"] = token
 
     async def create(self, job: Json) -> None:
         """Register a job, unless there is one with its id."""

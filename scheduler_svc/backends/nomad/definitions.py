@@ -33,6 +33,7 @@ def to_provisioner(given: Provisioner, peer_id: str) -> StoredProvisioner:
         cpu=_cores(given.cores_per_job, "cores_per_job", least=1),
         memory=_memory(given.memory_per_job, "memory_per_job"),
         orchestrator_url=_literal(given.orchestrator_url, "orchestrator_url"),
+        node_pool=given.node_pool,
     )
     max_cpu = _cores(given.max_cores, "max_cores")
     if 0 < max_cpu < task.cpu:
@@ -59,6 +60,7 @@ def to_environment(given: Environment) -> StoredEnvironment:
         image=_literal(given.image, "image"),
         network_access=given.network_access,
         ports=tuple(sorted(set(given.exposed_ports))),
+        node_pool=given.node_pool,
     )
     if task.image and task.driver in ("raw_exec", "exec", "java"):
         raise Invalid(f"`image` needs a driver that runs images, such as {CONTAINER_DRIVERS[0]}")

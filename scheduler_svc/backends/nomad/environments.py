@@ -81,6 +81,7 @@ class Environments:
             driver=task.driver if admin else None,
             config=task.config if admin else None,
             image=task.image,
+            node_pool=task.node_pool,
             cpu=to_number("cpu", task.cpu),
             memory=task.memory,
             network_access=has_network(task),

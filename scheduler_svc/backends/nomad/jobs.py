@@ -1,17 +1,20 @@
 """Lists this peer's jobs on Nomad, and works out the phase of each."""
 
 import re
+from collections.abc import Mapping
 from enum import Enum, StrEnum, auto
 
 from msgspec import Struct, field
 
 from scheduler_svc.backends.nomad.client import Down, Nomad
+from scheduler_svc.backends.nomad.nodes import DEFAULT_POOL, Node
 
 # The keys of a job's meta.
 PEER = "scheduler_peer"
 OWNER = "scheduler_owner"  # the id of its provisioner or environment
 VERSION = "scheduler_version"
 CPU = "scheduler_millicores"
+MHZ = "scheduler_mhz"  # what it asks for, if it has a hard limit
 DEFINITION = "scheduler_definition"  # on a template job: its environment, as JSON
 
 
@@ -45,11 +48,14 @@ class Job(Struct, frozen=True, kw_only=True):
     owner: str
     version: str
     cpu: int
+    mhz: int
+    pool: str
     definition: str
     age_rank: int  # lower is older
     phase: JobPhase
     altered: bool  # by somebody else: a worker or runner is registered only once
     allocation: str | None  # the id of its running allocation
+    node: Node | None  # where that is
     ports: dict[str, str]
     cause: str  # why it ended
 
@@ -57,13 +63,15 @@ class Job(Struct, frozen=True, kw_only=True):
     def active(self) -> bool:
         return self.phase in (JobPhase.PENDING, JobPhase.RUNNING)
 
-    def is_of(self, version: str) -> bool:
-        return self.version == version and not self.altered
+    @property
+    def drain_at(self) -> int | None:
+        return self.node.drain_at if self.node else None
 
 
 class Listing(Struct, frozen=True):
     jobs: dict[str, Job]
     ids: frozenset[str]  # includes other people's jobs whose ids have our prefix
+    nodes: Mapping[str, Node]
 
     def of(self, kind: JobKind) -> list[Job]:
         return [job for job in self.jobs.values() if job.kind is kind]
@@ -79,6 +87,7 @@ class _Stub(_Reply, frozen=True):
     stop: bool
     create_index: int
     job_modify_index: int = 0
+    node_pool: str = ""
     meta: dict[str, str] | None = None
 
 
@@ -111,6 +120,8 @@ class _Allocation(_Reply, frozen=True):
     create_index: int
     client_status: str
     desired_status: str
+    node_id: str = field(name="NodeID", default="")
+    node_name: str = ""
     allocated_resources: _Resources | None = None
     task_states: dict[str, _TaskState] | None = None
 
@@ -128,7 +139,7 @@ async def probe(nomad: Nomad, peer_id: str) -> None:
     await nomad.get("/v1/jobs", list[_Stub], prefix=prefix(peer_id), per_page=1)
 
 
-async def list_jobs(nomad: Nomad, peer_id: str) -> Listing:
+async def list_jobs(nomad: Nomad, peer_id: str, nodes: Mapping[str, Node]) -> Listing:
     """A job is ours if both its id and its meta say so. Allocations are read last, so none is missed."""
     start = prefix(peer_id)
     stubs = await nomad.pages("/v1/jobs", list[_Stub], prefix=start, meta=True)
@@ -139,11 +150,11 @@ async def list_jobs(nomad: Nomad, peer_id: str) -> Listing:
         allocations.setdefault(each.job_id, []).append(each)
     ours = re.compile(rf"{re.escape(start)}({'|'.join(JobKind)})\.([\w.-]+)", re.ASCII)
     jobs = {
-        stub.id: _job(stub, JobKind(named[1]), named[2], allocations.get(stub.id, []))
+        stub.id: _job(stub, JobKind(named[1]), named[2], allocations.get(stub.id, []), nodes)
         for stub in stubs
         if (named := ours.fullmatch(stub.id)) and (stub.meta or {}).get(PEER) == peer_id
     }
-    return Listing(jobs, frozenset(stub.id for stub in stubs))
+    return Listing(jobs, frozenset(stub.id for stub in stubs), nodes)
 
 
 async def why_pending(nomad: Nomad, job: Job) -> str:
@@ -159,7 +170,9 @@ async def why_pending(nomad: Nomad, job: Job) -> str:
     return f"nodes are {', or '.join(sorted(causes))}" if causes else job.cause
 
 
-def _job(stub: _Stub, kind: JobKind, name: str, allocations: list[_Allocation]) -> Job:
+def _job(
+    stub: _Stub, kind: JobKind, name: str, allocations: list[_Allocation], nodes: Mapping[str, Node]
+) -> Job:
     meta = stub.meta or {}
     alive = [each for each in allocations if each.client_status not in ("complete", "failed", "lost")]
     # Earlier allocations belong to a purged job of the same id.
@@ -178,15 +191,26 @@ def _job(stub: _Stub, kind: JobKind, name: str, allocations: list[_Allocation]) 
         name=name,
         owner=meta.get(OWNER, ""),
         version=meta.get(VERSION, ""),
-        cpu=int(cpu) if (cpu := meta.get(CPU, "")).isdecimal() else 0,
+        cpu=_number(meta.get(CPU, "")),
+        mhz=_number(meta.get(MHZ, "")),
+        pool=stub.node_pool or DEFAULT_POOL,
         definition=meta.get(DEFINITION, ""),
         age_rank=stub.create_index,
         phase=phase,
         altered=kind is not JobKind.TEMPLATE and stub.job_modify_index > stub.create_index,
         allocation=running.id if running else None,
+        node=_node_of(running, nodes) if running else None,
         ports=_addresses(running) if running else {},
         cause="it was stopped in Nomad" if stub.stop else _last_event(own),
     )
+
+
+def _node_of(allocation: _Allocation, nodes: Mapping[str, Node]) -> Node:
+    return nodes.get(allocation.node_id) or Node(id=allocation.node_id, name=allocation.node_name)
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isdecimal() else 0
 
 
 def _addresses(allocation: _Allocation) -> dict[str, str]:

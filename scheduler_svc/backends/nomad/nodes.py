@@ -1,7 +1,8 @@
-"""The live load of the instances that name a Nomad node."""
+"""Nomad's nodes: their pools, speeds and drains, and the live load of the instances that name one."""
 
 import contextlib
 import math
+from datetime import datetime
 
 import structlog
 from msgspec import Struct, field
@@ -12,14 +13,56 @@ from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.quantities import Quantities
+from scheduler_svc.model.runtime import NomadState
+from scheduler_svc.model.time import FOREVER, Clock
+
+READ_EVERY_S = 4  # so each regular round reads the nodes, and the quick ones between do not
+DEFAULT_POOL = "default"
 
 log = structlog.get_logger()
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    pool: str = DEFAULT_POOL
+    version: str = ""
+    core_mhz: int = 0  # what Nomad counts for one of its cores
+    drain_at: int | None = None  # while it drains: when the jobs that are left are killed. May be FOREVER
+
+
+class _Cpu(Struct, frozen=True, rename="pascal"):
+    cpu_shares: int = 0
+    total_cpu_cores: int = 0
+
+
+class _Resources(Struct, frozen=True, rename="pascal"):
+    cpu: _Cpu = _Cpu()
 
 
 class _Node(Struct, frozen=True, kw_only=True, rename="pascal"):
     id: str = field(name="ID")
     name: str
     status: str
+    version: str = ""
+    node_pool: str = ""
+    drain: bool = False
+    node_resources: _Resources | None = None
+
+
+class _Drain(Struct, frozen=True, rename="pascal"):
+    started_at: datetime
+    deadline: int  # a length: 0 for none, and below that for at once
+    force_deadline: datetime | None = None
+
+    def kills_at(self) -> int:
+        if not self.deadline:
+            return FOREVER
+        return int(max(self.started_at, self.force_deadline or self.started_at).timestamp())
+
+
+class _Detail(Struct, frozen=True, rename="pascal"):
+    drain_strategy: _Drain | None = None
 
 
 class _Core(Struct, frozen=True, rename="pascal"):
@@ -35,7 +78,53 @@ class _Stats(Struct, frozen=True, kw_only=True, rename="pascal"):
     memory: _Memory
 
 
-class Nodes:
+class Inventory:
+    def __init__(self, nomad: Nomad, clock: Clock) -> None:
+        self.nodes: dict[str, Node] = {}  # by id
+        self.forbidden = False  # jobs can be run all the same
+        self._nomad = nomad
+        self._clock = clock
+        self._stale_at = -math.inf
+
+    async def refresh(self) -> None:
+        if self._clock() < self._stale_at:
+            return
+        try:
+            listed = await self._nomad.pages("/v1/nodes", list[_Node], resources=True)
+        except Down as down:
+            if down.state is not NomadState.FORBIDDEN:
+                raise
+            self.nodes, self.forbidden = {}, True
+        else:
+            deadlines = await self._deadlines([each.id for each in listed if each.drain])
+            self.nodes = {each.id: _node(each, deadlines.get(each.id)) for each in listed}
+            self.forbidden = False
+        self._stale_at = self._clock() + READ_EVERY_S
+
+    async def _deadlines(self, draining: list[str]) -> dict[str, int]:
+        found = {}
+
+        async def read(node_id: str) -> None:
+            if drain := (await self._nomad.get(f"/v1/node/{node_id}", _Detail)).drain_strategy:
+                found[node_id] = drain.kills_at()
+
+        await for_each(draining, read)
+        return found
+
+
+def _node(listed: _Node, drain_at: int | None) -> Node:
+    cpu = (listed.node_resources or _Resources()).cpu
+    return Node(
+        id=listed.id,
+        name=listed.name,
+        pool=listed.node_pool or DEFAULT_POOL,
+        version=listed.version,
+        core_mhz=cpu.cpu_shares // cpu.total_cpu_cores if cpu.total_cpu_cores else 0,
+        drain_at=drain_at,
+    )
+
+
+class LiveLoad:
     def __init__(self, ledger: Ledger, lease: Lease, loads: Loads, nomad: Nomad) -> None:
         self._ledger = ledger
         self._lease = lease

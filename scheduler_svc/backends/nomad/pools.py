@@ -9,12 +9,17 @@ from msgspec import structs
 from scheduler_svc.backends.nomad.backoff import Backoff
 from scheduler_svc.backends.nomad.client import Rejected
 from scheduler_svc.backends.nomad.jobs import Job, JobKind, Listing, job_id
+from scheduler_svc.backends.nomad.nodes import Node
 from scheduler_svc.backends.nomad.recovery import read_template
 from scheduler_svc.backends.nomad.specs import RoundPlan, Spec, Submit, Template, definition, runner_spec
+from scheduler_svc.ledger.events import record_event
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.nomad import JobDefinition, StoredRunner
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.errors import Refused
+from scheduler_svc.model.events import NoticeType
+from scheduler_svc.model.runtime import drain_reason
+from scheduler_svc.model.time import FOREVER, spell_time
 from scheduler_svc.settings import Settings
 
 T = TypeVar("T")
@@ -36,6 +41,7 @@ class Pools:
     async def add_to(self, plan: RoundPlan, listing: Listing, healthy: dict[str, Job]) -> None:
         tasks = {name: each.task for name, each in self._ledger.state.environments.items()}
         specs, failures = await self._specs(tasks)
+        specs = {name: spec.for_nodes(listing.nodes.values()) for name, spec in specs.items()}
 
         def unchanged(state: LedgerState, by_name: dict[str, T]) -> dict[str, T]:
             same = {name for name, each in state.environments.items() if each.task == tasks.get(name)}
@@ -104,7 +110,7 @@ def new_runner_id(random: Random) -> str:
 def _sync_runners(
     tx: Transaction, listing: Listing, healthy: dict[str, Job], specs: dict[str, Spec], random: Random
 ) -> None:
-    """Note the runners that have come up, and drop those that are gone or out of date."""
+    """Note the runners that have come up or must leave, and drop those that are gone or out of date."""
     for key, runner in list(tx.runners.items()):
         name = job_id(tx.peer_id, JobKind.RUNNER, key)
         job, spec = healthy.get(name), specs.get(runner.environment)
@@ -113,10 +119,31 @@ def _sync_runners(
                 _drop_lost(tx, key, random)
         elif runner.allocation and runner.allocation != job.allocation:
             _drop_lost(tx, key, random)  # Nomad replaced the allocation that was handed out
-        elif spec and not job.is_of(spec.version) and not runner.taken:
+        elif spec and not spec.accepts(job) and not runner.taken:
             tx.runners.delete(key)
-        elif job.allocation and not runner.allocation:
-            tx.runners.put(key, structs.replace(runner, allocation=job.allocation, ports=job.ports))
+        elif job.node:
+            _note_running(tx, key, job, job.node)
+
+
+def _note_running(tx: Transaction, key: str, job: Job, node: Node) -> None:
+    """A claim's project is told of a drain here, and a booking's along with the change of its `access`."""
+    runner, drain_at = tx.runners[key], None if node.drain_at == FOREVER else node.drain_at
+    where = node.name, node.id
+    tx.runners.put(
+        key,
+        structs.replace(runner, allocation=job.allocation, ports=job.ports, node=where, drain_at=drain_at),
+    )
+    if runner.taken and not runner.booking and drain_at and drain_at != runner.drain_at:
+        record_event(
+            tx,
+            NoticeType.DRAINING,
+            coordinator=tx.peer_id,
+            scheduling_id=key,
+            project=runner.project or None,
+            span=(runner.created_at, drain_at),
+            bookings=[],
+            reason=drain_reason(spell_time(drain_at)),
+        )
 
 
 def _drop_lost(tx: Transaction, key: str, random: Random) -> None:
@@ -124,7 +151,9 @@ def _drop_lost(tx: Transaction, key: str, random: Random) -> None:
     lost = tx.runners[key]
     tx.runners.delete(key)
     if lost.booking:
-        fresh = structs.replace(lost, created_at=tx.now, allocation=None, ports={})
+        fresh = StoredRunner(
+            environment=lost.environment, created_at=tx.now, project=lost.project, booking=lost.booking
+        )
         tx.runners.put(new_runner_id(random), fresh)
 
 

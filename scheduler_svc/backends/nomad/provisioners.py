@@ -80,6 +80,7 @@ class Provisioners:
             resource=stored.resource_id and f"{self._ledger.peer_id}/{stored.resource_id}",
             driver=task.driver if admin else None,
             config=task.config if admin else None,
+            node_pool=task.node_pool,
             cores_per_job=to_number("cpu", task.cpu),
             memory_per_job=task.memory,
             max_cores=to_number("cpu", stored.max_cpu),
@@ -133,9 +134,10 @@ class Workers:
         workers = listing.of(JobKind.WORKER)
         for name, provisioner in self._ledger.state.provisioners.items():
             spec = worker_spec(self._settings, name, provisioner.task)
+            spec = spec.for_nodes(listing.nodes.values(), _pool_of(self._ledger.state, provisioner, listing))
             jobs = [job for job in workers if job.owner == name]
             wanted = min(-(-self._index.target(provisioner) // provisioner.task.cpu), _slots(provisioner))
-            current = [job for job in jobs if job.id in healthy and job.is_of(spec.version)]
+            current = [job for job in jobs if job.id in healthy and spec.accepts(job)]
             kept = sorted(current, key=lambda job: (job.phase is JobPhase.PENDING, job.age_rank))[:wanted]
             plan.specs.append(spec)
             plan.keep += kept
@@ -151,6 +153,14 @@ class Workers:
 
         if seen:
             await self._ledger.execute(note)
+
+
+def _pool_of(state: LedgerState, provisioner: StoredProvisioner, listing: Listing) -> str | None:
+    """The node pool of the nodes that its resource names, if they share one."""
+    resource = state.resources.get(provisioner.resource_id or "")
+    named = set(resource.nodes.values()) if resource and not resource.backend else set()
+    pools = {node.pool for node in listing.nodes.values() if node.id in named or node.name in named}
+    return pools.pop() if len(pools) == 1 else None
 
 
 def _slots(provisioner: StoredProvisioner) -> int:

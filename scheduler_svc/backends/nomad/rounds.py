@@ -18,6 +18,7 @@ from scheduler_svc.backends.nomad.backoff import Backoff, BackoffKey, backoff_ke
 from scheduler_svc.backends.nomad.booking_index import BookingIndex
 from scheduler_svc.backends.nomad.client import TIMEOUT_S, Nomad, Rejected, for_each
 from scheduler_svc.backends.nomad.jobs import Job, JobKind, JobPhase, list_jobs, probe
+from scheduler_svc.backends.nomad.nodes import Inventory
 from scheduler_svc.backends.nomad.pools import Pools
 from scheduler_svc.backends.nomad.provisioners import Workers
 from scheduler_svc.backends.nomad.recovery import recover
@@ -37,7 +38,11 @@ NOT_ENFORCED = [
     "Nomad chooses the node of each worker and runner, whichever instance is booked",
     "Workers are shared by all bookings of a resource, and nobody is held to what they booked",
     "Only a container with `cpu_hard_limit` is held to its cores",
+    "Only a claim on a node that an instance names counts against capacity and quotas",
 ]
+WITHOUT_NODES = (
+    "The token may not read nodes, so drains go unannounced and a hard limit may give less than a core"
+)
 
 log = structlog.get_logger()
 
@@ -59,6 +64,7 @@ class Rounds:
         self._ledger = ledger
         self._lease = lease
         self._nomad = nomad
+        self._inventory = Inventory(nomad, ledger.clock.monotonic)
         self._backoff = Backoff(nomad, settings.nomad_pending_s, ledger.clock.monotonic, random)
         self._workers = Workers(settings, ledger, index, self._backoff)
         self._pools = Pools(settings, ledger, template, self._backoff, random)
@@ -68,7 +74,9 @@ class Rounds:
 
     @property
     def facts(self) -> Facts:
-        return Facts(not_enforced=NOT_ENFORCED)
+        versions = sorted({node.version for node in self._inventory.nodes.values()})
+        blind = [WITHOUT_NODES] if self._inventory.forbidden else []
+        return Facts(", ".join(versions) or None, NOT_ENFORCED + blind)
 
     def is_concerned(self, commit: Commit) -> bool:
         return alters_jobs(commit)
@@ -76,10 +84,12 @@ class Rounds:
     async def probe(self) -> None:
         self._backoff.expect(RoundPlan())
         await probe(self._nomad, self._ledger.peer_id)
+        await self._inventory.refresh()
 
     async def compare(self) -> list[list[Difference]]:
         ledger, self._compared_at = self._ledger, self._ledger.clock.monotonic()
-        listing = await list_jobs(self._nomad, ledger.peer_id)
+        await self._inventory.refresh()
+        listing = await list_jobs(self._nomad, ledger.peer_id, self._inventory.nodes)
         healthy = await self._backoff.review(listing)
         # If the lease was lost meanwhile, the new leader's jobs would look as if they had vanished.
         if not self._lease.held:
@@ -116,7 +126,7 @@ class Rounds:
         try:
             if leaving and self._lease.held:
                 async with asyncio.timeout(TIMEOUT_S):
-                    workers = (await list_jobs(self._nomad, self._ledger.peer_id)).of(JobKind.WORKER)
+                    workers = (await list_jobs(self._nomad, self._ledger.peer_id, {})).of(JobKind.WORKER)
                     await for_each([j for j in workers if j.owner in leaving and j.active], self._remove)
         except (Down, TimeoutError):
             log.warning("workers are left running, as Nomad cannot be used", provisioners=sorted(leaving))
@@ -126,8 +136,7 @@ class Rounds:
     def _unwanted(self, job: Job) -> Difference:
         if job.phase is JobPhase.STOPPING:
             return Difference(f"{job.id} is still stopping")
-        how = "has ended" if not job.active else "was changed in Nomad" if job.altered else "is not wanted"
-        return Difference(f"{job.id} {how}", partial(self._remove, job))
+        return Difference(f"{job.id} {_fault(job)}", partial(self._remove, job))
 
     async def _remove(self, job: Job) -> None:
         if not self._lease.held:
@@ -154,6 +163,14 @@ class Rounds:
                 self._backoff.submitted(job["ID"], spec)
 
 
+def _fault(job: Job) -> str:
+    if not job.active:
+        return "has ended"
+    if job.altered:
+        return "was changed in Nomad"
+    return "is not wanted" if job.drain_at is None else "is on a node that is being drained"
+
+
 def _lacking(submit: Submit) -> str:
     return f"{submit.job['ID']} is {'not as defined' if submit.replacing else 'missing'}"
 
@@ -174,7 +191,7 @@ def _alters_jobs(change: Change) -> bool:
     """Status notes and keep-alives do not trigger a reconciliation."""
     match change.old, change.new:
         case StoredRunner() as old, StoredRunner() as new:
-            return structs.replace(old, expires_at=new.expires_at) != new
+            return structs.replace(old, expires_at=new.expires_at, charge=new.charge) != new
         case StoredProvisioner() as before, StoredProvisioner() as after:
             return structs.replace(before, census=after.census, last_failure=after.last_failure) != after
     return isinstance(change.new or change.old, StoredProvisioner | StoredEnvironment | StoredRunner)

@@ -3,11 +3,12 @@
 Both are ledger commands that never call Nomad, so any replica can serve a claim.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from random import Random
 
 from msgspec import structs
 
+from scheduler_svc.backends.nomad.charges import first_with_room, prolonged
 from scheduler_svc.backends.nomad.environments import count_runners, find_environment
 from scheduler_svc.backends.nomad.jobs import JobKind
 from scheduler_svc.backends.nomad.pools import free_runners, new_runner_id
@@ -20,10 +21,11 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingState, number_of
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.errors import NotFound, TooMany, Unavailable
+from scheduler_svc.model.events import NoticeType
 from scheduler_svc.model.page import Page, Paging
-from scheduler_svc.model.runtime import Claim, RunnerView
-from scheduler_svc.model.time import to_end
-from scheduler_svc.owner.bookings import to_be_reported
+from scheduler_svc.model.runtime import DRAIN_AT, Claim, RunnerView, new_drains
+from scheduler_svc.model.time import spell_time, to_end
+from scheduler_svc.owner.bookings import announce, to_be_reported
 
 
 class Claims:
@@ -37,12 +39,14 @@ class Claims:
             if key and (reply := key.reply(tx, tx.now, RunnerView)):
                 return reply
             _require_claim_allowed(tx, caller.project)
-            runner_id = self._idle_runner(tx, claim.environment)
+            idle, end = self._idle_runners(tx, claim.environment), tx.now + claim.inactivity_timeout_s
+            runner_id, charge = first_with_room(tx, idle, caller.project, end)
             taken = structs.replace(
                 tx.runners[runner_id],
                 project=caller.project,
                 inactivity_timeout_s=claim.inactivity_timeout_s,
-                expires_at=tx.now + claim.inactivity_timeout_s,
+                expires_at=end,
+                charge=charge,
             )
             tx.runners.put(runner_id, taken)
             if key:
@@ -56,8 +60,7 @@ class Claims:
         def command(tx: Transaction) -> RunnerView:
             runner = _find(tx, caller, runner_id, tx.now)
             if runner.inactivity_timeout_s:
-                later = tx.now + runner.inactivity_timeout_s
-                tx.runners.put(runner_id, structs.replace(runner, expires_at=later))
+                tx.runners.put(runner_id, prolonged(tx, runner, tx.now + runner.inactivity_timeout_s))
             return _view(tx, runner_id)
 
         return await self._ledger.execute(command)
@@ -88,11 +91,11 @@ class Claims:
         state = self._ledger.state
         await self._ledger.execute_each(command, state.due(state.runners, self._ledger.now()))
 
-    def _idle_runner(self, tx: Transaction, name: str) -> str:
+    def _idle_runners(self, tx: Transaction, name: str) -> Sequence[str]:
         pool_size = find_environment(tx, name).pool_size
-        free = free_runners(tx)[name]
-        if free and tx.runners[free[0]].allocation and recovered(tx, self._ledger.epoch):
-            return free[0]
+        idle = [key for key in free_runners(tx)[name] if tx.runners[key].allocation]
+        if idle and recovered(tx, self._ledger.epoch):
+            return idle
         starting = count_runners(tx)[name, "starting"]
         cause = f"{starting} starting" if pool_size else "its `prewarming_pool_size` is 0"
         raise Unavailable(f"The environment {name} has no idle runner: {cause}", code="no_idle_runner")
@@ -127,6 +130,7 @@ def _view(state: LedgerState, runner_id: str) -> RunnerView:
         scheduling_id=owned.scheduling_id if owned else None,
         inactivity_timeout_s=runner.inactivity_timeout_s,
         expires_at=to_end(runner.expires_at),
+        drain_at=to_end(runner.drain_at),
     )
 
 
@@ -153,6 +157,9 @@ def serve_bookings(tx: Transaction, owned_keys: Iterable[str], epoch: str, rando
                     reach = _access(runner_id, tx.runners[runner_id], len(booking.environments) > 1)
                     access.setdefault(number, {}).update(reach)
         if access != owned.runners:
+            for reason, numbers in new_drains(owned.runners, access).items():
+                drained = [b for b in owned.having(BookingState.CONFIRMED) if number_of(b) in numbers]
+                announce(tx, owned, NoticeType.DRAINING, drained, reason)
             tx.owned.put(key, to_be_reported(tx, structs.replace(owned, runners=access)))
     for runner_id in had.values():
         tx.runners.delete(runner_id)
@@ -160,6 +167,8 @@ def serve_bookings(tx: Transaction, owned_keys: Iterable[str], epoch: str, rando
 
 def _access(runner_id: str, runner: StoredRunner, one_of_many: bool) -> dict[str, str]:
     access = {"runner": runner_id} | {f"port_{port}": address for port, address in runner.ports.items()}
+    if runner.drain_at:
+        access[DRAIN_AT] = spell_time(runner.drain_at)
     if one_of_many:
         return {f"{runner.environment}.{name}": text for name, text in access.items()}
     return access | {"environment": runner.environment}

@@ -4,16 +4,18 @@ Nomad interpolates a job's fields, so they hold only ids and what an admin has s
 """
 
 import codecs
+from collections.abc import Iterable
 from copy import deepcopy
 from hashlib import blake2b
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduler_svc.backends.nomad import jobs
 from scheduler_svc.backends.nomad.client import Json, Nomad, Rejected
 from scheduler_svc.backends.nomad.jobs import Job, JobKind
+from scheduler_svc.backends.nomad.nodes import DEFAULT_POOL, Node
 from scheduler_svc.ledger.records.nomad import JobDefinition, StoredEnvironment
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Misconfigured, Refused
@@ -40,6 +42,30 @@ class Spec(Struct, frozen=True):
     owner: str
     version: str
     body: Json
+    cpu: int
+    hard_limit: bool  # a task gets no more than the share of its node's MHz that it asks for
+
+    def for_nodes(self, nodes: Iterable[Node], pool: str | None = None) -> "Spec":
+        """In `pool`, unless it names its own, and with whole cores on the fastest node that it can land on.
+
+        The version stays the same, so that a node that joins does not replace the jobs on all others.
+        """
+        body = deepcopy(self.body)
+        if pool := body.get("NodePool") or pool:
+            body["NodePool"] = pool
+        if self.hard_limit:
+            speeds = (node.core_mhz for node in nodes if (pool or DEFAULT_POOL) in (node.pool, "all"))
+            resources = (main_task(body["TaskGroups"][0]) or {})["Resources"]
+            resources["CPU"] = max(resources["CPU"], _mhz(self.cpu, max(speeds, default=0)))
+            body["Meta"][jobs.MHZ] = str(resources["CPU"])
+        return structs.replace(self, body=body)
+
+    def accepts(self, job: Job) -> bool:
+        """Whether the job may stay, if nobody has taken it. Nomad itself moves no batch job in a drain."""
+        in_pool = job.pool == (self.body.get("NodePool") or job.pool)
+        throttled = self.hard_limit and job.node and job.mhz < _mhz(self.cpu, job.node.core_mhz)
+        as_defined = job.version == self.version and not job.altered
+        return as_defined and in_pool and not throttled and job.drain_at is None
 
     def job(self, name: str) -> Json:
         """The same name always gives the same job, so a submit is safe to repeat."""
@@ -97,14 +123,22 @@ def _spec(
     main["RestartPolicy"] = _NO_RESTART
     main["Env"] = (main.get("Env") or {}) | env
     main["Resources"] = (main.get("Resources") or {}) | {
-        "CPU": -(-task.cpu * settings.nomad_mhz_per_core // 1000),
+        "CPU": _mhz(task.cpu, settings.nomad_mhz_per_core),
         "Cores": None,
         "MemoryMB": -(-task.memory // MIB),
     }
+    if task.node_pool:
+        job["NodePool"] = task.node_pool
     if kind is JobKind.RUNNER:
         _confine(group, main["Config"], task)
     version = blake2b(msgspec.json.encode(job, order="sorted"), digest_size=8).hexdigest()
-    return Spec(settings.peer_id, kind, owner, version, job)
+    return Spec(
+        settings.peer_id, kind, owner, version, job, task.cpu, bool(main["Config"].get("cpu_hard_limit"))
+    )
+
+
+def _mhz(millicores: int, per_core: int) -> int:
+    return -(-millicores * per_core // 1000)
 
 
 def _confine(group: Json, config: Json, task: JobDefinition) -> None:

@@ -1,6 +1,9 @@
 """What a peer keeps of its work on Nomad. A job of ours that no record accounts for is stopped."""
 
+from collections.abc import Sequence
+
 from scheduler_svc.ledger.records import Record
+from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.runtime import Config
 from scheduler_svc.model.time import FOREVER
@@ -17,6 +20,7 @@ class JobDefinition(Message, frozen=True, kw_only=True):
     image: str | None = None
     network_access: bool | None = None
     ports: tuple[int, ...] = ()
+    node_pool: str | None = None
 
 
 class JobCounts(Message, frozen=True, kw_only=True):
@@ -51,15 +55,21 @@ class StoredRunner(Record, frozen=True, kw_only=True):
     environment: str
     created_at: int
     allocation: str | None = None  # once it runs
+    node: tuple[str, ...] = ()  # the name and the id of that allocation's node
+    drain_at: int | None = None  # when a drain of the node will end it
     ports: dict[str, str] = {}
     project: str | None = None  # set once taken; empty if the user is not a local project
     booking: tuple[str, int] | None = None  # a key of the `owned` table, and a booking's number
     inactivity_timeout_s: int | None = None
     expires_at: int | None = None
+    charge: Booking | None = None  # of a claim, if an instance names its node
 
     @property
     def taken(self) -> bool:
         return self.project is not None
+
+    def booked(self) -> Sequence[Booking]:
+        return (self.charge,) if self.charge else ()
 
     def due(self) -> int:
         # Times are rounded down, so add a second to keep the timeout from firing early.

@@ -20,6 +20,8 @@ class Scripted:
         self.forbids = lambda request: False
         self.jobs = []
         self.submitted = []
+        self.nodes = []
+        self.placed = {}  # by job: its node, if that is not n1
 
     async def __call__(self, request):
         if self.hangs:
@@ -29,10 +31,10 @@ class Scripted:
         if self.outage:
             return self.outage
         path = request.url.path
-        if request.method == "GET":
-            lists = {"/v1/jobs": self.jobs, "/v1/allocations": self._allocations()}
+        if request.method == "GET" and not self.forbids(request):
+            lists = {"/v1/jobs": self.jobs, "/v1/allocations": self._allocations(), "/v1/nodes": self.nodes}
             return httpx.Response(200, json=lists.get(path, []))
-        if path == "/v1/jobs":
+        if (request.method, path) == ("POST", "/v1/jobs"):
             self.submitted.append(json.loads(request.content)["Job"])
         if self.forbids(request):
             return httpx.Response(403, text="Permission denied")
@@ -52,7 +54,11 @@ class Scripted:
 
     def _allocations(self):
         running = {"CreateIndex": 2, "ClientStatus": "running", "DesiredStatus": "run"}
-        return [{"ID": job["ID"], "JobID": job["ID"], **running} for job in self.jobs if self.runs]
+        nodes = {job["ID"]: self.placed.get(job["ID"], "n1") for job in self.jobs if self.runs}
+        return [
+            {"ID": job, "JobID": job, "NodeID": f"id-{node}", "NodeName": node, **running}
+            for job, node in nodes.items()
+        ]
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 """What holds with no Nomad, or with one that does not answer."""
 
+from itertools import count, dropwhile
+
 import httpx
 import pytest
 from structlog.testing import capture_logs
 
 from scheduler_svc.api.routes import HANDLERS, runtime
-from scheduler_svc.backends.nomad import definitions
+from scheduler_svc.backends.nomad import client, definitions
 from scheduler_svc.backends.nomad.client import Nomad
 from scheduler_svc.backends.nomad.specs import Template
 from scheduler_svc.ledger import backup
@@ -26,6 +28,7 @@ from tests.backends.nomad.builders import (
     runner,
     runners_reach,
     stats_reach,
+    worker,
 )
 from tests.sites import step
 
@@ -264,3 +267,50 @@ async def test_what_is_deleted_after_a_restore_is_not_read_back(federation, lyon
     await restored.call("GET", path, expect=404)
     assert runner(claimed) not in [job["ID"] for job in nomad.jobs]
     assert not [key for key in restored.peer.ledger.state.counters if "deleted" in key]
+
+
+def node(name, mhz):
+    resources = {"Cpu": {"CpuShares": 4 * mhz, "TotalCpuCores": 4}}
+    return {"ID": f"id-{name}", "Name": name, "Status": "ready", "NodeResources": resources}
+
+
+async def test_a_job_under_a_hard_limit_is_replaced_only_if_its_own_node_throttles_it(
+    federation, lyon, nomad
+):
+    def asked():
+        return [job["TaskGroups"][0]["Tasks"][0]["Resources"]["CPU"] for job in nomad.jobs]
+
+    nomad.outage, nomad.runs, nomad.nodes = None, True, [node("n1", 2000)]
+    await lyon.put(DASK, **provisioner(driver="docker", config={"cpu_hard_limit": True}, target_cores=0.5))
+    await stats_reach(lyon, running_jobs=1)
+    nomad.nodes.append(node("n2", 3000))
+    await federation.run_for(5)
+    assert asked() == [1000]
+    nomad.placed[worker(0)] = "n2"
+    await federation.run_for(2)
+    assert asked() == [1500]
+
+
+async def test_a_token_that_may_not_read_nodes_runs_jobs_and_says_what_it_misses(lyon, nomad):
+    nomad.outage, nomad.runs, nomad.forbids = None, True, lambda request: request.url.path == "/v1/nodes"
+    await lyon.put(DASK, **provisioner(target_cores=0.5))
+    await stats_reach(lyon, running_jobs=1, nomad="ok")
+    (view,) = await lyon.items("/v1/backends")
+    assert "may not read nodes" in view["not_enforced"][-1]
+
+
+@pytest.mark.parametrize("indexes", [range(996, 1004), range(990, 998)])
+async def test_a_server_that_compares_page_tokens_as_text_is_read_to_the_end(monkeypatch, indexes):
+    def old_server(request):
+        """As before 1.10.2, where "996" counts as past "1000"."""
+        query = request.url.params
+        rest = list(dropwhile(lambda index: str(index) < query.get("next_token", ""), indexes))
+        size = int(query.get("per_page", len(rest)))
+        assert next(requests) < 10
+        headers = {"X-Nomad-NextToken": str(rest[size])} if rest[size:] else {}
+        return httpx.Response(200, json=rest[:size], headers=headers)
+
+    monkeypatch.setattr(client, "PER_PAGE", 2)
+    requests, api = count(), Nomad(Settings(nomad=URL), httpx.MockTransport(old_server))
+    assert await api.pages("/v1/allocations", list[int]) == list(indexes)
+    await api.close()
