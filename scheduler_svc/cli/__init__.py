@@ -37,6 +37,7 @@ program = typer.Typer(
 importers = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 importers.command("wfformat")(wfformat.import_wfformat)
 importers.command("slurm")(importing.import_slurm)
+importers.command("kubernetes")(importing.import_kubernetes)
 
 program.command()(serve.serve)
 program.command()(demo.demo)

@@ -33,6 +33,31 @@ def import_slurm(
     print_site(resources, notes, as_json)
 
 
+def import_kubernetes(
+    kubeconfig: Annotated[
+        str,
+        Option(
+            metavar="FILE",
+            envvar=["SCHEDULER_KUBECONFIG", "KUBECONFIG"],
+            help="One file, whose current context is used.",
+        ),
+    ] = "~/.kube/config",
+    pool_label: Annotated[
+        str | None,
+        Option(metavar="LABEL", help="Names a node's pool. Default: the cloud's own, else gpu or cpu."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a site file with a resource for each node pool of Kubernetes.
+
+    It changes nothing.
+    """
+    from scheduler_svc.backends.kubernetes.kubeconfig import Kubeconfig
+    from scheduler_svc.backends.kubernetes.resources import read_resources
+
+    print_site(*asyncio.run(read_resources(Kubeconfig(kubeconfig), pool_label)), as_json)
+
+
 def print_site(resources: Mapping[str, Resource], notes: Iterable[str], as_json: bool) -> None:
     """Instances that differ only in their id are folded into ranges. The notes go to standard error."""
     import yaml

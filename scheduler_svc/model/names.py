@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Container
 from typing import Annotated
 
 from msgspec import Meta
@@ -29,6 +30,14 @@ def require_id(text: str, field: str) -> str:
     if not is_id(text):
         raise Invalid(f"`{field}` must be 1 to 128 letters, digits, `-` or `_`: got {text[:140]!r}")
     return text
+
+
+def to_id(name: str, taken: Container[str]) -> str:
+    """For a name of a cluster's, which may have dots or be too long."""
+    key = re.sub(r"[^A-Za-z0-9_-]", "-", name)[:120]
+    while key in taken:
+        key += "_"
+    return key
 
 
 def peer_of(resource: str) -> str:

@@ -46,7 +46,7 @@ class Api:
             base_url=config.server, verify=config.tls, timeout=TIMEOUT_S, trust_env=False
         )
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self.http.aclose()
 
     async def get(self, path: str, into: type[T], **query: Any) -> T | None:

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Iterable, Mapping
 
 from scheduler_svc.backends.enforcement.cluster import Rejected, Reservation, Survey
-from scheduler_svc.backends.interface import Down
+from scheduler_svc.backends.interface import Down, Facts
 from scheduler_svc.backends.kubernetes.api import Api, Json, together
 from scheduler_svc.backends.kubernetes.kubeconfig import Kubeconfig
 from scheduler_svc.backends.kubernetes.manifests import (
@@ -31,6 +31,12 @@ from scheduler_svc.backends.kubernetes.snapshot import Found, Snapshot, take_sna
 
 QUOTA_WITHIN_S = 3
 QUOTA_POLL_S = 0.05
+NEVER_ENFORCED = [
+    "The quota counts requests. Containers that request less than they use can together exceed a booking.",
+    "Where a booking's nodes have different shares, a pod that is too large for its node is deleted only in "
+    "the next round.",
+    "Kubernetes does not know the times: while the service is down, no booking starts or ends.",
+]
 
 
 class Kubernetes:
@@ -59,7 +65,7 @@ class Kubernetes:
             down={name: why for name, node in snapshot.nodes.items() if (why := node.why_down)},
             busy=list(snapshot.busy()),
             held=held,
-            facts=snapshot.facts,
+            facts=Facts(snapshot.version, [*snapshot.gaps, *NEVER_ENFORCED]),
         )
 
     async def reserve(self, reservation: Reservation, now: int) -> None:
@@ -93,7 +99,7 @@ class Kubernetes:
             await self.api.delete(f"{path}/pods")
 
     async def close(self) -> None:
-        await self.api.close()
+        await self.api.aclose()
 
     def _manifests(self, reservation: Reservation, now: int) -> Manifests:
         return Manifests(reservation, self._mark, self._snapshot.nodes, now)

@@ -56,6 +56,7 @@ class _PodSpec(_Part, frozen=True):
     overhead: dict[str, str] = {}
     node_name: str = ""
     priority: int = 0
+    priority_class_name: str = ""
     termination_grace_period_seconds: int = 30
 
 

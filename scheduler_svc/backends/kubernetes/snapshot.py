@@ -4,12 +4,10 @@ import asyncio
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec import Struct, field
 
 from scheduler_svc.backends.enforcement.cluster import Busy
-from scheduler_svc.backends.interface import Facts
 from scheduler_svc.backends.kubernetes.api import Api, Json, together
 from scheduler_svc.backends.kubernetes.manifests import (
     KINDS,
@@ -28,12 +26,6 @@ _WITHOUT_POLICY = {
     "scheduler-svc-bookings": "a booking's pods can land on any node until the next round deletes them",
     "scheduler-svc-outsiders": "any pod can take the priority of a booking, and is then not evicted",
 }
-_NEVER_ENFORCED = [
-    "The quota counts requests. Containers that request less than they use can together exceed a booking.",
-    "Where a booking's nodes have different shares, a pod that is too large for its node is deleted only in "
-    "the next round.",
-    "Kubernetes does not know the times: while the service is down, no booking starts or ends.",
-]
 
 
 class _Namespace(Struct):
@@ -59,7 +51,8 @@ class Snapshot(Struct):
     pods: list[Pod] = []  # outside this peer's namespaces
     found: defaultdict[str, Found] = field(default_factory=lambda: defaultdict(Found))
     priority: int | None = None  # of the priority class, if that exists
-    facts: Facts = Facts()
+    version: str | None = None
+    gaps: list[str] = []  # a sentence for each thing that the site has yet to install
 
     def busy(self) -> Iterator[Busy]:
         """The pods that no booking can evict. Resident ones lower their node's amounts instead."""
@@ -71,15 +64,23 @@ class Snapshot(Struct):
                 yield Busy(what=f"pod {pod.metadata.uid}", node=node.metadata.name, amounts=amounts)
 
 
-async def take_snapshot(api: Api, mark: str) -> Snapshot:
+async def read_cluster(api: Api) -> Snapshot:
+    """As it is for everybody: no namespace is told apart as ours."""
+    snapshot = Snapshot()
     nodes, pods = asyncio.create_task(list_nodes(api)), asyncio.create_task(list_pods(api))
+    await together([nodes, pods, _read_setup(api, snapshot)])
+    snapshot.nodes, snapshot.pods = nodes.result(), pods.result()
+    return snapshot
+
+
+async def take_snapshot(api: Api, mark: str) -> Snapshot:
+    cluster = asyncio.create_task(read_cluster(api))
     namespaces = asyncio.create_task(api.all("/api/v1/namespaces", _Namespace))
     objects = {k: asyncio.create_task(api.all(k.path(), Json, labelSelector=f"{MARK}={mark}")) for k in KINDS}
-    setup = asyncio.create_task(_setup(api))
-    await together([nodes, pods, namespaces, *objects.values(), setup])
+    await together([cluster, namespaces, *objects.values()])
 
-    snapshot = Snapshot(nodes=nodes.result())
-    snapshot.priority, snapshot.facts = setup.result()
+    snapshot = cluster.result()
+    pods, snapshot.pods = snapshot.pods, []
     by_namespace = {}
     for metadata in (each.metadata for each in namespaces.result()):
         if name := _NAME.fullmatch(metadata.name):
@@ -90,7 +91,7 @@ async def take_snapshot(api: Api, mark: str) -> Snapshot:
             home = by_namespace.get(each["metadata"]["namespace"])
             if home and each["metadata"]["name"] == OBJECT:
                 home.objects[kind], home.is_ours = each, True
-    for pod in pods.result():
+    for pod in pods:
         home = by_namespace.get(pod.metadata.namespace)
         (home.pods if home and home.is_ours else snapshot.pods).append(pod)
     for node in snapshot.nodes.values():
@@ -100,15 +101,15 @@ async def take_snapshot(api: Api, mark: str) -> Snapshot:
     return snapshot
 
 
-async def _setup(api: Api) -> tuple[int | None, Facts]:
+async def _read_setup(api: Api, snapshot: Snapshot) -> None:
     """What the site has installed of deploy/kubernetes-backend."""
 
-    async def get(path: str) -> dict[str, Any]:
+    async def get(path: str) -> Json:
         return await api.get(path, Json) or {}
 
-    version = await get("/version")
+    snapshot.version = (await get("/version")).get("gitVersion")
     priority = await get(f"/apis/scheduling.k8s.io/v1/priorityclasses/{PRIORITY_CLASS}")
-    gaps = []
+    snapshot.priority, gaps = priority.get("value"), snapshot.gaps
     if not priority:
         gaps.append(f"The priority class {PRIORITY_CLASS} is missing, so no booking can be held.")
     elif priority.get("preemptionPolicy") == "Never":
@@ -118,4 +119,3 @@ async def _setup(api: Api) -> tuple[int | None, Facts]:
         binding = await get(f"{_ADMISSION}/validatingadmissionpolicybindings/{name}")
         if not policy or "Deny" not in binding.get("spec", {}).get("validationActions", ()):
             gaps.append(f"The admission policy {name} is missing or does not deny, so {consequence}.")
-    return priority.get("value"), Facts(version.get("gitVersion"), [*gaps, *_NEVER_ENFORCED])

@@ -1,13 +1,13 @@
 """Slurm's partitions as resources, for `import slurm`."""
 
 import re
-from collections.abc import Container
 
 from scheduler_svc.backends.slurm.layout import facts_of
 from scheduler_svc.backends.slurm.state import MIB, Node, Setup
 from scheduler_svc.model import limits
 from scheduler_svc.model.backend import Backend, BackendKind
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.names import to_id
 from scheduler_svc.model.quantities import Amounts, Quantities
 from scheduler_svc.model.ranges import compress
 from scheduler_svc.model.resource import Instance, Resource
@@ -33,7 +33,7 @@ def resources_of(setup: Setup, only: list[str]) -> tuple[dict[str, Resource], li
         if not (nodes := [node for node in nodes if node.name not in taken]):
             continue
         taken |= partition.nodes
-        resources[_id(name, resources)] = _resource(nodes)
+        resources[to_id(name, resources)] = _resource(nodes)
         if partition.max_time_s < FOREVER:
             limit = spell_length(partition.max_time_s)
             notes.append(f"A job in partition {name} runs for at most {limit}, also in a longer booking")
@@ -49,7 +49,7 @@ def resources_of(setup: Setup, only: list[str]) -> tuple[dict[str, Resource], li
 def _resource(nodes: list[Node]) -> Resource:
     instances: dict[str, Instance] = {}
     for node in nodes:
-        key = _id(node.name, instances)
+        key = to_id(node.name, instances)
         name = None if key == node.name else node.name
         instances[key] = Instance(id=key, node=name, capacity=_spelled(node.amounts), labels=_labels(node))
     return Resource(
@@ -87,11 +87,3 @@ def _spelled(amounts: Amounts) -> Quantities:
         "gpu": amounts.get("gpu", 0),
     }
     return {name: each for name, each in spelled.items() if each}
-
-
-def _id(name: str, taken: Container[str]) -> str:
-    """Slurm's names may have dots, and ids may not."""
-    key = re.sub(r"[^A-Za-z0-9_-]", "-", name)[:120]
-    while key in taken:
-        key += "_"
-    return key

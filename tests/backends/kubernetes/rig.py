@@ -15,12 +15,12 @@ def driver_of(site):
     return site.peer.backends.enforcers[BackendKind.KUBERNETES].cluster
 
 
-def connect(site, wire):
+def through(driver, wire):
     async def carry(request):
         if not wire.carry(write=request.method != "GET"):
             raise httpx.ConnectError("the wire is cut")
 
-    driver_of(site).api.http.event_hooks["request"] = [carry]
+    driver.api.http.event_hooks["request"] = [carry]
 
 
 class KubernetesRig(Rig):
@@ -35,14 +35,14 @@ class KubernetesRig(Rig):
 
     async def start(self, peer_id):
         site = await self.federation.site(peer_id, **self.cluster.settings)
-        connect(site, self.wire)
+        through(driver_of(site), self.wire)
         backend = {"kind": "kubernetes", "grants": {f"peer:{peer_id}": {"users": ["alice"]}}}
         await site.offer(instances=["n1"], cpu=8, backend=backend)
         return site
 
     async def restart(self, site):
         await site.restart()
-        connect(site, self.wire)
+        through(driver_of(site), self.wire)
 
     def held(self, peer_id):
         """A namespace that is being deleted counts as gone."""

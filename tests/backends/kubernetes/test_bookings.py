@@ -3,7 +3,7 @@
 import pytest
 
 from tests.backends.kubernetes.rig import driver_of
-from tests.backends.kubernetes.users import GPU, ONE_PER_NODE, Inside, run_outside, run_resident
+from tests.backends.kubernetes.users import GPU, ONE_PER_NODE, Inside, labelled, run_outside, run_resident
 from tests.servers.kubernetes import SERVICE, pod
 from tests.sites import path_of, step
 from tests.waiting import until
@@ -16,7 +16,7 @@ MORNING = "10:00-11:00"
 async def started(site, cluster, **fields):
     booked = await site.book(during=MORNING, **fields)
     await site.federation.at("10:00")
-    return booked, Inside(cluster, booked)
+    return booked, Inside(cluster, booked.bookings[0].access)
 
 
 async def standing(site, scheduling):
@@ -24,15 +24,10 @@ async def standing(site, scheduling):
     return [(each.instance, each.enforcement, each.enforcement_detail) for each in bookings]
 
 
-def labelled(cluster):
-    nodes = cluster.named("/api/v1/nodes")
-    return [name for name, node in nodes.items() if "scheduler-svc" in str(node["metadata"]["labels"])]
-
-
 async def test_outsiders_use_a_booking_until_its_pod_evicts_them(federation, kubernetes, lyon):
     booked = await lyon.book(gpu=4, cpu=8, memory="16Gi", during=MORNING)
     assert await standing(lyon, booked) == [("n1", "enforced", None)]
-    alice = Inside(kubernetes, booked)
+    alice = Inside(kubernetes, booked.bookings[0].access)
     until(lambda: "limited: pods=0" in alice.refusal({GPU: 1}))
 
     await federation.at("10:00")
@@ -44,14 +39,16 @@ async def test_outsiders_use_a_booking_until_its_pod_evicts_them(federation, kub
 async def test_two_bookings_share_a_node_and_neither_can_take_more(kubernetes, lyon, paris):
     theirs = await paris.book(on="lyon/pool", gpu=2, during=MORNING)
     _, alice = await started(lyon, kubernetes, gpu=2, cpu=2, memory="1Gi")
-    bob = Inside(kubernetes, theirs, "bob")
+    bob = Inside(kubernetes, theirs.bookings[0].access, "bob")
     assert (alice.run("a", {GPU: 2, "cpu": 1}), bob.run("b", {GPU: 1})) == ("n1", "n1")
 
     assert "exceeded quota" in alice.refusal({GPU: 1})
     assert "exceeded quota" in alice.refusal({"cpu": "1001m"})
     assert "maximum memory usage" in alice.refusal({"memory": "2Gi"})
     assert "limited: requests.cpu=0" in bob.refusal({"cpu": 1})
-    assert 'User "alice" cannot create' in Inside(kubernetes, theirs, "alice").refusal({GPU: 1})
+    assert 'User "alice" cannot create' in Inside(kubernetes, theirs.bookings[0].access, "alice").refusal(
+        {GPU: 1}
+    )
     raised = {"spec": {"hard": {f"requests.{GPU}": "4"}}}
     assert kubernetes.request("PATCH", f"{alice.path}/resourcequotas/booking", raised, user="alice").is_error
 
@@ -138,7 +135,7 @@ async def test_a_node_that_is_cordoned_or_not_ready_is_down(federation, kubernet
     await federation.work()
     assert await standing(lyon, booked) == [("n2", "enforced", None)]
     await federation.at("10:00")
-    assert Inside(kubernetes, booked).run("train", {GPU: 4}) == "n2"
+    assert Inside(kubernetes, booked.bookings[0].access).run("train", {GPU: 4}) == "n2"
 
     lost = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
     kubernetes.call("PATCH", "/api/v1/nodes/n2/status", lost)
@@ -212,4 +209,4 @@ async def test_while_the_api_server_is_stopped_checks_go_on_and_afterwards_all_a
     await federation.work()
     assert await standing(lyon, new) == [("n1", "enforced", None)]
     assert alice.pods() == {}
-    assert Inside(kubernetes, await lyon.get(new)).run("train", {GPU: 1}) == "n1"
+    assert Inside(kubernetes, new.bookings[0].access).run("train", {GPU: 1}) == "n1"

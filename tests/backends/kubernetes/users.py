@@ -20,9 +20,8 @@ ONE_PER_NODE = {
 class Inside:
     """The user of a booking, who knows only its `access`."""
 
-    def __init__(self, cluster, booked, user="alice"):
+    def __init__(self, cluster, access, user="alice"):
         self.cluster, self.user = cluster, user
-        access = booked.bookings[0].access
         self.namespace = access["namespace"]
         self.path = f"/api/v1/namespaces/{self.namespace}"
         self.selector = dict([access["node_selector"].split("=")])
@@ -62,3 +61,8 @@ def run_resident(cluster, name, requests, node):
     uid = cluster.call("GET", f"/api/v1/nodes/{node}")["metadata"]["uid"]
     owner = {"apiVersion": "v1", "kind": "Node", "name": node, "uid": uid}
     run_outside(cluster, name, requests, node, {"ownerReferences": [owner]})
+
+
+def labelled(cluster):
+    nodes = cluster.named("/api/v1/nodes")
+    return [name for name, node in nodes.items() if "scheduler-svc" in str(node["metadata"]["labels"])]
