@@ -15,6 +15,7 @@ from tests.benchmarks import (
     heavy,
     paths,
     plot,
+    reconciliation,
     restart,
     steady,
     streams,
@@ -37,6 +38,7 @@ BENCHMARKS = {
         restart,
         steady,
         waiters,
+        reconciliation,
     )
 }
 

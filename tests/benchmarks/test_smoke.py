@@ -10,6 +10,7 @@ from tests.benchmarks import (
     federation,
     paths,
     plot,
+    reconciliation,
     steady,
     streams,
     updates,
@@ -77,3 +78,11 @@ def test_a_short_queue_settles_after_a_release(monkeypatch):
     monkeypatch.setattr(waiters, "QUIET_S", 1.5)
     figures = {figure.work: figure.value for figure in waiters.run(nodes=16, waiters=20, requests=20)}
     assert figures["The same: moves"] >= figures["The same: waiters that moved"] > 0
+
+
+@pytest.mark.xdist_group("nomad")
+def test_a_round_over_unchanged_bookings_only_reads(nomad_servers):
+    with nomad_servers.namespace() as namespace:
+        figures = list(reconciliation.measure("nomad", namespace.settings, sizes=(2, 6), rounds=2))
+    assert [figure for figure in figures if figure.missed] == []
+    assert figures[0].value > 0
