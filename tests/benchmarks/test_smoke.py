@@ -80,9 +80,25 @@ def test_a_short_queue_settles_after_a_release(monkeypatch):
     assert figures["The same: moves"] >= figures["The same: waiters that moved"] > 0
 
 
-@pytest.mark.xdist_group("nomad")
-def test_a_round_over_unchanged_bookings_only_reads(nomad_servers):
-    with nomad_servers.namespace() as namespace:
-        figures = list(reconciliation.measure("nomad", namespace.settings, sizes=(2, 6), rounds=2))
+def assert_rounds_only_read(kind, settings):
+    figures = list(reconciliation.measure(kind, settings, sizes=(2, 6), rounds=2))
     assert [figure for figure in figures if figure.missed] == []
     assert figures[0].value > 0
+
+
+@pytest.mark.xdist_group("slurm")
+def test_more_bookings_take_no_more_commands_on_slurm(slurm):
+    assert_rounds_only_read("slurm", {"slurm": True})
+
+
+@pytest.mark.xdist_group("kubernetes")
+def test_more_bookings_than_a_page_holds_take_no_more_requests_on_kubernetes(kubernetes, monkeypatch):
+    monkeypatch.setattr("scheduler_svc.backends.kubernetes.api.PER_PAGE", 2)
+    kubernetes.add_node("n1")
+    assert_rounds_only_read("kubernetes", kubernetes.settings)
+
+
+@pytest.mark.xdist_group("nomad")
+def test_more_bookings_take_no_more_requests_on_nomad(nomad_servers):
+    with nomad_servers.namespace() as namespace:
+        assert_rounds_only_read("nomad", namespace.settings)

@@ -57,9 +57,10 @@ class Api:
             raise Down(f"Kubernetes does not let the service read {path}: its role lacks that")
         return _read(response, into)
 
-    async def all(self, path: str, into: type[T], **query: Any) -> list[T]:
+    async def all(self, path: str, into: type[T], *, paged: bool = True, **query: Any) -> list[T]:
+        """A list that grows with the bookings is not `paged`, or the number of calls would grow too."""
         found: list[T] = []
-        query["limit"] = PER_PAGE
+        query |= {"limit": PER_PAGE} if paged else {}
         while page := await self.get(path, _Page[into], **query):  # type: ignore[valid-type]
             found += page.items or ()
             if not page.metadata.next:

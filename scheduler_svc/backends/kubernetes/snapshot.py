@@ -75,8 +75,11 @@ async def read_cluster(api: Api) -> Snapshot:
 
 async def take_snapshot(api: Api, mark: str) -> Snapshot:
     cluster = asyncio.create_task(read_cluster(api))
-    namespaces = asyncio.create_task(api.all("/api/v1/namespaces", _Namespace))
-    objects = {k: asyncio.create_task(api.all(k.path(), Json, labelSelector=f"{MARK}={mark}")) for k in KINDS}
+    namespaces = asyncio.create_task(api.all("/api/v1/namespaces", _Namespace, paged=False))
+    ours = f"{MARK}={mark}"
+    objects = {
+        k: asyncio.create_task(api.all(k.path(), Json, paged=False, labelSelector=ours)) for k in KINDS
+    }
     await together([cluster, namespaces, *objects.values()])
 
     snapshot = cluster.result()
