@@ -6,6 +6,7 @@ Slurm's commands enter both, so a program needs only `env` to reach the cluster.
 """
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -125,7 +126,7 @@ class Slurm:
     def reservations(self):
         """By name, each with its fields as Slurm shows them."""
         lines = self.run("scontrol", "--oneliner", "show", "reservations").stdout.splitlines()
-        found = (dict(word.split("=", 1) for word in line.split() if "=" in word) for line in lines)
+        found = (dict(re.findall(r"(\w+)=(.*?) *(?= \w+=|$)", line)) for line in lines)
         return {each["ReservationName"]: each for each in found if each}
 
     @contextmanager
@@ -146,7 +147,7 @@ class Slurm:
         for name in self.reservations():
             self.run("scontrol", "delete", f"ReservationName={name}", check=False)
         for node in NODES:
-            self.run("scontrol", "update", f"NodeName={node}", "State=RESUME", check=False)
+            self.run("scontrol", "update", f"NodeName={node}", "State=UNDRAIN", check=False)
         states = "sinfo", "--noheader", "--Node", "--format=%T"
         until(lambda: set(self.run(*states).stdout.split()) == {"idle"}, START_TIMEOUT_S)
 
