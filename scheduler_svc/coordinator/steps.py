@@ -44,6 +44,7 @@ from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER, spell_time
 from scheduler_svc.owner.settlement import settle
 from scheduler_svc.planning.plan import PlannedBooking, lines_for
+from scheduler_svc.planning.resize import resized_occurrences
 
 DECIDE_WITHIN_S = 6  # and two more for each owner
 RESIZED = "It was resized"
@@ -115,6 +116,7 @@ def _hold(record: Scheduling, generation: Generation, bookings: list[PlannedBook
         victims=generation.victims.get(owner, []),
         pinned=[each.removeprefix(prefix) for each in generation.pinned if each.startswith(prefix)],
         lead_s=min((line.start - whole[line.occurrence][0] for line in lines), default=0),
+        resized=resized_occurrences(bookings),
         prepared=record.confirmed_at is not None,
         since=generation.since,
     )

@@ -98,6 +98,7 @@ class Hold(Signed, frozen=True, kw_only=True):
     victims: list[Label] = []
     pinned: list[Id] = []  # resources on which the user chose the instance
     lead_s: Instant = 0  # how long each occurrence has run on other owners when it starts on this one
+    resized: list[Count] = []  # occurrences whose bookings are one step, at the sizes that it has run at
     prepared: bool = False  # prepare in the same step, for a change
     since: Instant = 0  # what lies before this has run, and needs no room
     standing: Verdict | None = None  # the last decision, in case it has not arrived

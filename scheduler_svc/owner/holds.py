@@ -155,7 +155,7 @@ def _drafts(owned: OwnedBookings, request: Hold) -> list[Booking]:
 
 
 def _terms(request: Hold) -> Terms:
-    return Terms(pinned=tuple(request.pinned), lead_s=request.lead_s)
+    return Terms(pinned=tuple(request.pinned), lead_s=request.lead_s, resized=tuple(request.resized))
 
 
 def _claim_room(

@@ -55,6 +55,15 @@ def is_one_step(bookings: Sequence[PlannedBooking]) -> bool:
     return sum(each.copies for each in last) == (last[0].selector or ANY_ONE).count
 
 
+def resized_occurrences(bookings: Sequence[PlannedBooking]) -> list[int]:
+    """Those that are one step, whose bookings differ in their times because it was resized while it ran."""
+    return [
+        occurrence
+        for occurrence, own in grouped(bookings, lambda each: each.occurrence).items()
+        if len({(each.start, each.end) for each in own}) > 1 and is_one_step(own)
+    ]
+
+
 def at_last_size(bookings: Sequence[PlannedBooking]) -> list[PlannedBooking]:
     """The bookings as they would be, had their step had its last size from its start."""
     if not is_one_step(bookings):

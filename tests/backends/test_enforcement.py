@@ -64,6 +64,24 @@ async def test_a_reservation_follows_a_move_and_goes_with_a_cancellation(federat
     assert not cluster.held
 
 
+async def test_a_running_booking_stays_one_reservation_of_one_name_through_resizes(
+    federation, cluster, paris
+):
+    booked = await paris.book(steps=[step("lyon/pool", {"cpu": 2}, nodes=2)], during=MORNING)
+    (name,) = cluster.held
+    for time, size, nodes, cpu in [
+        ("10:10", {"nodes": 3}, NODES, 2000),
+        ("10:20", {"demand": {"cpu": 4}}, NODES, 4000),
+        ("10:30", {"nodes": 1}, NODES[:1], 4000),
+        ("10:40", {"end": "12:00"}, NODES[:1], 4000),
+    ]:
+        await federation.at(time)
+        await paris.change(booked, **size)
+        await federation.work()
+        wanted = {node: {"cpu": cpu} for node in nodes}
+        assert {key: each.nodes for key, each in cluster.held.items()} == {name: wanted}
+
+
 async def test_a_reservation_goes_at_its_end(federation, cluster, lyon):
     await lyon.book(cpu=8, during=MORNING)
     await federation.at("10:59:59")

@@ -57,7 +57,8 @@ class Reservations:
 
     def _of(self, peer_id: str, owned: OwnedBookings) -> Iterator[Wanted]:
         for generation, bookings in sorted(grouped(owned.bookings, lambda each: each.generation).items()):
-            noted = owned.terms_of(generation).bindings
+            terms = owned.terms_of(generation)
+            noted = terms.bindings
             if bookings[0].state is BookingState.DRAFT or any(each.replaces for each in bookings):
                 continue
             refused = any(each.enforcement is Enforcement.AT_RISK for each in noted.values())
@@ -70,9 +71,7 @@ class Reservations:
                 resource = self.resources[resource_id]
                 assert resource.backend
                 grant = resource.backend.grant(peer_id, owned.coordinator, owned.project)
-                for rank, (_, together) in enumerate(
-                    sorted(grouped(own, lambda b: (b.start, b.end)).items())
-                ):
+                for rank, together in enumerate(_together(own, is_resized=occurrence in terms.resized)):
                     name = _name(peer_id, owned.group, resource_id, occurrence, rank)
                     reservation = _reservation(name, together, resource, grant)
                     yield Wanted(reservation, owned.scheduling_id, together, noted.get(name))
@@ -81,6 +80,14 @@ class Reservations:
 def resources_on(state: LedgerState, kind: BackendKind) -> dict[str, StoredResource]:
     records = state.resources.records
     return {key: each for key, each in records.items() if each.backend and each.backend.kind is kind}
+
+
+def _together(bookings: list[Booking], *, is_resized: bool) -> list[list[Booking]]:
+    """By reservation. What goes on of a resized step stays one, or its jobs would lose their place."""
+    if is_resized:
+        end = max(each.end for each in bookings)
+        return [[each for each in bookings if each.end == end]]
+    return [each for _, each in sorted(grouped(bookings, lambda b: (b.start, b.end)).items())]
 
 
 def _name(*parts: object) -> str:
@@ -96,7 +103,7 @@ def _reservation(
         nodes[resource.node_of(instance)] = amounts
         if all(amounts.get(key, 0) >= n for key, n in resource.offer.capacities.get(instance, {}).items()):
             whole.add(resource.node_of(instance))
-    start, end = bookings[0].start, bookings[0].end
+    start, end = min(each.start for each in bookings), bookings[0].end
     return Reservation(
         name=name, start=start, end=end, nodes=nodes, whole=frozenset(whole), grant=grant or NOBODY
     )

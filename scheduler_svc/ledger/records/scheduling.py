@@ -225,6 +225,7 @@ class Terms(Message, frozen=True, kw_only=True):
 
     pinned: tuple[str, ...] = ()  # resources on which the user chose the instance
     lead_s: int = 0  # how long each occurrence has run on other owners when it starts here
+    resized: tuple[int, ...] = ()  # occurrences that were resized while they ran
     notices: dict[int, int] = {}  # when each occurrence that has notice is preempted
     bindings: dict[str, Binding] = {}  # by the name of their reservation
 
