@@ -19,7 +19,7 @@ from tests.servers.programs import Missing, debian_tree
 from tests.waiting import until
 
 NODES = ("g1", "n1", "n2")
-USER, OTHER_USER = "daemon", "nobody"  # every Debian has them. Tests themselves run as root, Slurm's admin
+USER, OTHER_USER = "daemon", "bin"  # every Debian has them. Tests themselves run as root, Slurm's admin
 COMMANDS = ("sacctmgr", "salloc", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
 
 CONFIGURATION = """

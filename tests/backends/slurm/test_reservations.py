@@ -71,6 +71,13 @@ async def test_a_user_whom_slurm_does_not_know_is_refused_with_the_cause(slurm, 
     assert "it must know the granted users" in problem["detail"]
 
 
+async def test_a_service_that_may_not_write_is_refused_with_the_cause(slurm, lyon, monkeypatch):
+    monkeypatch.setenv("PATH", slurm.env_of(USER)["PATH"])
+    held = await lyon.hold(**wish())
+    problem = await lyon.call("POST", f"{path_of(held)}/confirm", expect=409)
+    assert "the service must be root or an operator" in problem["detail"]
+
+
 async def test_outside_jobs_count_as_busy_on_each_node_whatever_their_names_hold(slurm, lyon):
     text = "a|b\n99|RUNNING|NONE|n[1-2]\nNodeName=n1 State=DOWN \udcff"
     options = f"--job-name={text}", f"--comment={text}", "--time=120"
