@@ -42,14 +42,15 @@ class Reconciler:
         ledger.listen(self._on_commit)
 
     def view(self) -> BackendView:
+        leads = self._lease.held
         return BackendView(
             kind=self.backend.kind,
             reachable=self.reachable,
             detail=self.down.detail if self.down else None if self.reachable else "It has not answered yet",
             version=self.backend.facts.version,
-            leads=self._lease.held,
-            reconciled_at=to_end(self._reconciled_at),
-            differences=self._differences,
+            leads=leads,
+            reconciled_at=to_end(self._reconciled_at) if leads else None,
+            differences=self._differences if leads else [],
             not_enforced=self.backend.facts.not_enforced,
         )
 

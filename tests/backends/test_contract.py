@@ -157,6 +157,9 @@ async def test_the_list_of_back_ends_tells_the_truth(rig, lyon):
     (reconciler,) = (each for each in lyon.peer.backends.reconcilers if each.backend.in_use)
     await reconciler.run()
     assert [name[-20:] in each for each in (await backend_of(lyon))["differences"]] == [True]
+
+    rig.federation.clock.set("08:06")  # its lease runs out
+    assert (await backend_of(lyon)).keys().isdisjoint({"differences", "reconciled_at"})
     await agreed(rig, lyon, 1)
 
 
