@@ -22,6 +22,8 @@ PER_PAGE = 500
 AT_ONCE = 16
 MANAGER = "scheduler-svc"
 
+_UNTRUSTED = "Kubernetes' certificate does not match the kubeconfig's `certificate-authority` or `server`"
+
 
 class _Position(Struct):
     next: str = msgspec.field(default="", name="continue")
@@ -103,6 +105,8 @@ class Api:
             raise Down("Kubernetes does not answer in time") from None
         except (httpx.HTTPError, ssl.SSLError) as error:
             # Only the kind of error, as its text may quote the request.
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise Down(_UNTRUSTED) from None
             tls = re.search(r"\[SSL: (\w+)\]", str(error))
             raise Down(f"Kubernetes does not answer ({tls[1] if tls else type(error).__name__})") from None
         if response.status_code == httpx.codes.UNAUTHORIZED:

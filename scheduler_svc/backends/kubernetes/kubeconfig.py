@@ -27,6 +27,11 @@ _UNSUPPORTED = {
     "proxy-url": "give a `server` that can be reached directly",
     "insecure-skip-tls-verify": "give the `certificate-authority`",
 }
+_HABITS = {
+    r"^```": "remove the lines with ```",
+    r"^ *\t": "use spaces, not tabs",
+    r"^\s*/[/*]": "remove the comment",
+}
 
 
 class _Context(Struct):
@@ -146,7 +151,9 @@ def _parse(content: bytes) -> dict[str, Any]:
         documents = [each for each in yaml.safe_load_all(text) if each is not None]
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise ValueError("it is not valid YAML" + (f" (line {mark.line + 1})" if mark else "")) from None
+        where = f" (line {mark.line + 1})" if mark else ""
+        advice = next((f": {each}" for sign, each in _HABITS.items() if re.search(sign, text, re.M)), "")
+        raise ValueError(f"it is not valid YAML{where}{advice}") from None
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise ValueError("it must be one map, with `clusters`, `users` and `contexts`")
     return documents[0]

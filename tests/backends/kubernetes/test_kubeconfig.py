@@ -89,7 +89,7 @@ async def test_a_client_certificate_in_files_or_inline(write, tmp_path):
 async def test_a_server_with_another_certificate_gets_no_token(write, tmp_path, cluster):
     nats_tls(tmp_path / "other")
     async with aclosing(write({"token": SECRET}, **cluster)) as api:
-        with pytest.raises(Down, match="CERTIFICATE_VERIFY_FAILED"):
+        with pytest.raises(Down, match="does not match the kubeconfig's `certificate-authority`"):
             await user_of(api)
 
 
@@ -98,6 +98,9 @@ async def test_a_server_with_another_certificate_gets_no_token(write, tmp_path, 
     [
         ("", "must be one map"),
         (f"users: [{SECRET}\nx: y: z", r"not valid YAML \(line 2\)"),
+        ("users:\n\t- name: a", "use spaces, not tabs"),
+        ("```yaml\nkind: Config\n```", "remove the lines with"),
+        ('{\n// mine\n"kind": "Config"}', "remove the comment"),
         ("kind: Config", "no `current-context`"),
         ("current-context: gone", "no context named 'gone'"),
         (text_of({}, {}), "no credentials"),

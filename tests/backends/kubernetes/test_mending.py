@@ -192,6 +192,19 @@ async def test_it_says_which_policy_is_missing(kubernetes, driver):
     )
 
 
+async def test_without_the_priority_class_nothing_is_held(kubernetes, driver):
+    classes = "/apis/scheduling.k8s.io/v1/priorityclasses"
+    await mend(driver, wanted := reservation())
+    booked = kubernetes.call("GET", f"{classes}/scheduler-svc-booked")
+    kubernetes.call("DELETE", f"{classes}/scheduler-svc-booked")
+    try:
+        with pytest.raises(Rejected, match="priority class scheduler-svc-booked is missing"):
+            await mend(driver, wanted)
+        assert (await held(driver, wanted))[wanted.name]
+    finally:
+        kubernetes.call("POST", classes, booked | {"metadata": {"name": "scheduler-svc-booked"}})
+
+
 async def test_the_role_reaches_nothing_but_bookings(kubernetes, driver):
     run_outside(kubernetes, "outsider", {}, "n1")
     for method, path, body in [
