@@ -64,7 +64,7 @@ def layout_of(reservation: Reservation, setup: Setup) -> Layout:
         cores=cores,
         gpus=gpus,
         users=frozenset(reservation.grant.users),
-        accounts=frozenset(reservation.grant.accounts),
+        accounts=frozenset(map(str.lower, reservation.grant.accounts)),  # as accounting keeps them
     )
 
 

@@ -20,7 +20,7 @@ from tests.backends.slurm.scenes import (
 )
 from tests.servers.slurm import USER
 from tests.sites import path_of, step
-from tests.waiting import until
+from tests.waiting import eventually, until
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -76,6 +76,35 @@ async def test_a_service_that_may_not_write_is_refused_with_the_cause(slurm, lyo
     held = await lyon.hold(**wish())
     problem = await lyon.call("POST", f"{path_of(held)}/confirm", expect=409)
     assert "the service must be root or an operator" in problem["detail"]
+
+
+async def test_a_reservation_follows_its_grant_and_then_rests(slurm, lyon):
+    booked, wire = await lyon.book(**wish()), Wire()
+    connect(lyon, WiredCommands(wire))
+    for grant, users, accounts in [
+        ({"accounts": ["Climate"]}, "(null)", "climate"),
+        ({"users": ["root", USER]}, f"{USER},root", "(null)"),
+    ]:
+        backend = {"kind": "slurm", "grants": {"peer:lyon": grant}}
+        await lyon.offer("main", instances=["n1"], cpu=8, memory="16Gi", backend=backend)
+        await lyon.federation.work()
+        assert shown(slurm, booked, "Users", "Accounts") == [users, accounts]
+        writes = wire.writes
+        await lyon.federation.work()
+        assert wire.writes == writes
+
+
+async def test_a_job_is_cancelled_at_the_end_of_its_booking(slurm, lyon):
+    booked = await lyon.book(**wish(start=0))
+    job = running_in(slurm, booked, "--time=30")
+    await patch(lyon, booked, end=after(2))
+
+    async def has_gone():
+        await lyon.federation.work()
+        return not slurm.reservations()
+
+    await eventually(has_gone)
+    until(lambda: slurm.job(job) in ("CANCELLED", "TIMEOUT"), 5)
 
 
 async def test_outside_jobs_count_as_busy_on_each_node_whatever_their_names_hold(slurm, lyon):
