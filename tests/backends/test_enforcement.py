@@ -252,3 +252,18 @@ async def test_grants_stay_when_they_are_left_out_and_lists_do_not_show_them(clu
 async def test_a_grant_that_slurm_would_misread_is_refused(lyon, grant, cause):
     body = {"instances": [], "backend": {"kind": "slurm", "grants": {"peers": grant}}}
     assert cause in (await lyon.call("PUT", "/v1/resources/pool", body, expect=400))["detail"]
+
+
+async def test_a_running_booking_gives_nothing_back_before_that_is_decided(federation, cluster, lyon, paris):
+    await paris.offer(cpu=8)
+    booked = await lyon.book(on=["lyon/pool", "paris/pool"], cpu=8, during="08:00-11:00")
+    writes = cluster.writes
+    await paris.stop()
+    await lyon.change(booked, end="09:00", expect=503)
+    await federation.work()
+    assert cluster.writes == writes
+    await paris.start()
+    await federation.work()
+    await lyon.change(booked, end="09:00")
+    await federation.work()
+    assert [each.end for each in cluster.held.values()] == [seconds("09:00")]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from hashlib import blake2b
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduler_svc.backends.enforcement.cluster import Reservation
 from scheduler_svc.ledger.records.scheduling import OwnedBookings
@@ -13,6 +13,7 @@ from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.backend import BackendKind, Enforcement, Grant
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.protocol import Binding
+from scheduler_svc.planning.fit import lacking
 from scheduler_svc.planning.instance import grouped
 
 NOBODY = Grant()
@@ -52,8 +53,14 @@ class Reservations:
             last = known.get(key)
             is_same = last and last[0] is owned
             self._known[key] = last if last and is_same else (owned, list(self._of(state.peer_id, owned)))
-        found = (each for _, listed in self._known.values() for each in listed)
-        return {each.reservation.name: each for each in found if each.reservation.end > now}
+        found: dict[str, Wanted] = {}
+        for each in (each for _, listed in self._known.values() for each in listed):
+            standing = found.get(name := each.reservation.name)
+            if standing and _would_stop_work(standing.reservation, each.reservation, now):
+                found[name] = structs.replace(each, reservation=standing.reservation)
+            elif each.reservation.end > now:
+                found[name] = each
+        return found
 
     def _of(self, peer_id: str, owned: OwnedBookings) -> Iterator[Wanted]:
         for generation, bookings in sorted(grouped(owned.bookings, lambda each: each.generation).items()):
@@ -80,6 +87,12 @@ class Reservations:
 def resources_on(state: LedgerState, kind: BackendKind) -> dict[str, StoredResource]:
     records = state.resources.records
     return {key: each for key, each in records.items() if each.backend and each.backend.kind is kind}
+
+
+def _would_stop_work(standing: Reservation, changed: Reservation, now: int) -> bool:
+    """That waits for the decision, as an abort could not bring the work back."""
+    smaller = any(lacking(changed.nodes.get(node, {}), had) for node, had in standing.nodes.items())
+    return standing.start <= now and (smaller or changed.end < standing.end)
 
 
 def _together(bookings: list[Booking], *, is_resized: bool) -> list[list[Booking]]:
