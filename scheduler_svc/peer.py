@@ -46,6 +46,7 @@ from scheduler_svc.model.time import Clock, SteadyClock
 from scheduler_svc.owner.maintenance import MaintenanceWindows
 from scheduler_svc.owner.quotas import Quotas
 from scheduler_svc.owner.site import Site
+from scheduler_svc.owner.tariffs import Partnerships
 from scheduler_svc.pool import Pool
 from scheduler_svc.reports.timeline import Timeline
 from scheduler_svc.settings import Settings
@@ -92,6 +93,7 @@ class Peer:
         self.streams = Streams(ledger, self.checks, holds, self.schedulings, Watches(ledger, self.cache))
         self.timeline = Timeline(ledger, self.cache)
         self.quotas = Quotas(ledger)
+        self.partnerships = Partnerships(ledger)
         self.maintenance = MaintenanceWindows(ledger, self._delivery.report_now)
         self.events = Events(ledger, bus, self.lease, self.background)
         self.nomad = NomadBackend(settings, ledger, self.lease, self.loads, self.background, random)

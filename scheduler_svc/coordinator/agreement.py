@@ -13,7 +13,7 @@ from typing import TypeVar
 from msgspec import Struct, structs
 
 from scheduler_svc.bus.interface import Unreachable
-from scheduler_svc.coordinator import steps
+from scheduler_svc.coordinator import spending, steps
 from scheduler_svc.coordinator.agenda import advance_due
 from scheduler_svc.coordinator.delivery import Delivery
 from scheduler_svc.federation.link import Unwritable
@@ -101,6 +101,9 @@ class Agreement:
             step = await self._ledger.execute(lambda tx: _decide_unless_overtaken(tx, asked))
         if step.record.untold or step.record.confirmed_at is not None:  # only a confirmation evicts
             await self._delivery.tell(step.record)
+            told = self._ledger.state.schedulings.get(step.record.id)
+            if told and told.statements and told.revision == step.record.revision:
+                return structs.replace(step, record=told)
         return step
 
     async def _ask(self, step: Step) -> Step:
@@ -120,7 +123,7 @@ def _with_own_answer(tx: Transaction, step: Step) -> Step:
     if step.unasked[:1] != [tx.peer_id] or not _all_granted(step) or _needs_backend(tx, step.record):
         return step
     request = steps.request(step.record, tx.peer_id)
-    return _answered(step, answer(tx, tx.peer_id, request, step.record.project))
+    return _answered(step, answer(tx, tx.peer_id, request, step.record))
 
 
 def _needs_backend(state: LedgerState, record: Scheduling) -> bool:
@@ -155,6 +158,13 @@ def _decide(tx: Transaction, step: Step) -> Decision:
     if step.unasked:
         record = steps.abort(tx, record)
         return Decision(record, agreed=False, objector=step.unasked[0], unwritable=step.unwritable)
+    if record.pending:
+        generation = spending.at_true_rates(record.pending, step.answers)
+        if refusal := spending.objection(tx, record, generation):
+            # The next try is planned with what has been learned, and then gives the caller the cause.
+            objection = Answer(outcome=Outcome.BUSY, detail=refusal.detail)
+            return Decision(steps.abort(tx, record), agreed=False, objector=tx.peer_id, objection=objection)
+        record = record if generation is record.pending else structs.replace(record, pending=generation)
     answers, own = step.answers, step.answers.get(tx.peer_id)
     if own and own.report and own.report.bindings:  # which may have been noted since it answered
         latest = report(tx, owned_by(tx, tx.peer_id, record.id))

@@ -17,14 +17,17 @@ from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.errors import Invalid, Problem, Refused, Unavailable
+from scheduler_svc.model.price import read_sums
 from scheduler_svc.model.quantities import doubts, to_amounts
 from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.scheduling import ChangeRequest, SchedulingView, State
 from scheduler_svc.model.time import FOREVER, later, spell_time, to_seconds
 from scheduler_svc.planning import resize
 from scheduler_svc.planning.explain import Fit
+from scheduler_svc.planning.fit import lacking
 from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking, Plans, stretched
+from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Query
 from scheduler_svc.settings import Settings
 
@@ -67,6 +70,9 @@ class _Change(HoldRequest, frozen=True, kw_only=True):
         return Generation(
             name=old.name,
             resized=self.resizes,
+            changing=True,
+            choices=old.choices,
+            max_price=self.query.max_price,
             start=fit.start,
             end=max(booking.end for booking in fit.bookings),
             expires_at=old.expires_at if record.confirmed_at is None else now + ARRIVAL_S,
@@ -110,7 +116,18 @@ class Changes(Struct, frozen=True):
     def moving_up(self, record: Scheduling, since: int, latest: int) -> Query:
         query = self._query(record, since, record.generation.length, running=False)
         latest = min(latest, later(record.generation.finish_by, -record.generation.length))
-        return structs.replace(query, when_possible=True, latest=latest)
+        price, selected = price_of(record.generation.bookings), self._no_larger(record.generation)
+        return structs.replace(query, when_possible=True, latest=latest, max_price=price, selected=selected)
+
+    def _no_larger(self, old: Generation) -> dict[str, list[str]]:
+        """Where it pays for whole instances, those that would not raise its price."""
+        found = {}
+        for resource, demand in {b.resource: b.demand for b in old.bookings if b.whole and b.rate}.items():
+            peer, _, resource_id = resource.partition("/")
+            if (planner := self.cache.fresh(peer)) and (offer := planner.offers.get(resource_id)):
+                smaller = [name for name, each in offer.capacities.items() if not lacking(demand, each)]
+                found[resource] = smaller or list(offer.capacities)
+        return found
 
     async def _move(self, record: Scheduling, query: Query) -> HoldResult:
         return await self.holds.hold(_Change(scheduling_id=record.id, query=query, planned_on=record))
@@ -135,6 +152,8 @@ class Changes(Struct, frozen=True):
         query = self._query(record, start, length, _runs(alone, now), occurrence, staying)
         if size:
             query = _resizing(query, alone.generation, size, length, staying)
+        if request.max_price is not None:
+            query = structs.replace(query, max_price=read_sums(request.max_price, "max_price"))
         return _Change(
             scheduling_id=record.id, query=query, planned_on=record, occurrence=occurrence, resizes=bool(size)
         )
@@ -169,6 +188,9 @@ class Changes(Struct, frozen=True):
             plans=Plans(stretched(bookings, (old.start, old.end), length, fixed, unused_number)),
             now=now,
             project=record.project,
+            user=record.user,
+            scheduling_id=record.id,
+            rates={each.resource: each.rate for each in old.bookings if each.rate},
             start=start,
             group=group_of(self.ledger.peer_id, record.id),
             priority=old.priority,
@@ -285,6 +307,7 @@ def _refusal(reply: CheckResult, *, other_times: bool) -> Problem:
         code=reply.status.value,
         shortfalls=reply.shortfalls,
         conflicts=reply.conflicts,
+        price=reply.price or None,
         earliest_start=reply.earliest_start,
         longest_fit_s=reply.longest_fit_s,
     )

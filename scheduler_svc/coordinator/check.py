@@ -20,6 +20,7 @@ from scheduler_svc.model.check import CheckRequest, CheckResult, Slots
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Forbidden, Invalid
 from scheduler_svc.model.page import Paging
+from scheduler_svc.model.price import Choice, read_sums
 from scheduler_svc.model.time import FOREVER, spell_length, spell_time, to_seconds
 from scheduler_svc.model.workflow import Workflow
 from scheduler_svc.planning import recurrence
@@ -126,7 +127,8 @@ class Checks:
         for booking in reversed(record.standing()):
             preferred.setdefault(booking.resource, {})[booking.instance] = None
         group = group_of(self._ledger.peer_id, record.id)
-        return structs.replace(query, project=record.project, group=group, preferred=preferred)
+        own = {"project": record.project, "user": record.user, "scheduling_id": record.id, "group": group}
+        return structs.replace(query, **own, preferred=preferred)
 
     async def _layouts(self, workflow: Workflow, project: str, gone: Gone | None) -> Layouts:
         """Those of recent workflows are kept, as a slider asks about the same one again and again."""
@@ -162,11 +164,15 @@ def _query(request: CheckRequest, layouts: Layouts, caller: Caller, now: int, se
         plans=layouts,
         now=now,
         project=caller.project,
+        user=caller.user,
         start=start,
         asked_start=asked,
         length=length,
         finish_by=_deadline(request, start, length or layouts.shortest.length),
         selected=request.selected_instances,
+        choices=_choices(request, layouts),
+        prefer=request.prefer,
+        max_price=None if request.max_price is None else read_sums(request.max_price, "max_price"),
         priority=default_priority if request.priority is None else request.priority,
         preemption=request.preemption and not request.when_possible,
         when_possible=request.when_possible,
@@ -176,6 +182,31 @@ def _query(request: CheckRequest, layouts: Layouts, caller: Caller, now: int, se
         slot_step_s=settings.slot_step_s,
         slot_horizon_s=settings.slot_horizon_s,
     )
+
+
+def _choices(request: CheckRequest, layouts: Layouts) -> dict[str, Choice]:
+    partnerships, buyings, strategies = (
+        request.selected_partnerships,
+        request.selected_buyings,
+        request.selected_strategies,
+    )
+    choices = {}
+    for resource in (*partnerships, *buyings, *strategies):
+        if resource not in layouts.resources and not layouts.open:
+            field = (
+                "partnerships"
+                if resource in partnerships
+                else "buyings"
+                if resource in buyings
+                else "strategies"
+            )
+            raise Invalid(f"`selected_{field}` names {resource}, which the workflow does not use")
+        choices[resource] = Choice(
+            partnership=partnerships.get(resource),
+            buying=buyings.get(resource),
+            strategy=strategies.get(resource),
+        )
+    return choices
 
 
 def require_current(time: int, now: int, name: str = "start") -> int:

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from scheduler_svc.background import Background, wait_briefly
 from scheduler_svc.bus.interface import Unreachable
-from scheduler_svc.coordinator import recovery, steps
+from scheduler_svc.coordinator import recovery, spending, steps
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.link import Link
 from scheduler_svc.federation.partners import Partners
@@ -52,7 +52,7 @@ class Delivery:
     async def ask(self, owner: str, request: Hold | Prepare | Verdict, record: Scheduling) -> Answer:
         """An owner's answer, once the cache shows its effect. Raises `Unreachable`."""
         if owner == self._ledger.peer_id:
-            reply = await self._ledger.execute(lambda tx: answer(tx, owner, request, record.project))
+            reply = await self._ledger.execute(lambda tx: answer(tx, owner, request, record))
             return await with_backend_answer(self._ledger, owner, request, reply, OWN_BACKEND_S)
         extra_s = max((each.extra_s for each in (record.current, record.pending) if each), default=0)
         try:
@@ -173,6 +173,8 @@ class Delivery:
             telling = self._background.start(("tell", record.id), partial(self._tell, record, others))
             await wait_briefly([telling], self._link.timeout_s / 4)
         record = record or await history.recall(ledger, ledger.state.schedulings, report.scheduling_id)
+        if (retired := record) and retired != spending.with_statement(retired, owner, report):
+            await ledger.execute(lambda tx: _note_late_statement(tx, retired, owner, report))
         if record and record.turn >= report.turn:
             verdict = record.verdict(owner)
             return verdict if report.confirmed == verdict.keep else steps.verdict_with_hold(record, owner)
@@ -199,3 +201,9 @@ class Delivery:
         if not message.sender and turn and turn < self._ledger.state.lineage[OWN].created_at:
             self._partners.disowned_by(peer)
             raise Unavailable(f"This store of {self._ledger.peer_id} is newer than that scheduling")
+
+
+def _note_late_statement(tx: Transaction, retired: Scheduling, owner: str, report: Report) -> None:
+    """The scheduling comes back from the history, and retires again with it."""
+    history.bring_back(tx, retired)
+    tx.schedulings.put(retired.id, spending.with_statement(tx.schedulings[retired.id], owner, report))

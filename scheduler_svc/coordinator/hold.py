@@ -24,13 +24,16 @@ from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.errors import NotFound, TooMany, Unavailable
 from scheduler_svc.model.names import peer_of
+from scheduler_svc.model.price import to_text
 from scheduler_svc.model.protocol import Outcome
 from scheduler_svc.model.time import FOREVER, to_time
 from scheduler_svc.owner.bookings import expire_drafts
 from scheduler_svc.planning import explain
 from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.find import FitResult, find
+from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Query, Refusal
+from scheduler_svc.planning.quotes import choice_for
 from scheduler_svc.pool import Gone, Pool, abandoned
 from scheduler_svc.settings import Settings
 
@@ -59,7 +62,11 @@ class HoldRequest(Struct, frozen=True, kw_only=True):
         """The scheduling that gets the new bookings. Raises if it may not have them."""
         if self.within and not record and not self.revive:
             raise NotFound(f"There is no scheduling {self.scheduling_id}")
-        record = record or self.within or Scheduling(id=self.scheduling_id, project=self.query.project)
+        record = (
+            record
+            or self.within
+            or Scheduling(id=self.scheduling_id, project=self.query.project, user=self.query.user)
+        )
         if self.within:
             _require_open(record, self.revive)
         if not record.is_hold and tx.holds[record.project] >= settings.max_holds:
@@ -87,6 +94,10 @@ class HoldRequest(Struct, frozen=True, kw_only=True):
             not_before=(self.not_before or query.start) if query.when_possible else None,
             finish_by=query.finish_by if query.when_possible else FOREVER,
             recurring=bool(fit.occurrences),
+            choices={b.resource: choice_for(query, b.resource) for b in fit.bookings}
+            if query.choices
+            else {},
+            max_price=query.max_price,
         )
 
 
@@ -231,5 +242,12 @@ def _keep_reply(key: Key, reply: CheckResult, tx: Transaction, record: Schedulin
 
 
 def _held(reply: CheckResult, record: Scheduling) -> CheckResult:
-    until = to_time(record.generation.expires_at)
+    """With the price that the owners have fixed."""
+    until, bookings = to_time(record.generation.expires_at), record.generation.bookings
+    if (reply.price or any(each.rate for each in bookings)) and not record.generation.changing:
+        prices = (to_text(price_of([each])) for each in bookings)
+        views = [
+            structs.replace(view, price=price) for view, price in zip(reply.bookings, prices, strict=True)
+        ]
+        reply = structs.replace(reply, price=to_text(price_of(bookings)), bookings=views)
     return structs.replace(reply, scheduling_id=record.id, revision=record.revision, hold_expires_at=until)

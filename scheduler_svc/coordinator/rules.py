@@ -1,7 +1,8 @@
 """Other owners' admission rules, so that a reply offers only what they would grant. They only advise.
 
 Planner updates reach every peer, so they carry only a `quota_version`. When that changes, a peer asks for the
-quotas that apply to it. It counts their use on the cached planner, and asks only which new groups count.
+quotas and tariffs that apply to it. It counts `max_concurrent` on the cached planner, and asks only which new
+groups count. What it has used of a budget it asks again whenever the planner has changed.
 """
 
 import asyncio
@@ -17,10 +18,12 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingState
-from scheduler_svc.model.protocol import OwnerRules, RulesRequest
+from scheduler_svc.model.protocol import OwnerRules, RulesRequest, SharedTariff
 from scheduler_svc.owner.admission import Admission, Applicant, rules_for
+from scheduler_svc.owner.budgets import Budget
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.planner import Planner
+from scheduler_svc.planning.pricing import Use
 from scheduler_svc.planning.query import Query
 
 
@@ -32,12 +35,17 @@ class _Learned:
         self.quotas: dict[str, StoredQuota] = {}
         self.environments: Collection[str] = ()
         self.allowances: dict[str, InstancePlanner] = {}  # by quota
+        self.tariffs: dict[str, list[SharedTariff]] = {}  # by resource id
+        self.used: dict[str, dict[int, Use]] = {}  # by budget
+        self.seq = 0  # of the planner, when they were asked for
         self._counting: dict[str, set[str]] = {}  # by group: the quotas that it counts against
         self._counted: object = None  # the state of the planner that the allowances show
         self._unknown: list[str] = []
 
     def take(self, rules: OwnerRules, asked: Iterable[str]) -> None:
         self.environments, self._counted = frozenset(rules.environments), None
+        self.tariffs = rules.tariffs
+        self.used = {name: each.used for name, each in rules.quotas.items() if each.max_use}
         self._counting |= {group: set() for group in asked}
         for name, shared in rules.quotas.items():
             if name not in self.quotas:
@@ -61,7 +69,7 @@ class _Learned:
                     key: booking
                     for key, booking in planner.bookings.items()
                     if name in self._counting.get(booking.group, ())
-                    and self.quotas[name].resource_id in (None, booking.resource_id)
+                    and self.quotas[name].covers(booking.resource_id)
                 }
                 allowance.update(
                     [
@@ -96,9 +104,9 @@ class OwnersRules:
             cached = self._cache.peers.get(peer)
             if not cached or cached.quota_version is None or not (cached.quota_version or environments):
                 continue
-            if self._cache.fresh(peer) and (
-                environments or not self._current(cached) or self._recount(cached)
-            ):
+            learned = self._current(cached)
+            is_behind = not learned or (learned.used and learned.seq != cached.seq)
+            if self._cache.fresh(peer) and (environments or is_behind or self._recount(cached)):
                 asked.append(self._background.wake(("rules", peer), partial(self._ask, cached)))
         if asked:
             await wait_briefly(asked, self._link.timeout_s / 2)
@@ -112,7 +120,7 @@ class OwnersRules:
             return None
         self._recount(cached)
         learned = self._current(cached) if cached.quota_version or needs_runners else _Learned(None)
-        if not learned or not (learned.quotas or needs_runners or query.priority):
+        if not learned or not (learned.quotas or learned.tariffs or needs_runners or query.priority):
             return None
         instances = (each for offered in cached.planner.offered.values() for each in offered.values())
         own = (
@@ -120,11 +128,18 @@ class OwnersRules:
             if query.changing
             else []
         )
+        # Only the owner knows what a scheduling that has bookings already would get back of a budget.
+        used = {} if query.changing or query.preferred or learned.seq != cached.seq else learned.used
+        tariffs = learned.tariffs.items()
         return Admission(
             peer_id=peer,
             applicant=Applicant.of(self._ledger.peer_id, query),
             quotas=learned.quotas,
             allowances=learned.allowances,
+            budgets={name: Budget(learned.quotas[name], each, {}) for name, each in used.items()},
+            tariffs={
+                key: [each.rate for each in shared if query.now < each.until] for key, shared in tariffs
+            },
             environments=learned.environments,
             entitled=[booking for booking in own if booking.state is not BookingState.DRAFT],
         )
@@ -144,7 +159,7 @@ class OwnersRules:
     async def _ask(self, cached: CachedPlanner) -> None:
         """The first answer gives the quotas, and the next which groups count against them."""
         for _ in range(2):
-            groups = self._recount(cached)[: limits.BOOKINGS]
+            groups, seq = self._recount(cached)[: limits.BOOKINGS], cached.seq
             learned = self._current(cached) or _Learned((cached.epoch, cached.quota_version))
             try:
                 rules = await self._link.call(
@@ -154,7 +169,7 @@ class OwnersRules:
                 self._cache.doubt(cached.peer_id)
                 return
             learned.take(rules, groups)
-            self._learned[cached] = learned
+            self._learned[cached], learned.seq = learned, seq
             if not self._recount(cached):
                 return
 

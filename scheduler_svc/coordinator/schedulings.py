@@ -18,6 +18,7 @@ from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable
 from scheduler_svc.model.page import Page
+from scheduler_svc.model.price import to_text
 from scheduler_svc.model.protocol import Cut, Outcome
 from scheduler_svc.model.scheduling import (
     ConfirmRequest,
@@ -92,7 +93,8 @@ class Schedulings:
             )
             search = structs.replace(search, after=wanted.cursor, limit=wanted.limit + 1)
             async for key, record in history.browse(ledger, ledger.state.schedulings, search):
-                if key not in live:
+                start, end = record.span()  # it is archived with the span of its charges too
+                if key not in live and start < until and since < end:
                     found[key] = record
                 if len(found) > wanted.limit:
                     break
@@ -200,6 +202,7 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingVie
         revision=record.revision,
         start=to_time(start),
         end=to_end(end),
+        price=to_text(record.price()),
         priority=generation.priority,
         when_possible=record.awaits_rebooking if preempted else generation.not_before is not None,
         hold_expires_at=to_time(generation.expires_at) if record.state is State.HELD else None,

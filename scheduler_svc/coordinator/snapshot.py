@@ -10,7 +10,7 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.names import ANY
 from scheduler_svc.model.resource import Placement
-from scheduler_svc.owner.admission import Admission, Applicant, admission_for
+from scheduler_svc.owner.admission import Admission, Applicant, admission_for, own_admission
 from scheduler_svc.planning.candidates import units_of_work
 from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.instance import InstancePlanner, Instances
@@ -59,7 +59,10 @@ class Snapshots:
             resources=resources,
             missing=missing,
             anywhere=anywhere,
-            rules={p: rules for p in (*plans.peers, *anywhere) if (rules := self._admission(p, query, tx))},
+            rules={
+                p: rules for p in (*plans.peers, *anywhere) if (rules := self._admission(p, query, tx, names))
+            },
+            own_rules=self._own_rules(query, tx) if (tx or self._ledger.state).quotas.records else None,
             known_peers=self._known_peers() if len(resources) + len(missing) < len(names) else [],
             units=int(
                 (plans.steps * max(widest, anywhere_units) + (plans.size - plans.steps))
@@ -79,10 +82,19 @@ class Snapshots:
                 found |= {f"{each}/{key}": None for key in offered or [resource_id]}
         return list(found)
 
-    def _admission(self, peer: str, query: Query, tx: Transaction | None) -> Admission | None:
+    def _admission(
+        self, peer: str, query: Query, tx: Transaction | None, names: list[str]
+    ) -> Admission | None:
         if peer != self._ledger.peer_id:
             return self._rules.admission(peer, query)
-        return admission_for(tx or self._ledger.state, Applicant.of(peer, query))
+        own = [name.removeprefix(f"{peer}/") for name in names]
+        return admission_for(tx or self._ledger.state, Applicant.of(peer, query), own)
+
+    def _own_rules(self, query: Query, tx: Transaction | None) -> Admission | None:
+        if not (state := tx or self._ledger.state).accounts.reach_elsewhere:
+            return None
+        record = state.schedulings.get(query.scheduling_id or "")
+        return own_admission(state, Applicant.of(state.peer_id, query), record)
 
     def _known_peers(self) -> list[str]:
         return sorted({*self._cache.peers, *self._ledger.state.epochs})

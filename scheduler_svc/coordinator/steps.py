@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec import structs
 
+from scheduler_svc.coordinator.spending import with_statement
 from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event, risk_notices
 from scheduler_svc.ledger.records.scheduling import (
     Generation,
@@ -42,6 +43,7 @@ from scheduler_svc.model.protocol import (
 from scheduler_svc.model.runtime import new_drains
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER, spell_time
+from scheduler_svc.owner.bookings import report as own_report
 from scheduler_svc.owner.settlement import settle
 from scheduler_svc.planning.plan import PlannedBooking, lines_for
 from scheduler_svc.planning.resize import resized_occurrences
@@ -119,6 +121,13 @@ def _hold(record: Scheduling, generation: Generation, bookings: list[PlannedBook
         resized=resized_occurrences(bookings),
         prepared=record.confirmed_at is not None,
         since=generation.since,
+        changing=generation.changing,
+        choices={
+            name.removeprefix(prefix): each
+            for name, each in generation.choices.items()
+            if name.startswith(prefix)
+        },
+        currencies=list(generation.max_price or ()),
     )
 
 
@@ -240,7 +249,9 @@ def _log_decision(
     others = sorted(untold - {tx.peer_id})
     record = _save(tx, record, turn=turn, decided=turn, deadline=None, pending=None, untold=others, **changes)
     if tx.peer_id in untold:
-        settle(tx, tx.peer_id, record.verdict(tx.peer_id))
+        owned = settle(tx, tx.peer_id, record.verdict(tx.peer_id))
+        if owned.opened:
+            record = tx.schedulings.put(record.id, with_statement(record, tx.peer_id, own_report(tx, owned)))
     return record
 
 
@@ -323,6 +334,7 @@ def apply_owner_report(tx: Transaction, owner: str, report: Report) -> Schedulin
     record = advance(tx, report.scheduling_id, FOREVER if report.evictions else 0)
     if record is None:
         return None
+    record = tx.schedulings.put(record.id, with_statement(record, owner, report))
     for eviction in report.evictions:
         record = _evicted(tx, record, owner, eviction)
     if not record.current or record.ended or owner not in record.current.owners():

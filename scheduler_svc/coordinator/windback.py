@@ -12,7 +12,7 @@ from msgspec import structs
 
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
+from scheduler_svc.ledger.records.scheduling import OwnedBookings
 from scheduler_svc.ledger.records.site import Counter, StoredMaintenance
 from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, LOGGED_TIME, Transaction
 from scheduler_svc.model.limits import PAST_S
@@ -54,7 +54,7 @@ class WindBack:
 
         completed = Search(kind=state.schedulings.name, state=State.COMPLETED, since=now)
         async for _, record in history.browse(ledger, state.schedulings, completed):
-            await ledger.execute(partial(_recall_scheduling, record))
+            await ledger.execute(partial(history.bring_back, record=record))
         await ledger.execute_each(self._wind_back_scheduling, list(state.schedulings))
         await ledger.execute_each(self._wind_back_owned, list(state.owned))
 
@@ -109,11 +109,6 @@ class WindBack:
         tx.owned.put(key, structs.replace(owned, announced=announced, prepared_at=prepared_at))
 
 
-def _recall_scheduling(record: Scheduling, tx: Transaction) -> None:
-    if record.id not in tx.schedulings:
-        tx.schedulings.put(record.id, record)
-
-
 def _recall_owned(past: OwnedBookings, tx: Transaction) -> None:
     """Its coordinator is asked about it, as it may have been cancelled or changed meanwhile."""
     live = tx.owned.get(past.group)
@@ -125,7 +120,13 @@ def _recall_owned(past: OwnedBookings, tx: Transaction) -> None:
         bookings=owned.bookings or recalled,
         ran=(*owned.ran, *(booking for booking in past.ran if booking.id not in known)),
         announced=min(past.announced, tx.now),
+        pledged=owned.pledged or past.pledged,
+        rates=past.rates | owned.rates,
+        opened=past.opened or owned.opened,
     )
+    if live:
+        history.note_spending(tx, live)
+    history.note_spending(tx, owned, -1)
     if recalled and not has_room(tx, recalled):
         owned = lose(tx, structs.replace(owned, bookings=()), recalled[0].generation, NO_ROOM)
     tx.owned.put(owned.group, to_be_reported(tx, owned))

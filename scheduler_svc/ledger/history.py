@@ -12,13 +12,15 @@ import msgspec
 from msgspec import structs
 
 from scheduler_svc.background import run_all
+from scheduler_svc.ledger.accounts import holder_of, usage_of
 from scheduler_svc.ledger.log import Ledger, compress, seal, unseal
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
-from scheduler_svc.ledger.records.site import Counter, StoredMaintenance, UsedKey
+from scheduler_svc.ledger.records.site import Counter, Spending, StoredMaintenance, UsedKey
 from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, Table, Transaction
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.limits import PAST_S
+from scheduler_svc.planning.pricing import add
 from scheduler_svc.store.interface import Archived, Damaged, Search, Store
 
 R = TypeVar("R", bound=Record)
@@ -73,6 +75,7 @@ async def retire(ledger: Ledger, table: Table[R], records: Mapping[str, R], kept
             if working.get(key) == record:
                 working.delete(key)
                 _forget(tx, record)
+                note_spending(tx, record)
 
     if kept:
         await ledger.store.archive(kept)
@@ -85,6 +88,25 @@ def _forget(tx: Transaction, record: Record) -> None:
         resource = tx.resources.get(booking.resource_id)
         until = booking.end + (resource.offer.buffer_s if resource and not booking.maintenance else 0)
         tx.counters.put(FORGOTTEN_UNTIL, Counter(value=max(until, tx.count(FORGOTTEN_UNTIL))))
+
+
+def note_spending(tx: Transaction, record: Record, sign: int = 1) -> None:
+    """Budgets go on counting a record that retires. With a `sign` of -1, it has come back."""
+    if not (holder := holder_of(tx.peer_id, record)):
+        return
+    for (resource, month), use in usage_of(record).items():
+        key = encode([*holder, resource, month]).decode()
+        total = dict(tx.spending[key].use) if key in tx.spending else {}
+        add(total, use, sign)
+        if total:
+            tx.spending.put(key, Spending(**holder._asdict(), resource=resource, month=month, use=total))
+        else:
+            tx.spending.delete(key)
+
+
+def bring_back(tx: Transaction, record: Scheduling) -> None:
+    if record.id not in tx.schedulings:
+        note_spending(tx, tx.schedulings.put(record.id, record), -1)
 
 
 async def recall(ledger: Ledger, table: Table[R], key: str) -> R | None:
@@ -148,11 +170,17 @@ async def _retire_schedulings(ledger: Ledger, due: dict[str, Scheduling]) -> Non
     table, now = ledger.state.schedulings, ledger.now()
     finished = {key: record for key, record in due.items() if record.retires_at() <= now}
     kept = [
-        archived(table, key, record, record.span(), record.project, record.state)
+        archived(table, key, record, _with_charges(record), record.project, record.state)
         for key, record in finished.items()
         if record.current
     ]
     await retire(ledger, table, finished, kept)
+
+
+def _with_charges(record: Scheduling) -> tuple[int, int]:
+    """Its span, widened to all that it is charged for."""
+    starts, ends = zip(record.span(), *((each.start, each.end) for _, each in record.charges()), strict=True)
+    return min(starts), max(ends)
 
 
 async def _retire_owned(ledger: Ledger, due: dict[str, OwnedBookings]) -> None:
@@ -170,7 +198,7 @@ async def _retire_owned(ledger: Ledger, due: dict[str, OwnedBookings]) -> None:
         # A scheduling that is booked again makes a new record, so the group alone is no key.
         archived(table, f"{key}-{owned.turn}", owned, span, owned.project)
         for key, owned in finished.items()
-        if (booked := owned.as_it_ran())
+        if (booked := [*owned.as_it_ran(), *owned.pledged])
         for span in [(min(each.start for each in booked), max(each.end for each in booked))]
     ]
     await retire(ledger, table, finished, kept)

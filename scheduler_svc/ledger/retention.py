@@ -55,7 +55,10 @@ async def _schedulings(ledger: Ledger, before: int, unconfirmed: State | None = 
         if record.key > f"{before * 1000:011x}":  # an id begins with its time, so the rest are newer
             return
         scheduling = history.decoded(record, table)
-        if scheduling.updated_at <= before and not (unconfirmed and scheduling.confirmed_at is not None):
+        charged_until = max((each.end for _, each in scheduling.charges()), default=0)
+        if max(scheduling.updated_at, charged_until) <= before and not (
+            unconfirmed and scheduling.confirmed_at is not None
+        ):
             yield record.key
 
 

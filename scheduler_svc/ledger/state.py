@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from sortedcontainers import SortedList
 
+from scheduler_svc.ledger.accounts import Accounts
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredProvisioner, StoredRunner
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
@@ -15,8 +16,10 @@ from scheduler_svc.ledger.records.site import (
     KnownEpoch,
     Lineage,
     OutsideUse,
+    Spending,
     StoredEvent,
     StoredMaintenance,
+    StoredPartnership,
     StoredQuota,
     StoredResource,
     StoredToken,
@@ -28,12 +31,12 @@ from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.feed import Delta
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.planner import Planner
 
 R = TypeVar("R", bound=Record)
 
 PLANNED = ("resources", "maintenance", "outside", "shares", "runners")  # the tables that make up the planner
+COUNTED = ("shares", "runners", "schedulings", "spending")  # against quotas
 
 OWN = "own"
 
@@ -80,35 +83,6 @@ class Table(Mapping[str, R]):
             self._state.write(Change(self.name, key, self.records[key], None))
 
 
-_Counted = OwnedBookings | StoredRunner  # the records whose bookings count against quotas
-
-
-class Allowance(InstancePlanner):
-    """What a quota has left over time. It is counted as an instance is, with the limit as the capacity."""
-
-    def __init__(self, peer_id: str, quota: StoredQuota, records: Iterable[_Counted]) -> None:
-        super().__init__(quota.subject)
-        self._peer_id = peer_id
-        self._quota = quota
-        self.reshape(quota.max_concurrent, 0)
-        self.follow([], records)
-
-    def follow(self, before: Iterable[_Counted], after: Iterable[_Counted]) -> None:
-        removed, added = self._covered(before), self._covered(after)
-        if removed != added:
-            self.update(removed, added)
-
-    def _covered(self, records: Iterable[_Counted]) -> list[Booking]:
-        found: list[Booking] = []
-        for record in records:
-            if isinstance(record, OwnedBookings):
-                if self._quota.binds(self._peer_id, record.coordinator, record.project):
-                    found += record.bookings
-            elif self._quota.binds(self._peer_id, self._peer_id, record.project or ""):
-                found += record.booked()
-        return [booking for booking in found if self._quota.resource_id in (None, booking.resource_id)]
-
-
 class LedgerState:
     def __init__(self, peer_id: str) -> None:
         self.peer_id = peer_id
@@ -118,6 +92,8 @@ class LedgerState:
         self.maintenance = Table(self, "maintenance", StoredMaintenance)
         self.outside = Table(self, "outside", OutsideUse)  # by RESOURCE/INSTANCE
         self.quotas = Table(self, "quotas", StoredQuota)
+        self.partnerships = Table(self, "partnerships", StoredPartnership)
+        self.spending = Table(self, "spending", Spending)
         self.owned = Table(self, "shares", OwnedBookings)  # by group
         self.workflows = Table(self, "workflows", StoredWorkflow)  # by PROJECT/ID
         self.schedulings = Table(self, "schedulings", Scheduling)
@@ -130,7 +106,7 @@ class LedgerState:
         self.provisioners = Table(self, "provisioners", StoredProvisioner)
         self.environments = Table(self, "environments", StoredEnvironment)
         self.runners = Table(self, "runners", StoredRunner)
-        self.allowances: dict[str, Allowance] = {}  # by quota
+        self._accounts: Accounts | None = None
         self.holds: collections.Counter[str] = collections.Counter()  # open ones, by project
         self.keys_used: collections.Counter[str] = collections.Counter()  # by project
 
@@ -138,6 +114,13 @@ class LedgerState:
     def recovering(self) -> bool:
         lineage = self.lineage.get(OWN)
         return bool(lineage and lineage.recovering)
+
+    @property
+    def accounts(self) -> Accounts:
+        if not self._accounts:
+            records = (record for name in COUNTED for record in self.tables[name].values())
+            self._accounts = Accounts(self.peer_id, self.quotas, records)
+        return self._accounts
 
     def count(self, name: str) -> int:
         counter = self.counters.get(name)
@@ -153,8 +136,9 @@ class LedgerState:
         return stored.backend if stored else None
 
     def quota_version(self) -> int:
-        """Tells other peers when to ask for their quotas again, and nothing of what they are. 0 with none."""
-        return self.counters.get("quotas", Counter(value=0)).value + 1 if self.quotas.records else 0
+        """Tells other peers when to ask for their rules again, and nothing of what they are. 0 with none."""
+        has_rules = self.quotas.records or any(each.rates for each in self.resources.records.values())
+        return self.count("quotas") + 1 if has_rules else 0
 
     def write(self, change: Change) -> None:
         raise TypeError("State is changed by commands, through their transaction")
@@ -171,25 +155,17 @@ class LedgerState:
                         self.holds[record.project] += sign
             elif change.table == "keys":
                 self.keys_used[change.key.partition("/")[0]] += bool(change.new) - bool(change.old)
-        if self.allowances or self.quotas.records:
+        if self._accounts or self.quotas.records:
             self._recount_quotas(changes)
 
     def _recount_quotas(self, changes: list[Change]) -> None:
-        for change in changes:
-            if change.table == self.quotas.name:
-                self.allowances.pop(change.key, None)
-        before = [change.old for change in changes if isinstance(change.old, _Counted)]
-        after = [change.new for change in changes if isinstance(change.new, _Counted)]
         # They are set aside meanwhile, so that after an overflow the rollback counts them all afresh.
-        allowances, self.allowances = self.allowances, {}
-        for allowance in allowances.values():
-            allowance.follow(before, after)
-        for name, quota in self.quotas.records.items():
-            if quota.max_concurrent and name not in allowances:
-                allowances[name] = Allowance(
-                    self.peer_id, quota, [*self.owned.values(), *self.runners.values()]
-                )
-        self.allowances = allowances
+        accounts, self._accounts = self._accounts, None
+        if not accounts or any(change.table == self.quotas.name for change in changes):
+            accounts = self.accounts
+        elif self.quotas.records and (counted := [each for each in changes if each.table in COUNTED]):
+            accounts.follow([c.old for c in counted if c.old], [c.new for c in counted if c.new])
+        self._accounts = accounts if self.quotas.records else None
 
 
 class Committed(LedgerState):
@@ -266,10 +242,9 @@ class Transaction(LedgerState):
     def write(self, change: Change) -> None:
         self.journal.append(change)
         self.apply([change])
-        if change.table == "quotas":
-            self.counters.put(
-                "quotas", Counter(value=self.counters.get("quotas", Counter(value=0)).value + 1)
-            )
+        priced = change.table == "resources" and _rates(change.old) != _rates(change.new)
+        if priced or change.table in ("quotas", "partnerships"):
+            self.counters.put("quotas", Counter(value=self.count("quotas") + 1))
 
     def apply(self, changes: list[Change]) -> None:
         super().apply(changes)
@@ -280,6 +255,10 @@ class Transaction(LedgerState):
     def roll_back(self, to: int = 0) -> None:
         undone, self.journal = self.journal[to:], self.journal[:to]
         self.apply([change.reversed() for change in net(undone)])
+
+
+def _rates(resource: Record | None) -> object:
+    return resource.rates if isinstance(resource, StoredResource) else ()
 
 
 def net(changes: Iterable[Change]) -> list[Change]:

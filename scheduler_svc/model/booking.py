@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.codec import Message
+from scheduler_svc.model.price import PriceText, Rate
 from scheduler_svc.model.quantities import Amounts, Numbers, to_numbers
 from scheduler_svc.model.selector import Selector
 from scheduler_svc.model.time import to_end, to_time
@@ -41,6 +42,7 @@ class Booking(Message, frozen=True, kw_only=True, gc=False):
     maintenance: bool = False
     environments: tuple[str, ...] = ()  # it gets a runner of each; known only to its owner
     selector: Selector | None = None  # of its step, if that has labels; known only to its owner
+    rate: Rate | None = None  # known only to its owner
 
     @property
     def is_scheduled(self) -> bool:
@@ -63,6 +65,7 @@ class BookingView(Message, frozen=True, kw_only=True):
     start: datetime
     end: datetime | None = None
     demand: Numbers
+    price: PriceText = {}
     priority: int | None = None
     needed_at: datetime | None = None  # of a victim: if it has started, it runs until then
     environments: list[str] = []

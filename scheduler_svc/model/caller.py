@@ -16,6 +16,7 @@ class Role(StrEnum):
 class Caller(Struct, frozen=True):
     project: str
     role: Role
+    user: str | None = None
 
     def sees(self, project: str) -> bool:
         return self.role is Role.ADMIN or project == self.project

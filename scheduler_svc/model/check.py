@@ -10,6 +10,7 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.names import Id, Label, Priority, ResourceName, Text
+from scheduler_svc.model.price import Buying, Index, Prefer, PriceText, Strategy, Sums
 from scheduler_svc.model.time import Duration, Time
 from scheduler_svc.model.workflow import Workflow
 
@@ -31,6 +32,11 @@ class CheckRequest(Input, frozen=True, kw_only=True):
     duration_s: Duration | None = None
     finish_by: Time | None = None
     selected_instances: dict[ResourceName, Id | Annotated[int, Meta(ge=0)] | SomeIds] = {}
+    selected_partnerships: dict[ResourceName, Id | Index] = {}
+    selected_buyings: dict[ResourceName, Buying | Index] = {}
+    selected_strategies: dict[ResourceName, Strategy | Index] = {}
+    prefer: Prefer = Prefer.SOONEST
+    max_price: Sums | None = None
     hold: bool = True
     scheduling_id: Id | None = None
     preemption: bool = False
@@ -97,6 +103,7 @@ class CheckResult(Message, frozen=True, kw_only=True):
     status: Status
     start: datetime
     end: datetime | None = None
+    price: PriceText = {}
     next_slot: datetime | None = None
     earliest_start: datetime | None = None
     longest_fit_s: int | None = None
@@ -119,6 +126,7 @@ class Slot(Message, frozen=True, kw_only=True):
 
     start: datetime
     latest_start: datetime
+    price: PriceText = {}  # at `start`
 
 
 class Slots(Message, frozen=True, kw_only=True, omit_defaults=False):

@@ -91,7 +91,7 @@ class PlannerUpdate(Message, frozen=True, kw_only=True):
     store: StoreId | None = None
     full: bool = False
     since: Count | None = None
-    # It changes with any quota, and is 0 with none. A peer that leaves it out is not asked for its `rules`.
+    # It changes with any quota or tariff, and is 0 with none. Without it, `rules` is not asked for.
     quota_version: Count | None = None
     resources: dict[Id, FeedResource] = {}
     bookings: list[FeedBooking] = []

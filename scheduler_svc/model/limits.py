@@ -30,3 +30,4 @@ CLAIMS = 1_000  # runners that one project has claimed at once
 BODIES_BYTES = 64 * 1024 * 1024  # of all the large requests that are under way
 STREAMS_BYTES = 64 * 1024 * 1024  # of the largest message of each open stream, together
 ACCESS = 32  # entries of one instance
+TARIFFS = 256  # of one resource

@@ -15,8 +15,9 @@ from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.feed import Count, FeedInstance, PlannerUpdate, Position
 from scheduler_svc.model.names import Id, Label, Priority, Text
+from scheduler_svc.model.price import Choice, Rate, Statement
 from scheduler_svc.model.quantities import Dimension
-from scheduler_svc.model.quota import Subject
+from scheduler_svc.model.quota import Period, QuotaSubject
 from scheduler_svc.model.resource import Access
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.selector import Selector
@@ -39,6 +40,7 @@ class Line(Message, frozen=True, kw_only=True, gc=False):
     occurrence: Count = 0
     environments: Annotated[tuple[Id, ...], Meta(max_length=limits.RESOURCES)] = ()
     selector: Selector | None = None  # which the owner keeps to if it moves the booking
+    rate: Rate | None = None  # as quoted. The owner decides
 
 
 class Signed(Message, frozen=True, kw_only=True):
@@ -100,6 +102,9 @@ class Hold(Signed, frozen=True, kw_only=True):
     lead_s: Instant = 0  # how long each occurrence has run on other owners when it starts on this one
     resized: list[Count] = []  # occurrences whose bookings are one step, at the sizes that it has run at
     prepared: bool = False  # prepare in the same step, for a change
+    changing: bool = False  # it is a change, which keeps its tariffs
+    choices: dict[Id, Choice] = {}  # of tariffs, by resource id
+    currencies: list[Id] = []  # that are preferred
     since: Instant = 0  # what lies before this has run, and needs no room
     standing: Verdict | None = None  # the last decision, in case it has not arrived
 
@@ -158,6 +163,7 @@ class Report(Signed, frozen=True, kw_only=True):
     seats: dict[Id, Seat] = {}  # by resource id, for coordinators that do not read `assignments`
     runners: dict[Count, dict[Label, Text]] = {}  # how to reach them, by the `number` of their booking
     bindings: list[Binding] = []
+    statement: Statement | None = None
     moved_because: Text | None = None  # why the owner last moved bookings to other instances
     evictions: list[Eviction] = []
 
@@ -179,6 +185,7 @@ class Answer(Signed, frozen=True, kw_only=True):
     detail: Annotated[str, Meta(max_length=4 * limits.TEXT)] = ""
     delay_s: Instant | None = None  # over quota: the same bookings would be within it this much later
     report: Report | None = None
+    rates: dict[Id, Rate | None] = {}  # of a hold, by resource id, where they are not as quoted
 
 
 class RulesRequest(Message, frozen=True, kw_only=True):
@@ -190,12 +197,22 @@ class RulesRequest(Message, frozen=True, kw_only=True):
 class SharedQuota(Message, frozen=True, kw_only=True):
     """A quota, as a peer that it applies to learns it."""
 
-    subject: Subject
+    subject: QuotaSubject
     resource_id: Id | None = None
     max_concurrent: Annotated[dict[Dimension, Amount], Meta(max_length=limits.DIMENSIONS)] = {}
     max_duration_s: Count | None = None
     max_priority: Priority | None = None
+    max_advance_s: Count | None = None
+    max_use: dict[Label, int] = {}  # amount-seconds by dimension, and millionths by `$` and a currency
+    period: Period = Period.TOTAL
+    spares: tuple[Label, ...] = ()  # resources on which the peer has a quota of its own
+    used: dict[Instant, dict[Label, int]] = {}  # of `max_use`, by the start of the period
     groups: list[Label] = []  # of those asked about, the ones that count against `max_concurrent`
+
+
+class SharedTariff(Message, frozen=True, kw_only=True):
+    rate: Rate
+    until: End = FOREVER  # it is offered
 
 
 class OwnerRules(Message, frozen=True, kw_only=True):
@@ -203,6 +220,7 @@ class OwnerRules(Message, frozen=True, kw_only=True):
 
     quotas: dict[Id, SharedQuota] = {}
     environments: list[Id] = []
+    tariffs: dict[Id, list[SharedTariff]] = {}  # of each resource that has any, those that it is offered
 
 
 class SnapshotRequest(Message, frozen=True, kw_only=True):

@@ -1,32 +1,64 @@
-"""Limits on what a project or a peer may book of this peer's capacity."""
+"""Limits on what a project, a user or a peer may book."""
 
+import re
+from datetime import datetime
+from enum import StrEnum
 from typing import Annotated
 
 from msgspec import Meta
 
 from scheduler_svc.model.codec import Input, Message, view_of
-from scheduler_svc.model.names import OwnResource, Priority
+from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.names import Priority
+from scheduler_svc.model.price import PriceText, Sums
 from scheduler_svc.model.quantities import Numbers, Quantities
 from scheduler_svc.model.time import Seconds
 
 OTHER_PEERS = "peers"
 
 Subject = Annotated[str, Meta(pattern=r"^((project|peer):[A-Za-z0-9_-]{1,128}|peers)$(?!\n)")]
+_NAMED = r"(project|peer):[A-Za-z0-9_-]{1,128}|user:[^\x00-\x1f\x7f]{1,256}|peers"
+QuotaSubject = Annotated[str, Meta(pattern=rf"^({_NAMED}|(project|peer):\*)$(?!\n)")]
+QuotaResource = Annotated[
+    str,
+    Meta(
+        pattern=r"^(([A-Za-z0-9_-]{1,128}|\*)/)?([A-Za-z0-9_-]{1,128}|\*)$(?!\n)",
+        description="RESOURCE of this peer, or PEER/RESOURCE, in which each may be `*`",
+    ),
+]
+
+
+class Period(StrEnum):
+    MONTH = "month"
+    YEAR = "year"
+    TOTAL = "total"
 
 
 class Quota(Input, frozen=True, kw_only=True):
-    """`subject` is `project:NAME`, `peer:NAME`, or `peers` for all other peers together."""
+    """`subject` is `project:NAME`, `user:NAME`, `peer:NAME`, or `peers` for all other peers together.
 
-    subject: Subject
-    resource: OwnResource | None = None
+    With `*` as the name, it is a default for each one that has no quota of its own on that resource.
+    `max_hours` and `max_spend` are budgets for each `period`, in UTC.
+    """
+
+    subject: QuotaSubject
+    resource: QuotaResource | None = None
     max_concurrent: Quantities = {}
     max_duration_s: Seconds | None = None
     max_priority: Priority | None = None
+    max_advance_s: Seconds | None = None
+    max_hours: Quantities = {}
+    max_spend: Sums = {}
+    period: Period = Period.TOTAL
 
 
 @view_of(Quota)
 class QuotaView(Message, frozen=True, kw_only=True):
-    """`in_use` is what is booked or held at this moment, in the dimensions of `max_concurrent`."""
+    """`in_use` is what is booked or held at this moment, in the dimensions of `max_concurrent`.
+
+    A budget's use is that of the present period, holds and bookings to come included. A default shows the
+    caller's own use.
+    """
 
     id: str
     subject: str
@@ -34,6 +66,23 @@ class QuotaView(Message, frozen=True, kw_only=True):
     max_concurrent: Numbers = {}
     max_duration_s: int | None = None
     max_priority: int | None = None
+    max_advance_s: int | None = None
+    max_hours: Numbers = {}
+    max_spend: PriceText = {}
+    period: Period = Period.TOTAL
     in_use: Numbers = {}
+    used_hours: Numbers = {}
+    spent: PriceText = {}
+    hours_left: Numbers = {}
+    left_to_spend: PriceText = {}
+    period_ends: datetime | None = None
     etag: str | None = None
     warnings: list[str] = []
+
+
+def require_subject(text: str, field: str) -> str:
+    if not re.fullmatch(_NAMED, text) or text == "user:*":
+        raise Invalid(
+            f"`{field}` must be `project:NAME`, `user:NAME`, `peer:NAME` or `peers`: got {text[:140]!r}"
+        )
+    return text

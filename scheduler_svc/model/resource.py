@@ -11,6 +11,7 @@ from scheduler_svc.model.backend import Backend
 from scheduler_svc.model.codec import Input, Message, view_of
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Id, Label, Text
+from scheduler_svc.model.price import Tariff
 from scheduler_svc.model.quantities import Amounts, Numbers, Quantities, to_amounts, to_numbers
 from scheduler_svc.model.selector import Labels, read_labels
 from scheduler_svc.model.time import Seconds
@@ -57,6 +58,7 @@ class Resource(Input, frozen=True, kw_only=True):
     pack: bool = False
     default_per_gpu: Quantities = {}
     backend: Backend | None = None
+    tariffs: Annotated[list[Tariff], Meta(max_length=limits.TARIFFS)] = []
     instances: Annotated[list[Instance], Meta(max_length=limits.INSTANCES)]
 
 
@@ -95,6 +97,7 @@ class ResourceView(Message, frozen=True, kw_only=True):
     pack: bool = False
     default_per_gpu: Numbers = {}
     backend: Backend | None = None  # only admins are shown its grants
+    tariffs: list[Tariff] = []  # those that the caller is offered, and for admins all
     instances: list[InstanceView]
     etag: str | None = None
     warnings: list[str] = []

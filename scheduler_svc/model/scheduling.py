@@ -10,6 +10,7 @@ from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.page import Paging
+from scheduler_svc.model.price import PriceText, Sums
 from scheduler_svc.model.quantities import Quantities
 from scheduler_svc.model.selector import Copies, Nodes
 from scheduler_svc.model.time import FOREVER, Time, to_seconds
@@ -58,6 +59,7 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     revision: int
     start: datetime
     end: datetime | None = None
+    price: PriceText = {}
     priority: int = 0
     when_possible: bool = False
     hold_expires_at: datetime | None = None
@@ -86,6 +88,7 @@ class ChangeRequest(Input, frozen=True, kw_only=True):
     demand: Quantities | None = None
     nodes: Nodes | None = None
     copies: Copies | None = None
+    max_price: Sums | None = None  # for the whole scheduling
 
     @property
     def resizes(self) -> bool:

@@ -8,16 +8,22 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct, structs
 
-from scheduler_svc.ledger.records.scheduling import spans
+from scheduler_svc.ledger.accounts import Holder, count, replaceable
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling, spans
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.booking import Booking, BookingState
-from scheduler_svc.model.protocol import Line, Outcome, OwnerRules, SharedQuota
+from scheduler_svc.model.price import Rate
+from scheduler_svc.model.protocol import Line, Outcome, OwnerRules, SharedQuota, SharedTariff
 from scheduler_svc.model.quantities import spell_amount
 from scheduler_svc.model.quota import OTHER_PEERS
-from scheduler_svc.model.time import FOREVER, LATEST, later, spell_length, spell_span
+from scheduler_svc.model.time import FOREVER, LATEST, later, spell_length, spell_span, spell_time
+from scheduler_svc.owner.budgets import Budget
+from scheduler_svc.owner.tariffs import member_until, offered
+from scheduler_svc.planning.explain import some_of
 from scheduler_svc.planning.fit import DemandProfile, earliest, lacking, shortages
 from scheduler_svc.planning.instance import InstancePlanner
+from scheduler_svc.planning.pricing import Use
 from scheduler_svc.planning.profile import excess, footprint
 from scheduler_svc.planning.query import Query, Refusal
 
@@ -27,20 +33,26 @@ class Applicant(Struct, frozen=True, kw_only=True):
 
     coordinator: str
     project: str  # known only when this peer is the coordinator
+    user: str | None = None  # likewise
     group: str
-    priority: int
+    now: int
+    priority: int = 0
     since: int  # what lies before this has run
-    needs_runners: bool
+    needs_runners: bool = False
+    changing: bool = False
 
     @classmethod
     def of(cls, coordinator: str, query: Query) -> "Applicant":
         return cls(
             coordinator=coordinator,
             project=query.project,
+            user=query.user,
             group=query.group or "",
+            now=query.now,
             priority=query.priority,
-            since=query.now if query.running or query.siblings else 0,
+            since=query.now if query.running else 0,
             needs_runners=query.plans.needs_runners,
+            changing=query.changing,
         )
 
 
@@ -51,7 +63,9 @@ class Admission(Struct, frozen=True, kw_only=True):
     applicant: Applicant
     quotas: Mapping[str, StoredQuota]  # that bind the applicant
     allowances: Mapping[str, InstancePlanner]  # what each of those has left
-    environments: Collection[str]
+    budgets: Mapping[str, Budget] = {}  # likewise
+    tariffs: Mapping[str, Sequence[Rate]] = {}  # that it is offered, by the id of each resource that has any
+    environments: Collection[str] | None = None  # None where the rules are not an owner's
     entitled: Sequence[Booking]  # confirmed bookings, within which it may always stay
     ungranted: Collection[str] = ()  # resources whose back end has no grant for the applicant
 
@@ -61,15 +75,18 @@ class Admission(Struct, frozen=True, kw_only=True):
         return f"project:{self.applicant.project}" if own else f"peer:{self.applicant.coordinator}"
 
     def refusal(self, lines: list[Line], victims: Collection[str]) -> Refusal | None:
-        """The refusal that lasts longest. A change that only gives back is always admitted."""
-        if self.entitled and _only_gives_back(self.entitled, lines):
-            return None
-        refusals = (refusal for rule in RULES for refusal in rule(self, lines, victims))
-        return max(refusals, key=lambda refusal: refusal.delay_s or FOREVER, default=None)
+        """The refusal that lasts longest. A change that only gives back meets no rule but its budgets."""
+        gives_back = self.entitled and _only_gives_back(self.entitled, lines)
+        found = [each for rule in ([max_use] if gives_back else RULES) for each in rule(self, lines, victims)]
+        return max(found, key=lambda refusal: refusal.delay_s or FOREVER) if found else None
 
     def refused_delays(self, lines: list[Line], most_s: int) -> Iterator[tuple[int, int]]:
-        """Of the rules, only `max_concurrent` depends on when the lines lie."""
         for name, quota, covered in self.under_each_quota(lines):
+            if quota.max_advance_s is not None:
+                last_end = max(line.end for line in covered)
+                yield max(0, self.applicant.now + quota.max_advance_s - last_end + 1), FOREVER
+            if budget := self.budgets.get(name):
+                yield from budget.refused_delays(covered, most_s)
             if allowance := self.allowances.get(name):
                 skylines = allowance.free_for(self.applicant.group).skylines
                 for dimension, start, length, amount in _limited(quota, covered).boxes:
@@ -79,58 +96,112 @@ class Admission(Struct, frozen=True, kw_only=True):
 
     def frozen(self) -> "Admission":
         allowances = {name: allowance.frozen() for name, allowance in self.allowances.items()}
+        budgets = {name: budget.frozen() for name, budget in self.budgets.items()}
+        environments = None if self.environments is None else set(self.environments)
         return structs.replace(
-            self, quotas=dict(self.quotas), allowances=allowances, environments=set(self.environments)
+            self, quotas=dict(self.quotas), allowances=allowances, budgets=budgets, environments=environments
         )
 
-    def under_each_quota(self, lines: list[Line]) -> Iterator[tuple[str, StoredQuota, list[Line]]]:
-        for name, quota in self.quotas.items():
-            if covered := [line for line in lines if quota.resource_id in (None, line.resource_id)]:
-                yield name, quota, covered
+    def under_each_quota(
+        self, lines: list[Line], limit: str = "subject"
+    ) -> list[tuple[str, StoredQuota, list[Line]]]:
+        """The quotas that set this limit, each with the lines that it covers."""
+        return [
+            (name, quota, covered)
+            for name, quota in self.quotas.items()
+            if getattr(quota, limit) not in (None, {})
+            if (covered := [line for line in lines if quota.covers(line.resource_id)])
+        ]
 
     def over(self, name: str, detail: str, delay_s: int | None = None) -> Refusal:
         subject = self.quotas[name].subject
         return Refusal(f"{subject} would be over the quota {name} of {self.peer_id}: {detail}", delay_s)
 
 
-def admission_for(state: LedgerState, applicant: Applicant) -> Admission | None:
-    """None if no rule could refuse this applicant anything, which saves asking them."""
-    quotas = {
-        name: quota
-        for name, quota in state.quotas.records.items()
-        if quota.binds(state.peer_id, applicant.coordinator, applicant.project)
-    }
-    asks_for_priority = applicant.priority and applicant.coordinator != state.peer_id
+def admission_for(
+    state: LedgerState, applicant: Applicant, resource_ids: Collection[str]
+) -> Admission | None:
+    """This peer's rules as the owner of these resources. None if no rule has a say, which saves asking."""
+    holder = Holder(applicant.coordinator, applicant.project, applicant.user)
+    quotas = state.accounts.quotas(holder) if state.quotas.records else {}
+    tariffs = offered(state, holder, applicant.now, resource_ids)
     ungranted = [
         key
-        for key, each in state.resources.records.items()
-        if each.backend and not each.backend.grant(state.peer_id, applicant.coordinator, applicant.project)
+        for key in resource_ids
+        if (backend := state.backend(key))
+        and not backend.grant(state.peer_id, holder.coordinator, holder.project)
     ]
-    if not (quotas or ungranted or asks_for_priority or applicant.needs_runners):
+    asks_for_priority = applicant.priority and applicant.coordinator != state.peer_id
+    if not (quotas or tariffs or ungranted or asks_for_priority or applicant.needs_runners):
         return None
     owned = state.owned.get(applicant.group)
     confirmed = owned.having(BookingState.CONFIRMED) if owned else []
     # A claimant already counts on those bookings' part of its quota.
-    claimed = any(allowance.claimants(confirmed) for allowance in state.allowances.values())
+    claimed = confirmed and any(each.claimants(confirmed) for each in state.accounts.allowances.values())
     return Admission(
         peer_id=state.peer_id,
         applicant=applicant,
         quotas=quotas,
-        allowances={name: state.allowances[name] for name in quotas if name in state.allowances},
+        allowances=_allowances(state, quotas),
+        budgets=_budgets(state, quotas, owned),
+        tariffs=tariffs,
         environments=state.environments.records.keys(),
         entitled=[] if claimed else confirmed,
         ungranted=ungranted,
     )
 
 
+def own_admission(state: LedgerState, applicant: Applicant, record: Scheduling | None) -> Admission | None:
+    """This peer's rules as the coordinator. Their lines have the full names of resources."""
+    holder = Holder(state.peer_id, applicant.project, applicant.user, elsewhere=True)
+    if not (quotas := state.accounts.quotas(holder) if state.quotas.records else {}):
+        return None
+    return Admission(
+        peer_id=state.peer_id,
+        applicant=applicant,
+        quotas=quotas,
+        allowances=_allowances(state, quotas),
+        budgets=_budgets(state, quotas, record),
+        entitled=state.accounts.bookings(record) if record and record.confirmed_at is not None else [],
+    )
+
+
+def _allowances(state: LedgerState, quotas: Mapping[str, StoredQuota]) -> dict[str, InstancePlanner]:
+    return {
+        name: state.accounts.allowance(name, each) for name, each in quotas.items() if each.max_concurrent
+    }
+
+
+def _budgets(
+    state: LedgerState, quotas: Mapping[str, StoredQuota], own: OwnedBookings | Scheduling | None
+) -> dict[str, Budget]:
+    budgets = {}
+    for name, quota in quotas.items():
+        if quota.max_use:
+            replaced: dict[int, Use] = {}
+            if own:
+                count(replaced, quota, replaceable(own))
+            budgets[name] = Budget(quota, state.accounts.used.get((name, quota.subject), {}), replaced)
+    return budgets
+
+
 def rules_for(state: LedgerState, coordinator: str, groups: Collection[str]) -> OwnerRules:
-    """What another peer may know of the rules: the quotas that bind it, and no others."""
-    quotas = {}
-    for name, quota in state.quotas.records.items():
-        if quota.binds(state.peer_id, coordinator, ""):
-            counted = state.allowances[name].groups if name in state.allowances else {}
-            quotas[name] = SharedQuota(**structs.asdict(quota), groups=[g for g in groups if g in counted])
-    return OwnerRules(quotas=quotas, environments=list(state.environments))
+    """What another peer may know of the rules: the quotas that bind it and its own tariffs, and no others."""
+    holder, quotas = Holder(coordinator), {}
+    for name, quota in state.accounts.quotas(holder).items():
+        counted = state.accounts.allowance(name, quota).groups if quota.max_concurrent else {}
+        used = {
+            period: {key: use[key] for key in quota.max_use if key in use}
+            for period, use in state.accounts.used.get((name, quota.subject), {}).items()
+        }
+        quotas[name] = SharedQuota(
+            **structs.asdict(quota), used=used, groups=[g for g in groups if g in counted]
+        )
+    tariffs = {
+        key: [SharedTariff(rate=rate, until=member_until(state, holder, rate.partnership)) for rate in rates]
+        for key, rates in offered(state, holder, 0, state.resources).items()
+    }
+    return OwnerRules(quotas=quotas, environments=list(state.environments), tariffs=tariffs)
 
 
 def _only_gives_back(had: Sequence[Booking], lines: list[Line]) -> bool:
@@ -151,7 +222,7 @@ def _limited(quota: StoredQuota, lines: list[Line]) -> DemandProfile:
 
 def environments_exist(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
     for name in sorted({name for line in lines for name in line.environments}):
-        if name not in admission.environments:
+        if admission.environments is not None and name not in admission.environments:
             yield Refusal(f"{admission.peer_id} has no environment {name}", outcome=Outcome.NEVER_FITS)
 
 
@@ -161,15 +232,35 @@ def has_grant(admission: Admission, lines: list[Line], _: Collection[str]) -> It
         yield Refusal(detail, outcome=Outcome.NEVER_FITS)
 
 
+def has_tariff(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
+    for line in lines:
+        if line.rate and line.end == FOREVER:
+            yield Refusal(f"{line.resource_id} has a price, so a booking of it needs an end")
+            return
+        if line.rate or admission.applicant.changing or line.resource_id not in admission.tariffs:
+            continue
+        kinds = (
+            f"{each.buying} {each.strategy}" + f" for {each.partnership}" * bool(each.partnership)
+            for each in admission.tariffs[line.resource_id]
+        )
+        detail = f"{admission.peer_id}/{line.resource_id} has no tariff for {admission.subject}"
+        if admission.tariffs[line.resource_id]:
+            detail += f" that matches what is selected. It offers {some_of(dict.fromkeys(kinds))}"
+        yield Refusal(detail)
+        return
+
+
 def max_priority(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
     """The narrowest quota decides. Without any, this peer's projects are free, and other peers have 0."""
     applicant = admission.applicant
+    if not applicant.priority:
+        return
     own = applicant.coordinator == admission.peer_id
     for resource_id in dict.fromkeys(line.resource_id for line in lines):
         grants = [
             (quota.subject == OTHER_PEERS, quota.resource_id is None, quota.max_priority)
             for quota in admission.quotas.values()
-            if quota.max_priority is not None and quota.resource_id in (None, resource_id)
+            if quota.max_priority is not None and quota.covers(resource_id)
         ]
         limit = min(grants)[2] if grants else applicant.priority if own else 0
         if applicant.priority > limit:
@@ -180,15 +271,36 @@ def max_priority(admission: Admission, lines: list[Line], _: Collection[str]) ->
 
 
 def max_duration(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
-    for name, quota, covered in admission.under_each_quota(lines):
-        longest = max(FOREVER if end == FOREVER else end - start for start, end in spans(covered).values())
-        if quota.max_duration_s is not None and longest > quota.max_duration_s:
+    """Occurrences that touch count as one stretch."""
+    for name, quota, covered in admission.under_each_quota(lines, "max_duration_s"):
+        longest = since = until = 0
+        for start, end in sorted(spans(covered).values()):
+            since, until = (since, max(until, end)) if start <= until else (start, end)
+            longest = max(longest, FOREVER if until == FOREVER else until - since)
+        if longest > (limit := quota.max_duration_s or 0):
             asked = "has no end" if longest == FOREVER else f"asks for {spell_length(longest)}"
-            yield admission.over(name, f"the limit is {spell_length(quota.max_duration_s)}, and this {asked}")
+            yield admission.over(name, f"the limit is {spell_length(limit)}, and this {asked}")
+
+
+def max_advance(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
+    """What is confirmed already may keep its end."""
+    for name, quota, covered in admission.under_each_quota(lines, "max_advance_s"):
+        limit, end = quota.max_advance_s or 0, max(line.end for line in covered)
+        if end > max([admission.applicant.now + limit, *(booking.end for booking in admission.entitled)]):
+            asked = "has no end" if end == FOREVER else f"can be booked from {spell_time(end - limit)} on"
+            yield admission.over(
+                name, f"a booking must end within {spell_length(limit)} from now, and this {asked}"
+            )
+
+
+def max_use(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
+    for name, _quota, covered in admission.under_each_quota(lines, "max_use"):
+        if (budget := admission.budgets.get(name)) and (refused := budget.refusal(covered)):
+            yield admission.over(name, *refused)
 
 
 def max_concurrent(admission: Admission, lines: list[Line], victims: Collection[str]) -> Iterator[Refusal]:
-    for name, quota, covered in admission.under_each_quota(lines):
+    for name, quota, covered in admission.under_each_quota(lines, "max_concurrent"):
         if not (allowance := admission.allowances.get(name)):
             continue
         limit, applicant = quota.max_concurrent, admission.applicant
@@ -210,4 +322,13 @@ def max_concurrent(admission: Admission, lines: list[Line], victims: Collection[
 
 Rule = Callable[[Admission, list[Line], Collection[str]], Iterator[Refusal]]
 
-RULES: tuple[Rule, ...] = (environments_exist, has_grant, max_priority, max_duration, max_concurrent)
+RULES: tuple[Rule, ...] = (
+    environments_exist,
+    has_grant,
+    has_tariff,
+    max_priority,
+    max_duration,
+    max_advance,
+    max_concurrent,
+    max_use,
+)

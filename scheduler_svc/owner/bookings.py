@@ -12,8 +12,10 @@ from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of, number_of
 from scheduler_svc.model.errors import Refused
 from scheduler_svc.model.events import EventType, NoticeType
+from scheduler_svc.model.price import to_text
 from scheduler_svc.model.protocol import Assignment, Binding, Eviction, Report, Seat
 from scheduler_svc.model.time import FOREVER
+from scheduler_svc.planning import pricing
 from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.instance import grouped
 
@@ -87,10 +89,12 @@ def cut_short(
     """End bookings early. What ran stays, for its cleaning buffer and for the accounts."""
     ids = {booking.id for booking in bookings}
     confirmed = [booking for booking in bookings if booking.state is BookingState.CONFIRMED]
-    announce(tx, owned, why, [booking for booking in confirmed if booking.end > at], reason)
+    by_owner, ending = why is EventType.PREEMPTED, [booking for booking in confirmed if booking.end > at]
+    announce(tx, owned, why, ending, reason)
+    owned = owned.without_pledge(ending) if by_owner else owned.with_pledge(ending)
     # What ran gets a group of its own, so that it counts in full beside any later generation.
     ran = [
-        structs.replace(booking, end=min(booking.end, at), group=f"{booking.group}-ran")
+        structs.replace(pricing.cut(booking, at, by_owner=by_owner), group=f"{booking.group}-ran")
         for booking in confirmed
         if booking.start < at
     ]
@@ -127,11 +131,12 @@ def views(state: LedgerState, bookings: list[Booking]) -> list[BookingView]:
 
 
 def view_with_access(state: LedgerState, owned: OwnedBookings, booking: Booking, now: int) -> BookingView:
+    view = structs.replace(owned.view(state.peer_id, booking), price=to_text(pricing.price_of([booking])))
     if booking.state is not BookingState.CONFIRMED or booking.end <= now:
-        return owned.view(state.peer_id, booking)
+        return view
     binding = _binding_of(_bindings(state, owned, [booking]), booking)
     access = _with_binding(access_to(state, booking), binding) | owned.runners.get(number_of(booking), {})
-    view = owned.view(state.peer_id, booking, access)
+    view = structs.replace(view, access=access)
     if not binding:
         return view
     return structs.replace(view, enforcement=binding.enforcement, enforcement_detail=binding.detail)
@@ -166,6 +171,7 @@ def report(state: LedgerState, owned: OwnedBookings) -> Report:
             for name, b in last.items()
         },
         bindings=bindings,
+        statement=owned.statement(),
         moved_because=owned.moved_because,
         runners=owned.runners,
         evictions=list(owned.evictions),

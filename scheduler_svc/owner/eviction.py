@@ -27,7 +27,7 @@ def evict_victims(tx: Transaction, claimants: Sequence[Booking], bookings: Seque
         place = claimant.resource_id, claimant.instance
         _make_room(tx, tx.planner.instance(*place), by_place.get(place, []), claimant.replaces)
     victims = [victim for claimant in claimants for victim in claimant.replaces]
-    for allowance in list(tx.allowances.values()) if victims else ():
+    for allowance in list(tx.accounts.allowances.values()) if victims else ():
         _make_room(tx, allowance, [each for each in bookings if each.id in allowance.bookings], victims)
 
 
@@ -78,6 +78,7 @@ def curtail(
     ids, terms = {booking.id for booking in whole}, owned.terms_of(generation)
     owned = owned.with_terms(generation, structs.replace(terms, notices=terms.notices | {occurrence: at}))
     owned = structs.replace(owned, bookings=(*(each for each in owned.bookings if each.id not in ids), *left))
+    owned = owned.without_pledge(whole)
     if whole[0].state is BookingState.CONFIRMED:
         goes_on = any(booking.end > owned.announced for booking in left)
         announce(tx, owned, EventType.MOVED if goes_on else EventType.PREEMPTED, left if goes_on else whole)

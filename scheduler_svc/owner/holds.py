@@ -2,10 +2,10 @@
 
 from msgspec import structs
 
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, Terms, group_key
+from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling, Terms, group_key
 from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, Transaction
 from scheduler_svc.model import limits
-from scheduler_svc.model.booking import Booking, BookingState, booking_id
+from scheduler_svc.model.booking import Booking, BookingState, booking_id, number_of
 from scheduler_svc.model.errors import Invalid, Unavailable
 from scheduler_svc.model.protocol import Answer, Hold, Outcome, Prepare, Verdict
 from scheduler_svc.model.time import FOREVER, LATEST
@@ -13,21 +13,24 @@ from scheduler_svc.owner.admission import Applicant, admission_for
 from scheduler_svc.owner.bookings import expire_drafts, has_room, owned_by, report
 from scheduler_svc.owner.matching import label_fault, per_gpu_fault
 from scheduler_svc.owner.settlement import SKEW_S, is_lost, settle
+from scheduler_svc.owner.tariffs import with_true_rates
 from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.query import Refusal
 
 
-def answer(tx: Transaction, coordinator: str, request: Hold | Prepare | Verdict, project: str = "") -> Answer:
-    """This peer's answer as an owner. It learns the project only when it is the coordinator too."""
+def answer(
+    tx: Transaction, coordinator: str, request: Hold | Prepare | Verdict, own: Scheduling | None = None
+) -> Answer:
+    """This peer's answer as an owner. It learns the project and the user only of its `own` schedulings."""
     if isinstance(request, Hold):
-        return hold(tx, coordinator, request, project)
+        return hold(tx, coordinator, request, own)
     if isinstance(request, Prepare):
         return prepare(tx, coordinator, request)
     return _granted(tx, settle(tx, coordinator, request))
 
 
-def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") -> Answer:
+def hold(tx: Transaction, coordinator: str, request: Hold, own: Scheduling | None = None) -> Answer:
     if tx.recovering:
         raise Unavailable(
             f"{tx.peer_id} has been restored, and sells nothing until its partners have caught up"
@@ -38,10 +41,11 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
         if request.sender and standing.turn >= had.turn and is_lost(tx, had, standing):
             return _busy("its bookings have yet to be put back after a restore")  # by the abort's verdict
         settle(tx, coordinator, standing)
-    owned = structs.replace(owned_by(tx, coordinator, request.scheduling_id), project=project)
+    owned = owned_by(tx, coordinator, request.scheduling_id)
+    owned = structs.replace(owned, project=own.project, user=own.user) if own else owned
     if request.generation <= owned.turn:
         repeated = request.generation == owned.turn and owned.generation(request.generation)
-        return _granted(tx, owned) if repeated else Answer(outcome=Outcome.SUPERSEDED)
+        return _held(tx, owned, request) if repeated else Answer(outcome=Outcome.SUPERSEDED)
     if not tx.now < request.expires_at <= tx.now + limits.HOLD_TTL_S + SKEW_S:
         return Answer(outcome=Outcome.EXPIRED, detail="by its clock the hold's deadline is not ahead")
     if _reaches_forgotten_time(tx, owned, request):
@@ -57,6 +61,7 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
         detail = f"{fault}, which the release that {coordinator} runs does not add. Name that in the demand"
         return Answer(outcome=Outcome.NEVER_FITS, detail=detail)
 
+    quoted, request = request, structs.replace(request, lines=with_true_rates(tx, owned, request))
     drafts: list[Booking] = []
     listed = set(request.victims)
     for (resource_id, instance), wanted in grouped(_drafts(owned, request), _place).items():
@@ -76,7 +81,7 @@ def hold(tx: Transaction, coordinator: str, request: Hold, project: str = "") ->
         prepared_at=tx.now if request.prepared else owned.prepared_at,
         keep_until=max(owned.keep_until, request.expires_at),
     ).with_terms(request.generation, _terms(request))
-    return _granted(tx, tx.owned.put(owned.group, owned))
+    return _held(tx, tx.owned.put(owned.group, owned), quoted)
 
 
 def put_back(tx: Transaction, coordinator: str, verdict: Verdict, *, patient: bool) -> bool:
@@ -147,6 +152,7 @@ def _drafts(owned: OwnedBookings, request: Hold) -> list[Booking]:
             priority=request.priority,
             environments=line.environments,
             selector=line.selector,
+            rate=line.rate,
             state=BookingState.PREPARED if request.prepared else BookingState.DRAFT,
             expires_at=None if request.prepared else request.expires_at,
         )
@@ -181,14 +187,19 @@ def _refusal(tx: Transaction, owned: OwnedBookings, request: Hold, drafts: list[
     applicant = Applicant(
         coordinator=owned.coordinator,
         project=owned.project,
+        user=owned.user,
         group=drafts[0].group,
+        now=tx.now,
         priority=request.priority,
         since=min(request.since, tx.now),
         needs_runners=any(line.environments for line in request.lines),
+        changing=request.changing or request.prepared,
     )
-    if not (admission := admission_for(tx, applicant)):
+    if not (admission := admission_for(tx, applicant, {line.resource_id for line in request.lines})):
         return None
-    return admission.refusal(request.lines, [victim for b in drafts for victim in b.replaces])
+    ended = request.standing.cuts if request.standing else {}
+    lines = [line for line in request.lines if line.occurrence not in ended]
+    return admission.refusal(lines, [victim for b in drafts for victim in b.replaces])
 
 
 def _reaches_forgotten_time(tx: Transaction, owned: OwnedBookings, request: Hold) -> bool:
@@ -230,6 +241,17 @@ def _place(booking: Booking) -> tuple[str, str]:
 
 def _granted(tx: Transaction, owned: OwnedBookings) -> Answer:
     return Answer(outcome=Outcome.GRANTED, report=report(tx, owned))
+
+
+def _held(tx: Transaction, owned: OwnedBookings, request: Hold) -> Answer:
+    """With the tariffs that are not as quoted. A booking that has notice keeps its own."""
+    quoted, notices = (
+        {line.number: line.rate for line in request.lines},
+        request.standing and request.standing.notices,
+    )
+    drafts = (each for each in owned.generation(request.generation) if each.occurrence not in (notices or ()))
+    rates = {each.resource_id: each.rate for each in drafts if each.rate != quoted.get(number_of(each))}
+    return Answer(outcome=Outcome.GRANTED, report=report(tx, owned), rates=rates)
 
 
 def _busy(detail: str) -> Answer:

@@ -8,10 +8,12 @@ from scheduler_svc.ledger.records.scheduling import OwnedBookings
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.booking import BookingState, group_of
 from scheduler_svc.model.errors import NotFound
+from scheduler_svc.model.price import to_text
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
 from scheduler_svc.model.time import FOREVER, to_end, to_time
 from scheduler_svc.owner.bookings import expire_drafts, view_with_access
 from scheduler_svc.owner.eviction import preempt
+from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.store.interface import Search
 
 
@@ -65,6 +67,7 @@ def view_part(state: LedgerState, owned: OwnedBookings, now: int) -> SchedulingV
         revision=0,
         start=to_time(start),
         end=to_end(end),
+        price=to_text(price_of(owned.billed() or bookings)),
         priority=max((booking.priority for booking in bookings), default=0),
         preempted_at=to_end(preempted_at if preempted_at <= end else FOREVER),
         bookings=views,

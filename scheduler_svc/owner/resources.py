@@ -7,6 +7,7 @@ from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.backend import Backend, require_usable
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.errors import Invalid, Refused
+from scheduler_svc.model.price import write_tariff
 from scheduler_svc.model.quantities import doubts
 from scheduler_svc.model.resource import Offer, Resource, ResourceView, to_offer, view_resource
 from scheduler_svc.model.time import FOREVER, spell_length
@@ -16,6 +17,7 @@ from scheduler_svc.owner.bookings import expire_drafts, in_the_way, to_be_report
 from scheduler_svc.owner.maintenance import delete_maintenance, follow_resource, is_open
 from scheduler_svc.owner.matching import mismatches
 from scheduler_svc.owner.quotas import idle_limits
+from scheduler_svc.owner.tariffs import idle_tariffs, read_tariffs
 from scheduler_svc.planning.explain import some_of
 from scheduler_svc.planning.fit import lacking
 
@@ -37,7 +39,13 @@ def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> list[
     stored, backend = _successor(tx, resource_id, offer), _backend(resource, old)
     warnings += _change_backend(tx, resource_id, backend)
     outside = _take_outside_use(tx, resource_id)
-    tx.resources.put(resource_id, structs.replace(stored, access=access, nodes=nodes, backend=backend))
+    rates = read_tariffs(resource, offer)
+    tx.resources.put(
+        resource_id, structs.replace(stored, access=access, nodes=nodes, backend=backend, rates=rates)
+    )
+    warnings += idle_tariffs(tx, resource_id)
+    if old and old.rates and not rates:
+        warnings.append(f"{resource_id} has no tariffs any more, so new bookings of it are free")
     tx.withdrawn.delete(resource_id)
     before = old.offer if old else offer
     warnings += follow_resource(tx, resource_id, before)
@@ -62,7 +70,7 @@ def resource_etag(state: LedgerState, resource_id: str) -> str | None:
     if not (stored := state.resources.get(resource_id)):
         return None
     parts = stored.offer, list(stored.offer.capacities), stored.access, stored.nodes
-    return etag_of(*parts, stored.backend) if stored.backend else etag_of(*parts)
+    return etag_of(*parts, *filter(None, (stored.backend, stored.rates)))
 
 
 def view_own(
@@ -72,7 +80,8 @@ def view_own(
     shown, hidden = (stored.access, {}) if with_access else ({}, stored.access)
     view = view_resource(state.peer_id, resource_id, stored.offer, shown, stored.nodes, hidden)
     backend = stored.backend if with_grants or not stored.backend else Backend(kind=stored.backend.kind)
-    return structs.replace(view, backend=backend)
+    tariffs = list(map(write_tariff, stored.rates)) if with_grants else []
+    return structs.replace(view, backend=backend, tariffs=tariffs)
 
 
 def _backend(resource: Resource, old: StoredResource | None) -> Backend | None:

@@ -9,7 +9,15 @@ from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Cut, Verdict
 from scheduler_svc.model.scheduling import State
-from scheduler_svc.owner.bookings import advance, announce, announce_risks, cut_short, lose, owned_by
+from scheduler_svc.owner.bookings import (
+    advance,
+    announce,
+    announce_risks,
+    cut_short,
+    lose,
+    owned_by,
+    to_be_reported,
+)
 from scheduler_svc.owner.eviction import curtail, evict_victims
 from scheduler_svc.planning.instance import grouped
 
@@ -23,7 +31,7 @@ def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings
         advance(tx, owned.group)  # bookings that have run out their notice are announced before they go
         owned = owned_by(tx, coordinator, verdict.scheduling_id)
     if verdict.turn >= owned.turn:
-        latest = tx.now + limits.HOLD_TTL_S
+        latest, stated = tx.now + limits.HOLD_TTL_S, owned.statement()
         claimants = [booking for booking in owned.generation(verdict.keep) if booking.replaces]
         owned = _cut(tx, owned, verdict)
         if verdict.confirmed:
@@ -33,6 +41,8 @@ def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings
                 owned = announce_risks(tx, owned)
         else:
             owned = _keep_as_draft(tx, owned, verdict.keep, min(verdict.expires_at, latest))
+        if coordinator != tx.peer_id and owned.opened and owned.statement() != stated:
+            owned = to_be_reported(tx, owned)  # the answer may be lost, and this record may retire soon
         keep_until = max(owned.keep_until, min(verdict.fence_until, latest))
         owned = tx.owned.put(owned.group, structs.replace(owned, turn=verdict.turn, keep_until=keep_until))
     return owned
@@ -60,6 +70,9 @@ def _confirm(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBo
         kept = [structs.replace(b, state=BookingState.CONFIRMED, expires_at=None, replaces=()) for b in kept]
         announce(tx, owned, EventType.MOVED if former else EventType.CONFIRMED, kept)
         announced = announced_after_change(announced, former, kept)
+        if rates := {each.resource_id: each.rate for each in kept if each.rate}:
+            opened = owned.opened or kept[0].generation
+            owned = structs.replace(owned.with_pledge(former), rates=rates | owned.rates, opened=opened)
     elif verdict.keep is not None and is_lost(tx, owned, verdict):
         owned = lose(tx, cut_short(tx, owned, former, tx.now, EventType.PREEMPTED, LOST), verdict.keep, LOST)
     elif not kept:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from scheduler_svc.model.booking import Booking, view_booking
 from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Conflict, Occurrence, Shortfall, Status
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.price import Price, to_text
 from scheduler_svc.model.quantities import spell_amount, to_number
 from scheduler_svc.model.selector import Selector
 from scheduler_svc.model.time import (
@@ -23,6 +24,7 @@ from scheduler_svc.planning.candidates import Candidates, Lack
 from scheduler_svc.planning.fit import FreeCapacity, lacking
 from scheduler_svc.planning.fleet import Fleet
 from scheduler_svc.planning.plan import Plan, PlannedBooking
+from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Query
 
 MOST_CONFLICTS = 1_000
@@ -43,6 +45,7 @@ class Fit(Struct, frozen=True, kw_only=True):
     start: int
     end: int
     bookings: list[PlannedBooking] = []
+    price: Price = {}
     pinned: list[str] = []  # resources on which the user chose the instance
     victims: dict[str, list[Booking]] = {}  # by resource
     needed_at: dict[str, int] = {}  # by the victim's id
@@ -65,6 +68,7 @@ def reply(fit: Fit, query: Query) -> CheckResult:
         status=fit.status,
         start=to_time(fit.start),
         end=to_end(fit.end),
+        price=to_text(fit.price) if fit.price else {},
         next_slot=to_end(fit.next_slot),
         earliest_start=to_end(fit.earliest_start),
         longest_fit_s=fit.longest_fit_s,
@@ -92,7 +96,13 @@ def reply(fit: Fit, query: Query) -> CheckResult:
             for victim in victims
         ],
         bookings=[
-            view_booking(b.resource, b, step=b.step, occurrence=b.occurrence if fit.occurrences else None)
+            view_booking(
+                b.resource,
+                b,
+                step=b.step,
+                occurrence=b.occurrence if fit.occurrences else None,
+                price=to_text(price_of([b])) if b.rate else {},
+            )
             for b in (fit.bookings if available else ())
         ],
         occurrences=fit.occurrences,

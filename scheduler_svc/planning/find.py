@@ -14,6 +14,7 @@ from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Invalid, Unavailable
 from scheduler_svc.model.names import ANY, peer_of, with_peer
+from scheduler_svc.model.price import Prefer
 from scheduler_svc.model.time import later
 from scheduler_svc.planning import explain
 from scheduler_svc.planning.assignment import earliest_start
@@ -43,7 +44,9 @@ def find(snapshot: Snapshot, query: Query, abandoned: Callable[[], bool] = bool)
         if abandoned():
             raise Unavailable("The check was dropped")
 
-    if query.plans.open:
+    if query.plans.open and query.prefer is Prefer.CHEAPEST:
+        fit = _cheapest(snapshot, query, checkpoint)
+    elif query.plans.open:
         fit = _best(searches(snapshot, query, checkpoint), query)
     else:
         fit = _search(snapshot, query, checkpoint).run()
@@ -110,6 +113,23 @@ def _choices(snapshot: Snapshot, query: Query, target: Target, name: str) -> lis
 
     labelled = sorted(offered, key=lambda key: not offered[key].offer.labels)
     return list(filter(is_large_enough, matching)) or list(matching) or labelled
+
+
+def _cheapest(snapshot: Snapshot, query: Query, checkpoint: Callable[[], None]) -> Fit:
+    """Of the choices that fit as fully as any. Currencies are not compared: the soonest choice's decide."""
+    fits = sorted((search.run() for search in searches(snapshot, query, checkpoint)), key=_rank)
+    if not fits or fits[0].status is not Status.AVAILABLE:
+        return _best(searches(snapshot, query, checkpoint), query)
+    rivals = [fit for fit in fits if _rank(fit)[:3] == _rank(fits[0])[:3]]
+    currency = next((name for fit in rivals for name, amount in fit.price.items() if amount), "")
+    comparable = [fit for fit in rivals if not any(n for name, n in fit.price.items() if name != currency)]
+    best = min(comparable or rivals[:1], key=lambda fit: fit.price.get(currency, 0))
+    if len(comparable) < len(rivals):
+        warning = (
+            f"Only prices in {currency} were compared. To pay in another currency, name it in `max_price`"
+        )
+        return structs.replace(best, warnings=[*best.warnings, warning])
+    return best
 
 
 def _best(choices: Iterator[Search], query: Query) -> Fit:

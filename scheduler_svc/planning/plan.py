@@ -10,6 +10,7 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import ANY, peer_of
+from scheduler_svc.model.price import Rate
 from scheduler_svc.model.protocol import Line
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.selector import ANY_ONE, Selector
@@ -54,6 +55,7 @@ class PlannedBooking(Message, frozen=True, kw_only=True, gc=False):
     environments: tuple[str, ...] = ()
     selector: Selector | None = None
     copies: int = 1  # of its step's demand, which `demand` is the sum of
+    rate: Rate | None = None
 
     @property
     def owner(self) -> str:
@@ -65,8 +67,8 @@ class PlannedBooking(Message, frozen=True, kw_only=True, gc=False):
 
 
 def lines_for(owner: str, bookings: Iterable[PlannedBooking]) -> list[Line]:
-    """The bookings on one owner, as that owner is asked for them."""
-    prefix = f"{owner}/"
+    """The bookings on one owner, as that owner is asked for them. `*` gives all, under their full names."""
+    prefix = "" if owner == ANY else f"{owner}/"
     return [
         Line(
             number=booking.number,
@@ -78,6 +80,7 @@ def lines_for(owner: str, bookings: Iterable[PlannedBooking]) -> list[Line]:
             occurrence=booking.occurrence,
             environments=booking.environments,
             selector=booking.selector if booking.selector and booking.selector.has_labels else None,
+            rate=booking.rate,
         )
         for booking in bookings
         if booking.resource.startswith(prefix)

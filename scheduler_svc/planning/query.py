@@ -1,10 +1,11 @@
 """What `find` is given: a query, and a snapshot of all that it needs to answer it."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct, structs
 
+from scheduler_svc.model.price import Choice, Prefer, Price, Rate
 from scheduler_svc.model.protocol import Line, Outcome
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.planning.fleet import Fleet
@@ -23,6 +24,10 @@ class Refusal(Struct, frozen=True):
 class Rules(Protocol):
     """An owner's admission rules, as they apply to one scheduling."""
 
+    @property
+    def tariffs(self) -> Mapping[str, Sequence[Rate]]:
+        """Those that it is offered, by the id of each resource that has any."""
+
     def refusal(self, lines: list[Line], victims: Collection[str]) -> Refusal | None: ...
 
     def refused_delays(self, lines: list[Line], most_s: int) -> Iterator[tuple[int, int]]:
@@ -37,11 +42,17 @@ class Query(Struct, frozen=True, kw_only=True):
     plans: Plans
     now: int
     project: str
+    user: str | None = None
     start: int
     asked_start: int | None = None
     length: int | None = None  # of a given window, for the whole of which the plan is booked at its peak
     selected: Mapping[str, str | int | list[str]] = {}  # by resource: the only ids to use, or one index
+    choices: Mapping[str, Choice] = {}  # of tariffs, by resource
+    prefer: Prefer = Prefer.SOONEST
+    max_price: Price | None = None
+    rates: Mapping[str, Rate] = {}  # by resource: those that a change keeps
     preferred: Mapping[str, Collection[str]] = {}  # by resource: instances that are kept if they fit
+    scheduling_id: str | None = None  # of one that has bookings already
     group: str | None = None  # the scheduling that asks, whose own bookings are not in its way
     priority: int = 0
     preemption: bool = False
@@ -84,6 +95,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     missing: dict[str, list[str]] = {}  # resources that their peer does not have, and those that it has
     anywhere: list[str] = []  # the peers that may stand for `*`, in the order of preference
     rules: Mapping[str, Rules] = {}  # by owner. Those that are not told are known only from its refusals
+    own_rules: Rules | None = None  # this peer's, on what its projects and users book anywhere
     known_peers: list[str] = []  # all that were ever heard of, where a resource is unknown
     units: int = 0  # of work for `find`: about one for each booking that is tried on an instance
 
@@ -94,4 +106,5 @@ class Snapshot(Struct, frozen=True, kw_only=True):
             for name, each in self.resources.items()
         }
         rules = {owner: each.frozen() for owner, each in self.rules.items()}
-        return structs.replace(self, resources=resources, rules=rules)
+        own_rules = self.own_rules.frozen() if self.own_rules else None
+        return structs.replace(self, resources=resources, rules=rules, own_rules=own_rules)

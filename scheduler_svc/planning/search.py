@@ -13,7 +13,7 @@ from scheduler_svc.model.check import NO_SUCH_PEER, Occurrence, Status
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.selector import ANY_ONE
 from scheduler_svc.model.time import FOREVER, LATEST, later, to_end
-from scheduler_svc.planning import explain, preemption, series
+from scheduler_svc.planning import explain, preemption, quotes, series
 from scheduler_svc.planning.assignment import (
     Assignment,
     PlanCandidates,
@@ -28,7 +28,8 @@ from scheduler_svc.planning.fit import FreeCapacity
 from scheduler_svc.planning.fleet import Fleet, Selection
 from scheduler_svc.planning.graph import Target
 from scheduler_svc.planning.instance import grouped
-from scheduler_svc.planning.plan import Plan, lines_for
+from scheduler_svc.planning.plan import Plan, PlannedBooking
+from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.profile import footprint
 from scheduler_svc.planning.query import Query, Refusal, ResourceSnapshot, Snapshot
 
@@ -60,7 +61,22 @@ class Search:
 
     def _answer(self) -> Fit:
         fit = self._fit_series() if self.query.series else self._fit_once()
-        return self._admit(fit) if self.snapshot.rules or self.query.refusals else fit
+        return self._quoted(self._admit(fit), fit) if self._has_rules else fit
+
+    @property
+    def _has_rules(self) -> bool:
+        snapshot, query = self.snapshot, self.query
+        return bool(snapshot.rules or snapshot.own_rules or query.refusals or query.rates)
+
+    def _quoted(self, fit: Fit, asked: Fit) -> Fit:
+        """What is refused has the price that it would have had, and what is busy that on any instances."""
+        if not (bookings := fit.bookings or asked.bookings) and not self.query.series:
+            bookings = quotes.quoted(self.snapshot, self.query, self._anywhere(fit.start))
+        return structs.replace(fit, price=price) if (price := price_of(bookings)) else fit
+
+    def _anywhere(self, start: int) -> list[PlannedBooking]:
+        places = {each.target: each.any_places() for each in self.plans[0].targets}
+        return self.plans[0].plan.bookings(places, start)
 
     def _in_time(self) -> Fit:
         """Only starts that meet the deadline are offered. Without any, the first that misses it is named."""
@@ -237,7 +253,7 @@ class Search:
         if len(lacks) > 1 or not lacks[0].free or plan.shared or self.unknown or self.query.changing:
             return 0
         target, free = lacks[0].target, lacks[0].free
-        if not (self.snapshot.rules or self.query.refusals):
+        if not self._has_rules:
             return free
         anyhow = {each.target: each.any_places() for each in plan.targets}
         instance, capacity, _ = anyhow[target][0]
@@ -277,13 +293,14 @@ class Search:
             status=Status.UNKNOWN if self.unknown else Status.AVAILABLE,
             start=start,
             end=later(plan.length, start),
-            bookings=plan.bookings(assignment.places(), start),
+            bookings=quotes.quoted(self.snapshot, self.query, plan.bookings(assignment.places(), start)),
             pinned=list(self.query.selected),
             warnings=warnings + explain.remarks(plan),
         )
 
     def _fit_series(self) -> Fit:
         fit = series.fit_series(self.plans, self.query, self.unknown + self.failed)
+        fit = structs.replace(fit, bookings=quotes.quoted(self.snapshot, self.query, fit.bookings))
         return structs.replace(fit, status=Status.UNKNOWN) if self.unknown and fit.bookings else fit
 
     # Admit
@@ -337,8 +354,7 @@ class Search:
         while slot < horizon and (found := _start(self._first_admitted(slot))) > slot:
             slot = found + (busy.start - found) % self.query.slot_step_s
         if longest := busy.longest_fit_s:
-            anyhow = {each.target: each.any_places() for each in self.plans[0].targets}
-            bookings = self.plans[0].plan.bookings(anyhow, busy.start)
+            bookings = self._anywhere(busy.start)
             longest = self._longest_admitted(
                 structs.replace(busy, bookings=bookings), longest, self._ruled_out
             )
@@ -368,14 +384,7 @@ class Search:
         return self._ruled_out(fit)
 
     def _ruled_out(self, fit: Fit) -> Refusal | None:
-        """Of the owners' rules, the refusal that lasts longest."""
-        refusals = []
-        for owner, rules in self.snapshot.rules.items():
-            victims = [v.id for name, each in fit.victims.items() if peer_of(name) == owner for v in each]
-            lines = lines_for(owner, fit.bookings)
-            if lines and (refusal := rules.refusal(lines + lines_for(owner, self.query.siblings), victims)):
-                refusals.append(refusal)
-        return max(refusals, key=lambda refusal: refusal.delay_s or FOREVER, default=None)
+        return quotes.refusal(self.snapshot, self.query, fit.bookings, fit.victims)
 
 
 def _selected(fleet: Fleet, chosen: str | int | list[str]) -> tuple[list[str], list[str]]:

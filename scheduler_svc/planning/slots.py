@@ -16,11 +16,12 @@ from scheduler_svc.model.errors import Invalid, Unavailable
 from scheduler_svc.model.page import Paging
 from scheduler_svc.model.resource import Placement
 from scheduler_svc.model.time import FOREVER, LATEST, to_end, to_time
-from scheduler_svc.planning import explain
+from scheduler_svc.planning import explain, quotes
 from scheduler_svc.planning.assignment import PlanCandidates, best_at
 from scheduler_svc.planning.candidates import Candidates, Many
 from scheduler_svc.planning.find import find, searches
-from scheduler_svc.planning.plan import Places, lines_for
+from scheduler_svc.planning.plan import Places
+from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Query, Snapshot
 from scheduler_svc.planning.search import Search
 from scheduler_svc.planning.timetable import HORIZON, WHOLE, Intervals, Ints, covered
@@ -46,8 +47,13 @@ def find_slots(
     starts, ends = (each[: paging.limit + 1].tolist() for each in listing.starts())
     if not starts:
         return _without_slots(snapshot, query, abandoned)
+    items = [_slot(*each) for each in zip(starts[: paging.limit], ends, strict=False)]
+    if any(rules.tariffs for rules in snapshot.rules.values()):
+        at = (structs.replace(query, start=start, when_possible=False) for start in starts)
+        quoted = zip(items, (find(snapshot, each, abandoned).reply for each in at), strict=False)
+        items = [structs.replace(slot, price=reply.price) for slot, reply in quoted]
     return Slots(
-        items=[_slot(*each) for each in zip(starts[: paging.limit], ends, strict=False)],
+        items=items,
         next=str(starts[-1]) if len(starts) > paging.limit else None,
         status=Status.AVAILABLE,
         warnings=list(dict.fromkeys(warnings + listing.warnings + query.plans.warnings)),
@@ -74,7 +80,8 @@ def _without_slots(snapshot: Snapshot, query: Query, abandoned: Callable[[], boo
         )
     if fit.start > query.latest:
         return Slots(items=[], status=Status.BUSY, earliest_start=to_time(fit.start), warnings=warnings)
-    return Slots(items=[_slot(fit.start, fit.start + 1)], status=fit.status, warnings=warnings)
+    slot = structs.replace(_slot(fit.start, fit.start + 1), price=found.reply.price)
+    return Slots(items=[slot], status=fit.status, warnings=warnings)
 
 
 def _slot(start: int, end: int) -> Slot:
@@ -117,11 +124,14 @@ class _Listing:
     def _refused(self, plan: PlanCandidates, last: int) -> Intervals:
         """The starts up to `last` that an owner's rules refuse."""
         start, spans = self._query.start, list[tuple[int, int]]()
-        places = {each.target: _largest_places(each) for each in plan.targets} if self._snapshot.rules else {}
-        bookings = plan.plan.bookings(places, start) if places else []
-        for owner, rules in self._snapshot.rules.items():
-            if not (lines := lines_for(owner, bookings)):
-                continue
+        snapshot, query = self._snapshot, self._query
+        if not (snapshot.rules or snapshot.own_rules):
+            return _intervals([])
+        places = {each.target: _largest_places(each) for each in plan.targets}
+        bookings = quotes.quoted(snapshot, query, plan.plan.bookings(places, start))
+        if query.max_price is not None and quotes.above(price_of(bookings), query.max_price):
+            return _intervals([(start, HORIZON)])
+        for _, rules, lines in quotes.judges(snapshot, bookings):
             if (refusal := rules.refusal(lines, ())) and not refusal.delay_s:
                 return _intervals([(start, HORIZON)])
             spans += [

@@ -1,12 +1,7 @@
 """Booked and available amount-hours of this peer's capacity. Sums are exact until a row is written."""
 
-import csv
-import io
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
-from decimal import Decimal
-
-from msgspec import structs
+from collections.abc import AsyncIterator, Iterator
 
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
@@ -134,21 +129,3 @@ def _row(group: str, dimension: str, booked: int, available: int) -> UsageRow:
         available_hours=round(to_number(dimension, available) / 3600, DECIMALS),
         utilisation=round(booked / available, DECIMALS) if available else None,
     )
-
-
-FORMULA_MARKS = ("=", "+", "-", "@")
-
-
-def to_csv(rows: Iterable[UsageRow]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(UsageRow.__struct_fields__)
-    writer.writerows(map(_cell, structs.astuple(row)) for row in rows)
-    return text.getvalue().encode()
-
-
-def _cell(value: str | float | None) -> str:
-    """Text that a spreadsheet would run as a formula gets a quote in front. Numbers have no exponent."""
-    if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(FORMULA_MARKS) else value
-    return "" if value is None else f"{Decimal(repr(value)).normalize():f}"

@@ -120,7 +120,8 @@ def test_deep_nesting_is_refused():
 
 
 def test_a_huge_unknown_field_is_not_echoed_in_full():
-    assert len(refusal('{"' + "x - at " * 10_000 + "x" * 10_000 + '": 1}').detail) < 500
+    detail = refusal('{"' + "x - at " * 10_000 + "x" * 10_000 + '": 1}').detail
+    assert len(detail.partition("The fields are")[0]) < 350
 
 
 @pytest.mark.parametrize("value", [float("nan"), float("inf"), "nan", "inf"])

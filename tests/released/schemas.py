@@ -6,6 +6,12 @@ and the names of components do not count.
 
 import re
 from enum import Flag, auto
+from functools import cache
+from random import Random
+
+from hypothesis import find
+from hypothesis import strategies as st
+from hypothesis.errors import NoSuchExample
 
 METHODS = ("get", "put", "post", "patch", "delete")
 LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
@@ -195,17 +201,25 @@ def _narrowings(then, now, place):
     narrower += [
         name for name in UPPER_BOUNDS if name in now and (name not in then or now[name] < then[name])
     ]
-    if "pattern" in now and then.get("pattern") not in _contained_patterns(now["pattern"]):
+    if "pattern" in now and not _takes_all_of(now["pattern"], then.get("pattern")):
         narrower.append("pattern")
     if now.get("additionalProperties") is False and then.get("additionalProperties") is not False:
         narrower.append("additionalProperties")
     return [f"{place} has a narrower {name}" for name in narrower]
 
 
-def _contained_patterns(pattern):
-    """The pattern itself, and each in which one plain group `(a|b)` is reduced to its first alternative."""
-    groups = re.finditer(r"\(([^()|?][^()|]*)\|[^()]*\)(?![*+?{])", pattern)
-    return [pattern, *(pattern[: each.start()] + each[1] + pattern[each.end() :] for each in groups)]
+@cache
+def _takes_all_of(pattern, former):
+    """Whether a seeded search finds no text that only the former pattern takes."""
+    if former is None or pattern == former:
+        return pattern == former
+    try:
+        find(
+            st.from_regex(former, fullmatch=True), lambda text: not re.search(pattern, text), random=Random(0)
+        )
+    except NoSuchExample:
+        return True
+    return False
 
 
 def _of_type(alternatives, kind):

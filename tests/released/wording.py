@@ -15,6 +15,10 @@ _BUFFER = re.compile(r"A buffer of .+ on (\S+) would run into later bookings")
 _NO_PLANNER = re.compile(r"(?<=is unknown: )there is no fresh planner of the peer \S+")
 _NO_PEER = re.compile(r"(?<=is unknown: )no such peer is known\. The peers are .*")
 _REPLACED = {
+    "A quota needs `max_concurrent`, `max_duration_s` or `max_priority`": (
+        "A quota needs `max_concurrent`, `max_duration_s` or `max_priority`, "
+        "or else `max_advance_s`, `max_hours` or `max_spend`"
+    ),
     "A change needs `start` or `end`": (
         "A change needs `start` or `end`, or else `demand`, `nodes` or `copies`"
     ),

@@ -3,7 +3,8 @@ import pytest
 from scheduler_svc.ledger import history
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.usage import UsageQuery, UsageRow
-from scheduler_svc.reports.usage import to_csv, usage
+from scheduler_svc.reports.spreadsheet import to_csv
+from scheduler_svc.reports.usage import usage
 from tests.sites import at, iso, path_of, window
 
 REPORT = "/v1/reports/usage"
@@ -121,7 +122,10 @@ async def test_csv_is_asked_for_by_format_or_accept(site, query, accept, is_csv)
 @pytest.mark.parametrize("group", ["=1+1", "+A1", "-A1-B1", "@A1", "\t=1+1"])
 def test_a_name_is_no_formula_in_a_spreadsheet(group):
     row = UsageRow(group=group, dimension="storage", booked_hours=1e18, available_hours=0)
-    assert to_csv([row]).decode().splitlines()[1] == f"'{group},storage,1000000000000000000,0,"
+    assert (
+        to_csv([row], row.__struct_fields__).decode().splitlines()[1]
+        == f"'{group},storage,1000000000000000000,0,"
+    )
 
 
 @pytest.mark.parametrize(

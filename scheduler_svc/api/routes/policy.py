@@ -1,4 +1,4 @@
-"""Quotas and maintenance."""
+"""Quotas, partnerships and maintenance."""
 
 from litestar import Response, delete, get, put
 
@@ -15,6 +15,7 @@ from scheduler_svc.api.hooks import (
 from scheduler_svc.api.requests import put_response
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceOptions, MaintenanceView
 from scheduler_svc.model.page import Page
+from scheduler_svc.model.price import Partnership, PartnershipView
 from scheduler_svc.model.quota import Quota, QuotaView
 
 
@@ -22,7 +23,7 @@ from scheduler_svc.model.quota import Quota, QuotaView
 async def put_quota(
     peer: CurrentPeer, id: PathId, data: Body[Quota], precondition: IfMatch
 ) -> Response[QuotaView]:
-    """Set a quota on this peer's capacity. What is booked already stays."""
+    """Set a quota on what is booked here, or by this peer's projects elsewhere. What is booked stays."""
     return put_response(*await peer.quotas.put(id, data, precondition))
 
 
@@ -40,8 +41,34 @@ async def delete_quota(peer: CurrentPeer, id: PathId, precondition: IfMatch) -> 
 
 @get("/v1/quotas")
 async def list_quotas(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -> Page[QuotaView]:
-    """The project's quotas on this peer. An admin gets all."""
+    """The quotas that bind the caller, with what is left of them. An admin gets all."""
     return await peer.quotas.list(caller, params)
+
+
+@put("/v1/partnerships/{id:str}", guards=[admin_only])
+async def put_partnership(
+    peer: CurrentPeer, id: PathId, data: Body[Partnership], precondition: IfMatch
+) -> Response[PartnershipView]:
+    """Say who is offered the tariffs that name this partnership. What is booked already keeps its price."""
+    return put_response(*await peer.partnerships.put(id, data, precondition))
+
+
+@get("/v1/partnerships/{id:str}")
+async def get_partnership(peer: CurrentPeer, caller: CurrentCaller, id: PathId) -> PartnershipView:
+    """A partnership. Only admins see the other members."""
+    return await peer.partnerships.get(caller, id)
+
+
+@delete("/v1/partnerships/{id:str}", guards=[admin_only])
+async def delete_partnership(peer: CurrentPeer, id: PathId, precondition: IfMatch) -> None:
+    """End a partnership."""
+    await peer.partnerships.delete(id, precondition)
+
+
+@get("/v1/partnerships")
+async def list_partnerships(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -> Page[PartnershipView]:
+    """The caller's partnerships with this peer. An admin gets all."""
+    return await peer.partnerships.list(caller, params)
 
 
 @put("/v1/maintenance/{id:str}", guards=[admin_only], opt={"errors": [409]})

@@ -1,4 +1,4 @@
-"""Usage reports and calendars."""
+"""Usage, charges and calendars."""
 
 from contextlib import suppress
 from typing import Any
@@ -11,11 +11,13 @@ from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, 
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.page import Page, Paging
-from scheduler_svc.model.usage import ReportFormat, UsageQuery, UsageRow
+from scheduler_svc.model.usage import ChargeRow, ChargesQuery, ReportFormat, UsageQuery, UsageRow
 from scheduler_svc.model.versions import Precondition, names_version
 from scheduler_svc.peer import Peer
 from scheduler_svc.reports import calendar
-from scheduler_svc.reports.usage import to_csv, usage
+from scheduler_svc.reports.charges import charges
+from scheduler_svc.reports.spreadsheet import to_csv
+from scheduler_svc.reports.usage import usage
 
 CSV = "text/csv"
 ICALENDAR = "text/calendar"
@@ -32,9 +34,25 @@ async def get_usage_report(
     accept = context.headers.get(b"accept", b"").decode("latin-1")
     rows = await usage(peer.ledger, caller, params)
     if (params.format or _preferred(accept)) is ReportFormat.CSV:
-        return _file(to_csv(rows), CSV, "usage.csv")
+        return _file(to_csv(rows, UsageRow.__struct_fields__), CSV, "usage.csv")
     paging = Paging(limit=params.limit or len(rows), cursor=params.cursor)
     return Response(paging.page(((f"{row.group} {row.dimension}", row) for row in rows), lambda row: row))
+
+
+@get("/v1/reports/charges", opt={"other_media_type": CSV})
+async def get_charges_report(
+    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, params: Params[ChargesQuery]
+) -> Response[Page[ChargeRow]]:
+    """What this peer has earned in a period, or what its projects have spent anywhere, as JSON or CSV.
+
+    An admin sees all charges, and anyone else their own project's.
+    """
+    accept = context.headers.get(b"accept", b"").decode("latin-1")
+    rows = await charges(peer.ledger, caller, params)
+    if (params.format or _preferred(accept)) is ReportFormat.CSV:
+        return _file(to_csv(rows, [*params.keys(), "currency", "amount"]), CSV, "charges.csv")
+    paging = Paging(limit=params.limit or len(rows), cursor=params.cursor)
+    return Response(paging.page(((f"{number:09}", row) for number, row in enumerate(rows)), lambda row: row))
 
 
 def _preferred(accept: str) -> ReportFormat:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
+from scheduler_svc.ledger.accounts import Holder
 from scheduler_svc.ledger.records.nomad import StoredRunner
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import NEVER_EVICTED, OUTSIDE, Booking
@@ -83,11 +84,11 @@ def _limit(tx: Transaction, charge: Booking, project: str, since: int) -> tuple[
     until = _free_until(tx.planner.instance(charge.resource_id, charge.instance), charge, since)
     place = f"{charge.instance} of {tx.peer_id}/{charge.resource_id}"
     limits = [(until, "busy", f"The idle runner is on {place}, which has no room from {spell_time(until)}")]
-    for name, quota in tx.quotas.items():
-        if quota.binds(tx.peer_id, tx.peer_id, project) and quota.resource_id in (None, charge.resource_id):
+    for name, quota in tx.accounts.quotas(Holder(tx.peer_id, project)).items():
+        if quota.covers(charge.resource_id):
             over = f"{quota.subject} would be over the quota {name} of {tx.peer_id}"
-            if allowance := tx.allowances.get(name):
-                until = _free_until(allowance, charge, since)
+            if quota.max_concurrent:
+                until = _free_until(tx.accounts.allowance(name, quota), charge, since)
                 limits.append((until, "over_quota", f"{over} from {spell_time(until)}"))
             if (most_s := quota.max_duration_s) is not None:
                 detail = f"{over}: the limit is {spell_length(most_s)}"

@@ -1,6 +1,6 @@
 """A scheduling as it is stored: by its coordinator, and by each of its owners."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import TypeVar
 
@@ -11,9 +11,12 @@ from scheduler_svc.model.booking import Booking, BookingState, BookingView, book
 from scheduler_svc.model.check import Span
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.events import EventType
+from scheduler_svc.model.price import Buying, Charge, Choice, Price, Rate, Statement, to_text
 from scheduler_svc.model.protocol import Binding, Cut, Eviction, Line, Verdict
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER, later, to_end, to_time
+from scheduler_svc.planning import pricing
+from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking
 
 ASK_AFTER_S = 5  # how long an owner stays prepared before it asks the coordinator
@@ -40,6 +43,9 @@ class Generation(Message, frozen=True, kw_only=True):
     not_before: int | None = None  # set for `when_possible`
     finish_by: int = FOREVER  # after a preemption, it is booked again only to end by then
     recurring: bool = False
+    changing: bool = False  # it was made by a change, and not by a check
+    choices: dict[str, Choice] = {}  # of tariffs, by resource
+    max_price: Price | None = None
     since: int = 0  # for a change while it runs: what lies before this is past
     access: dict[str, dict[str, str]] = {}  # by resource, and by RESOURCE/INSTANCE where that differs
     runners: dict[int, dict[str, str]] = {}  # more access, by booking number
@@ -76,11 +82,20 @@ class Generation(Message, frozen=True, kw_only=True):
         return sorted({booking.owner for booking in self.bookings})
 
 
+class Stated(Message, frozen=True, kw_only=True):
+    """An owner's statement, and the turn and the serial of the report that it came in."""
+
+    owner: str
+    version: tuple[int, int]
+    statement: Statement
+
+
 class Scheduling(Record, frozen=True, kw_only=True):
     """Users see it once it has a `current` generation. At most one step is undecided at a time."""
 
     id: str
     project: str
+    user: str | None = None
     state: State = State.HELD
     revision: int = 0
     turn: int = 0
@@ -97,6 +112,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
     announced: int = 0
     warned: list[int] = []  # the numbers of bookings that were announced as at risk, and not yet as enforced
     updated_at: int = 0
+    statements: tuple[Stated, ...] = ()
 
     @property
     def generation(self) -> Generation:
@@ -135,8 +151,21 @@ class Scheduling(Record, frozen=True, kw_only=True):
             if not cut or booking.end <= cut.at:
                 found.append(booking)
             elif booking.start < cut.at:
-                found.append(structs.replace(booking, end=cut.at))
+                found.append(pricing.cut(booking, cut.at, by_owner=cut.state is State.PREEMPTED))
         return found
+
+    def charges(self) -> Iterator[tuple[str, Charge]]:
+        """What its owners have stated, each with the name of its resource."""
+        for stated in self.statements:
+            yield from ((f"{stated.owner}/{each.resource_id}", each) for each in stated.statement.charges)
+
+    def price(self) -> Price:
+        """By the owners' statements, but for owners that have yet to hear the last decision."""
+        if not self.statements:
+            return pricing.price_of(self.bookings())
+        stated = {each.owner for each in self.statements}.difference(self.untold)
+        charges = [charge for name, charge in self.charges() if name.partition("/")[0] in stated]
+        return pricing.price_of([*charges, *(each for each in self.bookings() if each.owner not in stated)])
 
     def span(self) -> tuple[int, int]:
         """Its start and end. One that was ended while it ran ends there."""
@@ -161,7 +190,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
     def view(
         self, peer_id: str, booking: PlannedBooking, *, with_access: bool = False, now: int = FOREVER
     ) -> BookingView:
-        """Given `now`, one that can be used says how it is enforced."""
+        """Given `now`, it is for its user: it has its price and, if it can be used, its enforcement."""
         generation = self.generation
         binding = generation.bindings.get(booking.number) if with_access and now < booking.end else None
         return view_booking(
@@ -173,6 +202,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
             occurrence=booking.occurrence if generation.recurring else None,
             environments=list(booking.environments),
             access=generation.access_to(booking) if with_access else {},
+            price=to_text(pricing.price_of([booking])) if booking.rate and now < FOREVER else {},
             enforcement=binding and binding.enforcement,
             enforcement_detail=binding and binding.detail,
         )
@@ -236,6 +266,7 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
     coordinator: str
     scheduling_id: str
     project: str = ""  # known only when this peer is the coordinator
+    user: str | None = None  # likewise
     turn: int = 0
     bookings: tuple[Booking, ...] = ()  # of every generation that may yet stand
     ran: tuple[Booking, ...] = ()  # what is left of bookings that ended early
@@ -243,6 +274,10 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
     overran: tuple[Booking, ...] = ()
     terms: dict[int, Terms] = {}  # by generation, where they differ from `_usual_terms`
     pinned: tuple[str, ...] = ()  # only in records of format 1, where it holds for every generation
+    # Committed bookings that its user has given up or changed. They are billed where the others cost less.
+    pledged: tuple[Booking, ...] = ()
+    rates: dict[str, Rate] = {}  # by resource id, as they were first confirmed
+    opened: int = 0  # the first generation that was confirmed with a price
     runners: dict[int, dict[str, str]] = {}  # how to reach them, by the number of their booking
     evictions: tuple[Eviction, ...] = ()
     serial: int = 0
@@ -288,6 +323,58 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
         """For the history and the accounts."""
         return list({booking.id: booking for booking in (*self.booked(), *self.overran)}.values())
 
+    def billed(self, instead: Sequence[Booking] | None = None) -> list[Booking]:
+        """What is charged for, or would be with other bookings `instead` of those that are confirmed."""
+        ran = {booking.id: booking for booking in (*self.ran, *self.overran)}.values()
+        bookings = [*ran, *(self.having(BookingState.CONFIRMED) if instead is None else instead)]
+        if not self.pledged:
+            return bookings
+        lots = grouped(bookings, _lot)
+        for lot, pledged in grouped(self.pledged, _lot).items():
+            lots[lot] = max(
+                pledged, lots.get(lot, []), key=lambda each: sum(map(pricing.charged_until, each))
+            )
+        return [booking for each in lots.values() for booking in each]
+
+    def with_pledge(self, bookings: Iterable[Booking]) -> "OwnedBookings":
+        """Before these confirmed bookings go at their user's wish."""
+        lots = {_lot(each) for each in bookings if each.rate and each.rate.buying is Buying.COMMITTED}
+        if not lots:
+            return self
+        kept = (each for each in self.pledged if _lot(each) not in lots)
+        return structs.replace(self, pledged=(*kept, *(each for each in self.billed() if _lot(each) in lots)))
+
+    def without_pledge(self, bookings: Iterable[Booking]) -> "OwnedBookings":
+        """For bookings that their owner ends."""
+        lots = set(map(_lot, bookings)) if self.pledged else set()
+        return (
+            structs.replace(self, pledged=tuple(b for b in self.pledged if _lot(b) not in lots))
+            if lots
+            else self
+        )
+
+    def statement(self) -> Statement | None:
+        if not self.opened:
+            return None
+        billed = self.billed()
+        alike = grouped(billed, lambda b: (b.resource_id, b.start, b.end, b.rate, *b.demand.items())).values()
+        charges = [
+            Charge(
+                resource_id=b.resource_id,
+                start=b.start,
+                end=b.end,
+                demand=b.demand,
+                rate=b.rate,
+                count=len(each),
+            )
+            for each in alike
+            if (b := each[0]).rate
+        ]
+        last = max(
+            [self.opened, *(each.generation for each in (*billed, *self.having(BookingState.CONFIRMED)))]
+        )
+        return Statement(first=self.opened, last=last, charges=charges)
+
     def due(self) -> int:
         soonest = min(self.next_step(), self.next_call())
         return soonest if soonest < FOREVER else self.retires_at()
@@ -322,6 +409,10 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
         )
 
 
+def _lot(booking: Booking) -> tuple[str, int]:
+    return booking.resource_id, booking.occurrence
+
+
 def group_key(booking: Booking) -> str:
     """The key of its `OwnedBookings`. That is its `group`, unless it has ended early."""
     return booking.id.partition("-")[0]
@@ -343,7 +434,7 @@ def spans(bookings: Iterable[Timed]) -> dict[int, tuple[int, int]]:
 def curtailed(bookings: Iterable[B], notices: Mapping[int, int]) -> list[B]:
     """What is left of them, if these occurrences end at these times."""
     ends = ((booking, notices.get(booking.occurrence, FOREVER)) for booking in bookings)
-    return [b if b.end <= end else structs.replace(b, end=end) for b, end in ends if b.start < end]
+    return [pricing.cut(booking, end, by_owner=True) for booking, end in ends if booking.start < end]
 
 
 def milestones(bookings: Iterable[Timed], after: int) -> list[Milestone]:

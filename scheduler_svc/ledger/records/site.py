@@ -10,8 +10,10 @@ from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.events import News
 from scheduler_svc.model.feed import Position, StoreId
+from scheduler_svc.model.names import ANY
+from scheduler_svc.model.price import Rate
 from scheduler_svc.model.quantities import Amounts
-from scheduler_svc.model.quota import OTHER_PEERS
+from scheduler_svc.model.quota import Period
 from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.selector import Where
 from scheduler_svc.model.time import FOREVER, later
@@ -31,6 +33,7 @@ class StoredResource(Record, frozen=True, kw_only=True):
     since: int = 0  # when the present capacities took effect
     former: tuple[FormerCapacity, ...] = ()  # for the accounts
     backend: Backend | None = None
+    rates: tuple[Rate, ...] = ()
 
     def node_of(self, instance: str) -> str:
         return self.nodes.get(instance, instance)
@@ -129,15 +132,57 @@ class StoredMaintenance(Record, frozen=True, kw_only=True):
 
 class StoredQuota(Record, frozen=True, kw_only=True):
     subject: str
-    resource_id: str | None = None
+    resource_id: str | None = None  # of this peer, or else a full name, which may have `*`
     max_concurrent: Amounts = {}
     max_duration_s: int | None = None
     max_priority: int | None = None
+    max_advance_s: int | None = None
+    max_use: dict[str, int] = {}  # the budgets, as a `pricing.Use`
+    period: Period = Period.TOTAL
+    spares: tuple[str, ...] = ()  # where a default has been worked out for one subject
 
-    def binds(self, peer_id: str, coordinator: str, project: str) -> bool:
-        """Whether a scheduling counts against this quota. Projects are this peer's own."""
-        broad = f"project:{project}" if coordinator == peer_id else OTHER_PEERS
-        return self.subject in (broad, f"peer:{coordinator}")
+    @property
+    def is_budget(self) -> bool:
+        return bool(self.max_use)
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether the coordinator enforces it, and not the owner."""
+        return "/" in (self.resource_id or "")
+
+    def covers(self, resource: str) -> bool:
+        """`resource` is a full name if the quota `is_elsewhere`, and otherwise an id."""
+        if self.resource_id not in (None, resource) and not _matches(self.resource_id or "", resource):
+            return False
+        return not self.spares or not any(_matches(pattern, resource) for pattern in self.spares)
+
+    def resource_as(self, peer_id: str, *, elsewhere: bool) -> str | None:
+        """What it covers, as a pattern of full names or of this peer's ids. None if none of the latter."""
+        peer, _, resource_id = (self.resource_id or ANY).rpartition("/")
+        if elsewhere:
+            return f"{peer or peer_id}/{resource_id}"
+        return resource_id if peer in ("", ANY) else None
+
+
+def _matches(pattern: str, name: str) -> bool:
+    return all(part in (ANY, own) for part, own in zip(pattern.split("/"), name.split("/"), strict=False))
+
+
+class StoredPartnership(Record, frozen=True, kw_only=True):
+    members: tuple[str, ...]
+    until: int = FOREVER
+
+
+class Spending(Record, frozen=True, kw_only=True):
+    """What the retired bookings of one holder have used of one resource in one month."""
+
+    coordinator: str
+    project: str = ""
+    user: str | None = None
+    elsewhere: bool = False
+    resource: str
+    month: int  # its start
+    use: dict[str, int]
 
 
 class StoredToken(Record, frozen=True, kw_only=True):

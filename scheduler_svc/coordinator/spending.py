@@ -1,0 +1,65 @@
+"""The coordinator's side of money: it holds the owners' true prices against the caller's limits, and keeps
+their statements.
+"""
+
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from scheduler_svc.ledger.records.scheduling import Generation, Scheduling, Stated
+from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model.booking import group_of
+from scheduler_svc.model.names import ANY
+from scheduler_svc.model.protocol import Answer, Report
+from scheduler_svc.owner.admission import Applicant, own_admission
+from scheduler_svc.planning.plan import lines_for
+from scheduler_svc.planning.pricing import price_of
+from scheduler_svc.planning.query import Refusal
+from scheduler_svc.planning.quotes import above
+
+
+def at_true_rates(generation: Generation, answers: Mapping[str, Answer]) -> Generation:
+    rates = {
+        f"{owner}/{name}": rate for owner, answer in answers.items() for name, rate in answer.rates.items()
+    }
+    if not rates:
+        return generation
+    bookings = [
+        structs.replace(each, rate=rates.get(each.resource, each.rate)) for each in generation.bookings
+    ]
+    return structs.replace(generation, bookings=bookings)
+
+
+def objection(tx: Transaction, record: Scheduling, generation: Generation) -> Refusal | None:
+    """It is asked in the entry of the decision, so of two rivals for a budget, the second sees the first."""
+    if generation.max_price is None and not tx.quotas:
+        return None
+    bookings = [each for each in generation.bookings if each.occurrence not in record.cuts]
+    if generation.max_price is not None and (too_dear := above(price_of(bookings), generation.max_price)):
+        return too_dear
+    applicant = Applicant(
+        coordinator=tx.peer_id,
+        project=record.project,
+        user=record.user,
+        group=group_of(tx.peer_id, record.id),
+        now=tx.now,
+        since=generation.since,
+    )
+    admission = own_admission(tx, applicant, record)
+    return admission.refusal(lines_for(ANY, bookings), ()) if admission else None
+
+
+def with_statement(record: Scheduling, owner: str, report: Report) -> Scheduling:
+    """An owner whose record had retired begins a new statement, which then stands beside the former."""
+    if not (new := report.statement):
+        return record
+    stated = Stated(owner=owner, version=(report.turn, report.serial), statement=new)
+    replaced = [
+        each
+        for each in record.statements
+        if each.owner == owner and each.statement.first <= new.last and new.first <= each.statement.last
+    ]
+    if any(each.version > stated.version for each in replaced) or replaced == [stated]:
+        return record
+    kept = (each for each in record.statements if each not in replaced)
+    return structs.replace(record, statements=(*kept, stated))

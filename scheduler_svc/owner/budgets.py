@@ -1,0 +1,126 @@
+"""Whether bookings are within a budget and, if they are not, when they would be."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct, structs
+
+from scheduler_svc.ledger.records.site import StoredQuota
+from scheduler_svc.model.price import spell_money
+from scheduler_svc.model.protocol import Line
+from scheduler_svc.model.quantities import BYTE_DIMENSIONS, spell_bytes, to_number
+from scheduler_svc.model.quota import Period
+from scheduler_svc.model.time import FOREVER, LATEST, spell_time
+from scheduler_svc.planning.pricing import HOUR, MONEY, Use, add, period_at, shares
+
+MOST_PERIODS = 240  # over which slots are looked for
+
+NOTHING: Use = {}
+
+
+class Overrun(Struct, frozen=True):
+    period: int  # its start
+    name: str  # in a `Use`
+    asked: int
+
+
+class Budget(Struct, frozen=True):
+    """One subject's, as one scheduling meets it. Both tables are by the start of the period."""
+
+    quota: StoredQuota
+    used: Mapping[int, Use]
+    replaced: Mapping[int, Use]  # the part of that which the scheduling's new bookings replace
+
+    def frozen(self) -> "Budget":
+        return structs.replace(self, used={start: use.copy() for start, use in self.used.items()})
+
+    def refusal(self, lines: list[Line]) -> tuple[str, int | None] | None:
+        """Why they are over it, and with which delay they would be within the period that they are over."""
+        if any(line.end == FOREVER and self._limits(line) for line in lines):
+            return "a booking under a budget needs an end", None
+        if not (over := self._overrun(lines)):
+            return None
+        return self._spell(over), self._delay(lines, over)
+
+    def refused_delays(self, lines: list[Line], most_s: int) -> Iterator[tuple[int, int]]:
+        """Use changes evenly until an edge of the bookings meets that of a period, so those are tried."""
+        edges, delay = {time for line in lines for time in (line.start, line.end)}, 0
+        for _ in range(MOST_PERIODS * 2):
+            if delay > most_s:
+                return
+            if over := self._overrun(later := _delayed(lines, delay)):
+                yield delay, (delay := delay + (self._delay(later, over) or FOREVER))
+                continue
+            step = min(period_at(edge + delay, self.quota.period)[1] - edge - delay for edge in edges)
+            delays = range(delay + 1, min(delay + step, most_s) + 1)
+            if not delays or not self._overrun(_delayed(lines, delays[-1])):
+                delay += step
+            else:
+                delay = delays[
+                    bisect_left(delays, True, key=lambda by: bool(self._overrun(_delayed(lines, by))))
+                ]
+        yield delay, FOREVER
+
+    def _limits(self, line: Line) -> bool:
+        return any(line.demand.get(name) for name in self.quota.max_use)
+
+    def _asked(self, lines: list[Line]) -> dict[int, Use]:
+        asked: dict[int, Use] = {}
+        for line in lines:
+            for start, use in shares(line, self.quota.period):
+                if start in asked:
+                    add(asked[start], use)
+                else:
+                    asked[start] = use
+        return asked
+
+    def _left(self, period: int, name: str) -> int:
+        """What the scheduling has already is never taken from it."""
+        used, own = (each.get(period, NOTHING).get(name, 0) for each in (self.used, self.replaced))
+        return max(0, self.quota.max_use[name] - used) + own
+
+    def _overrun(self, lines: list[Line]) -> Overrun | None:
+        for period, use in sorted(self._asked(lines).items()):
+            for name in self.quota.max_use:
+                if (asked := use.get(name, 0)) and asked > self._left(period, name):
+                    return Overrun(period, name, asked)
+        return None
+
+    def _delay(self, lines: list[Line], over: Overrun) -> int | None:
+        first, last = min(line.start for line in lines), max(line.end for line in lines)
+        begins, ends = period_at(over.period, self.quota.period)
+        spanned = 2 + (last - first) // (ends - begins) * 2  # periods at the most, as months differ in length
+        whole = sum(use.get(over.name, 0) for use in self._asked(lines).values())
+        if ends > LATEST or whole > self.quota.max_use[over.name] * (spanned + 1):
+            return None
+        left, delays = self._left(over.period, over.name), range(1, ends - first + 1)
+
+        def is_within(delay: int) -> bool:
+            return self._asked(_delayed(lines, delay)).get(over.period, NOTHING).get(over.name, 0) <= left
+
+        return (
+            delays[-1] if not left and len(lines) == 1 else delays[bisect_left(delays, True, key=is_within)]
+        )
+
+    def _spell(self, over: Overrun) -> str:
+        used, own = (each.get(over.period, NOTHING).get(over.name, 0) for each in (self.used, self.replaced))
+        limit, by_others, asked = (
+            spell_use(over.name, amount) for amount in (self.quota.max_use[over.name], used - own, over.asked)
+        )
+        period, date = self.quota.period, spell_time(over.period)
+        when = {Period.TOTAL: "in total", Period.MONTH: f"in {date[:7]}", Period.YEAR: f"in {date[:4]}"}[
+            period
+        ]
+        return f"the budget is {limit} {when}, {by_others} are used, and this asks for {asked}"
+
+
+def spell_use(name: str, amount: int) -> str:
+    if name.startswith(MONEY):
+        return f"{spell_money(amount)} {name.removeprefix(MONEY)}"
+    if name in BYTE_DIMENSIONS:
+        return f"{spell_bytes(amount / HOUR)}-hours of {name}"
+    return f"{round(to_number(name, amount) / HOUR, 6):.15g} {name}-hours"
+
+
+def _delayed(lines: list[Line], by: int) -> list[Line]:
+    return [structs.replace(line, start=line.start + by, end=line.end + by) for line in lines]

@@ -1,0 +1,140 @@
+from decimal import Decimal
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scheduler_svc.model.price import Charge, Rate, Strategy
+from scheduler_svc.model.quota import Period
+from scheduler_svc.planning.pricing import charged_until, shares
+from tests.money.shop import ALWAYS, POOL, billed, euros, sell, tariff
+from tests.sites import iso
+
+COMMITTED = {POOL: "committed"}
+
+
+async def retire(federation):
+    for time in ("2027-01-06 00:00", "2027-01-06 00:10", "2027-01-06 00:20"):
+        await federation.at(time)
+
+
+@pytest.mark.parametrize(
+    ("fields", "ender", "price"),
+    [
+        ({}, "user", "3.00"),
+        ({"strategy": "per_hour"}, "user", "4.00"),
+        ({"strategy": "once"}, "user", "2.00"),
+        ({"buying": "committed"}, "user", "8.00"),
+        ({"strategy": "per_day"}, "owner", "3.00"),
+        ({"strategy": "once"}, "owner", "0.75"),
+        ({"buying": "committed"}, "owner", "3.00"),
+    ],
+)
+async def test_an_early_end_is_billed_alike_on_both_sides(federation, shop, buyer, fields, ender, price):
+    await sell(shop, tariff("2", **fields))
+    buying = {POOL: fields.get("buying", "on_demand")}
+    booked = await buyer.book(on=POOL, gpu=1, during="10:00-14:00", selected_buyings=buying)
+    await federation.at("11:30")
+    if ender == "user":
+        await buyer.cancel(booked)
+    else:
+        await shop.call("DELETE", f"/v1/bookings/{booked.bookings[0].id}", expect=204)
+    ended = await buyer.get(booked)
+    assert (ended.price, ended.bookings[0].price) == (euros(price), euros(price))
+    assert await billed(shop, buyer) == Decimal(price)
+    await retire(federation)
+    assert await billed(shop, buyer) == Decimal(price)
+
+
+async def test_a_commitment_is_not_lowered_by_a_change_nor_paid_twice(federation, shop, buyer):
+    await sell(shop, tariff("1", buying="committed"))
+    booked = await buyer.book(on=POOL, gpu=1, during="10:00-14:00", selected_buyings=COMMITTED)
+    prices = [
+        (await buyer.change(booked, end=end)).price["EUR"] for end in ("11:00", "13:00", "15:00", "11:00")
+    ]
+    assert prices == ["4.00", "4.00", "5.00", "5.00"]
+    await buyer.cancel(booked)
+    await federation.at("08:30")
+    assert await billed(shop, buyer, **{"from": iso("14:00"), "to": iso("20:00")}) == 1
+
+
+async def test_a_victim_with_notice_pays_by_the_second_until_it_is_needed(federation, shop, buyer):
+    await shop.offer(gpu=8, tariffs=[tariff("1", strategy="per_day")])
+    victim = await buyer.book(on=POOL, gpu=8, during="08:00-14:00")
+    await shop.book(gpu=8, during="09:00-10:00", preemption=True)
+    await retire(federation)
+    assert (await buyer.get(victim)).price == euros("8.00")
+
+
+async def test_clocks_that_differ_give_equal_bills(federation, shop, paris):
+    booked = await paris.book(on=POOL, gpu=1, during="10:00-14:00")
+    paris.clock_error_s = 17
+    await federation.at("11:00")
+    await paris.cancel(booked)
+    assert await billed(shop, paris) == Decimal("2.50")
+
+
+async def test_an_eviction_that_is_heard_of_after_retirement_corrects_the_bill(federation, shop, paris):
+    await paris.put("/v1/quotas/all", subject="project:*", resource="*/*", max_spend=euros("99"))
+    booked = await paris.book(on=POOL, gpu=1, during="10:00-14:00")
+    await federation.at("11:00")
+    await paris.stop()
+    await shop.call("DELETE", f"/v1/bookings/{booked.bookings[0].id}", expect=204)
+    await shop.stop()
+    await paris.start()
+    await retire(federation)
+    assert not paris.peer.ledger.state.schedulings
+    await shop.start()
+    await federation.run_for(6)
+    assert await billed(shop, paris) == Decimal("2.50")
+    assert (await paris.call("GET", "/v1/quotas/all"))["spent"] == euros("2.50")
+
+
+async def test_rows_have_the_keys_asked_for_as_json_and_as_csv(shop, paris):
+    await paris.book(on=POOL, gpu=1, during="10:00-11:00")
+    await shop.book(gpu=2, during="10:00-11:00")
+    await shop.hold(gpu=1, during="10:00-11:00")
+    assert await shop.items("/v1/reports/charges", group_by="peer", **ALWAYS) == [
+        {"peer": "lyon", "currency": "EUR", "amount": "5.00"},
+        {"peer": "paris", "currency": "EUR", "amount": "2.50"},
+    ]
+    response = await paris.http.get("/v1/reports/charges", params=ALWAYS | {"side": "spent", "format": "csv"})
+    assert response.text.splitlines() == [
+        "project,user,peer,resource,currency,amount",
+        "default,,lyon,lyon/pool,EUR,2.50",
+    ]
+    problem = await shop.call("GET", "/v1/reports/charges?group_by=team", expect=400)
+    assert problem["detail"] == "`group_by` has 'team'. The choices are project, user, peer, resource"
+
+
+@given(
+    start=st.integers(1_800_000_000, 1_900_000_000),
+    length=st.integers(1, 10**8),
+    rate=st.integers(0, 10**12),
+    millicores=st.integers(1, 10**6),
+    strategy=st.sampled_from(Strategy),
+    cuts=st.lists(st.integers(-100, 10**8 + 100)),
+)
+def test_the_charges_of_adjoining_periods_add_up_to_the_whole(
+    start, length, rate, millicores, strategy, cuts
+):
+    priced = Rate(billionths=(("cpu", rate),), currency="EUR", strategy=strategy)
+    charge = Charge(resource_id="a", start=start, end=start + length, demand={"cpu": millicores}, rate=priced)
+    hours = {
+        "per_second": Decimal(length) / 3600,
+        "per_hour": -(-length // 3600),
+        "per_day": -(-length // 86_400) * 24,
+    }
+    exact = Decimal(rate) * millicores * hours.get(strategy, 1) / 10**6
+    whole = charged_until(charge)
+    assert abs(whole - exact) <= Decimal("0.500001")
+    edges = sorted([0, 2**40, *(start + cut for cut in cuts)])
+    parts = [charged_until(charge, b) - charged_until(charge, a) for a, b in pairwise(edges)]
+    assert (sum(parts), min(parts) >= 0) == (whole, True)
+    for period in Period:
+        uses = [use for _, use in shares(charge, period)]
+        assert (sum(use["$EUR"] for use in uses), sum(use["cpu"] for use in uses)) == (
+            whole,
+            millicores * length,
+        )
