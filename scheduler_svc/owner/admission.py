@@ -294,8 +294,8 @@ def max_advance(admission: Admission, lines: list[Line], _: Collection[str]) -> 
 
 
 def max_use(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
-    for name, _quota, covered in admission.under_each_quota(lines, "max_use"):
-        if (budget := admission.budgets.get(name)) and (refused := budget.refusal(covered)):
+    for name, budget in admission.budgets.items():
+        if refused := budget.refusal([line for line in lines if budget.quota.covers(line.resource_id)]):
             yield admission.over(name, *refused)
 
 

@@ -127,8 +127,8 @@ def run(nodes=1_000, peers=50, requests=400, rounds=5):
             "anywhere, busy": on("*", busy[:few], several),
         }
         costs = [
-            {name: _cost(*case) for name, case in cases.items()}
-            | {f"{name}, landed": _cost(*cases[name], landing) for name in ("together", "labels")}
+            {name: cpu_cost(*case) for name, case in cases.items()}
+            | {f"{name}, landed": cpu_cost(*cases[name], landing) for name in ("together", "labels")}
             for _ in range(rounds)
         ]
         replies = {name: traffic.run(_replies(served.port, cases[name][1], 1)) for name in ("free", "busy")}
@@ -179,7 +179,7 @@ class _Landing:
         await client.flush()
 
 
-def _cost(served, requests, landing=None):
+def cpu_cost(served, requests, landing=None):
     """CPU seconds for each request. With a `landing`, they include taking in its update."""
 
     async def each_after_a_booking():

@@ -43,7 +43,7 @@ def run(live=100_000, rounds=3):
         peers = {}
         for history in (0, 10 * live):
             store = f"sqlite:{folder}/{history}.db"
-            app.run(_fill(store, history // STEPS, live // STEPS), "warning")
+            app.run(fill(store, history // STEPS, live // STEPS), "warning")
             peers[history] = processes.serve("bench", store=store)
             assert metric(peers[history], "scheduler_bookings") == live
             peers[history].kill()
@@ -63,12 +63,13 @@ def _restart(process):
     return took
 
 
-async def _fill(url, finished, live):
+async def fill(url, finished, live, tariffs=()):
     """Through the service's own commands and chores, on a clock that runs from the past up to now."""
     now = int(time.time()) - (finished // AT_ONCE + 2) * DAY_S
     store, bus = await open_store(url), LocalNetwork().connect()
     peer = await Peer.start(Settings(peer_id="bench"), store, bus, lambda: now)
-    await peer.site.put_resource("cpu", Resource(instances=[Instance(id="a", capacity={"cpu": 1000})]))
+    instances = [Instance(id="a", capacity={"cpu": 1000})]
+    await peer.site.put_resource("cpu", Resource(instances=instances, tariffs=list(tariffs)))
 
     async def book(start):
         held = await peer.checks.check(LOCAL_ADMIN, CheckRequest(workflow=WORKFLOW, start=to_time(start)))

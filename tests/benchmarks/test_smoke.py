@@ -10,6 +10,7 @@ from tests.benchmarks import (
     federation,
     paths,
     plot,
+    priced,
     reconciliation,
     steady,
     streams,
@@ -102,3 +103,7 @@ def test_more_bookings_than_a_page_holds_take_no_more_requests_on_kubernetes(kub
 def test_more_bookings_take_no_more_requests_on_nomad(nomad_servers):
     with nomad_servers.namespace() as namespace:
         assert_rounds_only_read("nomad", namespace.settings)
+
+
+def test_priced_checks_count_what_has_retired():
+    assert [figure.unit for figure in priced.run(past=100, requests=10, rounds=1)] == ["x", "x"]

@@ -30,7 +30,7 @@ from scheduler_svc.settings import Settings
 from scheduler_svc.store import open_store
 from tests.benchmarks import backlog, traffic
 from tests.benchmarks.calendar import BEGINS
-from tests.benchmarks.cluster import CPU, HOUR, Cluster, _cost, body, gpus
+from tests.benchmarks.cluster import CPU, HOUR, Cluster, body, cpu_cost, gpus
 from tests.benchmarks.figure import Figure
 from tests.benchmarks.rig import metric
 from tests.processes import Processes
@@ -60,7 +60,7 @@ def after_a_release(nodes, waiters, requests):
         small = body("bench", 1, BEGINS, HOUR)
         small["workflow"]["steps"][0]["resource"] = "bench/one"
         _until_quiet(served, small)
-        units = [_cost(served, [traffic.request("/v1/check", small)] * requests) for _ in range(5)]
+        units = [cpu_cost(served, [traffic.request("/v1/check", small)] * requests) for _ in range(5)]
 
         before = metric(served, CPU)
         assert served.http.delete("/v1/schedulings/node0").is_success
