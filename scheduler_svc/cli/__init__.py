@@ -17,6 +17,7 @@ from scheduler_svc.cli import (
     policy,
     replay,
     reports,
+    running,
     serve,
     storage,
     watching,
@@ -49,6 +50,7 @@ program.command()(booking.confirm)
 program.command("list")(listing.list_items)
 program.command()(listing.show)
 program.command()(watching.wait)
+program.command()(running.run)
 program.command()(changing.extend)
 program.command()(changing.shorten)
 program.command()(changing.move)
@@ -58,6 +60,7 @@ program.command()(changing.cancel)
 program.command()(watching.events)
 program.command()(reports.calendar)
 program.command()(reports.report)
+program.command()(listing.backends)
 program.command()(replay.replay)
 program.command()(storage.backup)
 program.command()(storage.restore)

@@ -17,6 +17,7 @@ from scheduler_svc.client import Client, InTheWay
 from scheduler_svc.client.question import own_zone, with_ranges_expanded
 from scheduler_svc.client.typed import read_last_start, read_time
 from scheduler_svc.model import limits
+from scheduler_svc.model.backend import require_usable
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.maintenance import OVER, Maintenance, MaintenanceView
@@ -107,8 +108,12 @@ def _to_resource(fields: dict[str, Any]) -> Resource:
     keywords = {key: str(fields[key]).strip().lower() for key in ("kind", "placement") if fields.get(key)}
     pack = {"pack": read_truth(fields["pack"])} if "pack" in fields else {}
     written, ranges = _without_ranges(fields)
+    if isinstance(backend := fields.get("backend"), dict) and backend.get("kind"):
+        written = written | {"backend": backend | {"kind": str(backend["kind"]).strip().lower()}}
     resource = convert(written | keywords | pack, Resource, from_text=True)
     to_offer(resource)  # before the ranges are written out, so that an error names the entry in the file
+    if resource.backend:
+        require_usable(resource.backend)
     instances = [
         _named(entry, name)
         for index, entry in enumerate(resource.instances)

@@ -1,4 +1,4 @@
-"""`list` and `show`."""
+"""`list`, `show` and `backends`."""
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -9,8 +9,9 @@ from typer import Argument, BadParameter, Option
 
 from scheduler_svc.cli import views
 from scheduler_svc.cli.options import AsJson, Url, connected, typed_period
-from scheduler_svc.cli.output import print_json, print_list
+from scheduler_svc.cli.output import moment, print_json, print_list, say, zone_name
 from scheduler_svc.client import Client, NotFound
+from scheduler_svc.model.backend import BackendView
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.resource import ResourceView
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
@@ -87,6 +88,28 @@ def show(
             views.show_workflow(found)
         case ResourceView():
             views.show_resource(found)
+
+
+def backends(url: Url = None, as_json: AsJson = False) -> None:
+    """Show whether each back end answers, and how it differs from the ledger. For admins."""
+    with connected(url, as_json) as client:
+        found = list(client.backends())
+    print_list(found, as_json, _show_backends, "No back ends.")
+
+
+def _show_backends(found: Sequence[BackendView]) -> None:
+    for each in found:
+        name = " ".join(filter(None, (each.kind.title(), each.version)))
+        say(f"{name} answers." if each.reachable else f"{name} cannot be used: {each.detail}")
+        if not each.leads:
+            say("  Another replica compares it with the ledger.")
+        elif each.reconciled_at:
+            found_then = "it differed:" if each.differences else "it agreed with the ledger."
+            say(f"  At {moment(each.reconciled_at)} {zone_name()}, {found_then}")
+        for difference in each.differences:
+            say(f"    {difference}")
+        for gap in each.not_enforced:
+            say(f"  Not enforced: {gap}")
 
 
 def _is_over(item: object) -> bool:

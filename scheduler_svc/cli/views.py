@@ -12,6 +12,7 @@ from scheduler_svc.cli.folding import (
     spell_ids,
     spell_labels,
 )
+from scheduler_svc.cli.jobs import is_at_risk, show_reservations
 from scheduler_svc.cli.output import (
     amounts,
     local_zone,
@@ -154,7 +155,7 @@ def list_schedulings(schedulings: Sequence[SchedulingView]) -> None:
             (
                 each.scheduling_id,
                 each.name,
-                each.state,
+                _state(each.state, each.bookings),
                 *span(each.start, each.end),
                 len(each.occurrences) or None,
                 each.priority or None,
@@ -187,7 +188,7 @@ def print_owned(bookings: Sequence[BookingView]) -> None:
             "Needed",
         ),
         (
-            (alike[0].scheduling_id, _whose(alike[0]), alike[0].state, *_booking_cells(alike))
+            (alike[0].scheduling_id, _whose(alike[0]), _state(alike[0].state, alike), *_booking_cells(alike))
             for alike in fold_bookings(_in_order(bookings))
         ),
     )
@@ -257,6 +258,7 @@ def _show_access(bookings: Sequence[BookingView]) -> None:
             say(f"Access to {place}: " + ", ".join(f"{way} {address}" for way, address in access.items()))
     if untold := sum(max(0, count - _BOOKINGS_SHOWN) for count in lines.values()):
         say(f"And {untold} more ways of access: --json has them all.")
+    show_reservations(bookings)
 
 
 def _show_hold(scheduling_id: str, expires_at: datetime | None) -> None:
@@ -275,6 +277,10 @@ def _booking_cells(alike: Sequence[BookingView]) -> tuple[object, ...]:
         booking.priority or None,
         booking.needed_at and moment(booking.needed_at),
     )
+
+
+def _state(state: str | None, bookings: Sequence[BookingView]) -> str | None:
+    return f"{state}, at risk" if is_at_risk(bookings) else state
 
 
 def _whose(booking: BookingView) -> str | None:
@@ -347,6 +353,8 @@ def list_resources(resources: Sequence[ResourceView], most: int = _ROWS_IN_A_LIS
 
 def show_resource(resource: ResourceView) -> None:
     list_resources([resource], _ROWS_OF_ONE)
+    if resource.backend:
+        say(f"{resource.backend.kind.title()} holds its confirmed bookings.")
     if resource.pack:
         say("It fills the fullest instance first, to keep whole ones free.")
     if resource.default_per_gpu:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from scheduler_svc.cli import views
+from scheduler_svc.cli import jobs, views
 from scheduler_svc.cli.options import AsJson, SchedulingId, Url, connected, typed_length
 from scheduler_svc.cli.output import (
     moment,
@@ -19,28 +19,37 @@ from scheduler_svc.cli.output import (
     span,
     zone_name,
 )
+from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.events import News
 from scheduler_svc.model.page import Page
-from scheduler_svc.model.scheduling import SchedulingView, State
+from scheduler_svc.model.scheduling import Phase, SchedulingView, State
 
 _HEADINGS = ("Id", "Time", "Event", "Scheduling", "Occurrence", "For", "Start", "End")
 
 
+Timeout = Annotated[str | None, Option(metavar="LENGTH", help="Give up after this, as in 2h.")]
+Occurrence = Annotated[
+    int | None, Option(min=0, metavar="N", help="Of a series. Default: the first that is not over.")
+]
+
+
 def wait(
     scheduling_id: SchedulingId,
-    timeout: Annotated[str | None, Option(metavar="LENGTH", help="Give up after this, as in 2h.")] = None,
-    occurrence: Annotated[
-        int | None, Option(min=0, metavar="N", help="Of a series. Default: the first that is not over.")
-    ] = None,
+    timeout: Timeout = None,
+    occurrence: Occurrence = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Wait until a scheduling starts, and print how to get in."""
-    in_seconds = timeout is not None and timeout.isascii() and timeout.replace(".", "", 1).isdecimal()
-    timeout_s = float(timeout or 0) if in_seconds else typed_length(timeout, "--timeout")
+    timeout_s = typed_timeout(timeout)
     with connected(url, as_json) as client:
-        started = client.wait(scheduling_id, timeout=timeout_s, occurrence=occurrence, on_change=_progress)
+        started = client.wait(scheduling_id, timeout=timeout_s, occurrence=occurrence, on_change=Progress())
     (print_json if as_json else views.show_started)(started)
+
+
+def typed_timeout(text: str | None) -> float | None:
+    in_seconds = text is not None and text.isascii() and text.replace(".", "", 1).isdecimal()
+    return float(text or 0) if in_seconds else typed_length(text, "--timeout")
 
 
 def events(
@@ -73,13 +82,27 @@ def events(
         say("No events.")
 
 
-def _progress(scheduling: SchedulingView) -> None:
-    """On standard error, so that standard output has only the answer."""
-    until = {
-        State.CONFIRMED: f"until {moment(scheduling.start)} {zone_name()}",
-        State.PREEMPTED: "to be booked again, as it was preempted",
-    }.get(scheduling.state, "to be confirmed")
-    print(printable(f"{scheduling.scheduling_id} waits {until}."), file=sys.stderr, flush=True)
+class Progress:
+    """Tells what has changed on standard error, so that standard output has only the answer."""
+
+    def __init__(self) -> None:
+        self._told: list[str | None] = []
+        self._troubled = False
+
+    def __call__(self, scheduling: SchedulingView) -> None:
+        until = {
+            State.CONFIRMED: f"until {moment(scheduling.start)} {zone_name()}",
+            State.PREEMPTED: "to be booked again, as it was preempted",
+        }.get(scheduling.state, "to be confirmed")
+        if scheduling.state is State.CONFIRMED and scheduling.phase is Phase.ACTIVE:
+            until = "for its back end"
+        found = jobs.reservations(scheduling.bookings)[: jobs.MOST_SHOWN]
+        self._troubled |= any(each[0].enforcement is not Enforcement.ENFORCED for each in found)
+        lines = [f"{scheduling.scheduling_id} waits {until}.", *map(jobs.standing, found * self._troubled)]
+        for line in lines:
+            if line and line not in self._told:
+                print(printable(line), file=sys.stderr, flush=True)
+        self._told = lines
 
 
 def _cells(event: News) -> tuple[object, ...]:

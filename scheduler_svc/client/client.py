@@ -189,14 +189,16 @@ class Client:
         timeout: Length | None = None,
         occurrence: int | None = None,
         on_change: Callable[[SchedulingView], None] | None = None,
+        part: Callable[[SchedulingView], list[BookingView]] | None = None,
     ) -> SchedulingView:
         """Block until it runs, and return it with its `access`. A series is cut down to one occurrence.
 
         It waits up to five minutes more for the runners of the steps that have started.
-        Raises `TimedOut`, or `Refused` if it has ended. `on_change` hears of each new state or start.
+        Raises `TimedOut`, or `Refused` if it has ended. `on_change` hears of each new state, start or risk.
+        `part` picks some of its bookings: it then waits until those have started, and none is `pending`.
         """
         path = _path("schedulings", scheduling_id)
-        return watching.wait(self._connection, path, to_length(timeout), occurrence, on_change)
+        return watching.wait(self._connection, path, to_length(timeout), occurrence, on_change, part)
 
     @overload
     def events(self, cursor: str | None = None, *, follow: bool = False) -> Iterator[Event]: ...

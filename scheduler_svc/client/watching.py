@@ -14,6 +14,8 @@ from scheduler_svc.client.connection import Connection, read_reply
 from scheduler_svc.client.errors import TimedOut
 from scheduler_svc.client.wording import spell_length
 from scheduler_svc.model import limits
+from scheduler_svc.model.backend import Enforcement
+from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.errors import NotFound, Refused, Unavailable
 from scheduler_svc.model.events import Event, News
 from scheduler_svc.model.page import Page
@@ -52,6 +54,7 @@ def wait(
     timeout_s: float | None,
     occurrence: int | None,
     on_change: Callable[[SchedulingView], None] | None,
+    part: Callable[[SchedulingView], list[BookingView]] | None = None,
 ) -> SchedulingView:
     """Events only wake the loop, which then reads the scheduling, so a missed event does no harm."""
     deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
@@ -61,7 +64,11 @@ def wait(
     while True:
         now = _time_of(response)
         awaited = _awaited(read_reply(response, SchedulingView), occurrence, now)
-        if awaited.state is State.CONFIRMED and awaited.phase is Phase.ACTIVE:
+        unready = False
+        if part and awaited.state is State.CONFIRMED:
+            awaited = _cut_down(awaited, part(awaited), now)
+            unready = any(each.enforcement is Enforcement.PENDING for each in awaited.bookings)
+        if awaited.state is State.CONFIRMED and awaited.phase is Phase.ACTIVE and not unready:
             runners_by = min(runners_by, deadline, time.monotonic() + _RUNNER_S)
             if not _lacks_runner(awaited, now) or (left_s := runners_by - time.monotonic()) <= 0:
                 return awaited
@@ -70,7 +77,10 @@ def wait(
                 response = connection.send("GET", path, once_within_s=_REPLY_S)
             continue
         runners_by = math.inf
-        if on_change and told != (told := (awaited.state, awaited.start)):
+        standing = {(b.enforcement, b.enforcement_detail) for b in awaited.bookings if b.enforcement}
+        if on_change and told != (
+            told := (awaited.state, awaited.start, standing, unready and awaited.phase)
+        ):
             on_change(awaited)
         if (left_s := deadline - time.monotonic()) <= 0:
             raise TimedOut(
@@ -78,8 +88,9 @@ def wait(
                 scheduling_id=awaited.scheduling_id,
             )
         due_s = (awaited.start - now).total_seconds() if awaited.state is State.CONFIRMED else math.inf
+        within_s = min(left_s, max(due_s, _PAUSE_S if unready else 0.2), _POLL_S)
         try:
-            cursor = _news(connection, cursor, awaited.scheduling_id, min(left_s, max(due_s, 0.2), _POLL_S))
+            cursor = _news(connection, cursor, awaited.scheduling_id, within_s, notices=bool(standing))
             response = connection.send("GET", path, once_within_s=_REPLY_S)
         except Unavailable:
             connection.sleep(max(0, min(_PAUSE_S, deadline - time.monotonic())))
@@ -94,7 +105,7 @@ def _page(
     return read_reply(response, Page[News]) if notices else read_reply(response, Page[Event])
 
 
-def _news(connection: Connection, cursor: str, scheduling_id: str, within_s: float) -> str:
+def _news(connection: Connection, cursor: str, scheduling_id: str, within_s: float, *, notices: bool) -> str:
     """Wait for the scheduling's next event or the timeout, and return the cursor to go on from.
 
     After the service was restored from a backup, the cursor starts afresh.
@@ -102,7 +113,7 @@ def _news(connection: Connection, cursor: str, scheduling_id: str, within_s: flo
     deadline = time.monotonic() + within_s
     while (left_s := deadline - time.monotonic()) > 0:
         try:
-            page = _page(connection, cursor, wait_s=left_s)
+            page = _page(connection, cursor, wait_s=left_s, notices=notices)
         except Refused as refusal:
             if refusal.code != "cursor_ahead":
                 raise
@@ -111,6 +122,14 @@ def _news(connection: Connection, cursor: str, scheduling_id: str, within_s: flo
         if not page.items or any(event.scheduling_id == scheduling_id for event in page.items):
             break
     return cursor
+
+
+def _cut_down(scheduling: SchedulingView, part: list[BookingView], now: datetime) -> SchedulingView:
+    start = min(each.start for each in part)
+    begun = scheduling.phase is Phase.ACTIVE and start <= max(now, scheduling.start)
+    return structs.replace(
+        scheduling, bookings=part, start=start, phase=Phase.ACTIVE if begun else Phase.UPCOMING
+    )
 
 
 def _lacks_runner(started: SchedulingView, now: datetime) -> bool:
