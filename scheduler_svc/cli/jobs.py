@@ -25,10 +25,9 @@ GPU = "nvidia.com/gpu"
 MOST_SHOWN = 5
 LATE_S = 30  # how long a job may take to start, and still end within its reservation
 
-_SLURM_NAME = r"\w[\w.-]{0,1023}"
 _LABEL = r"([a-z0-9][a-z0-9.-]{0,252}/)?[A-Za-z0-9][\w.-]{0,62}=[\w.-]{0,63}"
 _FORMS = {
-    "slurm_reservation": _SLURM_NAME,
+    "slurm_reservation": r"\w[\w.-]{0,1023}",
     "namespace": r"[a-z0-9][a-z0-9-]{0,62}",
     "priority_class": r"[a-z0-9][a-z0-9.-]{0,252}",
     "node_selector": rf"{_LABEL}(,{_LABEL})*",
@@ -79,15 +78,18 @@ def kubectl(reservation: Reservation) -> list[str]:
 
 
 def kubectl_run(reservation: Reservation, pod: str, image: str) -> list[str]:
-    """One pod, with all that is booked on one node."""
+    """One pod, with all that is booked on one node. Where there are several, each takes one such pod."""
     first, share = reservation[0], _share(reservation)
     amounts = {"cpu": f"{share.get('cpu', 0)}m", "memory": str(share.get("memory", 0))}
     gpus = {GPU: str(share["gpu"])} if share.get("gpu") else {}
-    spec = {
+    spec: dict[str, object] = {
         "priorityClassName": _checked(first, "priority_class"),
         "nodeSelector": dict(pair.split("=") for pair in _checked(first, "node_selector").split(",")),
         "containers": [{"name": pod, "resources": {"requests": amounts | gpus, "limits": gpus}}],
     }
+    if len({each.instance for each in reservation}) > 1:
+        apart = [{"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}]
+        spec["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}
     overrides = json.dumps({"spec": spec}, separators=(",", ":"))
     options = ["--restart=Never", "--override-type=strategic", f"--overrides={overrides}"]
     return [*kubectl(reservation), "run", pod, *options, f"--image={image}"]

@@ -5,13 +5,14 @@ a change, so that a cluster's refusal comes while the user can still be told.
 """
 
 import asyncio
+from itertools import product
 
 from msgspec import structs
 
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings
-from scheduler_svc.ledger.state import Transaction
-from scheduler_svc.model.backend import Enforcement
+from scheduler_svc.ledger.state import LedgerState, Transaction
+from scheduler_svc.model.backend import BackendKind, Enforcement
 from scheduler_svc.model.booking import BookingState, group_of, number_of
 from scheduler_svc.model.protocol import Answer, Binding, Hold, Outcome, Prepare, Verdict
 from scheduler_svc.owner.bookings import announce_risks, report, to_be_reported
@@ -63,6 +64,19 @@ def forget_bindings(tx: Transaction, resource_id: str) -> None:
             if kept != terms.bindings:
                 changed = tx.owned[key].with_terms(generation, structs.replace(terms, bindings=kept))
                 tx.owned.put(key, to_be_reported(tx, changed))
+
+
+def count_by_enforcement(state: LedgerState, now: int) -> dict[tuple[BackendKind, Enforcement], int]:
+    """Of the confirmed bookings that are not over. A kind that is in use has all its counts, zeros too."""
+    kinds = {key: each.backend.kind for key, each in state.resources.items() if each.backend}
+    counts = dict.fromkeys(product(kinds.values(), Enforcement), 0)
+    for owned in state.owned.values() if kinds else ():
+        bound = [b for b in owned.having(BookingState.CONFIRMED) if b.resource_id in kinds and b.end > now]
+        bindings = owned.terms_of(bound[0].generation).bindings.values() if bound else ()
+        noted = {number: each.enforcement for each in bindings for number in each.numbers}
+        for booking in bound:
+            counts[kinds[booking.resource_id], noted.get(number_of(booking), Enforcement.PENDING)] += 1
+    return counts
 
 
 def _prepares(request: Hold | Prepare) -> bool:

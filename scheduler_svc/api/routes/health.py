@@ -12,6 +12,7 @@ from scheduler_svc.model.booking import BookingState
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.errors import Unavailable
+from scheduler_svc.owner.bindings import count_by_enforcement
 from scheduler_svc.peer import Peer
 from scheduler_svc.settings import Workers
 
@@ -113,6 +114,7 @@ class _Readings(Collector):
         return [
             *_readings(self._peer),
             *_chores(self._peer),
+            *_backends(self._peer),
             *self._peer.latencies.collect(),
             *process.collect(),
         ]
@@ -163,6 +165,18 @@ def _readings(peer: Peer) -> Iterator[Metric]:
         fresh.add_metric([view.peer_id], view.fresh)
         disputed.add_metric([view.peer_id], bool(view.warning))
     yield from (age, fresh, disputed)
+
+
+def _backends(peer: Peer) -> Iterator[Metric]:
+    up = GaugeMetricFamily("scheduler_backend_up", "Whether a back end answers.", labels=["kind"])
+    for each in peer.backends.reconcilers:
+        if each.backend.in_use:
+            up.add_metric([each.backend.kind], each.reachable)
+    meaning = "Confirmed bookings on a back end that are not over."
+    bookings = GaugeMetricFamily("scheduler_backend_bookings", meaning, labels=["kind", "enforcement"])
+    for labels, count in count_by_enforcement(peer.ledger.state, peer.ledger.now()).items():
+        bookings.add_metric(labels, count)
+    yield from (up, bookings)
 
 
 def _chores(peer: Peer) -> Iterator[Metric]:

@@ -4,6 +4,7 @@ import { copyable } from "../base/controls.js";
 import { h } from "../base/dom.js";
 import { folded } from "../base/ranges.js";
 import { where } from "../base/tables.js";
+import { isJobAccess, reservationList } from "./jobs.js";
 
 const MOST_PLACES = 20;
 const MOST_NODES = 4; // instances of one resource, after which the rest is folded away
@@ -23,13 +24,22 @@ function way([name, text]) {
   );
 }
 
-export function accessList({ state, bookings }) {
+/** What a back end gives is shown once, in the line for its reservation. */
+function withoutJobAccess(booking) {
+  if (!booking.enforcement) return booking;
+  const rest = Object.entries(booking.access ?? {}).filter(([name]) => !isJobAccess(name));
+  return { ...booking, access: rest.length > 0 && Object.fromEntries(rest) };
+}
+
+export function accessList(scheduling) {
+  const { state, bookings } = scheduling;
   if (state === "held") return h("p.muted", "The details appear once it is confirmed.");
-  const given = bookings.filter((each) => each.access);
+  const given = bookings.map(withoutJobAccess).filter((each) => each.access);
   const places = new Map(
     given.map((each) => [JSON.stringify([each.resource, each.instance, each.access]), each]),
   );
-  if (!places.size) return h("p.muted", "The site gives no details for these instances. Ask its admin.");
+  if (!places.size && !bookings.some((each) => each.enforcement))
+    return h("p.muted", "The site gives no details for these instances. Ask its admin.");
   const place = (each) => h(".access", h("p", where(each)), Object.entries(each.access).map(way));
   const byResource = Map.groupBy(
     folded([...places.values()], (each) => each.access),
@@ -44,5 +54,5 @@ export function accessList({ state, bookings }) {
         h("details", h("summary", `${rest.length} more on ${all[0].resource}`), h(".stack", rest.map(place))),
     ];
   };
-  return h(".stack", [...byResource.values()].map(some));
+  return h(".stack", reservationList(scheduling), [...byResource.values()].map(some));
 }

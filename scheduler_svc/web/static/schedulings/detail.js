@@ -7,6 +7,7 @@ import { stepTable } from "../base/tables.js";
 import { clock, length, periodOf, seconds } from "../base/time.js";
 import { accessList } from "./access.js";
 import { cancel, extend, move, nameOf, pathOf } from "./actions.js";
+import { riskBadge } from "./jobs.js";
 import { surroundings } from "./surroundings.js";
 
 const STATES = {
@@ -64,7 +65,7 @@ export function detail(scheduling, context, done) {
       "header.stack",
       h(
         "div",
-        h(".titled", h("h2", nameOf(scheduling)), stateBadge(scheduling)),
+        h(".titled", h("h2", nameOf(scheduling)), stateBadge(scheduling), riskBadge(scheduling)),
         h("p.muted", periodOf(scheduling)),
       ),
       expiry && notice("warn", `Confirm it by ${clock(seconds(expiry))}, or the hold lapses.`),

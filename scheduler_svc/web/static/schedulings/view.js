@@ -10,6 +10,7 @@ import { poll } from "../base/poll.js";
 import { DAY, MINUTE, format, iso, now, periodOf, seconds } from "../base/time.js";
 import { nameOf, subscribe } from "./actions.js";
 import { detail, stateBadge } from "./detail.js";
+import { riskBadge } from "./jobs.js";
 
 const PAGE = 500;
 const PAST_DAYS = 30;
@@ -107,7 +108,7 @@ export function schedulingsView({ me, signal }) {
       h(".date", { "aria-hidden": true }, h("small", month(start)), h("b", date(start))),
       h(
         ".about",
-        h(".titled", h("strong", nameOf(scheduling)), stateBadge(scheduling)),
+        h(".titled", h("strong", nameOf(scheduling)), riskBadge(scheduling) || stateBadge(scheduling)),
         h("p", periodOf(scheduling)),
         h("p.muted", summary(scheduling)),
       ),

@@ -25,12 +25,13 @@ const PLACEMENTS = [
 export function resourceTable({ resources }, done) {
   if (!resources.length)
     return state("No resources yet", "Add the compute or storage that this site offers.");
-  const row = ({ id, kind, placement, pack, buffer_s, instances }) => [
+  const row = ({ id, kind, placement, pack, buffer_s, backend, instances }) => [
     [
       h("b", id),
       h(
         "p.muted",
         `${kind}, ${pack ? "packed" : `${placement} placement`}${buffer_s ? `, ${length(buffer_s)} buffer` : ""}`,
+        backend && `, on ${backend.kind}`,
       ),
     ],
     instanceList(instances),
@@ -77,6 +78,7 @@ export function editResource({ resources }, done, resource = { instances: [{}] }
       placement: placement.value,
       buffer_s: optionalLength(buffer.value, "Buffer"),
       pack: resource.pack,
+      backend: resource.backend,
       default_per_gpu: resource.default_per_gpu,
       instances: [...kept, ...[...instances.children].map((each) => each.read())],
     });

@@ -7,6 +7,7 @@ import { h, loading, refill } from "../base/dom.js";
 import { poll } from "../base/poll.js";
 import { length } from "../base/time.js";
 import { freshness } from "../chart/chart.js";
+import { backendTable } from "./backends.js";
 import { editMaintenance, maintenanceTable } from "./maintenance.js";
 import { poolTables } from "./pools.js";
 import { editQuota, quotaTable } from "./quotas.js";
@@ -14,11 +15,12 @@ import { editResource, resourceTable } from "./resources.js";
 import { usagePanel } from "./usage.js";
 
 export function siteView({ me, signal }) {
-  const [peers, resources, maintenance, quotas, pools] = [
+  const [peers, resources, maintenance, quotas, backends, pools] = [
     "peers",
     "resources",
     "maintenance",
     "quotas",
+    "back ends",
     "pools",
   ].map((what) => h("div", loading(what)));
   const trouble = h("div");
@@ -33,6 +35,7 @@ export function siteView({ me, signal }) {
       "resources",
       "maintenance",
       "quotas",
+      "backends",
       ...(me.nomad ? ["environments", "provisioners"] : []),
     ];
     const found = Object.fromEntries(
@@ -46,6 +49,7 @@ export function siteView({ me, signal }) {
     refill(resources, site.resources, () => resourceTable(site, refresh));
     refill(maintenance, [site.maintenance, site.resources], () => maintenanceTable(site, refresh));
     refill(quotas, [site.quotas, site.resources], () => quotaTable(site, refresh));
+    refill(backends, site.backends, () => backendTable(site));
     refill(pools, [site.environments, site.provisioners], () => poolTables(site));
   });
 
@@ -64,6 +68,7 @@ export function siteView({ me, signal }) {
         panel("Maintenance", add("Plan maintenance", editMaintenance), maintenance),
         panel("Quotas", add("Add a quota", editQuota), quotas),
       ),
+      panel("Back ends", null, backends),
       panel("Nomad pools", null, pools),
     ),
   ];
