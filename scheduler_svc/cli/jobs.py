@@ -78,7 +78,7 @@ def kubectl(reservation: Reservation) -> list[str]:
 
 
 def kubectl_run(reservation: Reservation, pod: str, image: str) -> list[str]:
-    """One pod, with all that is booked on one node. Where there are several, each takes one such pod."""
+    """One pod, with all that is booked on one node."""
     first, share = reservation[0], _share(reservation)
     amounts = {"cpu": f"{share.get('cpu', 0)}m", "memory": str(share.get("memory", 0))}
     gpus = {GPU: str(share["gpu"])} if share.get("gpu") else {}
@@ -87,7 +87,7 @@ def kubectl_run(reservation: Reservation, pod: str, image: str) -> list[str]:
         "nodeSelector": dict(pair.split("=") for pair in _checked(first, "node_selector").split(",")),
         "containers": [{"name": pod, "resources": {"requests": amounts | gpus, "limits": gpus}}],
     }
-    if len({each.instance for each in reservation}) > 1:
+    if "one_pod_per" in first.access:
         apart = [{"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}]
         spec["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}
     overrides = json.dumps({"spec": spec}, separators=(",", ":"))

@@ -66,7 +66,7 @@ def test_the_released_commands_get_the_reservation_and_never_meet_a_notice(pair,
         return json.loads(released.run("scheduler_svc", *line.split(), "--json", env=env, expect=expect))
 
     lyon.reconcile()
-    booked = run("book --on lyon/hpc --for 1h")
+    booked = run("book --on lyon/hpc --at now --for 1h")
     assert booked["bookings"][0]["access"] == {"slurm_reservation": next(iter(lyon.cluster.held))}
     lyon.cluster.refusing = set(NODES)
     assert "Requested nodes are busy" in run(f"book --on lyon/hpc --at {hour(4)} --for 1h", 1)["detail"]

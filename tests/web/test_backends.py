@@ -11,7 +11,12 @@ from tests.web.stage import at, button, region
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-POD_ACCESS = {"namespace": "sched-1", "priority_class": "booked", "node_selector": "a.example/b=c,d=e"}
+POD_ACCESS = {
+    "namespace": "sched-1",
+    "priority_class": "booked",
+    "node_selector": "a.example/b=c,d=e",
+    "one_pod_per": "kubernetes.io/hostname",
+}
 
 
 @pytest.fixture(scope="module")

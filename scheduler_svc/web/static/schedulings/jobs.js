@@ -33,7 +33,8 @@ const ONE_ON_EACH_NODE = {
 const fits = (access, forms) => Object.entries(forms).every(([name, form]) => form.test(access[name] ?? ""));
 const isAtRisk = (bookings) => bookings.some((each) => each.enforcement === "at_risk");
 
-export const isJobAccess = (name) => Object.hasOwn({ ...SLURM, ...KUBERNETES }, name);
+export const isJobAccess = (name) =>
+  name === "one_pod_per" || Object.hasOwn({ ...SLURM, ...KUBERNETES }, name);
 
 export const riskBadge = ({ bookings }) => isAtRisk(bookings) && badge(...STANDINGS.at_risk);
 
@@ -58,7 +59,7 @@ export function reservationList({ scheduling_id: id, bookings }) {
     all.slice(0, MOST_SHOWN).map(show),
     rest.length > 0 && h("details", h("summary", `${rest.length} more`), h(".stack", rest.map(show))),
     all.length > 0 &&
-      h("p.muted", "To wait for the start and run a command: ", h("code", `scheduler-svc run ${id} -- COMMAND`)),
+      h("p.muted", "To wait for the start, and run in it: ", h("code", `scheduler-svc run ${id} -- COMMAND`)),
   ];
 }
 
@@ -90,7 +91,7 @@ function lineOf(reservation) {
     priorityClassName: access.priority_class,
     nodeSelector: Object.fromEntries(access.node_selector.split(",").map((pair) => pair.split("="))),
     containers: [{ name: "job", resources: { requests, limits } }],
-    affinity: nodes.length > 1 ? ONE_ON_EACH_NODE : undefined,
+    affinity: access.one_pod_per ? ONE_ON_EACH_NODE : undefined,
   };
   const options = `--restart=Never --override-type=strategic '--overrides=${JSON.stringify({ spec })}'`;
   return ["kubectl", `kubectl --namespace=${access.namespace} run job ${options} --image=IMAGE`];
