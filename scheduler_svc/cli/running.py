@@ -53,7 +53,7 @@ def run(
         )
     reservation = started.bookings
     if not jobs.has_way_in(reservation[0]):
-        raise Refused(f"{jobs.standing(reservation)} Its back end gives no way in")
+        raise _cannot_run(f"{jobs.standing(reservation)} Its back end gives no way in")
     if jobs.is_at_risk(reservation):
         print_warnings([f"{jobs.standing(reservation)} The job may not start."])
     if jobs.on_slurm(reservation[0]):
@@ -66,11 +66,11 @@ def _choose(
 ) -> list[BookingView]:
     """The bookings to run in. It raises now for all that would fail at the start."""
     name = scheduling.scheduling_id
-    own = [each for each in scheduling.bookings if step in (None, each.step)]
+    own = [each for each in scheduling.bookings if step in (None, _part(each))]
     if not own:
-        raise Invalid(f"{name} has no step {step!r}: it has {_steps(scheduling.bookings)}")
+        raise Invalid(f"{name} has no booking of its own for {step!r}: it has {_steps(scheduling.bookings)}")
     if not (found := jobs.reservations(own)):
-        what, places = f"The step {step}" if step else name, ", ".join(sorted({b.resource for b in own}))
+        what, places = step or name, ", ".join(sorted({b.resource for b in own}))
         detail = (
             f"{what} has nothing left on Slurm or Kubernetes: {places} has no back end, or its time is over"
         )
@@ -93,13 +93,20 @@ def _choose(
 
 
 def _steps(bookings: Sequence[BookingView]) -> str:
-    return ", ".join(dict.fromkeys(each.step for each in bookings if each.step))
+    return ", ".join(dict.fromkeys(map(_part, bookings)))
+
+
+def _part(booking: BookingView) -> str:
+    """Steps that share a booking over the whole window go by its resource."""
+    return booking.step or booking.resource
 
 
 def _require_program(program: str, reservation: jobs.Reservation) -> None:
     jobs.line_to_paste(reservation)  # which checks `access`
     if not shutil.which(program):
-        raise Refused(f"There is no `{program}` here. Run this where you submit to {reservation[0].resource}")
+        raise _cannot_run(
+            f"There is no `{program}` here. Run this where you submit to {reservation[0].resource}"
+        )
 
 
 def _run_on_slurm(reservation: jobs.Reservation, command: list[str]) -> NoReturn:
@@ -135,7 +142,7 @@ def _create(command: list[str]) -> None:
             not re.search("exceeded quota|status unknown for quota", done.stderr)
             or time.monotonic() > give_up_at
         ):
-            raise Refused(f"kubectl could not start the pod: {done.stderr.strip()}")
+            raise _cannot_run(f"kubectl could not start the pod: {done.stderr.strip()}")
         time.sleep(POLL_S)
 
 
@@ -145,14 +152,14 @@ def _await_state(kubectl: list[str], pod: str, *wanted: str) -> dict[str, Any]:
     while True:
         done = _call([*kubectl, "get", "pod", pod, "--output=json"])
         if re.search(r"\((NotFound|Forbidden)\)", done.stderr):
-            raise Refused(f"The pod {pod} was removed, as happens at the end of its booking")
+            raise _cannot_run(f"The pod {pod} was removed, as happens at the end of its booking")
         status = {} if done.returncode else json.loads(done.stdout)["status"]
         state: dict[str, Any] = next((each["state"] for each in status.get("containerStatuses", ())), {})
         if state.keys() & wanted:
             return state
         cause = state.get("waiting") or status
         if status.get("phase") == "Failed" or cause.get("reason") in _NEVER_STARTS:
-            raise Refused(f"The pod {pod} has failed: {cause.get('message') or cause.get('reason')}")
+            raise _cannot_run(f"The pod {pod} has failed: {cause.get('message') or cause.get('reason')}")
         unmet = (
             each.get("message") for each in status.get("conditions", ()) if each["type"] == "PodScheduled"
         )
@@ -163,3 +170,7 @@ def _await_state(kubectl: list[str], pod: str, *wanted: str) -> dict[str, Any]:
 
 def _call(command: list[str]) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def _cannot_run(detail: str) -> Refused:
+    return Refused(detail, code="cannot_run")

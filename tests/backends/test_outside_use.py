@@ -44,6 +44,15 @@ async def test_maintenance_minds_only_bookings_and_moves_none_onto_outside_use(b
     assert (await dry_run(soonest=True))["start"] == iso("11:00")
 
 
+@pytest.mark.parametrize(("cores", "enforcement"), [(8, "enforced"), (9, "at_risk")])
+async def test_work_that_fits_beside_the_offer_is_no_risk(federation, cluster, lyon, cores, enforcement):
+    cluster.nodes["n1"] = {"cpu": 16_000}
+    running = await lyon.book(cpu=8, during="08:00-09:00")
+    cluster.busy = [job("n1", "12:00", cores)]
+    await federation.work()
+    assert (await lyon.get(running)).bookings[0].enforcement == enforcement
+
+
 async def test_metrics_count_bookings_by_enforcement(federation, cluster, lyon):
     async def metrics():
         lines = (await lyon.http.get("/metrics")).text.splitlines()

@@ -49,7 +49,7 @@ def book(run, flags=TEN):
     return run(f"book --on lyon/hpc {flags} --json").json["scheduling_id"]
 
 
-def book_steps(run, tmp_path, steps, flags=TEN):
+def book_steps(run, tmp_path, steps, flags="--at '2100-01-04 10:00'"):
     (tmp_path / "steps.json").write_text(json.dumps({"steps": steps}))
     return run(f"book {flags} --json", tmp_path / "steps.json").json["scheduling_id"]
 
@@ -57,7 +57,7 @@ def book_steps(run, tmp_path, steps, flags=TEN):
 def two_steps(first_s):
     return [
         step("lyon/hpc", {"cpu": 1}, id="a", duration_s=first_s),
-        step("lyon/hpc", {"cpu": 2}, id="b", after=["a"]),
+        step("lyon/hpc", {"cpu": 2}, id="b", after=["a"], duration_s=600),
     ]
 
 
@@ -120,9 +120,12 @@ def test_run_refuses_at_once_what_cannot_work(run, client, srun, tmp_path, monke
 
     name = book_steps(run, tmp_path, two_steps(600))
     assert "has 2 reservations. Choose one with --step: a, b" in refusal(f"{name} -- true")
-    assert "has no step 'c': it has a, b" in refusal(f"{name} --step c -- true")
+    assert "has no booking of its own for 'c': it has a, b" in refusal(f"{name} --step c -- true")
     assert "--image is for Kubernetes" in refusal(f"{name} --step a --image x -- true")
     assert "the word `:`" in refusal(f"{name} --step a -- echo a : b")
+    shared = book_steps(run, tmp_path, two_steps(600), TEN)
+    assert "for 'a': it has lyon/hpc" in refusal(f"{shared} --step a -- true")
+    assert "has not started" in refusal(f"{shared} --step lyon/hpc --timeout 0 -- true")
     monkeypatch.setenv("PATH", str(tmp_path / "empty"))
     assert "There is no `srun` here" in refusal(f"{name} --step a -- true")
     run(f"cancel {name}")
@@ -159,7 +162,7 @@ def test_run_follows_a_move_and_waits_until_the_cluster_holds_it(run, client, ly
 
 
 def test_run_waits_for_the_step_that_it_is_given(run, client, lyon, srun, tmp_path):
-    name = book_steps(run, tmp_path, two_steps(3), "--at now --for 1h")
+    name = book_steps(run, tmp_path, two_steps(3), "--at now")
     second = max(each.start for each in client.scheduling(name).bookings)
     ran = subprocess.run([*PROGRAM, "run", name, "--step", "b", "--", "work"], capture_output=True, text=True)
     assert "--cpus-per-task=2 " in ran.stdout, ran.stderr

@@ -45,6 +45,8 @@ class Outside:
         if state := self._why_down(node):
             yield from ((booking, f"{instance} is {state}") for booking in bookings)
             return
+        # What a node has beyond its offer leaves room for other work.
+        capacity = {name: max(n, self._survey.nodes[node].get(name, n)) for name, n in capacity.items()}
         uses = list(self._uses(node, capacity))
         near = [b for b in bookings if any(_overlaps(b, each.start, each.end) for each, _ in uses)]
         if not near:
