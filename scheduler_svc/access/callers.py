@@ -48,7 +48,7 @@ class Authenticator:
             key = digest(secret)
             token = self._ledger.state.tokens.get(key) or await self._new_token(key)
             if token and token.calendar == in_url and token.is_valid(self._ledger.now()):
-                return Caller(token.project, token.role)
+                return Caller(token.project, token.role, user=token.user, email=token.email)
         elif secret and self._provider and not in_url:
             return await self._provider.identify(secret)
         if not self.required:

@@ -16,7 +16,14 @@ CALENDAR_LINKS = 100  # of one project. One more replaces the oldest.
 
 
 async def create(
-    ledger: Ledger, project: str, role: Role, lasts_s: int = FOREVER, *, calendar: bool = False
+    ledger: Ledger,
+    project: str,
+    role: Role,
+    lasts_s: int = FOREVER,
+    *,
+    calendar: bool = False,
+    user: str | None = None,
+    email: str | None = None,
 ) -> str:
     secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
     key = digest(secret)
@@ -29,6 +36,8 @@ async def create(
             id=key[:12],
             project=project,
             role=role,
+            user=user,
+            email=email,
             created_at=tx.now,
             expires_at=later(tx.now, lasts_s),
             calendar=calendar,

@@ -15,7 +15,7 @@ from scheduler_svc.cli.options import AsJson, as_usage_error
 from scheduler_svc.cli.output import moment, name_the_zone, print_list, print_table, say
 from scheduler_svc.cli.serve import Config, settings_of
 from scheduler_svc.client.typed import read_length
-from scheduler_svc.model.caller import Role
+from scheduler_svc.model.caller import Role, require_email, require_user
 from scheduler_svc.model.errors import Misconfigured, Unavailable
 from scheduler_svc.model.names import require_id
 from scheduler_svc.model.time import FOREVER, to_end, to_time
@@ -143,6 +143,8 @@ def create_token(
     context: typer.Context,
     project: Annotated[str, Option(metavar="NAME", help="The project whose token it is.")],
     role: Annotated[Role, Option(case_sensitive=False)] = Role.USER,
+    user: Annotated[str | None, Option(metavar="NAME", help="The person whose token it is.")] = None,
+    email: Annotated[str | None, Option(metavar="ADDRESS", help="With --user: their address.")] = None,
     expires: Annotated[str | None, Option(metavar="LENGTH", help="As in 90d. Default: never.")] = None,
     store: Store = None,
     peer_id: PeerId = None,
@@ -153,9 +155,19 @@ def create_token(
 
     with as_usage_error("--project"):
         require_id(project, "project")
+    if email is not None and user is None:
+        raise typer.BadParameter("--email goes with --user")
+    with as_usage_error("--user"):
+        user = None if user is None else require_user(user.strip(), "user")
+    with as_usage_error("--email"):
+        email = None if email is None else require_email(email.strip(), "email")
     with as_usage_error("--expires"):
         lasts_s = FOREVER if expires is None else read_length(expires)
-    say(_on_ledger(context, lambda ledger: tokens.create(ledger, project, role, lasts_s)))
+    say(
+        _on_ledger(
+            context, lambda ledger: tokens.create(ledger, project, role, lasts_s, user=user, email=email)
+        )
+    )
 
 
 @token_commands.command("list")
@@ -176,6 +188,7 @@ def list_tokens(
             "state": "valid" if token.is_valid(now) else "revoked" if token.revoked else "expired",
             "created_at": to_time(token.created_at),
             "expires_at": to_end(token.expires_at),
+            **({"user": token.user, "email": token.email} if token.user else {}),
         }
         for token in sorted(state.tokens.values(), key=lambda token: (token.created_at, token.id))
     ]
@@ -202,8 +215,10 @@ async def _read(ledger: "Ledger") -> "tuple[LedgerState, int]":
 
 
 def _print_tokens(rows: list[dict[str, object]]) -> None:
-    cells = ([moment(each) if isinstance(each, datetime) else each for each in row.values()] for row in rows)
-    print_table(["ID", "PROJECT", "ROLE", "STATE", "CREATED", "EXPIRES"], cells)
+    columns = ("id", "project", "user", "email", "role", "state", "created_at", "expires_at")
+    values = (map(row.get, columns) for row in rows)
+    cells = ([moment(each) if isinstance(each, datetime) else each for each in row] for row in values)
+    print_table([name.removesuffix("_at").upper() for name in columns], cells)
     name_the_zone()
 
 

@@ -1,8 +1,11 @@
 """Who is asking."""
 
+import re
 from enum import StrEnum
 
 from msgspec import Struct
+
+from scheduler_svc.model.errors import Invalid
 
 DEFAULT_PROJECT = "default"
 
@@ -17,6 +20,7 @@ class Caller(Struct, frozen=True):
     project: str
     role: Role
     user: str | None = None
+    email: str | None = None
 
     def sees(self, project: str) -> bool:
         return self.role is Role.ADMIN or project == self.project
@@ -25,3 +29,19 @@ class Caller(Struct, frozen=True):
     def confined_to(self) -> str | None:
         """The one project that it sees, or None if it sees all."""
         return None if self.role is Role.ADMIN else self.project
+
+
+def require_user(name: str, field: str) -> str:
+    """`*` is no name, as a quota for `user:*` is everybody's."""
+    if not (0 < len(name) <= 256 and name.isprintable()) or name != name.strip() or name == "*":
+        rule = "1 to 256 printable characters with no space at either end, and not `*`"
+        raise Invalid(f"`{field}` must be {rule}: got {name[:140]!r}")
+    return name
+
+
+def require_email(address: str, field: str) -> str:
+    if not (
+        len(address) <= 254 and address.isprintable() and re.fullmatch(r"[^\s@,;<>]+@[^\s@,;<>]+", address)
+    ):
+        raise Invalid(f"`{field}` must be one address, as in ada@example.org: got {address[:140]!r}")
+    return address

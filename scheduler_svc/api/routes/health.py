@@ -62,6 +62,9 @@ class Identity(Message, frozen=True, kw_only=True):
 
     peer_id: str
     project: str
+    projects: list[str]
+    user: str | None = None
+    email: str | None = None
     role: Role
     authenticated: bool
     nomad: bool
@@ -73,6 +76,9 @@ async def get_identity(peer: CurrentPeer, caller: CurrentCaller) -> Identity:
     return Identity(
         peer_id=peer.settings.peer_id,
         project=caller.project,
+        projects=[caller.project],
+        user=caller.user,
+        email=caller.email,
         role=caller.role,
         authenticated=peer.authenticator.required,
         nomad=bool(peer.settings.nomad),

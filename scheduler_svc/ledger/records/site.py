@@ -191,6 +191,8 @@ class StoredToken(Record, frozen=True, kw_only=True):
     id: str
     project: str
     role: Role
+    user: str | None = None
+    email: str | None = None
     created_at: int
     expires_at: int = FOREVER
     revoked: bool = False
