@@ -185,7 +185,11 @@ def end(
     tx: Transaction, record: Scheduling, state: State, at: int | None = None, reason: str | None = None
 ) -> Scheduling:
     """End it early, and abort any undecided step."""
-    ended = Cut(at=record.ended.at if record.ended else min(tx.now, at or tx.now), state=state, reason=reason)
+    ended = Cut(
+        at=record.ended.at if record.ended else min(_reached(tx, record), at or tx.now),
+        state=state,
+        reason=reason,
+    )
     record = _log_decision(tx, record, state=state, ended=ended, revision=record.revision + 1)
     return announce(tx, record, EventType(state), reason=reason)
 
@@ -203,11 +207,16 @@ def give_notice(tx: Transaction, record: Scheduling, occurrence: int, at: int) -
     if (left := curtailed(whole, {occurrence: at})) == whole:
         return record
     last = max((booking.end for booking in left), default=0)
-    if last <= max(tx.now, record.announced):
-        return end_occurrence(tx, record, occurrence, Cut(at=min(at, tx.now), state=State.PREEMPTED))
+    if last <= (now := _reached(tx, record)):
+        return end_occurrence(tx, record, occurrence, Cut(at=min(at, now), state=State.PREEMPTED))
     generation = structs.replace(record.generation, notices=record.generation.notices | {occurrence: last})
     record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
     return announce(tx, record, EventType.MOVED, occurrence)
+
+
+def _reached(tx: Transaction, record: Scheduling) -> int:
+    """How far its time has come. A replica whose clock is ahead may have taken it past this one's."""
+    return max(tx.now, record.announced)
 
 
 def advance(tx: Transaction, scheduling_id: str, until: int = FOREVER) -> Scheduling | None:
