@@ -18,6 +18,7 @@ from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.selector import ANY_ONE, Selector
 from scheduler_svc.model.time import later
 from scheduler_svc.owner.bookings import announce, to_be_reported
+from scheduler_svc.owner.matching import mismatches
 from scheduler_svc.owner.windows import live_bookings
 from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.instance import grouped
@@ -118,12 +119,17 @@ class _Finder:
         self._timetable: Timetable | None = None
 
     def swaps(self, bookings: list[Booking], displaced: list[Booking]) -> Swaps:
-        """For all the instances of `displaced`, or for none. `bookings` are those that they go with."""
+        """For all the instances of `displaced`, or for none. `bookings` are those that they go with.
+
+        Steps that share an instance move together, so its substitute must suit them all.
+        """
         self._tx.update_planner()
         leaving = {booking.instance for booking in displaced}
-        taken, swaps = {booking.instance for booking in bookings}, Swaps()
-        for selector, chosen in grouped(bookings, lambda booking: booking.selector or ANY_ONE).items():
-            everyone = grouped(chosen, lambda booking: booking.instance)
+        on = grouped(bookings, lambda booking: booking.instance)
+        by_selector = grouped(bookings, lambda booking: booking.selector or ANY_ONE)
+        taken, swaps = set(on), Swaps()
+        for selector in sorted(by_selector, key=lambda each: not each.same):
+            everyone = {b.instance: on[b.instance] for b in by_selector[selector] if b.instance not in swaps}
             if not (hit := {name: each for name, each in everyone.items() if name in leaving}):
                 continue
             found = self._in_one_zone(selector, hit, taken, home=True)
@@ -134,7 +140,11 @@ class _Finder:
             swaps |= found
             taken.update(found.values())
         self._timetable = None
-        return swaps
+        touched = (each for each in by_selector.values() if any(b.instance in swaps for b in each))
+        after = (
+            structs.replace(b, instance=swaps.get(b.instance, b.instance)) for each in touched for b in each
+        )
+        return {} if any(mismatches(self._fleet.offer, after)) else swaps
 
     def _in_one_zone(self, selector: Selector, sources: ByInstance, taken: set[str], *, home: bool) -> Swaps:
         """Substitutes in the zone that the sources are in, or else in any other. No `same` means one zone."""
@@ -144,7 +154,7 @@ class _Finder:
         zones[selection.array] = selection.zones
         at_home = zones == zones[self._fleet.indexes[next(iter(sources))]]
         who = np.flatnonzero(self._usable & (zones >= 0) & (at_home == home))
-        lots = [(lot, self._candidates(who, lot.demand)) for lot in self._lots(sources)]
+        lots = [(lot, self._candidates(self._matching(who, lot), lot.demand)) for lot in self._lots(sources)]
         of_first = zones[lots[0][1]]
         _, firsts, counts = np.unique(of_first, return_index=True, return_counts=True)
         for zone in of_first[np.sort(firsts[counts >= len(lots[0][0].sources)])]:
@@ -164,11 +174,21 @@ class _Finder:
             source = self._offered[name]
             whole = source.capacity if any(b.demand == source.capacity for b in bookings) else None
             load = source.footprint(bookings)
-            key = whole and tuple(whole.items()), *((each, *profile) for each, profile in load.items())
+            selectors = frozenset(b.selector for b in bookings if b.selector)
+            key = (
+                selectors,
+                whole and tuple(whole.items()),
+                *((each, *profile) for each, profile in load.items()),
+            )
             if key not in lots:
-                lots[key] = _Lot(DemandProfile(load), whole, [])
+                lots[key] = _Lot(DemandProfile(load), whole, selectors, [])
             lots[key].sources.append(name)
         return sorted(lots.values(), key=lambda lot: sorted(lot.demand.peak.items()), reverse=True)
+
+    def _matching(self, who: Ints, lot: "_Lot") -> Ints:
+        for selector in lot.selectors:
+            who = who[np.isin(who, self._fleet.select(selector).array)]
+        return who
 
     def _candidates(self, who: Ints, demand: DemandProfile) -> Ints:
         """Those that may have room, best first."""
@@ -199,4 +219,5 @@ class _Lot(NamedTuple):
 
     demand: DemandProfile
     whole: Amounts | None
+    selectors: frozenset[Selector]
     sources: list[str]

@@ -346,3 +346,29 @@ async def test_what_never_fits_names_what_exists(lyon, owner, selector, cause):
 async def test_a_bad_selector_is_refused_with_its_cause(lyon, selector, cause):
     body = lyon.request(steps=asking(lyon, **selector), during=MORNING)
     assert cause in (await lyon.call("POST", "/v1/check", body, expect=400))["detail"]
+
+
+@pytest.mark.parametrize(
+    ("spare", "taken", "ends_on"), [("h100", 0, "c"), ("h100", 1, None), ("a100", 0, None)]
+)
+async def test_steps_that_share_a_node_move_only_to_one_that_suits_them_all(lyon, spare, taken, ends_on):
+    models = {"a": "h100", "b": "a100", "c": spare}
+    nodes = [
+        {"id": n, "capacity": {"gpu": 3}, "labels": {"model": m, "rack": "r1"}} for n, m in models.items()
+    ]
+    await lyon.put("/v1/resources/few", instances=nodes)
+    if taken:
+        await lyon.book(on="lyon/few", gpu=taken, during=MORNING, selected_instances={"lyon/few": "c"})
+    steps = [
+        step("lyon/few", {"gpu": 1}, id="1", where=H100),
+        step("lyon/few", {"gpu": 1}, id="2", copies=2, same="rack"),
+    ]
+    booked = await lyon.book(steps=steps, during=MORNING)
+    assert {each.instance for each in booked.bookings} == {"a"}
+
+    await lyon.put("/v1/maintenance/m", resource="few", instance="a", force=True)
+    after = await lyon.get(booked)
+    if ends_on:
+        assert (after.state, {each.instance for each in after.bookings}) == ("confirmed", {ends_on})
+    else:
+        assert after.state == "preempted"

@@ -14,7 +14,6 @@ from scheduler_svc.federation.cache import CachedPlanner
 from scheduler_svc.ledger.lineage import Relation
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
-from scheduler_svc.model.selector import ANY_ONE
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner import eviction, holds, relocation, resources
 from scheduler_svc.planning.candidates import Many
@@ -141,10 +140,10 @@ def node_taken_twice():
 
 
 def relocation_ignores_labels():
-    def in_one_zone(real, finder, _selector, *arguments, home):
-        return real(finder, ANY_ONE, *arguments, home=home)
+    def swaps(real, finder, bookings, displaced):
+        return real(finder, [structs.replace(each, selector=None) for each in bookings], displaced)
 
-    return _around(relocation._Finder, "_in_one_zone", in_one_zone)
+    return _around(relocation._Finder, "swaps", swaps)
 
 
 def labels_change_under_bookings():
