@@ -10,7 +10,7 @@ from scheduler_svc.model.errors import Invalid, Unavailable
 from scheduler_svc.model.protocol import Answer, Hold, Outcome, Prepare, Verdict
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner.admission import Applicant, admission_for
-from scheduler_svc.owner.bookings import expire_drafts, has_room, owned_by, report
+from scheduler_svc.owner.bookings import expire_drafts, has_room, owned_by, report, to_be_reported
 from scheduler_svc.owner.matching import label_fault, per_gpu_fault
 from scheduler_svc.owner.settlement import SKEW_S, is_lost, settle
 from scheduler_svc.owner.tariffs import with_true_rates
@@ -98,7 +98,10 @@ def put_back(tx: Transaction, coordinator: str, verdict: Verdict, *, patient: bo
         bookings = _drafts(owned, structs.replace(verdict.hold, prepared=True))
         if has_room(tx, bookings) and not _being_evicted(tx, owned):
             owned = structs.replace(owned, bookings=(*owned.bookings, *bookings))
-            tx.owned.put(owned.group, owned.with_terms(verdict.keep, _terms(verdict.hold)))
+            # The verdict may be an old one that was long on its way, so the coordinator is asked again.
+            tx.owned.put(
+                owned.group, to_be_reported(tx, owned.with_terms(verdict.keep, _terms(verdict.hold)))
+            )
             return True
         if not patient:
             return True

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, announced_after_change
+from scheduler_svc.ledger.records.scheduling import LINGER_S, OwnedBookings, announced_after_change
 from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState
@@ -33,6 +33,7 @@ def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings
     if verdict.turn >= owned.turn:
         latest, stated = tx.now + limits.HOLD_TTL_S, owned.statement()
         claimants = [booking for booking in owned.generation(verdict.keep) if booking.replaces]
+        had_confirmed = bool(owned.having(BookingState.CONFIRMED))
         owned = _cut(tx, owned, verdict)
         if verdict.confirmed:
             evict_victims(tx, claimants, owned.generation(verdict.keep))
@@ -44,6 +45,8 @@ def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings
         if coordinator != tx.peer_id and owned.opened and owned.statement() != stated:
             owned = to_be_reported(tx, owned)  # the answer may be lost, and this record may retire soon
         keep_until = max(owned.keep_until, min(verdict.fence_until, latest))
+        if had_confirmed and not owned.bookings:  # an earlier verdict on its way would put them back
+            keep_until = max(keep_until, tx.now + LINGER_S)
         owned = tx.owned.put(owned.group, structs.replace(owned, turn=verdict.turn, keep_until=keep_until))
     return owned
 

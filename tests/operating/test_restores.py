@@ -7,9 +7,10 @@ from functools import partial
 
 import pytest
 
-from scheduler_svc.coordinator import recovery
+from scheduler_svc.coordinator import recovery, steps
+from scheduler_svc.coordinator.delivery import VERBS
 from scheduler_svc.ledger import lease
-from scheduler_svc.model.protocol import Hold
+from scheduler_svc.model.protocol import Answer, Hold, Verdict
 from scheduler_svc.owner import holds
 from scheduler_svc.owner.settlement import LOST
 from scheduler_svc.planning.plan import lines_for
@@ -209,3 +210,21 @@ async def test_the_old_store_that_comes_back_after_a_restore_is_behind_too(feder
     await lyon.start()
     await federation.run_for(4)
     assert await standing(lyon) == before
+
+
+@pytest.mark.parametrize(("arrives", "put_back"), [("09:00:30", False), ("09:30", True)])
+async def test_a_verdict_that_was_long_on_its_way_leaves_nothing_booked(
+    federation, lyon, paris, arrives, put_back
+):
+    await lyon.offer(gpu=4)
+    booked = await paris.book(on="lyon/pool", gpu=4, during="12:00-13:00")
+    late = steps.verdict_with_hold(paris.peer.ledger.state.schedulings[booked.scheduling_id], "lyon")
+    await federation.at("09:00")
+    await paris.cancel(booked)
+    await federation.at(arrives)
+
+    await paris.peer.partners.call("lyon", VERBS[Verdict], late, Answer)
+    await federation.work()
+    assert await standing(lyon) == []
+    confirmations = [each for each in await lyon.items("/v1/events") if each["type"] == "confirmed"]
+    assert len(confirmations) == 1 + put_back
