@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple
 
 import structlog
 from msgspec import structs
@@ -36,6 +37,14 @@ FEW_BOOKINGS = 100  # in an update that is not searched for those that are over
 log = structlog.get_logger()
 
 
+class _Early(NamedTuple):
+    """A delta that has overtaken a snapshot."""
+
+    delta: Delta
+    entry: str | None
+    previous: str | None
+
+
 class CachedPlanner:
     """One peer's planner, and the rules for keeping it in step."""
 
@@ -53,7 +62,7 @@ class CachedPlanner:
         self.too_large_at: float | None = None
         self.pruned_until = 0  # bookings that ended before this have been dropped
         self._left: list[str] = []
-        self._early: dict[tuple[str, int], Delta | None] = {}  # None for a heartbeat
+        self._early: dict[tuple[str, int], _Early | None] = {}  # None for a heartbeat
 
     def has_left(self, epoch: str) -> bool:
         return epoch in self._left
@@ -69,13 +78,19 @@ class CachedPlanner:
             planner.apply(delta)
             self._early.clear()
             self.replace(update, planner, now)
-        elif same_epoch and update.seq == self.seq + 1 and not heartbeat:
+        elif same_epoch and update.seq == self.seq + 1 and not heartbeat and self._is_at(update.previous):
             self.apply(delta, update.seq, update.entry)
-        elif not same_epoch or update.seq > self.seq:
+        elif not same_epoch or update.seq > self.seq or not self._is_at(update.entry):
             self.in_step = False
             if len(self._early) < EARLY_DELTAS and self._early.get((update.epoch, update.seq)) is None:
-                self._early[update.epoch, update.seq] = None if heartbeat else delta
+                self._early[update.epoch, update.seq] = (
+                    None if heartbeat else _Early(delta, update.entry, update.previous)
+                )
         self.heard_at, self.doubted = now, False
+
+    def _is_at(self, entry: str | None) -> bool:
+        """Two copies of a store write different entries under the same `seq`, so those are compared too."""
+        return not (entry and self.entry) or entry == self.entry
 
     def apply(self, delta: Delta, seq: int, entry: str | None = None) -> None:
         try:
@@ -99,8 +114,8 @@ class CachedPlanner:
     def resume(self, now: float) -> None:
         """Go on from a snapshot with the deltas that overtook it. A gap may remain."""
         early, self._early = self._early, {}
-        while (delta := early.get((self.epoch, self.seq + 1))) is not None:
-            self.apply(delta, self.seq + 1)
+        while (update := early.get((self.epoch, self.seq + 1))) and self._is_at(update.previous):
+            self.apply(update.delta, self.seq + 1, update.entry)
         self.in_step = not any(epoch == self.epoch and seq > self.seq for epoch, seq in early)
         self.heard_at, self.doubted = now, False
 

@@ -44,16 +44,24 @@ class _Transfer(Struct):
     used_at: int
 
 
+class _Recent(Struct, frozen=True):
+    seq: int
+    previous: str | None  # the entry before it
+    delta: Delta
+
+
 class Publisher:
     def __init__(self, ledger: Ledger, link: Link, partners: Partners, random: Random) -> None:
         self._ledger = ledger
         self._link = link
         self._partners = partners
         self._replica = f"{random.getrandbits(48):012x}"
-        self._recent: deque[tuple[int, Delta]] = deque(maxlen=RECENT_ENTRIES)
+        self._recent: deque[_Recent] = deque(maxlen=RECENT_ENTRIES)
+        self._entry: str | None = None  # of the last commit
         self._transfers: dict[str, _Transfer] = {}
 
     async def start(self) -> None:
+        self._entry = self._ledger.entry
         self._ledger.listen(self._on_commit)
         await self._link.serve("snapshot", SnapshotRequest, self._first_page)
         await self._link.serve(f"snapshot.{self._replica}", SnapshotRequest, self._next_page)
@@ -66,12 +74,14 @@ class Publisher:
         self._publish(encode(self._header()))
 
     def _on_commit(self, commit: Commit) -> None:
+        previous, self._entry = self._entry, self._ledger.entry
         if commit.full:
             self._recent.clear()
             return
-        self._recent.append((commit.seq, commit.delta))
+        self._recent.append(_Recent(commit.seq, previous, commit.delta))
         if commit.own:
-            data = encode(write_update(self._header(None if commit.delta else commit.seq - 1), commit.delta))
+            header = self._header(None if commit.delta else commit.seq - 1)
+            data = encode(write_update(structs.replace(header, previous=previous), commit.delta))
             # In place of a delta that is too large, a heartbeat shows caches the gap.
             self._publish(data if len(data) <= self._link.bus.max_payload else encode(self._header()))
 
@@ -91,9 +101,11 @@ class Publisher:
                 sender, Position(epoch=ledger.epoch, seq=request.seq, entry=request.entry)
             )
         if request.epoch == ledger.epoch and request.seq is not None:
-            missed = [delta for seq, delta in self._recent if seq > request.seq]
+            recent = [each for each in self._recent if each.seq > request.seq]
+            missed = [each.delta for each in recent]
+            in_this_log = request.entry in (None, recent[0].previous if recent else ledger.entry)
             size = sum(len(delta.bookings) + len(delta.offers) for delta in missed)
-            if len(missed) == ledger.seq - request.seq and size <= MISSED_ITEMS:
+            if in_this_log and len(missed) == ledger.seq - request.seq and size <= MISSED_ITEMS:
                 changes = Delta()
                 for delta in missed:
                     changes.absorb(delta)

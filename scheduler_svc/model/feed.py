@@ -88,6 +88,7 @@ class PlannerUpdate(Message, frozen=True, kw_only=True):
     epoch: Label
     seq: Count
     entry: Label | None = None
+    previous: Label | None = None  # of a change: the `entry` that it follows
     store: StoreId | None = None
     full: bool = False
     since: Count | None = None

@@ -89,3 +89,19 @@ async def test_a_peer_that_is_asked_may_return_to_an_epoch_after_a_stray_update(
 
     await oslo.publish(update(3, booking("b3")))
     assert await oslo.cached() == (3, {"b2", "b3"})
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [update(2, entry="real-2"), update(3, booking("b3"), entry="real-3", previous="real-2")],
+    ids=["heartbeat", "next delta"],
+)
+async def test_a_delta_from_another_copy_of_the_store_does_not_stay(oslo, sign):
+    await oslo.publish(
+        full(1, entry="one"), update(2, booking("stray"), entry="copy-2", previous="one"), sign
+    )
+    assert await eventually(lambda: oslo.requests) == [{"epoch": "one", "seq": 2, "entry": "copy-2"}]
+    assert not await oslo.fresh()
+
+    await oslo.answer(full(3, booking("b3"), entry="real-3"))
+    assert await oslo.cached() == (3, {"b3"})
