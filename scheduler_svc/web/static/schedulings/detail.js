@@ -65,7 +65,7 @@ export function detail(scheduling, context, done) {
       "header.stack",
       h(
         "div",
-        h(".titled", h("h2", nameOf(scheduling)), stateBadge(scheduling), riskBadge(scheduling)),
+        h(".titled", h("h2", nameOf(scheduling)), riskBadge(scheduling) || stateBadge(scheduling)),
         h("p.muted", periodOf(scheduling)),
       ),
       expiry && notice("warn", `Confirm it by ${clock(seconds(expiry))}, or the hold lapses.`),

@@ -51,15 +51,16 @@ export function reservationList({ scheduling_id: id, bookings }) {
       h(".titled", h("p", where({ ...first, instance })), badge(...STANDINGS[first.enforcement])),
       all.length > 1 && h("p.muted", periodOf(first)),
       first.enforcement_detail && h("p", first.enforcement_detail),
-      line && h(".way", h("span.muted", name), copyable(line, name)),
+      line && copyable(line, name),
     );
   };
+  const image = bound.some((each) => each.access?.namespace) ? " --image IMAGE" : "";
+  const run = `scheduler-svc run ${id}${image} -- COMMAND`;
   const rest = all.slice(MOST_SHOWN);
   return [
     all.slice(0, MOST_SHOWN).map(show),
     rest.length > 0 && h("details", h("summary", `${rest.length} more`), h(".stack", rest.map(show))),
-    all.length > 0 &&
-      h("p.muted", "To wait for the start, and run in it: ", h("code", `scheduler-svc run ${id} -- COMMAND`)),
+    all.length > 0 && h("p.muted", "To wait for the start, and run in it: ", h("code", run)),
   ];
 }
 
