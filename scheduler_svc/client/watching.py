@@ -34,7 +34,7 @@ def position(connection: Connection) -> str:
     return connection.call("GET", "/v1/events", Page[Event], query={"cursor": NOW}).next or ""
 
 
-def events(connection: Connection, cursor: str | None, follow: bool, notices: bool) -> Iterator[News]:
+def events(connection: Connection, cursor: str | None, follow: bool, notices: bool = False) -> Iterator[News]:
     while (page := _page(connection, cursor, notices=notices)).next:
         yield from page.items
         cursor = page.next
