@@ -85,7 +85,7 @@ class Peer:
         snapshots = Snapshots(ledger, self.cache, self.loads, self._rules)
         holds = Holds(ledger, snapshots, agreement, self.pool, settings, random)
 
-        self.site = Site(ledger, self.cache, self._delivery.report_now)
+        self.site = Site(ledger, self.cache, self._delivery.report_now, self._rules.tariffs)
         self.workflows = Workflows(ledger, self.pool)
         self.schedulings = Schedulings(ledger, agreement, self._delivery.report_now)
         self.checks = Checks(ledger, snapshots, self.workflows, self.schedulings, holds, self.pool, settings)

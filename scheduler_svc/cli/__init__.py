@@ -68,6 +68,7 @@ program.command()(storage.verify)
 program.command()(storage.replace_store)
 program.command()(nats_config.nats_config)
 program.add_typer(policy.quota_commands, name="quota", help="Limit what projects and other peers may book.")
+program.add_typer(policy.partnership_commands, name="partnership", help="Say who is offered which tariffs.")
 program.add_typer(maintenance.commands, name="maintenance", help="Close instances for a time.")
 program.add_typer(storage.token_commands, name="token", help="Create, list and revoke API tokens.")
 program.add_typer(

@@ -11,6 +11,7 @@ from typer import Argument
 
 from scheduler_svc.cli import views
 from scheduler_svc.cli.documents import errors_in, read_document, read_truth
+from scheduler_svc.cli.money import keyword
 from scheduler_svc.cli.options import AsJson, Url, connected
 from scheduler_svc.cli.output import local_zone, print_json, print_warnings, say
 from scheduler_svc.client import Client, InTheWay
@@ -22,8 +23,9 @@ from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.maintenance import OVER, Maintenance, MaintenanceView
 from scheduler_svc.model.names import require_id
+from scheduler_svc.model.price import Partnership, PartnershipView, read_sums, read_tariff
 from scheduler_svc.model.quantities import to_amounts
-from scheduler_svc.model.quota import Quota, QuotaView
+from scheduler_svc.model.quota import Quota, QuotaView, read_hours, require_limit, require_subject
 from scheduler_svc.model.ranges import ID, expand
 from scheduler_svc.model.resource import Instance, Resource, ResourceView, to_offer
 from scheduler_svc.model.selector import Where
@@ -34,12 +36,13 @@ T = TypeVar("T")
 Selecting = TypeVar("Selecting", Step, Storage, Maintenance)
 
 _SEVERAL = re.compile(r"(!=|(?![<>!=]))(.*[,\[\]].*)")
-_SECTIONS = "`resources`, `workflows`, `quotas` or `maintenance`"
+_SECTIONS = "`resources`, `workflows`, `partnerships`, `quotas` or `maintenance`"
 
 
 class Site(Struct, frozen=True, kw_only=True):
     resources: dict[str, Resource]
     workflows: dict[str, Workflow]
+    partnerships: dict[str, Partnership]
     quotas: dict[str, Quota]
     maintenance: dict[str, Maintenance]
 
@@ -55,12 +58,15 @@ def read_site(path: Path, now: datetime) -> Site:
         site = Site(
             resources=_by_id(document.get("resources"), "resources", _to_resource),
             workflows=_by_id(document.get("workflows"), "workflows", _to_workflow),
+            partnerships=_by_id(
+                document.get("partnerships"), "partnerships", lambda each: _to_partnership(each, now)
+            ),
             quotas=_by_id(document.get("quotas"), "quotas", _to_quota),
             maintenance=_by_id(
                 document.get("maintenance"), "maintenance", lambda each: _to_window(each, now)
             ),
         )
-        if not (site.resources or site.workflows or site.quotas or site.maintenance):
+        if not any(structs.astuple(site)):
             raise Invalid(f"It has no {_SECTIONS}")
         return site
 
@@ -110,8 +116,12 @@ def _to_resource(fields: dict[str, Any]) -> Resource:
     written, ranges = _without_ranges(fields)
     if isinstance(backend := fields.get("backend"), dict) and backend.get("kind"):
         written = written | {"backend": backend | {"kind": str(backend["kind"]).strip().lower()}}
+    if isinstance(tariffs := fields.get("tariffs"), list):
+        written = written | {"tariffs": [_with_keywords(each, "buying", "strategy") for each in tariffs]}
     resource = convert(written | keywords | pack, Resource, from_text=True)
     to_offer(resource)  # before the ranges are written out, so that an error names the entry in the file
+    for index, tariff in enumerate(resource.tariffs):
+        read_tariff(tariff, f"tariffs[{index}]")
     if resource.backend:
         require_usable(resource.backend)
     instances = [
@@ -120,6 +130,12 @@ def _to_resource(fields: dict[str, Any]) -> Resource:
         for name in ranges.get(index, [entry.id])
     ]
     return structs.replace(resource, instances=instances)
+
+
+def _with_keywords(item: object, *keys: str) -> object:
+    return (
+        item | {key: keyword(item[key]) for key in keys if item.get(key)} if isinstance(item, dict) else item
+    )
 
 
 def _without_ranges(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[int, list[str]]]:
@@ -157,11 +173,22 @@ def _to_workflow(fields: dict[str, Any]) -> Workflow:
 
 
 def _to_quota(fields: dict[str, Any]) -> Quota:
-    quota = convert(fields, Quota, from_text=True)
-    amounts = to_amounts(quota.max_concurrent, "max_concurrent")
-    if not amounts and quota.max_duration_s is None and quota.max_priority is None:
-        raise Invalid("It needs `max_concurrent`, `max_duration_s` or `max_priority`")
+    quota = convert(_with_keywords(fields, "period"), Quota, from_text=True)
+    to_amounts(quota.max_concurrent, "max_concurrent")
+    read_hours(quota.max_hours)
+    read_sums(quota.max_spend, "max_spend")
+    require_limit(quota, "It")
     return quota
+
+
+def _to_partnership(fields: dict[str, Any], now: datetime) -> Partnership:
+    if fields.get("until") is not None:
+        with errors_in("`until`"):
+            fields["until"] = read_time(str(fields["until"]), now, local_zone())
+    partnership = convert(fields, Partnership, from_text=True)
+    for index, member in enumerate(partnership.members):
+        require_subject(member, f"members[{index}]")
+    return partnership
 
 
 def _to_window(fields: dict[str, Any], now: datetime) -> Maintenance:
@@ -201,6 +228,7 @@ class Applied(Struct, frozen=True):
     workflows: list[WorkflowView] = []
     quotas: list[QuotaView] = []
     maintenance: list[MaintenanceView] = []
+    partnerships: list[PartnershipView] = []
 
 
 def apply(
@@ -208,7 +236,7 @@ def apply(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Create or replace a file's resources, workflows, quotas and maintenance."""
+    """Create or replace a file's resources, workflows, partnerships, quotas and maintenance."""
     with connected(url, as_json) as client:
         site = read_site(file, datetime.now(UTC))
         if as_json:
@@ -224,6 +252,10 @@ def apply(
 
 def apply_site(client: Client, site: Site, tell: Callable[[str], None] = lambda _: None) -> Applied:
     applied = Applied()
+    for name, partnership in site.partnerships.items():  # first, as tariffs name them
+        applied.partnerships.append(client.put_partnership(name, partnership))
+        tell(f"Applied partnership {name}")
+        print_warnings(applied.partnerships[-1].warnings, f"partnerships.{name}: ")
     for resource_id, resource in site.resources.items():
         applied.resources.append(client.put_resource(resource_id, resource))
         tell(f"Applied resource {applied.resources[-1].resource}")

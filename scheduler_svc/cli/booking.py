@@ -12,6 +12,7 @@ from typer import Argument, BadParameter, Option
 from scheduler_svc.cli import views
 from scheduler_svc.cli.apply import read_workflow
 from scheduler_svc.cli.documents import STDIN
+from scheduler_svc.cli.money import MaxPrice, keyword, typed_sums
 from scheduler_svc.cli.options import (
     AsJson,
     SchedulingId,
@@ -31,8 +32,9 @@ from scheduler_svc.client.typed import read_last_start
 from scheduler_svc.model import limits
 from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Status
 from scheduler_svc.model.codec import convert
-from scheduler_svc.model.names import ResourceName, is_id
+from scheduler_svc.model.names import ANY, Id, ResourceName, is_id
 from scheduler_svc.model.page import PAGE_ITEMS
+from scheduler_svc.model.price import Buying, Prefer, Strategy
 
 
 def _question_flags(
@@ -91,6 +93,19 @@ def _question_flags(
     instance: Annotated[
         list[str] | None, Option(metavar="[PEER/RES=]ID", help="One, or some as 'g[01-04]'. Default: any.")
     ] = None,
+    partnership: Annotated[
+        list[str] | None, Option(metavar="[PEER/RES=]NAME", help="Only its tariffs. Default: the cheapest.")
+    ] = None,
+    buying: Annotated[
+        list[str] | None, Option(metavar="[PEER/RES=]WAY", help="on_demand (default) or committed.")
+    ] = None,
+    strategy: Annotated[
+        list[str] | None, Option(metavar="[PEER/RES=]NAME", help="per_second, per_hour, per_day or once.")
+    ] = None,
+    prefer: Annotated[
+        Prefer | None, Option(case_sensitive=False, help="Among the choices of '*'. Default: soonest.")
+    ] = None,
+    max_price: MaxPrice = None,
     preempt: Annotated[
         bool, Option("--preempt", help="Evict bookings of lower priority if need be.")
     ] = False,
@@ -245,6 +260,11 @@ def _question(flags: dict[str, Any]) -> Question:
         duration=typed_length(flags["length"], "--for"),
         finish_by=typed_time(flags["finish_by"], "--finish-by", after=start),
         instance=typed_pairs(flags["instance"], "--instance", "PEER/RES=ID", default_name=on),
+        partnership=_selected(flags, "partnership", Id, on),
+        buying=_selected(flags, "buying", Buying, on),
+        strategy=_selected(flags, "strategy", Strategy, on),
+        prefer=flags["prefer"],
+        max_price=typed_sums(flags["max_price"], "--max-price", "max_price"),
         asap=flags["asap"],
         when_possible=flags["soonest"],
         preemption=flags["preempt"],
@@ -256,6 +276,15 @@ def _question(flags: dict[str, Any]) -> Question:
         until=until if recurring else None,
         skip_conflicts=flags["skip_conflicts"],
     )
+
+
+def _selected(flags: dict[str, Any], name: str, kind: Any, on: str | None) -> dict[str, str] | None:
+    """By resource. A name alone is for all of them."""
+    pairs = typed_pairs(flags[name], f"--{name}", "PEER/RES=NAME", default_name=on or f"{ANY}/{ANY}")
+    with as_usage_error(f"--{name}"):
+        return {
+            key: convert(text if kind is Id else keyword(text), kind) for key, text in pairs.items()
+        } or None
 
 
 def _recurs(flags: dict[str, Any]) -> bool:

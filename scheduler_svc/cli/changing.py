@@ -7,6 +7,7 @@ import typer
 from typer import BadParameter, Option
 
 from scheduler_svc.cli import views
+from scheduler_svc.cli.money import MaxPrice, spell_price, typed_sums
 from scheduler_svc.cli.options import (
     AsJson,
     SchedulingId,
@@ -33,6 +34,7 @@ def extend(
     scheduling_id: SchedulingId,
     by: By = None,
     until: Annotated[str | None, Option(metavar="TIME", help="17:00 and +2h follow the present end.")] = None,
+    max_price: MaxPrice = None,
     occurrence: Occurrence = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -46,7 +48,7 @@ def extend(
         end = typed_time(until, "--until", after=old) or old + length
         if end < old:
             raise Invalid(f"{scheduling_id} already lasts until {moment(old)}: use `shorten`")
-        _change(client, scheduling_id, as_json, occurrence, end=end)
+        _change(client, scheduling_id, as_json, occurrence, max_price, end=end)
 
 
 def shorten(
@@ -55,6 +57,7 @@ def shorten(
     until: Annotated[
         str | None, Option(metavar="TIME", help="17:00 and +2h follow the start, or now if it runs.")
     ] = None,
+    max_price: MaxPrice = None,
     occurrence: Occurrence = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -72,12 +75,13 @@ def shorten(
         if end < since or end == old.start:
             way = "release" if old.phase is Phase.ACTIVE else "cancel"
             raise Invalid(f"Nothing would be left of {scheduling_id} if it ended {moment(end)}: use `{way}`")
-        _change(client, scheduling_id, as_json, occurrence, end=end)
+        _change(client, scheduling_id, as_json, occurrence, max_price, end=end)
 
 
 def move(
     scheduling_id: SchedulingId,
     to: Annotated[str, Option(metavar="TIME", help="The new start. 15:00 is on the day of the present one.")],
+    max_price: MaxPrice = None,
     occurrence: Occurrence = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -89,7 +93,7 @@ def move(
             start = typed_time(
                 to, "--to", day_of=narrowed(client.scheduling(scheduling_id), occurrence).start
             )
-        _change(client, scheduling_id, as_json, occurrence, start=start)
+        _change(client, scheduling_id, as_json, occurrence, max_price, start=start)
 
 
 def resize(
@@ -105,6 +109,7 @@ def resize(
     copies: Annotated[
         int | None, Option(min=1, max=limits.COPIES, metavar="N", help="The number of copies in all.")
     ] = None,
+    max_price: MaxPrice = None,
     occurrence: Occurrence = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -118,7 +123,14 @@ def resize(
         raise BadParameter("Give --nodes, --copies, or an amount such as --gpu")
     with connected(url, as_json) as client:
         _change(
-            client, scheduling_id, as_json, occurrence, demand=amounts or None, nodes=nodes, copies=copies
+            client,
+            scheduling_id,
+            as_json,
+            occurrence,
+            max_price,
+            demand=amounts or None,
+            nodes=nodes,
+            copies=copies,
         )
 
 
@@ -139,6 +151,8 @@ def release(scheduling_id: SchedulingId, url: Url = None, as_json: AsJson = Fals
         say(f"Released occurrence {running[0].occurrence} of {scheduling_id}.")
     else:
         say(f"Released {scheduling_id}. It ran {window(scheduling.start, min(now, scheduling.end or now))}.")
+    if scheduling.price and not as_json:
+        say(f"It is charged {spell_price(scheduling.price)} in all.")
 
 
 def cancel(
@@ -158,6 +172,8 @@ def cancel(
         say(f"Occurrence {occurrence} of {scheduling_id}, {window(one.start, one.end)}, is {one.state}.")
     else:
         say(f"{scheduling_id} is {scheduling.state}.")
+    if scheduling.price and not as_json:
+        say(f"It is charged {spell_price(scheduling.price)} in all.")
 
 
 def _length(by: str | None, until: str | None) -> timedelta:
@@ -174,10 +190,16 @@ def _changeable(client: Client, scheduling_id: str, occurrence: int | None = Non
 
 
 def _change(
-    client: Client, scheduling_id: str, as_json: bool, occurrence: int | None, **changes: Any
+    client: Client,
+    scheduling_id: str,
+    as_json: bool,
+    occurrence: int | None,
+    max_price: list[str] | None,
+    **changes: Any,
 ) -> None:
+    most = typed_sums(max_price, "--max-price", "max_price")
     try:
-        scheduling = client.change(scheduling_id, occurrence=occurrence, **changes)
+        scheduling = client.change(scheduling_id, occurrence=occurrence, max_price=most, **changes)
     except DoesNotFit as refusal:
         if as_json:
             raise

@@ -13,6 +13,7 @@ from scheduler_svc.cli.folding import (
     spell_labels,
 )
 from scheduler_svc.cli.jobs import is_at_risk, show_reservations
+from scheduler_svc.cli.money import show_price, show_tariffs, spell_price
 from scheduler_svc.cli.output import (
     amounts,
     local_zone,
@@ -62,6 +63,7 @@ def show_result(result: CheckResult) -> None:
     if result.occurrences:
         _show_missed(result)
     _show_plan(result.bookings)
+    show_price(result.price)
     if result.held:
         say(f"The earlier hold stays: {window(result.held.start, result.held.end)}.")
     elif result.available and result.scheduling_id:
@@ -71,7 +73,8 @@ def show_result(result: CheckResult) -> None:
 def show_slots(slots: Slots) -> None:
     if slots.items:
         print_table(
-            ("First start", "Latest start"), [span(each.start, each.latest_start) for each in slots.items]
+            ("First start", "Latest start", "Price"),
+            [(*span(each.start, each.latest_start), spell_price(each.price)) for each in slots.items],
         )
     else:
         earliest = f" The earliest start is {moment(slots.earliest_start)}." if slots.earliest_start else ""
@@ -139,6 +142,7 @@ def show_scheduling(scheduling: SchedulingView, *, whole: bool = False) -> None:
     elif scheduling.when_possible and scheduling.phase is Phase.UPCOMING:
         say("Until it starts, it may move earlier as capacity frees.")
     _show_plan(scheduling.bookings, whole=whole)
+    show_price(scheduling.price)
     for state in (State.CANCELLED, State.PREEMPTED):
         lost = [str(each.occurrence) for each in scheduling.occurrences if each.state is state]
         if lost and scheduling.state is not state:
@@ -150,7 +154,7 @@ def show_scheduling(scheduling: SchedulingView, *, whole: bool = False) -> None:
 
 def list_schedulings(schedulings: Sequence[SchedulingView]) -> None:
     print_table(
-        ("Id", "Name", "State", "Start", "End", "Occurrences", "Priority", "Peers"),
+        ("Id", "Name", "State", "Start", "End", "Occurrences", "Priority", "Price", "Peers"),
         (
             (
                 each.scheduling_id,
@@ -159,6 +163,7 @@ def list_schedulings(schedulings: Sequence[SchedulingView]) -> None:
                 *span(each.start, each.end),
                 len(each.occurrences) or None,
                 each.priority or None,
+                spell_price(each.price),
                 ", ".join(sorted({peer_of(booking.resource) for booking in each.bookings})),
             )
             for each in sorted(schedulings, key=lambda each: each.start)
@@ -186,6 +191,7 @@ def print_owned(bookings: Sequence[BookingView]) -> None:
             "Demand",
             "Priority",
             "Needed",
+            "Price",
         ),
         (
             (alike[0].scheduling_id, _whose(alike[0]), _state(alike[0].state, alike), *_booking_cells(alike))
@@ -219,6 +225,7 @@ def _print_bookings(groups: Sequence[Sequence[BookingView]], most: int) -> None:
             "Demand",
             "Priority",
             "Needed",
+            "Price",
         ),
         (
             (alike[0].occurrence, alike[0].step if named else None, *_booking_cells(alike))
@@ -276,6 +283,7 @@ def _booking_cells(alike: Sequence[BookingView]) -> tuple[object, ...]:
         demand,
         booking.priority or None,
         booking.needed_at and moment(booking.needed_at),
+        spell_price(*(each.price for each in alike)),
     )
 
 
@@ -359,6 +367,10 @@ def show_resource(resource: ResourceView) -> None:
         say("It fills the fullest instance first, to keep whole ones free.")
     if resource.default_per_gpu:
         say(f"Each GPU comes with {amounts(resource.default_per_gpu)}, unless the demand says otherwise.")
+    if resource.tariffs:
+        show_tariffs(resource.tariffs)
+    for warning in resource.warnings:
+        say(f"{warning}.")
 
 
 def list_workflows(workflows: Sequence[WorkflowView]) -> None:

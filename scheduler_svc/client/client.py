@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from msgspec import structs
@@ -13,32 +13,35 @@ from scheduler_svc.client.errors import DoesNotFit, unexpected
 from scheduler_svc.client.question import (
     Definition,
     Length,
+    MostToPay,
     Question,
     When,
     to_length,
     to_maintenance,
     to_moment,
     to_request,
+    to_sums,
     to_workflow,
 )
 from scheduler_svc.client.refusal import refused_change
-from scheduler_svc.client.typed import is_clock_alone
+from scheduler_svc.client.typed import is_clock_alone, read_month
 from scheduler_svc.model import limits
 from scheduler_svc.model.backend import BackendView
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CheckResult, Slots
 from scheduler_svc.model.codec import convert
-from scheduler_svc.model.errors import Refused, Unavailable
+from scheduler_svc.model.errors import Invalid, Refused, Unavailable
 from scheduler_svc.model.events import Event, News
 from scheduler_svc.model.feed import PeerView, PlannerView
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.names import require_id
 from scheduler_svc.model.page import Page
+from scheduler_svc.model.price import Partnership, PartnershipView
 from scheduler_svc.model.quantities import Quantity
 from scheduler_svc.model.quota import Quota, QuotaView
 from scheduler_svc.model.resource import Resource, ResourceView
 from scheduler_svc.model.scheduling import ChangeRequest, ConfirmRequest, SchedulingView, State
-from scheduler_svc.model.usage import GroupBy, UsageRow
+from scheduler_svc.model.usage import CHARGE_KEYS, ChargeRow, GroupBy, Side, UsageRow
 from scheduler_svc.model.workflow import WorkflowView
 
 T = TypeVar("T")
@@ -141,6 +144,7 @@ class Client:
         demand: Mapping[str, Quantity] | None = None,
         nodes: int | None = None,
         copies: int | None = None,
+        max_price: MostToPay | None = None,
         occurrence: int | None = None,
     ) -> SchedulingView:
         """Move, extend, shorten or resize, or raise `DoesNotFit`. `start` alone keeps the length.
@@ -154,7 +158,8 @@ class Client:
         keeps_day = isinstance(start, str) and is_clock_alone(start)
         since = to_moment(start, day_of=present().start if keeps_day else None)
         size = {"demand": demand if demand is None else dict(demand), "nodes": nodes, "copies": copies}
-        request = structs.replace(convert(size, ChangeRequest), start=since, end=to_moment(end, after=since))
+        request = convert(size | {"max_price": to_sums(max_price)}, ChangeRequest)
+        request = structs.replace(request, start=since, end=to_moment(end, after=since))
         try:
             return self._connection.call(
                 "PATCH",
@@ -173,10 +178,18 @@ class Client:
         demand: Mapping[str, Quantity] | None = None,
         nodes: int | None = None,
         copies: int | None = None,
+        max_price: MostToPay | None = None,
         occurrence: int | None = None,
     ) -> SchedulingView:
         """Grow or shrink a scheduling of one step, or raise `DoesNotFit`. One that runs stays where it is."""
-        return self.change(scheduling_id, demand=demand, nodes=nodes, copies=copies, occurrence=occurrence)
+        return self.change(
+            scheduling_id,
+            demand=demand,
+            nodes=nodes,
+            copies=copies,
+            max_price=max_price,
+            occurrence=occurrence,
+        )
 
     def cancel(self, scheduling_id: str, *, occurrence: int | None = None) -> None:
         """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now."""
@@ -280,6 +293,26 @@ class Client:
     def delete_quota(self, quota_id: str, *, if_match: str | None = None) -> None:
         self._connection.send("DELETE", _path("quotas", quota_id), if_match=if_match)
 
+    def put_partnership(
+        self,
+        name: str,
+        partnership: Partnership | PartnershipView | Mapping[str, Any],
+        *,
+        if_match: str | None = None,
+    ) -> PartnershipView:
+        if isinstance(partnership, Mapping):
+            partnership = {**partnership, "until": to_moment(partnership.get("until"))}
+        return self._put("partnerships", name, PartnershipView, partnership, if_match)
+
+    def partnership(self, name: str) -> PartnershipView:
+        return self._connection.call("GET", _path("partnerships", name), PartnershipView)
+
+    def partnerships(self) -> Iterator[PartnershipView]:
+        return self._connection.items("/v1/partnerships", Page[PartnershipView])
+
+    def delete_partnership(self, name: str, *, if_match: str | None = None) -> None:
+        self._connection.send("DELETE", _path("partnerships", name), if_match=if_match)
+
     def put_maintenance(
         self,
         window_id: str,
@@ -333,6 +366,31 @@ class Client:
             "/v1/reports/usage", "text/csv", **_period(since, until), group_by=str(group_by), format="csv"
         )
 
+    def charges(
+        self,
+        *,
+        month: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        side: Side | str = Side.EARNED,
+        group_by: Sequence[str] = CHARGE_KEYS,
+    ) -> list[ChargeRow]:
+        """What this peer has earned, or its projects have spent. A `month` such as "2027-01" is in UTC."""
+        query = _charges_query(month, since, until, side, group_by)
+        return self._connection.call("GET", "/v1/reports/charges", Page[ChargeRow], query=query).items
+
+    def charges_csv(
+        self,
+        *,
+        month: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        side: Side | str = Side.EARNED,
+        group_by: Sequence[str] = CHARGE_KEYS,
+    ) -> str:
+        query = _charges_query(month, since, until, side, group_by)
+        return self._text("/v1/reports/charges", "text/csv", **query, format="csv")
+
     def backends(self) -> Iterator[BackendView]:
         return self._connection.items("/v1/backends", Page[BackendView])
 
@@ -361,6 +419,16 @@ def _path(collection: str, item_id: str) -> str:
 def _version_read(item_id: str, item: object) -> str | None:
     """The version of a view that is put back. One that is copied to another id has none there."""
     return getattr(item, "etag", None) if getattr(item, "id", None) == item_id else None
+
+
+def _charges_query(
+    month: str | None, since: When | None, until: When | None, side: str, group_by: Sequence[str]
+) -> dict[str, str]:
+    if month is not None and (since or until):
+        raise Invalid("Give either `month`, or `since` and `until`")
+    period = _period(since, until) if month is None else _period(*read_month(month))
+    keys = group_by if isinstance(group_by, str) else ",".join(group_by)
+    return {**period, "side": str(side), "group_by": keys}
 
 
 def _period(since: When | None, until: When | None) -> dict[str, str]:

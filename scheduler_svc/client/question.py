@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from itertools import islice
 from typing import Any, TypedDict
 
@@ -13,6 +14,7 @@ from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.maintenance import Maintenance
+from scheduler_svc.model.names import ANY
 from scheduler_svc.model.quantities import Quantity
 from scheduler_svc.model.ranges import expand
 from scheduler_svc.model.selector import LabelValue
@@ -22,7 +24,14 @@ When = datetime | str
 Length = timedelta | str | float
 Definition = Workflow | Mapping[str, Any]
 Instances = str | int | Sequence[str]  # an id, a range such as "g[01-04]", an index, or some ids
+Selected = str | int  # a name, or an index among those on offer
+MostToPay = Mapping[str, Decimal | str | float]  # by currency
 
+_OF_THE_TARIFF = {
+    "partnership": "selected_partnerships",
+    "buying": "selected_buyings",
+    "strategy": "selected_strategies",
+}
 _OF_THE_STEP = ("demand", "nodes", "copies", "where", "same")
 
 
@@ -40,6 +49,11 @@ class Question(TypedDict, total=False):
     duration: Length | None
     finish_by: When | None
     instance: Instances | Mapping[str, Instances] | None
+    partnership: Selected | Mapping[str, Selected] | None
+    buying: Selected | Mapping[str, Selected] | None
+    strategy: Selected | Mapping[str, Selected] | None
+    prefer: str | None
+    max_price: MostToPay | None
     asap: bool
     when_possible: bool
     preemption: bool
@@ -73,6 +87,10 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
         if on is None:
             raise Invalid("With a workflow, `instance` maps each resource to its instance")
         fields["selected_instances"] = {on: _to_selected(instance)}
+    for name, field in _OF_THE_TARIFF.items():
+        if (chosen := fields.pop(name, None)) is not None:
+            fields[field] = dict(chosen) if isinstance(chosen, Mapping) else {on or f"{ANY}/{ANY}": chosen}
+    fields["max_price"] = to_sums(fields.get("max_price"))
     fields["start"] = to_moment(fields.get("start"))
     fields["end"] = to_moment(fields.get("end"), after=fields["start"])
     fields["finish_by"] = to_moment(fields.get("finish_by"), after=fields["start"])
@@ -101,6 +119,12 @@ def _to_selected(instances: Instances) -> Instances:
         return instances
     ids = expand(instances, "instance")
     return ids if len(ids) > 1 else ids[0]
+
+
+def to_sums(sums: MostToPay | None) -> dict[str, str] | None:
+    if sums is not None and not isinstance(sums, Mapping):
+        raise Invalid('`max_price` maps each currency to a sum, as in {"EUR": "100"}')
+    return None if sums is None else {currency: str(amount) for currency, amount in sums.items()}
 
 
 def to_maintenance(given: Mapping[str, Any]) -> Maintenance:

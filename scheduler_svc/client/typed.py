@@ -94,6 +94,15 @@ def read_last_start(
     return datetime.combine(day, time(23, 59, 59, fold=1), zone).astimezone(UTC)
 
 
+def read_month(text: str) -> tuple[datetime, datetime]:
+    """The start and the end of `2027-01`. They are in UTC, so that two sites mean the same month."""
+    match = re.fullmatch(r"(\d{4})[-/](0?[1-9]|1[0-2])", text.strip(), re.ASCII)
+    if not match or not 1970 <= int(match[1]) < LAST_YEAR:
+        raise Invalid(f"{text!r} is not a month: write it as 2027-01")
+    start = datetime(int(match[1]), int(match[2]), 1, tzinfo=UTC)
+    return start, (start + timedelta(days=31)).replace(day=1)
+
+
 def is_clock_alone(text: str) -> bool:
     match = _MOMENT.fullmatch(" ".join(text.lower().split()))
     return bool(match and match["hour"] and not match["day"])

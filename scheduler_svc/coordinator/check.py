@@ -2,7 +2,9 @@
 
 import math
 from collections import OrderedDict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec import structs
 
@@ -16,9 +18,10 @@ from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Caller, Role
-from scheduler_svc.model.check import CheckRequest, CheckResult, Slots
+from scheduler_svc.model.check import CheckRequest, CheckResult, Slots, Status
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Forbidden, Invalid
+from scheduler_svc.model.names import ANY
 from scheduler_svc.model.page import Paging
 from scheduler_svc.model.price import Choice, read_sums
 from scheduler_svc.model.time import FOREVER, spell_length, spell_time, to_seconds
@@ -28,6 +31,7 @@ from scheduler_svc.planning.find import find
 from scheduler_svc.planning.graph import read_workflow
 from scheduler_svc.planning.plan import Layouts
 from scheduler_svc.planning.query import Query
+from scheduler_svc.planning.quotes import unknown_prices
 from scheduler_svc.planning.slots import find_slots
 from scheduler_svc.pool import Gone, Pool, abandoned
 from scheduler_svc.settings import Settings
@@ -79,7 +83,12 @@ class Checks:
         found = await self._pool.run(
             snapshot.units, find, snapshot, query, abandoned, project=query.project, gone=gone
         )
-        return structs.replace(found.reply, held=within.held_span()) if within else found.reply
+        reply = found.reply
+        if snapshot.unpriced and (reply.available or reply.status is Status.BUSY):
+            reply = structs.replace(
+                reply, warnings=reply.warnings + unknown_prices(snapshot, found.fit.bookings)
+            )
+        return structs.replace(reply, held=within.held_span()) if within else reply
 
     async def slots(
         self,
@@ -185,27 +194,21 @@ def _query(request: CheckRequest, layouts: Layouts, caller: Caller, now: int, se
 
 
 def _choices(request: CheckRequest, layouts: Layouts) -> dict[str, Choice]:
-    partnerships, buyings, strategies = (
-        request.selected_partnerships,
-        request.selected_buyings,
-        request.selected_strategies,
-    )
-    choices = {}
-    for resource in (*partnerships, *buyings, *strategies):
-        if resource not in layouts.resources and not layouts.open:
-            field = (
-                "partnerships"
-                if resource in partnerships
-                else "buyings"
-                if resource in buyings
-                else "strategies"
+    """What is selected for `*/*` holds for every resource, where nothing else is selected for it."""
+    selected: dict[str, Mapping[str, Any]] = {
+        "partnerships": request.selected_partnerships,
+        "buyings": request.selected_buyings,
+        "strategies": request.selected_strategies,
+    }
+    choices, everywhere = {}, f"{ANY}/{ANY}"
+    for name, resources in selected.items():
+        for resource in resources:
+            if resource not in (*layouts.resources, everywhere) and not layouts.open:
+                raise Invalid(f"`selected_{name}` names {resource}, which the workflow does not use")
+            partnership, buying, strategy = (
+                each.get(resource, each.get(everywhere)) for each in selected.values()
             )
-            raise Invalid(f"`selected_{field}` names {resource}, which the workflow does not use")
-        choices[resource] = Choice(
-            partnership=partnerships.get(resource),
-            buying=buyings.get(resource),
-            strategy=strategies.get(resource),
-        )
+            choices[resource] = Choice(partnership=partnership, buying=buying, strategy=strategy)
     return choices
 
 

@@ -18,6 +18,7 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingState
+from scheduler_svc.model.price import Rate
 from scheduler_svc.model.protocol import OwnerRules, RulesRequest, SharedTariff
 from scheduler_svc.owner.admission import Admission, Applicant, rules_for
 from scheduler_svc.owner.budgets import Budget
@@ -57,6 +58,11 @@ class _Learned:
                     self.allowances[name].reshape(shared.max_concurrent, 0)
             for group in self._counting.keys() & shared.groups:
                 self._counting[group].add(name)
+
+    def offered(self, now: int) -> dict[str, list[Rate]]:
+        return {
+            key: [each.rate for each in shared if now < each.until] for key, shared in self.tariffs.items()
+        }
 
     def recount(self, planner: Planner, seq: int) -> list[str]:
         """Bring the allowances up to the planner. Returns the groups that have yet to be asked about."""
@@ -130,19 +136,34 @@ class OwnersRules:
         )
         # Only the owner knows what a scheduling that has bookings already would get back of a budget.
         used = {} if query.changing or query.preferred or learned.seq != cached.seq else learned.used
-        tariffs = learned.tariffs.items()
         return Admission(
             peer_id=peer,
             applicant=Applicant.of(self._ledger.peer_id, query),
             quotas=learned.quotas,
             allowances=learned.allowances,
             budgets={name: Budget(learned.quotas[name], each, {}) for name, each in used.items()},
-            tariffs={
-                key: [each.rate for each in shared if query.now < each.until] for key, shared in tariffs
-            },
+            tariffs=learned.offered(query.now),
             environments=learned.environments,
             entitled=[booking for booking in own if booking.state is not BookingState.DRAFT],
         )
+
+    def are_unknown(self, peer: str) -> bool:
+        """Whether it has said that it has rules, which may be tariffs, but has not told them."""
+        cached = self._cache.peers.get(peer)
+        if not cached or not cached.quota_version or peer == self._ledger.peer_id:
+            return False
+        return not (self._cache.fresh(peer) and self._current(cached))
+
+    async def tariffs(self) -> dict[str, dict[str, list[Rate]] | None]:
+        """By other peer, what it offers this one on each resource that has tariffs. None if it is unknown."""
+        others = [peer for peer in self._cache.peers if peer != self._ledger.peer_id]
+        await self.fetch(filter(self.are_unknown, others), environments=False)
+        found: dict[str, dict[str, list[Rate]] | None] = {}
+        for peer, cached in self._cache.peers.items():
+            if peer in others and cached.quota_version:
+                learned = self._current(cached)
+                found[peer] = learned.offered(self._ledger.now()) if learned else None
+        return found
 
     def _current(self, cached: CachedPlanner) -> _Learned | None:
         learned = self._learned.get(cached)

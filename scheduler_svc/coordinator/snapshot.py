@@ -63,6 +63,7 @@ class Snapshots:
                 p: rules for p in (*plans.peers, *anywhere) if (rules := self._admission(p, query, tx, names))
             },
             own_rules=self._own_rules(query, tx) if (tx or self._ledger.state).quotas.records else None,
+            unpriced=[peer for peer in (*plans.peers, *anywhere) if self._rules.are_unknown(peer)],
             known_peers=self._known_peers() if len(resources) + len(missing) < len(names) else [],
             units=int(
                 (plans.steps * max(widest, anywhere_units) + (plans.size - plans.steps))

@@ -11,10 +11,11 @@ from scheduler_svc.model.codec import Input, Message, view_of
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Priority
 from scheduler_svc.model.price import PriceText, Sums
-from scheduler_svc.model.quantities import Numbers, Quantities
+from scheduler_svc.model.quantities import Numbers, Quantities, as_amount
 from scheduler_svc.model.time import Seconds
 
 OTHER_PEERS = "peers"
+MOST_HOURS = 10**24  # an exabyte for a century
 
 Subject = Annotated[str, Meta(pattern=r"^((project|peer):[A-Za-z0-9_-]{1,128}|peers)$(?!\n)")]
 _NAMED = r"(project|peer):[A-Za-z0-9_-]{1,128}|user:[^\x00-\x1f\x7f]{1,256}|peers"
@@ -78,6 +79,30 @@ class QuotaView(Message, frozen=True, kw_only=True):
     period_ends: datetime | None = None
     etag: str | None = None
     warnings: list[str] = []
+
+
+def read_hours(hours: Quantities) -> dict[str, int]:
+    """As amounts times seconds."""
+    use = {}
+    for name, given in hours.items():
+        if (amount := as_amount(str(given))) is None or not 0 <= amount <= MOST_HOURS:
+            raise Invalid(
+                f'`max_hours.{name}` must be a number from 0 to 1e24, such as 20000 or "5TB": got {given!r}'
+            )
+        use[name] = int(amount * 3600 * (1000 if name == "cpu" else 1))
+    return use
+
+
+def require_limit(quota: Quota, called: str) -> None:
+    budgets = quota.max_hours or quota.max_spend
+    others = quota.max_duration_s, quota.max_priority, quota.max_advance_s
+    if not (quota.max_concurrent or budgets or any(each is not None for each in others)):
+        raise Invalid(
+            f"{called} needs `max_concurrent`, `max_duration_s` or `max_priority`, "
+            "or else `max_advance_s`, `max_hours` or `max_spend`"
+        )
+    if quota.period is not Period.TOTAL and not budgets:
+        raise Invalid("`period` needs `max_hours` or `max_spend`")
 
 
 def require_subject(text: str, field: str) -> str:

@@ -36,7 +36,7 @@ class Budget(Struct, frozen=True):
 
     def refusal(self, lines: list[Line]) -> tuple[str, int | None] | None:
         """Why they are over it, and with which delay they would be within the period that they are over."""
-        if any([self._limits(line) for line in lines if line.end == FOREVER]):
+        if any(self._limits(line) for line in lines if line.end == FOREVER):
             return "a booking under a budget needs an end", None
         if not (over := self._overrun(lines)):
             return None

@@ -1,19 +1,20 @@
 """Setting and reading quotas. `admission` enforces them."""
 
+from fractions import Fraction
+
 from msgspec import structs
 
 from scheduler_svc.ledger.accounts import Holder
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.ledger.state import LedgerState, Transaction
-from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.names import ANY, own_resource
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.price import read_sums, to_text
-from scheduler_svc.model.quantities import Quantities, as_amount, doubts, to_amounts, to_number, to_numbers
-from scheduler_svc.model.quota import OTHER_PEERS, Period, Quota, QuotaView
+from scheduler_svc.model.quantities import doubts, to_amounts, to_numbers
+from scheduler_svc.model.quota import OTHER_PEERS, Quota, QuotaView, read_hours, require_limit
 from scheduler_svc.model.time import to_end
 from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
 from scheduler_svc.planning.explain import some_of
@@ -99,10 +100,12 @@ class Quotas:
 def _shown_as(use: Use) -> tuple[dict[str, int | float], dict[str, str]]:
     """Its hours, and its money."""
     hours = {
-        name: round(to_number(name, n) / HOUR, 6) for name, n in use.items() if not name.startswith(MONEY)
+        name: round(Fraction(n, HOUR * (1000 if name == "cpu" else 1)), 6)
+        for name, n in use.items()
+        if not name.startswith(MONEY)
     }
     money = {name.removeprefix(MONEY): n for name, n in use.items() if name.startswith(MONEY)}
-    return {name: int(n) if n == int(n) else n for name, n in hours.items()}, to_text(money)
+    return {name: int(n) if n == int(n) else float(n) for name, n in hours.items()}, to_text(money)
 
 
 def idle_limits(state: LedgerState, quota_id: str) -> list[str]:
@@ -169,30 +172,12 @@ def _resource_id(tx: Transaction, quota: Quota) -> str | None:
     return None if resource_id == ANY else resource_id
 
 
-def _amount_seconds(hours: Quantities) -> Use:
-    use = {}
-    for name, given in hours.items():
-        if (amount := as_amount(str(given))) is None or not 0 <= amount <= limits.AMOUNT:
-            raise Invalid(
-                f'`max_hours.{name}` must be a number of 0 or more, or a size such as "500TB": got {given!r}'
-            )
-        use[name] = int(amount * HOUR * (1000 if name == "cpu" else 1))
-    return use
-
-
 def _put(tx: Transaction, quota_id: str, quota: Quota) -> bool:
     """Returns whether it is new. What is booked already stays, even above it."""
     resource_id = _resource_id(tx, quota)
-    budgets = _amount_seconds(quota.max_hours)
+    budgets = read_hours(quota.max_hours)
     budgets |= {MONEY + name: amount for name, amount in read_sums(quota.max_spend, "max_spend").items()}
-    lengths = quota.max_duration_s, quota.max_priority, quota.max_advance_s
-    if not (quota.max_concurrent or budgets or any(each is not None for each in lengths)):
-        raise Invalid(
-            "A quota needs `max_concurrent`, `max_duration_s` or `max_priority`, "
-            "or else `max_advance_s`, `max_hours` or `max_spend`"
-        )
-    if quota.period is not Period.TOTAL and not budgets:
-        raise Invalid("`period` needs `max_hours` or `max_spend`")
+    require_limit(quota, "A quota")
     if resource_id and (offered := _dimensions(tx, resource_id)):
         for field, names in (("max_concurrent", quota.max_concurrent), ("max_hours", quota.max_hours)):
             for name in (name for name in names if name not in offered):

@@ -1,6 +1,6 @@
 """This peer's resources and bookings, and what it knows of the other peers'."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -12,15 +12,17 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingView
-from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.feed import PeerView, PlannerView, write_booking, write_resource
 from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.price import Rate
 from scheduler_svc.model.resource import Offer, Resource, ResourceView, view_resource
 from scheduler_svc.model.scheduling import Period
 from scheduler_svc.model.versions import UNCONDITIONAL, Precondition
 from scheduler_svc.owner import bookings, resources
 from scheduler_svc.owner.eviction import preempt
+from scheduler_svc.owner.tariffs import shown_to, with_tariffs
 from scheduler_svc.store.interface import Search
 
 
@@ -29,6 +31,7 @@ class Site:
     _ledger: Ledger
     _cache: PlannerCache
     _report_now: Callable[[], Awaitable[None]]  # tells coordinators what has been done to their bookings
+    _others_tariffs: Callable[[], Awaitable[Mapping[str, Mapping[str, list[Rate]] | None]]]  # by peer
 
     async def put_resource(
         self, resource_id: str, resource: Resource, precondition: Precondition = UNCONDITIONAL
@@ -47,13 +50,14 @@ class Site:
         await self._report_now()
         return put
 
-    async def resource(
-        self, resource_id: str, *, with_access: bool = False, with_etag: bool = False
-    ) -> ResourceView:
+    async def resource(self, caller: Caller, resource_id: str, *, with_access: bool = False) -> ResourceView:
         """The grants and the version are for admins, as one could test guesses at the access against it."""
+        is_admin = caller.role is Role.ADMIN
         async with self._ledger.searching() as state:
-            view = resources.view_own(state, resource_id, with_access=with_access, with_grants=with_etag)
-        return structs.replace(view, etag=resources.resource_etag(state, resource_id)) if with_etag else view
+            view = resources.view_own(state, resource_id, with_access=with_access, with_grants=is_admin)
+        if is_admin:
+            return structs.replace(view, etag=resources.resource_etag(state, resource_id))
+        return with_tariffs(view, shown_to(state, caller, self._ledger.now()))
 
     async def delete_resource(self, resource_id: str, precondition: Precondition = UNCONDITIONAL) -> None:
         def command(tx: Transaction) -> None:
@@ -62,12 +66,14 @@ class Site:
 
         await self._ledger.execute(command)
 
-    async def resources(self, paging: Paging) -> Page[ResourceView]:
-        state = await self._ledger.latest()
+    async def resources(self, caller: Caller, paging: Paging) -> Page[ResourceView]:
+        others, state = await self._others_tariffs(), await self._ledger.latest()
+        tariffs = {**others, state.peer_id: shown_to(state, caller, self._ledger.now())}
 
         def view(peer: str, resource_id: str, offer: Offer) -> ResourceView:
             own = peer == state.peer_id and resource_id in state.resources
-            return resources.view_own(state, resource_id) if own else view_resource(peer, resource_id, offer)
+            bare = resources.view_own(state, resource_id) if own else view_resource(peer, resource_id, offer)
+            return with_tariffs(bare, tariffs.get(peer, {}))
 
         offers = (
             (f"{peer}/{resource_id}", (peer, resource_id, offer))

@@ -1,6 +1,6 @@
 """Who is offered which tariffs, and which one a hold gets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from msgspec import structs
@@ -14,10 +14,10 @@ from scheduler_svc.model.booking import number_of
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.page import Page, Paging
-from scheduler_svc.model.price import Partnership, PartnershipView, Rate, read_tariff
+from scheduler_svc.model.price import Partnership, PartnershipView, Rate, read_tariff, write_tariff
 from scheduler_svc.model.protocol import Hold, Line
 from scheduler_svc.model.quota import require_subject
-from scheduler_svc.model.resource import Offer, Resource
+from scheduler_svc.model.resource import Offer, Resource, ResourceView
 from scheduler_svc.model.time import FOREVER, to_end, to_seconds
 from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
 from scheduler_svc.planning.explain import some_of
@@ -36,6 +36,23 @@ def offered(
                 rate for rate in resource.rates if now < member_until(state, holder, rate.partnership)
             ]
     return found
+
+
+def shown_to(state: LedgerState, caller: Caller, now: int) -> dict[str, list[Rate]]:
+    """Those that the caller is offered. An admin is shown all, so that putting a resource back loses none."""
+    if caller.role is Role.ADMIN:
+        return {key: list(each.rates) for key, each in state.resources.items() if each.rates}
+    return offered(state, Holder(state.peer_id, caller.project, caller.user), now, state.resources)
+
+
+def with_tariffs(view: ResourceView, tariffs: Mapping[str, list[Rate]] | None) -> ResourceView:
+    """`tariffs` are those of its peer, if they are known. Only what is free shows none and no warning."""
+    if tariffs is None:
+        return structs.replace(view, warnings=[f"The tariffs of {view.peer_id} are unknown"])
+    if (rates := tariffs.get(view.id)) is None:
+        return view
+    warnings = [] if rates else [f"{view.resource} has no tariff for you, so you cannot book it"]
+    return structs.replace(view, tariffs=list(map(write_tariff, rates)), warnings=warnings)
 
 
 def member_until(state: LedgerState, holder: Holder, partnership: str | None) -> int:

@@ -23,6 +23,7 @@ from scheduler_svc.planning.fit import lacking
 from scheduler_svc.planning.graph import Target, add_defaults
 from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.planning.query import Query, Snapshot
+from scheduler_svc.planning.quotes import unknown_prices
 from scheduler_svc.planning.search import Search
 
 MOST_COMBINATIONS = 256  # of resources on one peer, for the steps whose resource id is `*`
@@ -121,6 +122,8 @@ def _cheapest(snapshot: Snapshot, query: Query, checkpoint: Callable[[], None]) 
     if not fits or fits[0].status is not Status.AVAILABLE:
         return _best(searches(snapshot, query, checkpoint), query)
     rivals = [fit for fit in fits if _rank(fit)[:3] == _rank(fits[0])[:3]]
+    if snapshot.unpriced:  # an unknown price must not win as if it were none
+        rivals = [fit for fit in rivals if not unknown_prices(snapshot, fit.bookings)] or rivals
     currency = next((name for fit in rivals for name, amount in fit.price.items() if amount), "")
     comparable = [fit for fit in rivals if not any(n for name, n in fit.price.items() if name != currency)]
     best = min(comparable or rivals[:1], key=lambda fit: fit.price.get(currency, 0))

@@ -96,6 +96,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     anywhere: list[str] = []  # the peers that may stand for `*`, in the order of preference
     rules: Mapping[str, Rules] = {}  # by owner. Those that are not told are known only from its refusals
     own_rules: Rules | None = None  # this peer's, on what its projects and users book anywhere
+    unpriced: list[str] = []  # owners that may have tariffs, which they have not told
     known_peers: list[str] = []  # all that were ever heard of, where a resource is unknown
     units: int = 0  # of work for `find`: about one for each booking that is tried on an instance
 

@@ -1,6 +1,6 @@
 """Putting bookings that are planned to those who have a say: the owners, and the caller's own peer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
@@ -17,7 +17,7 @@ from scheduler_svc.planning.query import Query, Refusal, Rules, Snapshot
 
 def quoted(snapshot: Snapshot, query: Query, bookings: list[PlannedBooking]) -> list[PlannedBooking]:
     """Each with its tariff. Those of a change keep the tariffs that the scheduling has."""
-    if not (snapshot.rules or query.rates) or all([each.rate for each in bookings]):
+    if not (snapshot.rules or query.rates) or all(each.rate for each in bookings):
         return bookings
     rates: dict[str, Rate | None] = dict(query.rates)
     unpriced = (each for each in bookings if not (each.rate or query.changing))
@@ -28,6 +28,16 @@ def quoted(snapshot: Snapshot, query: Query, bookings: list[PlannedBooking]) -> 
     if not rates:
         return bookings
     return [each if each.rate else structs.replace(each, rate=rates.get(each.resource)) for each in bookings]
+
+
+def unknown_prices(snapshot: Snapshot, bookings: Sequence[PlannedBooking] = ()) -> list[str]:
+    """A warning for each owner of these whose tariffs are not known. With no bookings, for each of any."""
+    owners = {peer_of(each.resource) for each in bookings} if snapshot.unpriced else ()
+    return [
+        f"The price on {owner} is unknown, as it has not told its tariffs. A hold shows the price"
+        for owner in dict.fromkeys(snapshot.unpriced)
+        if owner in owners or not bookings
+    ]
 
 
 def choice_for(query: Query, resource: str) -> Choice:

@@ -23,6 +23,7 @@ from scheduler_svc.planning.find import find, searches
 from scheduler_svc.planning.plan import Places
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Query, Snapshot
+from scheduler_svc.planning.quotes import unknown_prices
 from scheduler_svc.planning.search import Search
 from scheduler_svc.planning.timetable import HORIZON, WHOLE, Intervals, Ints, covered
 
@@ -52,6 +53,7 @@ def find_slots(
         at = (structs.replace(query, start=start, when_possible=False) for start in starts)
         quoted = zip(items, (find(snapshot, each, abandoned).reply for each in at), strict=False)
         items = [structs.replace(slot, price=reply.price) for slot, reply in quoted]
+    warnings += unknown_prices(snapshot)
     return Slots(
         items=items,
         next=str(starts[-1]) if len(starts) > paging.limit else None,

@@ -67,6 +67,8 @@ def reset(client):
     until(lambda: not list(client.bookings()))
     for quota in list(client.quotas()):
         client.delete_quota(quota.id)
+    for partnership in list(client.partnerships()):
+        client.delete_partnership(partnership.id)
     for window in list(client.maintenance_windows()):
         client.delete_maintenance(window.id)
     for workflow in list(client.workflows()):

@@ -45,7 +45,7 @@ async def get_resource(
     """A resource of this peer. With `access=true`, an admin also gets its instances' access."""
     if params.access and caller.role is not Role.ADMIN:
         raise Forbidden("`access` needs the admin role")
-    return await peer.site.resource(id, with_access=params.access, with_etag=caller.role is Role.ADMIN)
+    return await peer.site.resource(caller, id, with_access=params.access)
 
 
 @delete("/v1/resources/{id:str}", guards=[admin_only], opt={"errors": [409]})
@@ -61,9 +61,9 @@ async def put_load(peer: CurrentPeer, id: PathId, data: Body[Load]) -> LoadUpdat
 
 
 @get("/v1/resources")
-async def list_resources(peer: CurrentPeer, params: Paged) -> Page[ResourceView]:
-    """The resources of all peers."""
-    return await peer.site.resources(params)
+async def list_resources(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -> Page[ResourceView]:
+    """The resources of all peers, with the tariffs that the caller is offered."""
+    return await peer.site.resources(caller, params)
 
 
 @get("/v1/backends", guards=[admin_only])
