@@ -53,13 +53,10 @@ def untold(paris, monkeypatch):
     monkeypatch.setattr(paris.bus, "request", losing_the_rules)
 
 
-async def test_a_price_that_is_not_known_does_not_pass_for_free(federation, shop, paris, untold):
+async def test_a_price_that_is_not_known_does_not_pass_for_free(shop, paris, untold):
     look = await paris.check(on=POOL, gpu=1, during="10:00-11:00")
     assert (look.price, UNKNOWN in look.warnings) == ({}, True)
     assert await seen(paris) == ["The tariffs of lyon are unknown"]
-    await federation.work()
-    held = await paris.hold(on=POOL, gpu=1, during="10:00-11:00")
-    assert (held.price, UNKNOWN in held.warnings) == (euros("2.50"), False)
 
 
 async def test_slots_do_not_pass_for_free_while_the_rules_are_slow(federation, shop, monkeypatch):
@@ -75,6 +72,8 @@ async def test_slots_do_not_pass_for_free_while_the_rules_are_slow(federation, s
     monkeypatch.setattr(paris.bus, "request", delaying_the_rules)
     body = paris.request(on=POOL, gpu=1, duration_s=3600)
     assert (await paris.call("POST", "/v1/slots", body))["warnings"] == [UNKNOWN]
+    held = await paris.hold(on=POOL, gpu=1, during="10:00-11:00")
+    assert (held.price, held.warnings) == (euros("2.50"), [])
     let_through.set()
     await federation.work()
     slots = await paris.call("POST", "/v1/slots", body)

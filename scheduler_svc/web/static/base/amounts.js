@@ -54,3 +54,9 @@ export function quantity(dimension, number) {
 }
 
 export const count = (number, noun) => `${digits.format(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** "12.50 EUR + 3.00 credits", and nothing for what is free. Sums stay text, so that they are exact. */
+export const price = (sums = {}) =>
+  Object.entries(sums)
+    .map(([currency, sum]) => `${sum} ${currency}`)
+    .join(" + ");

@@ -1,7 +1,7 @@
 // The answer in a line, and what to do next.
 
 import { link } from "../base/address.js";
-import { count } from "../base/amounts.js";
+import { count, price } from "../base/amounts.js";
 import { button } from "../base/controls.js";
 import { h } from "../base/dom.js";
 import { icon } from "../base/icons.js";
@@ -12,9 +12,12 @@ const REFUSALS = { busy: "Busy", never_fits: "Never fits", over_quota: "Over quo
 /** As in "lyon/hpc: needs 4 nodes, 3 are free". */
 export const isTooFew = (warning) => /^\S+: needs \d+ (nodes|copies)\b/.test(warning);
 
+const isUnpriced = (warning) => /^The price on \S+ is unknown/.test(warning);
+
 function windowOf(result) {
   const total = seconds(result.end) - seconds(result.start);
-  return periodOf(result) + (total < Infinity ? ` · ${length(total)}` : "");
+  const cost = result.warnings?.some(isUnpriced) ? "price unknown" : price(result.price);
+  return [periodOf(result), total < Infinity && length(total), cost].filter(Boolean).join(" · ");
 }
 
 /** `{tone, symbol, title, detail}` */

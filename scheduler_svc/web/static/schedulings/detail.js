@@ -1,5 +1,6 @@
 // One scheduling in full.
 
+import { price } from "../base/amounts.js";
 import { call, download } from "../base/api.js";
 import { badge, button, notice, table } from "../base/controls.js";
 import { h } from "../base/dom.js";
@@ -46,6 +47,7 @@ export function detail(scheduling, context, done) {
   const total = seconds(scheduling.end) - seconds(scheduling.start);
   const facts = {
     Length: total < Infinity ? length(total) : "Open",
+    ...(scheduling.price && { Price: price(scheduling.price) }),
     Project: project,
     Priority: priority ?? 0,
     Id: h("code", id),

@@ -25,13 +25,14 @@ const PLACEMENTS = [
 export function resourceTable({ resources }, done) {
   if (!resources.length)
     return state("No resources yet", "Add the compute or storage that this site offers.");
-  const row = ({ id, kind, placement, pack, buffer_s, backend, instances }) => [
+  const row = ({ id, kind, placement, pack, buffer_s, backend, tariffs, instances }) => [
     [
       h("b", id),
       h(
         "p.muted",
         `${kind}, ${pack ? "packed" : `${placement} placement`}${buffer_s ? `, ${length(buffer_s)} buffer` : ""}`,
         backend && `, on ${backend.kind}`,
+        tariffs && `, ${count(tariffs.length, "tariff")}`,
       ),
     ],
     instanceList(instances),
@@ -79,6 +80,7 @@ export function editResource({ resources }, done, resource = { instances: [{}] }
       buffer_s: optionalLength(buffer.value, "Buffer"),
       pack: resource.pack,
       backend: resource.backend,
+      tariffs: resource.tariffs,
       default_per_gpu: resource.default_per_gpu,
       instances: [...kept, ...[...instances.children].map((each) => each.read())],
     });

@@ -1,0 +1,38 @@
+import pytest
+from playwright.async_api import expect
+
+from tests.web.stage import WHOLE_DAY, at, button, offer, region
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+TARIFFS = [{"rates": {"gpu": "2.50"}, "currency": "EUR"}]
+
+
+async def test_a_price_is_shown_throughout_and_the_forms_keep_tariffs_and_budgets(processes, visit):
+    site = processes.serve("lyon")
+    pool = offer(site, gpu=8)
+    name = pool.partition("/")[2]
+    resource, quota = f"/v1/resources/{name}", "/v1/quotas/lab"
+    site.call("PUT", resource, site.call("GET", resource) | {"tariffs": TARIFFS})
+    budgets = {"max_hours": {"gpu": 100}, "max_spend": {"EUR": "500.10"}, "max_advance_s": 90 * 86_400}
+    site.call("PUT", quota, {"subject": "project:default", "resource": "lyon/*", **budgets}, expect=201)
+    away = {"subject": "project:*", "resource": "paris/*", "period": "year", **budgets}
+    site.call("PUT", "/v1/quotas/away", away, expect=201)
+
+    page = await visit(site, f"/book?on={pool}&demand.gpu=4&for=2h&start={at('10:00')}&{WHOLE_DAY}")
+    for state, onwards in (("Available", "Hold this slot"), ("Held for you", "Confirm")):
+        await expect(region(page, "Answer")).to_contain_text(state)
+        await expect(region(page, "Answer")).to_contain_text("2 h · 20.00 EUR")
+        await button(page, onwards).click()
+    await page.get_by_role("link", name="Open the scheduling").click()
+    await expect(page.locator(".facts")).to_contain_text("Price20.00 EUR")
+
+    await page.goto(f"{site.url}/site")
+    await expect(region(page, "Quotas")).to_contain_text("92 of 100 GPU-hours left in total")
+    await expect(region(page, "Quotas")).to_contain_text("480.10 of 500.10 EUR left in total")
+    before = [site.call("GET", path) for path in (resource, "/v1/quotas")]
+    for item in (f"resource {name}", "quota lab", "quota away"):
+        await button(page, f"Edit the {item}").click()
+        await button(page.get_by_role("dialog"), "Save").click()
+        await expect(page.get_by_role("dialog")).to_be_hidden()
+    assert [site.call("GET", path) for path in (resource, "/v1/quotas")] == before
