@@ -7,7 +7,7 @@ from msgspec import Meta, field
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Input
-from scheduler_svc.model.names import Id
+from scheduler_svc.model.names import Id, Label
 from scheduler_svc.model.scheduling import MoveUpRule
 from scheduler_svc.model.time import Seconds
 
@@ -17,6 +17,13 @@ Workers = Annotated[int, Meta(ge=1, le=64)]
 Origin = Annotated[str, Meta(pattern=r"^https?://[A-Za-z0-9.:\[\]_-]+/?$")]
 HostName = Annotated[str, Meta(min_length=1, max_length=300)]
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
+
+
+class GroupGrant(Input, frozen=True):
+    """What the members of a group get. Without `project`, the group's pattern names it."""
+
+    project: Id | None = None
+    role: Role = Role.USER
 
 
 class Settings(Input, frozen=True, kw_only=True):
@@ -43,6 +50,11 @@ class Settings(Input, frozen=True, kw_only=True):
     )
     oidc_project_claim: str = "project"
     oidc_role_claim: str = "role"
+    oidc_user_claim: Label | None = None  # default: `sub`, once groups or a client are set
+    oidc_groups_claim: Label = "groups"
+    oidc_groups: dict[str, GroupGrant] = {}
+    oidc_client_id: Label | None = None
+    oidc_scope: Label = "openid profile email offline_access"
     nats_role: Role = Role.USER
 
     max_holds: Limit = 1_000

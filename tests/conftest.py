@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 import structlog
@@ -32,6 +33,13 @@ def default_logging():
     """A command that runs in the tests' process sets the level for all of it."""
     yield
     structlog.reset_defaults()
+
+
+@pytest.fixture(autouse=True)
+def no_stored_sign_in(tmp_path_factory):
+    """Tests neither read nor change the sign-ins of whoever runs them."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.getbasetemp() / "state" / uuid4().hex)
+    os.environ.pop("SCHEDULER_PROJECT", None)
 
 
 @pytest.fixture(scope="session")

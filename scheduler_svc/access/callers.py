@@ -11,6 +11,7 @@ from scheduler_svc.ledger.records.site import StoredToken
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import DEFAULT_PROJECT, Caller, Role
 from scheduler_svc.model.errors import TooMany, Unauthorized, Unavailable
+from scheduler_svc.model.login import Login
 from scheduler_svc.model.quantities import spell_bytes
 from scheduler_svc.model.time import Clock
 from scheduler_svc.settings import Settings
@@ -34,13 +35,26 @@ class Authenticator:
     def __init__(self, ledger: Ledger, settings: Settings) -> None:
         self._ledger = ledger
         self._nats_role = settings.nats_role
-        wanted = settings.oidc_issuer or settings.oidc_audience or settings.oidc_jwks_url
+        wanted = any(
+            (
+                settings.oidc_issuer,
+                settings.oidc_audience,
+                settings.oidc_jwks_url,
+                settings.oidc_client_id,
+                settings.oidc_user_claim,
+                settings.oidc_groups,
+            )
+        )
+        self._offers_login = bool(settings.oidc_client_id)
         self._provider = Provider(settings, ledger.clock) if wanted else None
 
     @property
     def required(self) -> bool:
         """Whether callers need a token. If not, the peer listens on loopback only, and all are admins."""
         return bool(self._provider or self._ledger.state.tokens.records)
+
+    async def login(self) -> Login:
+        return Login(await self._provider.endpoints() if self._provider and self._offers_login else None)
 
     async def identify(self, secret: str, *, in_url: bool = False) -> Caller:
         """A calendar link's token is accepted only in a URL, and any other token only in a header."""
@@ -54,7 +68,8 @@ class Authenticator:
         if not self.required:
             return LOCAL_ADMIN
         if not secret:
-            raise Unauthorized("This needs a token, as in `Authorization: Bearer TOKEN`")
+            advice = ". Or sign in with `scheduler-svc login`" if self._offers_login else ""
+            raise Unauthorized(f"This needs a token, as in `Authorization: Bearer TOKEN`{advice}")
         raise Unauthorized(NOT_VALID)
 
     async def _new_token(self, key: str) -> StoredToken | None:

@@ -2,15 +2,16 @@
 
 import asyncio
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx
 import jwt
+import msgspec
 import structlog
 
-from scheduler_svc.model.caller import Caller, Role
-from scheduler_svc.model.errors import Forbidden, Misconfigured, Unauthorized, Unavailable
-from scheduler_svc.model.names import is_id, is_loopback
+from scheduler_svc.access.claims import ClaimReader
+from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.errors import Misconfigured, Unauthorized, Unavailable
+from scheduler_svc.model.login import IdentityProvider, is_secure
 from scheduler_svc.model.time import Clock
 from scheduler_svc.settings import Settings
 
@@ -26,11 +27,18 @@ class Provider:
     def __init__(self, settings: Settings, clock: Clock) -> None:
         if not (settings.oidc_issuer and settings.oidc_audience):
             raise Misconfigured("OIDC needs both `oidc_issuer` and `oidc_audience`")
-        if not _is_secure(settings.oidc_jwks_url or settings.oidc_issuer):
+        if not is_secure(settings.oidc_jwks_url or settings.oidc_issuer):
             raise Misconfigured(
                 "`oidc_issuer` or `oidc_jwks_url` must be an https URL, or one on this machine"
             )
+        if settings.oidc_client_id and not is_secure(settings.oidc_issuer):
+            raise Misconfigured("To sign in, `oidc_issuer` must be an https URL, or one on this machine")
         self._settings = settings
+        self._claims = ClaimReader(settings)
+        self._endpoints: IdentityProvider | None = None
+        self._discovery_fault = ""
+        self._discover_at = -float("inf")
+        self._discovering = asyncio.Lock()
         self._clock = clock
         self._keys: list[dict[str, Any]] | None = None
         self._fetched_at = -float("inf")
@@ -49,6 +57,33 @@ class Provider:
         if self._clock() >= expires_at + LEEWAY_S:
             raise Unauthorized("The token has expired")
         return caller
+
+    async def endpoints(self) -> IdentityProvider:
+        """For signing in. While the provider is down, the last ones stay in use."""
+        async with self._discovering:
+            if self._clock() >= self._discover_at:
+                try:
+                    self._endpoints = await self._discover_endpoints()
+                except (httpx.HTTPError, httpx.InvalidURL, ValueError, msgspec.ValidationError) as error:
+                    self._discovery_fault = str(error).partition("\n")[0] or type(error).__name__
+                self._discover_at = self._clock() + (KEYS_LAST_S if self._endpoints else REFETCH_AFTER_S)
+        if not self._endpoints:
+            raise Unavailable(f"No usable discovery document from the provider: {self._discovery_fault}")
+        return self._endpoints
+
+    async def _discover_endpoints(self) -> IdentityProvider:
+        async with httpx.AsyncClient(timeout=3) as client:
+            document = await self._discover(client)
+        ours = {"client_id": self._settings.oidc_client_id, "scope": self._settings.oidc_scope}
+        found = msgspec.convert(document | ours, IdentityProvider)
+        if found.issuer != self._settings.oidc_issuer:
+            raise ValueError(f"its issuer is {found.issuer[:200]!r}, which `oidc_issuer` must equal")
+        return found
+
+    async def _discover(self, client: httpx.AsyncClient) -> dict[str, Any]:
+        issuer = (self._settings.oidc_issuer or "").rstrip("/")
+        reply = await client.get(f"{issuer}/.well-known/openid-configuration")
+        return msgspec.convert(reply.raise_for_status().json(), dict[str, Any])
 
     async def _verify(self, token: str) -> dict[str, Any]:
         settings = self._settings
@@ -76,15 +111,7 @@ class Provider:
             raise Unauthorized("The token's `exp` and `nbf` must be numbers")
         if not_before > self._clock() + LEEWAY_S:
             raise Unauthorized("The token is not valid yet")
-        project = _claim(claims, self._settings.oidc_project_claim)
-        if not isinstance(project, str) or not is_id(project):
-            raise Forbidden(
-                f"The token's claim `{self._settings.oidc_project_claim}` does not name a project"
-            )
-        granted = _claim(claims, self._settings.oidc_role_claim)
-        roles = granted if isinstance(granted, list) else [granted]
-        role = next((role for role in (Role.ADMIN, Role.PREEMPT) if role in roles), Role.USER)
-        return Caller(project, role), expires_at
+        return self._claims.caller(claims), expires_at
 
     async def _key(self, key_id: object) -> dict[str, Any]:
         for _ in range(2):
@@ -110,6 +137,7 @@ class Provider:
                 KeyError,
                 TypeError,
                 AttributeError,
+                msgspec.ValidationError,
             ) as error:
                 log.warning("no keys from the identity provider", cause=type(error).__name__)
                 return
@@ -118,25 +146,8 @@ class Provider:
 
     async def _download(self) -> list[dict[str, Any]]:
         async with httpx.AsyncClient(timeout=3) as client:
-            if not (url := self._settings.oidc_jwks_url):
-                issuer = (self._settings.oidc_issuer or "").rstrip("/")
-                discovery = f"{issuer}/.well-known/openid-configuration"
-                url = (await client.get(discovery)).raise_for_status().json()["jwks_uri"]
-            if not _is_secure(url):
+            url = self._settings.oidc_jwks_url or (await self._discover(client))["jwks_uri"]
+            if not is_secure(url):
                 raise httpx.InvalidURL("keys must come over https")
             keys = (await client.get(url)).raise_for_status().json()["keys"]
         return [key for key in keys if key.get("use", "sig") == "sig"]
-
-
-def _claim(claims: dict[str, Any], name: str) -> Any:
-    """By its whole name, or else as a path such as `realm_access.roles`."""
-    first, _, rest = name.partition(".")
-    if name in claims or not isinstance(claims.get(first), dict):
-        return claims.get(name)
-    return _claim(claims[first], rest)
-
-
-def _is_secure(url: str) -> bool:
-    """Whether the URL is safe from tampering in transit: https, or http on loopback."""
-    parts = urlsplit(url)
-    return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))

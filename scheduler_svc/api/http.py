@@ -42,7 +42,7 @@ def create_app(peer: Peer) -> ASGIApp:
                 context = RequestContext(peer, recorder, route, path_id, headers, receive)
                 await _answer_raw(context, send)
                 return
-        scope["state"] = {"peer": peer, "recorder": recorder}
+        scope["state"] = {"peer": peer, "recorder": recorder, "login": peer.authenticator.login}
         await litestar(scope, receive, send)
 
     return app

@@ -45,6 +45,12 @@ _IDEMPOTENCY_KEY = {
     "description": "Makes a repeat of this request harmless. With another request, the key gets 409.",
     "schema": {"type": "string", "maxLength": idempotency.LONGEST},
 }
+_PROJECT = {
+    "name": "X-Project",
+    "in": "header",
+    "description": "Which of the caller's projects to act for. Any other gets 403.",
+    "schema": {"type": "string"},
+}
 _PRECONDITIONS = [
     {"name": name, "in": "header", "description": description, "schema": {"type": "string"}}
     for name, description in (
@@ -185,6 +191,8 @@ def _describe_input(operation: Json, handler: HTTPRouteHandler, components: Comp
         parameters.append(_IDEMPOTENCY_KEY)
     if "precondition" in declared:
         parameters += [_IF_NONE_MATCH] if "GET" in handler.http_methods else _PRECONDITIONS
+    if not handler.opt.get("public"):
+        parameters.append(_PROJECT)
     if parameters:
         operation["parameters"] = parameters
     if is_post and "data" in declared:  # no body reads as an empty object

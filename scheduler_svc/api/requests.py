@@ -106,7 +106,9 @@ class RequestContext:
         """Check the origin and the token, and count the request against its project's rate."""
         require_origin(self.peer, self.headers)
         token = token_in_url or bearer(self.headers)
-        self.caller = await self.peer.authenticator.identify(token, in_url=bool(token_in_url))
+        caller = await self.peer.authenticator.identify(token, in_url=bool(token_in_url))
+        project = chosen_project(self.headers)
+        self.caller = caller.acting_for(project) if project else caller
         self.peer.throttle.count(self.caller.project)
         return self.caller
 
@@ -216,6 +218,10 @@ def _require_trusted_proxy(peer: Peer, host: bytes) -> None:
     )
     advice = f"Create a token, or if a proxy lets only admins through, add {name!r} to `proxy_host`"
     raise Forbidden(f"{cause}, and no authentication is set up. {advice}")
+
+
+def chosen_project(headers: Headers) -> str:
+    return headers.get(b"x-project", b"").decode("latin-1").strip()
 
 
 def bearer(headers: Headers) -> str:

@@ -8,11 +8,12 @@ from litestar import WebSocket, websocket
 from litestar.exceptions import WebSocketDisconnect
 from msgspec import structs
 
-from scheduler_svc.api.requests import bearer, decode_body, require_origin
+from scheduler_svc.api.requests import bearer, chosen_project, decode_body, require_origin
 from scheduler_svc.coordinator.stream import Stream
+from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckResult, RequestId, StreamRequest, StreamResult
 from scheduler_svc.model.codec import Message, decode, encode
-from scheduler_svc.model.errors import Problem, Unauthorized
+from scheduler_svc.model.errors import Invalid, Problem, Unauthorized
 from scheduler_svc.model.names import require_id
 from scheduler_svc.peer import Peer
 
@@ -27,6 +28,8 @@ class _Envelope(Message, frozen=True):
 
     request_id: RequestId | None = None
     token: str | None = None
+    project: str | None = None
+    renew: str | None = None
 
 
 @websocket(["/v1/check/stream", "/v1/workflows/{id:str}/check/stream"])
@@ -41,6 +44,8 @@ class _Connection:
         self._socket = socket
         self._headers = dict(socket.scope["headers"])
         self._token = bearer(self._headers)
+        self._project = chosen_project(self._headers)
+        self._caller: Caller | None = None
 
     async def serve(self) -> None:
         peer, socket, first = self._peer, self._socket, None
@@ -52,7 +57,7 @@ class _Connection:
         try:
             if not self._token and peer.authenticator.required:
                 first = await self._first_message()
-            caller = await peer.authenticator.identify(self._token)
+            caller = self._caller = await self._identify(self._token)
             workflow_id = socket.scope["path_params"].get("id")
             with peer.throttle.stream(caller.project):
                 stream = peer.streams.open(caller, workflow_id and require_id(workflow_id, "id"))
@@ -76,7 +81,19 @@ class _Connection:
         except TimeoutError:
             raise Unauthorized(f"A stream needs a `token` within {TOKEN_WITHIN_S} s") from None
         self._token = _envelope(first).token or ""
+        self._project = self._project or _envelope(first).project or ""
         return first
+
+    async def _identify(self, token: str) -> Caller:
+        caller = await self._peer.authenticator.identify(token)
+        return caller.acting_for(self._project) if self._project else caller
+
+    async def _renew(self, token: str) -> None:
+        """Go on with a fresh token, so that the stream and its hold outlast the first one."""
+        old, new = self._caller, await self._peer.authenticator.identify(token)
+        if not old or new.user != old.user or new.roles.get(old.project) is not old.role:
+            raise Unauthorized("`renew` takes a token of the same user, project and role")
+        self._token = token
 
     async def _send_replies(self, stream: Stream) -> None:
         async with contextlib.aclosing(stream.replies()) as replies:
@@ -94,9 +111,7 @@ class _Connection:
                     kept = len(message)
                 try:
                     self._peer.throttle.count(project)
-                    request = await decode_body(self._peer, project, message, StreamRequest)
-                    await self._peer.authenticator.identify(self._token)
-                    stream.ask(request)
+                    await self._take(stream, project, message)
                 except Problem as problem:
                     await self._send(_envelope(message).request_id, problem)
                 message = None
@@ -108,6 +123,16 @@ class _Connection:
         finally:
             self._peer.throttle.release(kept)
             stream.close()
+
+    async def _take(self, stream: Stream, project: str, message: bytes) -> None:
+        if b'"renew"' in message and (token := _envelope(message).renew):
+            await self._renew(token)
+            return
+        request = await decode_body(self._peer, project, message, StreamRequest)
+        await self._peer.authenticator.identify(self._token)
+        if request.project not in (None, project):
+            raise Invalid(f"This stream is for the project {project}: open another for {request.project}")
+        stream.ask(request)
 
     async def _receive(self) -> bytes:
         event = await self._socket.receive()

@@ -12,6 +12,7 @@ from scheduler_svc.cli import (
     demo,
     importing,
     listing,
+    login,
     maintenance,
     nats_config,
     policy,
@@ -42,6 +43,9 @@ importers.command("kubernetes")(importing.import_kubernetes)
 
 program.command()(serve.serve)
 program.command()(demo.demo)
+program.command()(login.login)
+program.command()(login.logout)
+program.command()(login.whoami)
 program.command()(apply.apply)
 program.command()(booking.check)
 program.command()(booking.slots)

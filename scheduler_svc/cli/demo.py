@@ -71,7 +71,9 @@ async def _run(first_port: int) -> None:
 def _fill(urls: dict[str, str]) -> None:
     hour = datetime.now(local_zone()).replace(minute=0, second=0, microsecond=0).astimezone(UTC)
     with ExitStack() as stack:
-        clients = {peer_id: stack.enter_context(Client(url, token="")) for peer_id, url in urls.items()}
+        clients = {
+            peer_id: stack.enter_context(Client(url, token="", project="")) for peer_id, url in urls.items()
+        }
         for peer_id, client in clients.items():
             apply_site(client, read_site(SAMPLES / f"{peer_id}.yaml", hour))
         book_week(clients, hour)

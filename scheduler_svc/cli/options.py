@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
+from functools import cache
 from typing import Annotated, Any
 
 import typer
@@ -34,8 +36,41 @@ class _Conditions(Input, frozen=True):
     where: Where
 
 
+_project: ContextVar[str | None] = ContextVar("project", default=None)
+
+
+@cache
+def _project_option() -> Any:
+    def carrier(
+        project: Annotated[
+            str | None,
+            typer.Option(
+                metavar="NAME", help="Which of your projects to act for. Default: SCHEDULER_PROJECT."
+            ),
+        ] = None,
+    ) -> None: ...
+
+    program = typer.Typer(add_completion=False)
+    program.command()(carrier)
+    return typer.main.get_command(program).params[0]
+
+
 class StrictCommand(TyperCommand):
-    """Refuses a flag that takes one value and is given twice, where the last would silently win."""
+    """Refuses a flag that takes one value and is given twice, where the last would silently win.
+
+    It also gives `--project` to each command that has `--url`, and passes it on to `connected`.
+    """
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        flags = {flag for parameter in self.params for flag in parameter.opts}
+        self._takes_project = "--url" in flags and "--project" not in flags
+        if self._takes_project:
+            self.params.append(_project_option())
+
+    def invoke(self, ctx: Any) -> Any:
+        _project.set(ctx.params.pop("project") if self._takes_project else None)
+        return super().invoke(ctx)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         *_, given = self.make_parser(ctx).parse_args(list(args))
@@ -57,8 +92,8 @@ def make_strict(program: typer.Typer) -> None:
 
 
 @contextmanager
-def connected(url: str | None, as_json: bool) -> Iterator[Client]:
-    with errors_as_json(as_json), Client(url) as client:
+def connected(url: str | None, as_json: bool, token: str | None = None) -> Iterator[Client]:
+    with errors_as_json(as_json), Client(url, token, project=_project.get()) as client:
         yield client
 
 

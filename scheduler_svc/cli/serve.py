@@ -14,7 +14,7 @@ from msgspec import inspect
 from typer import Option
 
 from scheduler_svc.cli.documents import Format, errors_in, read_document, read_truth
-from scheduler_svc.model.codec import convert
+from scheduler_svc.model.codec import convert, decode
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.settings import Settings
 
@@ -27,8 +27,8 @@ def read_settings(file: Path | None, environment: Mapping[str, str], flags: Mapp
     given = (*_from_file(file), *_from_environment(environment), *_from_flags(flags))
     values = {}
     for name, (place, value) in {name: (place, value) for place, name, value in given}.items():
-        values[name] = _from_text(value, shapes[name]) if isinstance(value, str) else value
         with errors_in(place):
+            values[name] = _from_text(value, shapes[name]) if isinstance(value, str) else value
             convert({name: values[name]}, Settings, from_text=True)
     return convert(values, Settings, from_text=True)
 
@@ -68,6 +68,8 @@ def _from_text(text: str, shape: inspect.Type) -> object:
             return _from_text(text, inner)
         case inspect.CollectionType():
             return [item.strip() for item in text.split(",") if item.strip()]
+        case inspect.DictType():
+            return decode(text.encode(), dict[str, Any])
         case inspect.BoolType():
             return read_truth(text)
     return text

@@ -7,9 +7,10 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 from msgspec import structs
 
-from scheduler_svc.client import watching
+from scheduler_svc.client import signing_in, watching
 from scheduler_svc.client.connection import Connection
 from scheduler_svc.client.errors import DoesNotFit, unexpected
+from scheduler_svc.client.oauth import DeviceCode
 from scheduler_svc.client.question import (
     Definition,
     Length,
@@ -28,6 +29,7 @@ from scheduler_svc.client.typed import is_clock_alone, read_month
 from scheduler_svc.model import limits
 from scheduler_svc.model.backend import BackendView
 from scheduler_svc.model.booking import BookingView
+from scheduler_svc.model.caller import Identity
 from scheduler_svc.model.check import CheckResult, Slots
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid, Refused, Unavailable
@@ -57,13 +59,15 @@ class Client:
         url: str | None = None,
         token: str | None = None,
         *,
+        project: str | None = None,
         timeout_s: float = 30,
         retries: int = 4,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         url = (url or os.environ.get("SCHEDULER_URL", "")).strip() or DEFAULT_URL
-        token = (os.environ.get("SCHEDULER_TOKEN", "") if token is None else token).strip()
-        self._connection = Connection(url, token, timeout_s, retries, sleep)
+        token = (os.environ.get("SCHEDULER_TOKEN", "").strip() or None) if token is None else token.strip()
+        project = (os.environ.get("SCHEDULER_PROJECT", "") if project is None else project).strip()
+        self._connection = Connection(url, token, timeout_s, retries, sleep, project)
 
     @property
     def url(self) -> str:
@@ -80,6 +84,17 @@ class Client:
 
     def close(self) -> None:
         self._connection.close()
+
+    def me(self) -> Identity:
+        return self._connection.call("GET", "/v1/me", Identity)
+
+    def login(self, show: Callable[[DeviceCode], None]) -> Identity:
+        """Sign in by the device flow, and store that. `show` tells the person where to confirm the code."""
+        return signing_in.login(self._connection, show)
+
+    def logout(self) -> bool:
+        """Forget and revoke the stored sign-in. False if there was none."""
+        return signing_in.logout(self._connection)
 
     def check(
         self, workflow: str | Definition | None = None, *, hold: bool = False, **question: Unpack[Question]

@@ -12,12 +12,17 @@ import httpx
 import msgspec
 
 from scheduler_svc.client.errors import TRY_AGAIN, Unreachable, read_problem, unexpected
+from scheduler_svc.client.logins import StoredLogin
 from scheduler_svc.model import limits
+from scheduler_svc.model.caller import Identity
 from scheduler_svc.model.codec import encode
-from scheduler_svc.model.errors import Invalid, NotFound, TooMany
+from scheduler_svc.model.errors import Forbidden, Invalid, NotFound, TooMany
+from scheduler_svc.model.names import require_id
 from scheduler_svc.model.page import Page
 
 T = TypeVar("T")
+
+ME, LOGIN = "/v1/me", "/v1/login"
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FIRST_PAUSE_S = 0.25
@@ -27,12 +32,25 @@ _CONNECT_TIMEOUT_S = 5
 
 class Connection:
     def __init__(
-        self, url: str, token: str | None, timeout_s: float, retries: int, sleep: Callable[[float], None]
+        self,
+        url: str,
+        token: str | None,
+        timeout_s: float,
+        retries: int,
+        sleep: Callable[[float], None],
+        project: str | None = None,
     ) -> None:
+        """With a `token` of None, it uses the stored sign-in to this address, if there is one."""
         base = _read_url(url)
         if token and not (token.isascii() and token.isprintable()):
             raise Invalid("The token has characters that no token has: copy it again")
         self.url = str(base.copy_with(userinfo=b"")).rstrip("/")
+        self.stored = StoredLogin(self.url)
+        sign_in = self.stored.read() if token is None else None
+        self.signed_in = bool(sign_in)
+        self.project = require_id(project, "project") if project else sign_in.project if sign_in else None
+        self._project_is_honoured = bool(sign_in)  # a peer that offers sign-in knows `X-Project`
+        self._timeout_s = timeout_s
         self._retries = retries
         self.sleep = sleep
         self._http = httpx.Client(
@@ -44,6 +62,12 @@ class Connection:
             # Loading the certificates takes longer than a call, and plain HTTP has no use for them.
             verify=base.scheme == "https",
         )
+
+    def with_token(self, token: str) -> "Connection":
+        return Connection(self.url, token, self._timeout_s, self._retries, self.sleep, self.project)
+
+    def use_sign_in(self) -> None:
+        self.signed_in = self._project_is_honoured = True
 
     def close(self) -> None:
         self._http.close()
@@ -79,6 +103,10 @@ class Connection:
     ) -> httpx.Response:
         """With `once_within_s`, make one attempt with that timeout, for a caller that retries by itself."""
         headers = {"Idempotency-Key": uuid4().hex} if method == "POST" else {}
+        if self.project and path != LOGIN:
+            headers["X-Project"] = self.project
+            if not self._project_is_honoured and path != ME:
+                self._require_project()
         if if_match is not None:
             headers["If-Match"] = if_match
         if body is not None:
@@ -99,11 +127,19 @@ class Connection:
             return response
         raise problem
 
+    def _require_project(self) -> None:
+        """An older peer ignores the header, and would act for another project."""
+        if (actual := self.call("GET", ME, Identity).project) != self.project:
+            raise Forbidden(f"{self.url} is too old to choose among projects, and knows you as {actual}")
+        self._project_is_honoured = True
+
     def _persist(self, request: httpx.Request, retries: int) -> tuple[httpx.Response, bool]:
         """The last reply, and whether an attempt before it may have taken effect."""
         attempt, may_have_acted = 0, False
         while True:
             pause_s = min(_FIRST_PAUSE_S * 2**attempt, _LONGEST_PAUSE_S) * random.uniform(0.5, 1)
+            if self.signed_in and not request.url.path.endswith(LOGIN):
+                request.headers["Authorization"] = f"Bearer {self.stored.access_token()}"
             try:
                 response = self._http.send(request)
             except httpx.RequestError as error:

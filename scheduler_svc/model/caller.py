@@ -3,9 +3,10 @@
 import re
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.codec import Message
+from scheduler_svc.model.errors import Forbidden, Invalid
 
 DEFAULT_PROJECT = "default"
 
@@ -21,6 +22,18 @@ class Caller(Struct, frozen=True):
     role: Role
     user: str | None = None
     email: str | None = None
+    memberships: tuple[tuple[str, Role], ...] = ()  # of a person who may be in several projects
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        """By project."""
+        return dict(self.memberships) or {self.project: self.role}
+
+    def acting_for(self, project: str) -> "Caller":
+        if not (role := self.roles.get(project)):
+            detail = f"You are not in the project {project[:140]!r}. Yours: {', '.join(self.roles)}"
+            raise Forbidden(detail, code="not_a_member")
+        return structs.replace(self, project=project, role=role)
 
     def sees(self, project: str) -> bool:
         return self.role is Role.ADMIN or project == self.project
@@ -29,6 +42,23 @@ class Caller(Struct, frozen=True):
     def confined_to(self) -> str | None:
         """The one project that it sees, or None if it sees all."""
         return None if self.role is Role.ADMIN else self.project
+
+
+class Identity(Message, frozen=True, kw_only=True):
+    """`authenticated` is false on a peer without authentication, where every caller is an admin.
+
+    `project` and `role` hold for this request. `roles` has the role in each of `projects`.
+    """
+
+    peer_id: str
+    project: str
+    projects: list[str] = []
+    roles: dict[str, Role] = {}
+    user: str | None = None
+    email: str | None = None
+    role: Role
+    authenticated: bool
+    nomad: bool
 
 
 def require_user(name: str, field: str) -> str:

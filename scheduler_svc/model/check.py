@@ -145,6 +145,7 @@ class StreamRequest(CheckRequest, frozen=True, kw_only=True):
     hold: bool = False
     request_id: RequestId | None = None
     token: Annotated[str, Meta(max_length=16_384)] | None = None
+    project: Id | None = None
 
 
 class StreamResult(CheckResult, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 import sys
 
 from tests.servers.chromium import chromium
+from tests.servers.oidc import provider_modules
 from tests.servers.programs import Missing, kubernetes_programs, mongod, nats_server, nginx_program, nomad
 from tests.servers.slurm import slurm_files
 
@@ -13,6 +14,11 @@ try:
     print(nginx_program())
 except Missing as error:
     print(f"The test of the nginx example will be skipped. {error}", file=sys.stderr)
+
+try:
+    print(provider_modules())
+except Missing as error:
+    print(f"The tests of signing in will be skipped. {error}", file=sys.stderr)
 
 try:
     print(slurm_files())

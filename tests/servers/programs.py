@@ -41,6 +41,21 @@ def nginx_program():
     return _from_debian("nginx")
 
 
+def from_npm(name, package):
+    """The `node_modules` that the lock file in the folder `package` pins."""
+    advice = f"{name} needs Node.js and npm."
+    if not (shutil.which("node") and shutil.which("npm")):
+        raise Missing(advice)
+    prefix, pinned = HOME / name, (package / "package-lock.json").read_text()
+    complete = prefix / ".complete"
+    with _alone(name):
+        if not complete.exists() or complete.read_text() != pinned:
+            shutil.copytree(package, prefix, dirs_exist_ok=True)
+            _run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"], prefix, advice)
+            complete.write_text(pinned)
+    return prefix / "node_modules"
+
+
 def _from_debian(name):
     """The program on PATH, or else the one in Debian's package of that name."""
     if found := shutil.which(name) or shutil.which(name, path="/usr/sbin"):

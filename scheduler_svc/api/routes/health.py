@@ -9,9 +9,10 @@ from prometheus_client.registry import Collector
 
 from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentPeer, admin_only
 from scheduler_svc.model.booking import BookingState
-from scheduler_svc.model.caller import Role
+from scheduler_svc.model.caller import Identity
 from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.errors import Unavailable
+from scheduler_svc.model.login import Login
 from scheduler_svc.owner.bindings import count_by_enforcement
 from scheduler_svc.peer import Peer
 from scheduler_svc.settings import Workers
@@ -57,32 +58,26 @@ async def get_metrics(peer: CurrentPeer) -> Response[bytes]:
     return Response(generate_latest(_Readings(peer)), media_type="text/plain; version=0.0.4")
 
 
-class Identity(Message, frozen=True, kw_only=True):
-    """`authenticated` is false on a peer without authentication, where every caller is an admin."""
-
-    peer_id: str
-    project: str
-    projects: list[str]
-    user: str | None = None
-    email: str | None = None
-    role: Role
-    authenticated: bool
-    nomad: bool
-
-
 @get("/v1/me")
 async def get_identity(peer: CurrentPeer, caller: CurrentCaller) -> Identity:
     """Who the caller is to this peer."""
     return Identity(
         peer_id=peer.settings.peer_id,
         project=caller.project,
-        projects=[caller.project],
+        projects=list(caller.roles),
+        roles=caller.roles,
         user=caller.user,
         email=caller.email,
         role=caller.role,
         authenticated=peer.authenticator.required,
         nomad=bool(peer.settings.nomad),
     )
+
+
+@get("/v1/login", opt={"public": True, "errors": [503]})
+async def get_login(peer: CurrentPeer) -> Login:
+    """Where people sign in to this peer."""
+    return await peer.authenticator.login()
 
 
 class PoolSize(Input, frozen=True):

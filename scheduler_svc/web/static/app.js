@@ -45,10 +45,15 @@ function show() {
   main.querySelector("[data-first]")?.focus();
 }
 
+let latest; // of several changes of caller in a row, only the last one is shown
+
 async function begin() {
-  for (;;) {
+  const attempt = (latest = {});
+  while (attempt === latest) {
     try {
-      me = await identify();
+      const found = await identify();
+      if (attempt !== latest) return;
+      me = found;
       return show();
     } catch (problem) {
       fill(main, state("The service does not answer", `${problem.message}. This page keeps trying.`));

@@ -5,10 +5,15 @@ import { setClock } from "./time.js";
 const TIMEOUT_MS = 15_000;
 const GATEWAY_FAULTS = [502, 504];
 const KEY = "scheduler-token";
+const PROJECT = "scheduler-project";
 
-/** Emits `online`, `offline`, `token` when the token changes, and `refused` when it is rejected. */
+/**
+ * Emits `online`, `offline`, `token` when the caller or its project changes, `renewed` when the same caller has
+ * a fresh token, and `refused` when the token is rejected.
+ */
 export const service = new EventTarget();
 let online = true;
+let renew = async () => {};
 
 /** The service's problem document. `status` is 0 when no answer came. */
 export class Problem extends Error {
@@ -22,7 +27,34 @@ export const token = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(K
 
 export function setToken(value, { lasting = false } = {}) {
   for (const storage of [sessionStorage, localStorage]) storage.removeItem(KEY);
+  if (!value) sessionStorage.removeItem(PROJECT);
   if (value) (lasting ? localStorage : sessionStorage).setItem(KEY, value);
+  service.dispatchEvent(new Event("token"));
+}
+
+export const tokenStorage = () => (sessionStorage.getItem(KEY) ? sessionStorage : localStorage);
+
+/** `action` runs before each call, and may replace a token that is about to expire. */
+export const renewWith = (action) => (renew = action);
+
+export const freshToken = () => renew().then(token);
+
+export function replaceToken(value) {
+  tokenStorage().setItem(KEY, value);
+  service.dispatchEvent(new Event("renewed"));
+}
+
+// Another tab has renewed the token that this one shares.
+addEventListener("storage", ({ key, newValue }) => {
+  if (key === KEY && newValue) service.dispatchEvent(new Event("renewed"));
+});
+
+/** Chosen for each tab, so that a switch in one does not change whom another books for. */
+export const project = () => sessionStorage.getItem(PROJECT);
+
+export function setProject(name) {
+  if (name) sessionStorage.setItem(PROJECT, name);
+  else sessionStorage.removeItem(PROJECT);
   service.dispatchEvent(new Event("token"));
 }
 
@@ -39,7 +71,9 @@ export function withQuery(path, query = {}) {
 export const openSocket = (path) => new WebSocket(new URL(path, location.href).href.replace(/^http/, "ws"));
 
 async function exchange(method, path, body, conditions) {
+  await renew();
   const headers = { ...conditions, ...(token() && { authorization: `Bearer ${token()}` }) };
+  if (project()) headers["x-project"] = project();
   if (body) headers["content-type"] = "application/json";
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   let response, text;

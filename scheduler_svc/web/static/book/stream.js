@@ -1,6 +1,6 @@
 // The check stream. One message is under way at a time, so a fast drag skips to its last position.
 
-import { get, openSocket, token } from "../base/api.js";
+import { get, openSocket, project, service, token } from "../base/api.js";
 
 const RETRY_MS = 1000;
 
@@ -10,11 +10,13 @@ export class CheckStream {
   #sent = 0;
   #waiting = false;
   #superseded = false;
+  #shown; // the token that the socket last showed
 
   /** `onReply` gets each result or problem, and whether it answers the latest request. */
   constructor(path, { onReply, onLost, onBack }) {
     Object.assign(this, { path, onReply, onLost, onBack });
     this.#open();
+    service.addEventListener("renewed", this.#renew);
   }
 
   ask(request) {
@@ -26,19 +28,27 @@ export class CheckStream {
   /** The service then drops the stream's hold. */
   close() {
     clearTimeout(this.retry);
+    service.removeEventListener("renewed", this.#renew);
     const socket = Object.assign(this.#socket, { onmessage: null, onclose: null });
     if (socket.readyState === WebSocket.CONNECTING) socket.onopen = () => socket.close();
     else socket.close();
   }
 
+  #renew = () => {
+    if (this.#shown && this.#socket.readyState === WebSocket.OPEN)
+      this.#socket.send(JSON.stringify({ renew: (this.#shown = token()) }));
+  };
+
   #send() {
     if (this.#waiting || !this.#superseded || this.#socket.readyState !== WebSocket.OPEN) return;
     [this.#waiting, this.#superseded] = [true, false];
-    this.#socket.send(JSON.stringify({ ...this.#request, request_id: ++this.#sent, token: token() }));
+    const caller = { token: (this.#shown = token()), project: project() };
+    this.#socket.send(JSON.stringify({ ...this.#request, request_id: ++this.#sent, ...caller }));
   }
 
   #open(again = false) {
     const socket = (this.#socket = openSocket(this.path));
+    this.#shown = null;
     socket.onopen = () => (again ? this.onBack() : this.#send());
     socket.onmessage = ({ data }) => {
       const reply = JSON.parse(data);

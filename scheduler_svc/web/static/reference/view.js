@@ -41,7 +41,7 @@ function streams(spec) {
     tags: ["workflows"],
     summary: "Send a check request, and get a result now and whenever it changes.",
     description:
-      "Here `hold` is false unless given. A message may also have a `request_id`, which replies echo, and the first a `token`. Closing the socket drops its hold.",
+      "Here `hold` is false unless given. A message may also have a `request_id`, which replies echo, and the first a `token` and a `project`. Closing the socket drops its hold.",
     requestBody,
     responses: { Each: { ...responses[200], description: "A result, or a problem." } },
   }));

@@ -1,11 +1,12 @@
 // The bar at the top: the views, the zone, the theme and the account.
 
 import { link, viewName } from "../base/address.js";
-import { setToken } from "../base/api.js";
-import { button, iconButton } from "../base/controls.js";
+import { setProject } from "../base/api.js";
+import { button, iconButton, select } from "../base/controls.js";
 import { fill, h } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { ZONE } from "../base/time.js";
+import { signOut } from "./provider.js";
 
 const THEME = "scheduler-theme";
 const root = document.documentElement;
@@ -26,6 +27,19 @@ function switchTheme() {
 
 prefersDark.addEventListener("change", applyTheme);
 applyTheme();
+
+function account({ user, project, projects, role }) {
+  if (projects.length < 2)
+    return h("span.account", user && `${user} · `, h("strong", project), ` ${role}`);
+  const onchange = ({ target }) => setProject(target.value);
+  return [
+    select(
+      projects.map((name) => [name, name]),
+      { class: "project", "aria-label": "Project", value: project, onchange },
+    ),
+    h("span.account", h("strong", user), ` ${role}`),
+  ];
+}
 
 export function showHeader(views, me) {
   const tabs = Object.entries(views)
@@ -49,8 +63,8 @@ export function showHeader(views, me) {
     ),
     h("nav", { "aria-label": "Views" }, tabs),
     h("span.zone", { title: "All times are in this zone" }, icon("globe"), ZONE.replaceAll("_", " ")),
-    me && h("span.account", h("strong", me.project), ` ${me.role}`),
-    me?.authenticated && button("Sign out", () => setToken(null)),
+    me && account(me),
+    me?.authenticated && button("Sign out", signOut),
     iconButton("theme", "Switch between light and dark", switchTheme),
   );
 }
