@@ -5,8 +5,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
+from websockets.asyncio.client import connect
 
+from scheduler_svc.model.caller import Role
 from scheduler_svc.model.errors import Misconfigured
+from scheduler_svc.settings import GroupGrant
+from tests.api.serving import served
 from tests.sites import at
 
 
@@ -110,3 +114,68 @@ async def test_half_a_setting_stops_the_start(federation):
     with pytest.raises(Misconfigured, match="oidc_audience"):
         await federation.site("lyon", oidc_issuer="http://127.0.0.1:1")
     await federation.sites[0].store.close()
+
+
+@pytest.fixture
+async def grouped(federation, provider):
+    groups = {"{project}": GroupGrant(), "{project}/leads": GroupGrant(role=Role.ADMIN)}
+    return await federation.site(
+        "lyon", oidc_issuer=provider.url, oidc_audience="scheduler", oidc_groups=groups
+    )
+
+
+def person(provider, **claims):
+    return provider.token(**{"project": None, "sub": "ada", "groups": ["bio", "ml/leads"]} | claims)
+
+
+async def test_the_header_chooses_the_project_and_its_role(provider, grouped):
+    grouped.http.headers["Authorization"] = f"Bearer {person(provider)}"
+    me = await grouped.call("GET", "/v1/me")
+    assert (me["project"], me["projects"], me["roles"]) == (
+        "bio",
+        ["bio", "ml"],
+        {"bio": "user", "ml": "admin"},
+    )
+    await grouped.call("GET", "/v1/backends", expect=403)
+    await grouped.call("GET", "/v1/backends", headers={"X-Project": "ml"})
+    refused = await grouped.call("POST", "/v1/check", headers={"X-Project": "art"}, expect=403)
+    assert refused["code"] == "not_a_member"
+
+
+async def test_a_stream_books_for_the_chosen_project_and_outlasts_its_token(federation, provider, grouped):
+    grouped.http.headers.update({"Authorization": f"Bearer {person(provider)}", "X-Project": "ml"})
+    await grouped.call(
+        "PUT", "/v1/resources/pool", {"instances": [{"id": "a", "capacity": {"gpu": 1}}]}, expect=201
+    )
+    steps = [{"id": "main", "resource": "lyon/pool", "demand": {"gpu": 1}}]
+    wish = {"workflow": {"steps": steps}, "duration_s": 60}
+    later = at("10:00").timestamp()
+
+    async with (
+        served(grouped) as port,
+        connect(f"ws://127.0.0.1:{port}/v1/check/stream", proxy=None) as stream,
+    ):
+
+        async def ask(**message):
+            await stream.send(json.dumps(message))
+            return json.loads(await stream.recv())
+
+        held = await ask(**wish, hold=True, token=person(provider), project="ml")
+        assert (await grouped.call("GET", f"/v1/schedulings/{held['scheduling_id']}"))["project"] == "ml"
+        assert (await ask(renew=person(provider, sub="eve")))["status"] == 401
+        assert (await ask(renew=person(provider, groups=["ml"])))["status"] == 401
+
+        await stream.send(json.dumps({"renew": person(provider, exp=later)}))
+        assert "open another for bio" in (await ask(**wish, project="bio"))["detail"]
+        federation.clock.set("09:30")
+        assert (await ask(**wish))["available"]
+
+
+async def test_a_site_without_a_client_offers_no_sign_in(grouped):
+    assert await grouped.call("GET", "/v1/login") == {}
+
+
+async def test_a_provider_that_cannot_sign_people_in_is_named_and_the_pages_still_load(federation, provider):
+    site = await federation.site("lyon", oidc_issuer=provider.url, oidc_audience="a", oidc_client_id="a")
+    assert "`issuer`" in (await site.call("GET", "/v1/login", expect=503))["detail"]
+    assert "connect-src 'self';" in (await site.http.get("/")).headers["content-security-policy"]

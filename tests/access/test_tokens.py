@@ -23,6 +23,7 @@ async def test_from_the_first_token_on_only_probes_and_the_schema_are_open(lyon,
         "/healthz",
         "/readyz",
         "/openapi.json",
+        "/v1/login",
     }
     assert replies["/v1/peers"].headers["WWW-Authenticate"] == "Bearer"
 

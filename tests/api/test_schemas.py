@@ -102,11 +102,18 @@ def test_a_new_route_is_described_from_its_declaration():
     OpenAPIV31SpecValidator(document).validate()
     listing, adding = document["paths"]["/v1/notes/{id}/all"]["get"], document["paths"]["/v1/notes"]["post"]
     assert list(document["components"]["schemas"]) == ["Note", "NotePage", "Problem"]
-    assert [each["name"] for each in listing["parameters"]] == ["id", "limit", "cursor", "from", "to"]
-    assert listing["parameters"][-1]["schema"] == {"type": "string", "format": "date-time"}
+    assert [each["name"] for each in listing["parameters"]] == [
+        "id",
+        "limit",
+        "cursor",
+        "from",
+        "to",
+        "X-Project",
+    ]
+    assert listing["parameters"][-2]["schema"] == {"type": "string", "format": "date-time"}
     assert list(listing["responses"]) == ["200", "400", "401", "403", "404", "429", "503"]
     assert set(listing["responses"]["200"]["content"]) == {"text/csv", "application/json"}
-    assert [each["name"] for each in adding["parameters"]] == ["Idempotency-Key"]
+    assert [each["name"] for each in adding["parameters"]] == ["Idempotency-Key", "X-Project"]
     assert list(adding["responses"]) == ["204", "400", "401", "403", "409", "413", "429", "502", "503"]
     assert adding["requestBody"]["required"]
 
