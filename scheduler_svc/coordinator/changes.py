@@ -17,7 +17,7 @@ from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.errors import Invalid, Problem, Refused, Unavailable
-from scheduler_svc.model.price import read_sums
+from scheduler_svc.model.price import Rate, read_sums
 from scheduler_svc.model.quantities import doubts, to_amounts
 from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.scheduling import ChangeRequest, SchedulingView, State
@@ -190,7 +190,7 @@ class Changes(Struct, frozen=True):
             project=record.project,
             user=record.user,
             scheduling_id=record.id,
-            rates={each.resource: each.rate for each in old.bookings if each.rate},
+            rates={each.resource: each.rate for each in old.bookings} if record.standing() else _priced(old),
             start=start,
             group=group_of(self.ledger.peer_id, record.id),
             priority=old.priority,
@@ -217,6 +217,11 @@ class Changes(Struct, frozen=True):
             return start, later(old.span()[1], -start) if start == old.start else old.length
         window_length(start, end)
         return start, max(require_current(end, now, "end"), now) - start
+
+
+def _priced(old: Generation) -> dict[str, Rate | None]:
+    """Of one that is booked again. Its owners may have forgotten it, so they quote anew what was free."""
+    return {each.resource: each.rate for each in old.bookings if each.rate}
 
 
 def _runs(record: Scheduling, now: int) -> bool:

@@ -229,6 +229,7 @@ class Stream:
         topics: list[Topic] = [peer_of(resource) for resource in watched.query.plans.resources]
         topics += [
             ("quotas", None),
+            ("partnerships", None),
             ("workflows", self._workflow_id or ""),
             ("schedulings", self._scheduling_id or ""),
         ]

@@ -39,7 +39,7 @@ class Applicant(Struct, frozen=True, kw_only=True):
     priority: int = 0
     since: int  # what lies before this has run
     needs_runners: bool = False
-    changing: bool = False
+    priced: Collection[str] = ()  # the resources on which a change keeps its tariff, or stays free
 
     @classmethod
     def of(cls, coordinator: str, query: Query) -> "Applicant":
@@ -52,7 +52,7 @@ class Applicant(Struct, frozen=True, kw_only=True):
             priority=query.priority,
             since=query.now if query.running else 0,
             needs_runners=query.plans.needs_runners,
-            changing=query.changing,
+            priced=query.rates,
         )
 
 
@@ -237,13 +237,14 @@ def has_tariff(admission: Admission, lines: list[Line], _: Collection[str]) -> I
         if line.rate and line.end == FOREVER:
             yield Refusal(f"{line.resource_id} has a price, so a booking of it needs an end")
             return
-        if line.rate or admission.applicant.changing or line.resource_id not in admission.tariffs:
+        name = f"{admission.peer_id}/{line.resource_id}"
+        if line.rate or line.resource_id not in admission.tariffs or name in admission.applicant.priced:
             continue
         kinds = (
             f"{each.buying} {each.strategy}" + f" for {each.partnership}" * bool(each.partnership)
             for each in admission.tariffs[line.resource_id]
         )
-        detail = f"{admission.peer_id}/{line.resource_id} has no tariff for {admission.subject}"
+        detail = f"{name} has no tariff for {admission.subject}"
         if admission.tariffs[line.resource_id]:
             detail += f" that matches what is selected. It offers {some_of(dict.fromkeys(kinds))}"
         yield Refusal(detail)

@@ -13,7 +13,7 @@ from scheduler_svc.owner.admission import Applicant, admission_for
 from scheduler_svc.owner.bookings import expire_drafts, has_room, owned_by, report, to_be_reported
 from scheduler_svc.owner.matching import label_fault, per_gpu_fault
 from scheduler_svc.owner.settlement import SKEW_S, is_lost, settle
-from scheduler_svc.owner.tariffs import with_true_rates
+from scheduler_svc.owner.tariffs import agreed_rates, with_true_rates
 from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.query import Refusal
@@ -196,7 +196,7 @@ def _refusal(tx: Transaction, owned: OwnedBookings, request: Hold, drafts: list[
         priority=request.priority,
         since=min(request.since, tx.now),
         needs_runners=any(line.environments for line in request.lines),
-        changing=request.changing or request.prepared,
+        priced={f"{tx.peer_id}/{name}" for name in agreed_rates(owned, request)},
     )
     if not (admission := admission_for(tx, applicant, {line.resource_id for line in request.lines})):
         return None

@@ -10,7 +10,7 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings
 from scheduler_svc.ledger.records.site import StoredPartnership
 from scheduler_svc.ledger.state import LedgerState, Transaction
-from scheduler_svc.model.booking import number_of
+from scheduler_svc.model.booking import Booking, number_of
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.page import Page, Paging
@@ -67,11 +67,21 @@ def member_until(state: LedgerState, holder: Holder, partnership: str | None) ->
     )
 
 
+def agreed_rates(owned: OwnedBookings, request: Hold) -> dict[str, Rate | None]:
+    """By resource id, those that a change keeps. What was free stays free."""
+    if not (request.prepared or request.changing):
+        return {}
+    return {each.resource_id: each.rate for each in _standing(owned, request)} | owned.rates
+
+
+def _standing(owned: OwnedBookings, request: Hold) -> list[Booking]:
+    changing = request.prepared or request.changing
+    return owned.generation(request.standing.keep) if changing and request.standing else []
+
+
 def with_true_rates(tx: Transaction, owned: OwnedBookings, request: Hold) -> list[Line]:
     """The lines at this peer's tariffs, whatever was quoted. A change keeps those that it has."""
-    lines, changing = request.lines, request.prepared or request.changing
-    standing = owned.generation(request.standing.keep) if changing and request.standing else []
-    rates = {each.resource_id: each.rate for each in standing} | (owned.rates if changing else {})
+    lines, standing, rates = request.lines, _standing(owned, request), agreed_rates(owned, request)
     holder, new = Holder(owned.coordinator, owned.project, owned.user), {line.resource_id for line in lines}
     if tariffs := offered(tx, holder, tx.now, new - rates.keys()):
         for resource_id, own in grouped(lines, lambda line: line.resource_id).items():

@@ -50,7 +50,7 @@ class Query(Struct, frozen=True, kw_only=True):
     choices: Mapping[str, Choice] = {}  # of tariffs, by resource
     prefer: Prefer = Prefer.SOONEST
     max_price: Price | None = None
-    rates: Mapping[str, Rate] = {}  # by resource: those that a change keeps
+    rates: Mapping[str, Rate | None] = {}  # by resource: those that a change keeps. None is free
     preferred: Mapping[str, Collection[str]] = {}  # by resource: instances that are kept if they fit
     scheduling_id: str | None = None  # of one that has bookings already
     group: str | None = None  # the scheduling that asks, whose own bookings are not in its way

@@ -17,10 +17,10 @@ from scheduler_svc.planning.query import Query, Refusal, Rules, Snapshot
 
 def quoted(snapshot: Snapshot, query: Query, bookings: list[PlannedBooking]) -> list[PlannedBooking]:
     """Each with its tariff. Those of a change keep the tariffs that the scheduling has."""
-    if not (snapshot.rules or query.rates) or all(each.rate for each in bookings):
+    if not (snapshot.rules or any(query.rates.values())) or all(each.rate for each in bookings):
         return bookings
     rates: dict[str, Rate | None] = dict(query.rates)
-    unpriced = (each for each in bookings if not (each.rate or query.changing))
+    unpriced = (each for each in bookings if not each.rate and each.resource not in rates)
     for resource, own in grouped(unpriced, lambda each: each.resource).items():
         owner, _, resource_id = resource.partition("/")
         if (rules := snapshot.rules.get(owner)) and (offered := rules.tariffs.get(resource_id)):

@@ -66,7 +66,7 @@ class Search:
     @property
     def _has_rules(self) -> bool:
         snapshot, query = self.snapshot, self.query
-        return bool(snapshot.rules or snapshot.own_rules or query.refusals or query.rates)
+        return bool(snapshot.rules or snapshot.own_rules or query.refusals or any(query.rates.values()))
 
     def _quoted(self, fit: Fit, asked: Fit) -> Fit:
         """What is refused has the price that it would have had, and what is busy that on any instances."""

@@ -1,5 +1,7 @@
 import pytest
 
+from scheduler_svc.model.protocol import Hold, Line
+from scheduler_svc.owner.holds import hold
 from tests.money.shop import POOL, PUBLIC, euros, sell, tariff
 from tests.sites import at, iso, step
 
@@ -161,3 +163,12 @@ async def test_what_has_a_price_needs_an_end(buyer):
 async def test_a_bad_tariff_is_named(lyon, bad, cause):
     body = {"instances": [{"id": "a", "capacity": {"gpu": 1}}], "tariffs": [bad]}
     assert cause in (await lyon.call("PUT", "/v1/resources/pool", body, expect=400))["detail"]
+
+
+async def test_a_hold_that_calls_itself_a_change_gets_nothing_for_free(federation, shop):
+    await sell(shop, tariff("1", partnership="alps"))
+    now = int(federation.clock())
+    line = Line(number=0, resource_id="pool", instance="a", start=now, end=now + 60, demand={"gpu": 1})
+    request = Hold(scheduling_id="x", generation=now, expires_at=now + 60, lines=[line], changing=True)
+    answer = await shop.peer.ledger.execute(lambda tx: hold(tx, "nice", request))
+    assert (answer.outcome, answer.detail) == ("over_quota", "lyon/pool has no tariff for peer:nice")
