@@ -43,6 +43,9 @@ from scheduler_svc.ledger.snapshots import save_when_due
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Misconfigured
 from scheduler_svc.model.time import Clock, SteadyClock
+from scheduler_svc.notifications import notices
+from scheduler_svc.notifications.outbox import Outbox
+from scheduler_svc.notifications.subscriptions import Notifications
 from scheduler_svc.owner.maintenance import MaintenanceWindows
 from scheduler_svc.owner.quotas import Quotas
 from scheduler_svc.owner.site import Site
@@ -96,6 +99,7 @@ class Peer:
         self.partnerships = Partnerships(ledger)
         self.maintenance = MaintenanceWindows(ledger, self._delivery.report_now)
         self.events = Events(ledger, bus, self.lease, self.background)
+        self.notifications = Notifications(ledger)
         self.nomad = NomadBackend(settings, ledger, self.lease, self.loads, self.background, random)
         self.backends = Backends(
             settings, ledger, self.lease, self.background, self._delivery.report_now, self.nomad.reconcilers
@@ -109,6 +113,8 @@ class Peer:
             Chore("heartbeat", settings.heartbeat_s, self._publisher.heartbeat),
             Chore("sweep", 1, self._sweep),
             Chore("move_up", 1, move_up.wake),
+            Chore("notices", 1, partial(notices.give_due, ledger, self.lease)),
+            Chore("outbox", 1, Outbox(ledger, self.lease, self.background).deliver),
             Chore("events", 1, self.events.deliver),
             Chore("streams", 1, self.streams.watches.tick),
             Chore("retire", 5, self._retire),

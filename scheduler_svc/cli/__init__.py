@@ -15,6 +15,7 @@ from scheduler_svc.cli import (
     login,
     maintenance,
     nats_config,
+    notifications,
     policy,
     replay,
     reports,
@@ -74,6 +75,7 @@ program.command()(nats_config.nats_config)
 program.add_typer(policy.quota_commands, name="quota", help="Limit what projects and other peers may book.")
 program.add_typer(policy.partnership_commands, name="partnership", help="Say who is offered which tariffs.")
 program.add_typer(maintenance.commands, name="maintenance", help="Close instances for a time.")
+program.add_typer(notifications.commands, name="notification", help="Send events by mail, chat or webhook.")
 program.add_typer(storage.token_commands, name="token", help="Create, list and revoke API tokens.")
 program.add_typer(
     importers, name="import", help="Print a cluster as a site file, or a recorded run as a workflow."

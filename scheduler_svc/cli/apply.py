@@ -23,6 +23,7 @@ from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.maintenance import OVER, Maintenance, MaintenanceView
 from scheduler_svc.model.names import require_id
+from scheduler_svc.model.notification import Notification, NotificationView, read_subject, read_types
 from scheduler_svc.model.price import Partnership, PartnershipView, read_sums, read_tariff
 from scheduler_svc.model.quantities import to_amounts
 from scheduler_svc.model.quota import Quota, QuotaView, read_hours, require_limit, require_subject
@@ -36,7 +37,7 @@ T = TypeVar("T")
 Selecting = TypeVar("Selecting", Step, Storage, Maintenance)
 
 _SEVERAL = re.compile(r"(!=|(?![<>!=]))(.*[,\[\]].*)")
-_SECTIONS = "`resources`, `workflows`, `partnerships`, `quotas` or `maintenance`"
+_SECTIONS = "`resources`, `workflows`, `partnerships`, `quotas`, `notifications` or `maintenance`"
 
 
 class Site(Struct, frozen=True, kw_only=True):
@@ -44,6 +45,7 @@ class Site(Struct, frozen=True, kw_only=True):
     workflows: dict[str, Workflow]
     partnerships: dict[str, Partnership]
     quotas: dict[str, Quota]
+    notifications: dict[str, Notification]
     maintenance: dict[str, Maintenance]
 
 
@@ -62,6 +64,7 @@ def read_site(path: Path, now: datetime) -> Site:
                 document.get("partnerships"), "partnerships", lambda each: _to_partnership(each, now)
             ),
             quotas=_by_id(document.get("quotas"), "quotas", _to_quota),
+            notifications=_by_id(document.get("notifications"), "notifications", _to_notification),
             maintenance=_by_id(
                 document.get("maintenance"), "maintenance", lambda each: _to_window(each, now)
             ),
@@ -191,6 +194,13 @@ def _to_partnership(fields: dict[str, Any], now: datetime) -> Partnership:
     return partnership
 
 
+def _to_notification(fields: dict[str, Any]) -> Notification:
+    notification = convert(fields, Notification, from_text=True)
+    return structs.replace(
+        notification, subject=read_subject(notification), events=list(read_types(notification))
+    )
+
+
 def _to_window(fields: dict[str, Any], now: datetime) -> Maintenance:
     """A maintenance window's times are written as on the command line."""
     times: dict[str, datetime] = {}
@@ -229,6 +239,7 @@ class Applied(Struct, frozen=True):
     quotas: list[QuotaView] = []
     maintenance: list[MaintenanceView] = []
     partnerships: list[PartnershipView] = []
+    notifications: list[NotificationView] = []
 
 
 def apply(
@@ -236,7 +247,7 @@ def apply(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Create or replace a file's resources, workflows, partnerships, quotas and maintenance."""
+    """Create or replace what a site file has: resources, workflows, quotas, maintenance and the rest."""
     with connected(url, as_json) as client:
         site = read_site(file, datetime.now(UTC))
         if as_json:
@@ -268,6 +279,10 @@ def apply_site(client: Client, site: Site, tell: Callable[[str], None] = lambda 
         applied.quotas.append(client.put_quota(quota_id, quota))
         tell(f"Applied quota {quota_id}")
         print_warnings(applied.quotas[-1].warnings, f"quotas.{quota_id}: ")
+    for notification_id, notification in site.notifications.items():
+        with errors_in(f"notifications.{notification_id}"):
+            applied.notifications.append(client.put_notification(notification_id, notification))
+        tell(f"Applied notification {notification_id}")
     for window_id, window in site.maintenance.items():
         if not (closed := _put_unless_over(client, window_id, window)):
             tell(f"Skipped maintenance {window_id}, which is over")

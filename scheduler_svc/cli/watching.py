@@ -110,7 +110,14 @@ def _cells(event: News) -> tuple[object, ...]:
     kind = (
         f"{event.type} (to be preempted)" if event.preempted_at and event.type != "preempted" else event.type
     )
-    cells = event.id.lstrip("0"), moment(event.time), kind, event.scheduling_id, event.occurrence, whose
+    cells = (
+        event.id.lstrip("0"),
+        moment(event.time),
+        kind,
+        event.quota or event.scheduling_id,
+        event.occurrence,
+        whose,
+    )
     return *cells, *span(event.start, event.end)
 
 

@@ -37,6 +37,7 @@ from scheduler_svc.model.events import Event, News
 from scheduler_svc.model.feed import PeerView, PlannerView
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
 from scheduler_svc.model.names import require_id
+from scheduler_svc.model.notification import Notification, NotificationView
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.price import Partnership, PartnershipView
 from scheduler_svc.model.quantities import Quantity
@@ -327,6 +328,25 @@ class Client:
 
     def delete_partnership(self, name: str, *, if_match: str | None = None) -> None:
         self._connection.send("DELETE", _path("partnerships", name), if_match=if_match)
+
+    def put_notification(
+        self,
+        notification_id: str,
+        notification: Notification | NotificationView | Mapping[str, Any],
+        *,
+        if_match: str | None = None,
+    ) -> NotificationView:
+        """Without a `url`, as in a view, it keeps its address."""
+        return self._put("notifications", notification_id, NotificationView, notification, if_match)
+
+    def notification(self, notification_id: str) -> NotificationView:
+        return self._connection.call("GET", _path("notifications", notification_id), NotificationView)
+
+    def notifications(self) -> Iterator[NotificationView]:
+        return self._connection.items("/v1/notifications", Page[NotificationView])
+
+    def delete_notification(self, notification_id: str, *, if_match: str | None = None) -> None:
+        self._connection.send("DELETE", _path("notifications", notification_id), if_match=if_match)
 
     def put_maintenance(
         self,

@@ -85,7 +85,7 @@ class Events:
                 id=f"{ledger.epoch}-{event.id}",
                 source=f"/scheduler/{ledger.peer_id}",
                 type=f"{PREFIX}.scheduling.{event.type}",
-                subject=event.scheduling_id,
+                subject=event.quota or event.scheduling_id,
                 time=event.time,
                 data=event,
             )

@@ -3,11 +3,15 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
+from msgspec import structs
+
+from scheduler_svc.ledger.records.notifications import Outgoing
 from scheduler_svc.ledger.records.site import Counter, StoredEvent
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.events import EventType, News, NoticeType
+from scheduler_svc.model.notification import EVERY_PROJECT
 from scheduler_svc.model.protocol import Binding
 from scheduler_svc.model.time import FOREVER, to_end, to_time
 
@@ -57,9 +61,8 @@ def record_event(
     reason: str | None = None,
     unconfirmed: bool = False,
 ) -> None:
-    number = tx.counters.put("events", Counter(value=last_event(tx) + 1)).value
     event = News(
-        id=event_id(number),
+        id="",
         type=kind,
         time=to_time(tx.now),
         scheduling_id=scheduling_id,
@@ -73,4 +76,34 @@ def record_event(
         bookings=bookings,
         reason=reason,
     )
-    tx.events.put(event.id, StoredEvent(event=event, unconfirmed=unconfirmed))
+    record_news(tx, event, unconfirmed=unconfirmed)
+
+
+def record_news(tx: Transaction, news: News, *, unconfirmed: bool = False) -> None:
+    """Give it its id, and put it in the outbox of each notification that asks for it."""
+    number = tx.counters.put("events", Counter(value=last_event(tx) + 1)).value
+    news = structs.replace(news, id=event_id(number))
+    tx.events.put(news.id, StoredEvent(event=news, unconfirmed=unconfirmed))
+    # A hold that is dropped is no news to anybody, and a slider drops many.
+    is_of_interest = not unconfirmed or news.type == EventType.EXPIRED
+    if tx.notifications.records and news.coordinator == tx.peer_id and is_of_interest:
+        _address(tx, news)
+
+
+def subjects_of(project: str | None, user: str | None) -> list[str]:
+    """The subjects of the notifications that hear of this project and this user."""
+    return [*([f"project:{project}", EVERY_PROJECT] if project else []), *([f"user:{user}"] if user else [])]
+
+
+def _address(tx: Transaction, news: News) -> None:
+    record = tx.schedulings.get(news.scheduling_id)
+    subjects = [news.subject, *subjects_of(news.project, record.user if record else None)]
+    for name, each in tx.notifications.items():
+        if each.subject in subjects and news.type in each.events:
+            outgoing = Outgoing(notification=name, news=structs.replace(news, bookings=[]))
+            if record and record.current:
+                resources = tuple(sorted({booking.resource for booking in record.current.bookings}))
+                outgoing = structs.replace(
+                    outgoing, name=record.current.name, user=record.user, resources=resources
+                )
+            tx.outbox.put(f"{news.id}/{name}", outgoing)

@@ -10,6 +10,7 @@ from sortedcontainers import SortedList
 from scheduler_svc.ledger.accounts import Accounts
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredProvisioner, StoredRunner
+from scheduler_svc.ledger.records.notifications import BudgetWarning, Outgoing, StoredNotification
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
 from scheduler_svc.ledger.records.site import (
     Counter,
@@ -99,6 +100,9 @@ class LedgerState:
         self.schedulings = Table(self, "schedulings", Scheduling)
         self.keys = Table(self, "keys", UsedKey)  # by PROJECT/KEY
         self.events = Table(self, "events", StoredEvent)
+        self.notifications = Table(self, "notifications", StoredNotification)
+        self.outbox = Table(self, "outbox", Outgoing)  # by EVENT/NOTIFICATION
+        self.budget_warnings = Table(self, "budget_warnings", BudgetWarning)  # by QUOTA/PERIOD/SUBJECT
         self.counters = Table(self, "counters", Counter)
         self.epochs = Table(self, "epochs", KnownEpoch)  # by peer
         self.lineage = Table(self, "lineage", Lineage)  # only OWN

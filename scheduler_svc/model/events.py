@@ -31,6 +31,9 @@ class NoticeType(StrEnum):
     AT_RISK = "at_risk"
     ENFORCED = "enforced"
     DRAINING = "draining"
+    STARTING = "starting"
+    CHECKIN_DUE = "checkin_due"
+    BUDGET_LOW = "budget_low"
 
 
 class News(Message, frozen=True, kw_only=True):
@@ -49,6 +52,8 @@ class News(Message, frozen=True, kw_only=True):
     preempted_at: datetime | None = None  # of one that runs until its capacity is needed
     bookings: list[BookingView] = []
     reason: str | None = None  # why it happened, where its type does not say
+    quota: str | None = None  # of `budget_low`, whose `scheduling_id` is empty
+    subject: str | None = None  # whose budget it is
 
     @property
     def is_notice(self) -> bool:

@@ -8,7 +8,15 @@ from tests.sites import iso, path_of, step
 
 ENDPOINTS = endpoints(HANDLERS)
 WISH = {"gpu": 1, "during": "10:00-11:00"}
-ADMINS_ONLY = ("resources", "quotas", "maintenance", "bookings", "environments", "provisioners")
+ADMINS_ONLY = (
+    "resources",
+    "quotas",
+    "notifications",
+    "maintenance",
+    "bookings",
+    "environments",
+    "provisioners",
+)
 
 
 def concrete(endpoint):

@@ -2,11 +2,20 @@
 
 from litestar.handlers import HTTPRouteHandler
 
-from scheduler_svc.api.routes import health, policy, reports, runtime, schedulings, site, workflows
+from scheduler_svc.api.routes import (
+    health,
+    notifications,
+    policy,
+    reports,
+    runtime,
+    schedulings,
+    site,
+    workflows,
+)
 
 HANDLERS = [
     handler
-    for module in (workflows, schedulings, site, policy, reports, runtime, health)
+    for module in (workflows, schedulings, site, policy, notifications, reports, runtime, health)
     for handler in vars(module).values()
     if isinstance(handler, HTTPRouteHandler)
 ]

@@ -111,6 +111,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
     fence_until: int = 0
     announced: int = 0
     warned: list[int] = []  # the numbers of bookings that were announced as at risk, and not yet as enforced
+    foretold: tuple[int, ...] = ()  # the starts that have had the notice `starting`
     updated_at: int = 0
     statements: tuple[Stated, ...] = ()
 
