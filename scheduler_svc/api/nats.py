@@ -97,7 +97,7 @@ async def _confirm(peer: Peer, caller: Caller, call: ConfirmCall) -> SchedulingV
 
 async def _cancel(peer: Peer, caller: Caller, call: CancelCall) -> Cancelled:
     """Drop a hold, cancel a scheduling, or release a running one from now."""
-    await peer.schedulings.cancel(caller, call.scheduling_id, call.occurrence)
+    await peer.schedulings.cancel(caller, call.scheduling_id, call.occurrence, call.reason)
     return Cancelled()
 
 
@@ -107,7 +107,7 @@ async def _get(peer: Peer, caller: Caller, call: GetCall) -> SchedulingView:
 
 
 async def _list(peer: Peer, caller: Caller, call: SchedulingFilter) -> Listed:
-    """The project's schedulings, live and finished, in the order in which they were made."""
+    """The project's schedulings, live and finished, by when they were made. Read on until `next` is null."""
     page = await peer.schedulings.list(caller, call)
     return Listed(page.items, page.next)
 

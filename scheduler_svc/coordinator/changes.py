@@ -14,7 +14,7 @@ from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import group_of
-from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.caller import Act, Caller
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.errors import Invalid, Problem, Refused, Unavailable
 from scheduler_svc.model.price import Rate, read_sums
@@ -32,6 +32,8 @@ from scheduler_svc.planning.query import Query
 from scheduler_svc.settings import Settings
 
 TRIES = 10
+MOVED_UP = "It moved up, as capacity came free"
+BOOKED_AGAIN = "It was booked again after its preemption"
 ARRIVAL_S = 300  # within which the new bookings must reach their owners, whose clocks may differ
 
 
@@ -99,8 +101,9 @@ class Changes(Struct, frozen=True):
             record = await self.schedulings.record(caller, scheduling_id)
             if not (change := await self._plan(record, request, occurrence)):
                 return self.schedulings.view(record)
+            query = structs.replace(change.query, act=caller.act(request.reason))
             try:
-                result = await self.holds.hold(change)
+                result = await self.holds.hold(structs.replace(change, query=query))
             except Overtaken:
                 continue
             if not result.record:
@@ -111,7 +114,8 @@ class Changes(Struct, frozen=True):
 
     async def move_up(self, record: Scheduling, since: int, latest: int) -> HoldResult:
         """Move it to its first fit in [since, latest], if there is one."""
-        return await self._move(record, self.moving_up(record, since, latest))
+        act = Act.of_peer(self.ledger.peer_id, BOOKED_AGAIN if record.awaits_rebooking else MOVED_UP)
+        return await self._move(record, structs.replace(self.moving_up(record, since, latest), act=act))
 
     def moving_up(self, record: Scheduling, since: int, latest: int) -> Query:
         query = self._query(record, since, record.generation.length, running=False)

@@ -71,7 +71,7 @@ class Checks:
             within = await self._schedulings.record(caller, request.scheduling_id)
             query = self.for_scheduling(query, within)
         if request.hold:
-            return (await self._holds.hold(self._holds.request(query, within, key), gone)).reply
+            return (await self._holds.hold(self._holds.request(query, within, key, workflow_id), gone)).reply
         return await self.look(query, within, gone)
 
     async def look(self, query: Query, within: Scheduling | None, gone: Gone | None = None) -> CheckResult:
@@ -174,6 +174,9 @@ def _query(request: CheckRequest, layouts: Layouts, caller: Caller, now: int, se
         now=now,
         project=caller.project,
         user=caller.user,
+        act=caller.act() if caller.user else None,
+        title=request.name,
+        metadata=request.metadata,
         start=start,
         asked_start=asked,
         length=length,

@@ -1,7 +1,6 @@
 """Events on their way out: published on the bus, kept in the history, and read from a cursor."""
 
 import asyncio
-from collections.abc import Callable
 from itertools import islice
 
 from msgspec import structs
@@ -13,6 +12,7 @@ from scheduler_svc.ledger import history
 from scheduler_svc.ledger.events import UNCONFIRMED, event_id, last_event
 from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Commit, Ledger
+from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Invalid, Refused
@@ -36,15 +36,18 @@ class Events:
         ledger.listen(self._on_commit, "events")
 
     async def read(self, caller: Caller, query: EventQuery) -> Page[News]:
-        """`next` is null only on an empty page, after which the same cursor still holds."""
+        """`next` is null only on an empty page, after which the same cursor still holds.
+
+        A search for one scheduling's events may also give an empty page with a cursor from which to go on.
+        """
         ledger, loop = self._ledger, asyncio.get_running_loop()
         async with ledger.searching() as state:
             cursor = _position(query.cursor, last_event(state))
         give_up_at = loop.time() + query.wait_s
         while True:
             last = last_event(ledger.state)
-            if found := await self._between(caller, cursor, last, query):
-                return Page(found, found[-1].id)
+            if (page := await self._between(caller, cursor, last, query)).next:
+                return page
             if self._closing or loop.time() >= give_up_at:
                 return Page([], event_id(last) if query.cursor == "now" else None)
             cursor = max(cursor, last)
@@ -80,7 +83,7 @@ class Events:
         subjects = {}
         # Only the denied event is tried again, or those after it would be repeated every second.
         for key in unpublished[:1] if self._denied else unpublished:
-            event = ledger.state.events[key].event
+            event = ledger.state.events[key].published()
             envelope = CloudNews(
                 id=f"{ledger.epoch}-{event.id}",
                 source=f"/scheduler/{ledger.peer_id}",
@@ -106,29 +109,34 @@ class Events:
                 return
             self._published = key
 
-    async def _between(self, caller: Caller, after: int, last: int, query: EventQuery) -> list[News]:
+    async def _between(self, caller: Caller, after: int, last: int, query: EventQuery) -> Page[News]:
         """The caller's first events with a number in (after, last]."""
 
         def asked(news: News) -> bool:
-            return query.notices or not news.is_notice
+            return (query.notices or not news.is_notice) and query.scheduling_id in (None, news.scheduling_id)
 
         table, ids = self._ledger.state.events, (event_id(after), event_id(last))
         live = {key: each.event for key, each in table.items() if key > ids[0]}
         found = {key: each for key, each in live.items() if caller.sees(each.project or "") and asked(each)}
+        horizon = None
         if len(live) < last - after:
-            search = Search(kind=table.name, project=caller.confined_to, after=ids[0], limit=query.limit)
-            found |= await self._archived(search, ids[1], asked)
-        return [found[key] for key in sorted(found)[: query.limit]]
-
-    async def _archived(self, search: Search, last: str, asked: Callable[[News], bool]) -> dict[str, News]:
-        """A full page, however many notices lie between its events."""
-        found: dict[str, News] = {}
-        while True:
-            page = await history.search(self._ledger, self._ledger.state.events, search)
-            found |= {key: each.event for key, each in page if key <= last and asked(each.event)}
-            if len(found) >= search.limit or len(page) < search.limit or page[-1][0] >= last:
-                return found
-            search = structs.replace(search, after=page[-1][0])
+            at_once = history.PAGE if query.scheduling_id else query.limit
+            search = Search(kind=table.name, project=caller.confined_to, after=ids[0], limit=at_once)
+            enough, read = len(found) + query.limit, 0
+            async for key, each in history.browse(self._ledger, table, search):
+                if key > ids[1]:
+                    break
+                if asked(each.event):
+                    found[key] = each.event
+                read += 1
+                if len(found) == enough or (query.scheduling_id and read == limits.SEARCHED):
+                    horizon = key
+                    break
+        keys = sorted(key for key in found if not horizon or key <= horizon)[: query.limit]
+        return Page(
+            [found[key] for key in keys],
+            keys[-1] if len(keys) == query.limit else horizon or max(keys, default=None),
+        )
 
 
 def _position(cursor: str, last: int) -> int:

@@ -49,6 +49,7 @@ class HoldRequest(Struct, frozen=True, kw_only=True):
     within: Scheduling | None = None  # the scheduling whose bookings it replaces
     revive: bool = False  # even if that one's hold has ended
     key: Key | None = None
+    workflow_id: str | None = None
     not_before: int | None = None  # how far it may move up, if its query begins behind the waiters
     tries: int = 0
     silent: bool = False  # whether an owner has failed to answer it
@@ -72,7 +73,13 @@ class HoldRequest(Struct, frozen=True, kw_only=True):
         if not record.is_hold and tx.holds[record.project] >= settings.max_holds:
             detail = f"A project may have {settings.max_holds} open holds. Confirm or drop one first"
             raise TooMany(detail, code="too_many_holds")
-        return record
+        query = self.query
+        return structs.replace(
+            record,
+            title=record.title if query.title is None else query.title,
+            metadata=record.metadata if query.metadata is None else query.metadata,
+            workflow_id=self.workflow_id,
+        )
 
     def generation(self, record: Scheduling, fit: Fit, now: int, settings: Settings) -> Generation:
         """A start that the service chose is held only until it comes."""
@@ -146,13 +153,21 @@ class Holds:
             request = await self._next_try(request, found.fit, decision)
 
     def request(
-        self, query: Query, within: Scheduling | None, key: Key | None = None, *, revive: bool = False
+        self,
+        query: Query,
+        within: Scheduling | None,
+        key: Key | None = None,
+        workflow_id: str | None = None,
+        *,
+        revive: bool = False,
     ) -> HoldRequest:
         """The hold for a check: in a new scheduling, whose id sorts by its time, or else `within` one."""
         if within:
             _require_open(within, revive)
         new_id = f"{int(self._ledger.clock() * 1000):011x}{self._random.getrandbits(52):013x}"
-        request = HoldRequest(scheduling_id="", query=query, within=within, revive=revive, key=key)
+        request = HoldRequest(
+            scheduling_id="", query=query, within=within, revive=revive, key=key, workflow_id=workflow_id
+        )
         return self._for_scheduling(request, within.id if within else new_id)
 
     def _for_scheduling(self, request: HoldRequest, scheduling_id: str) -> HoldRequest:
@@ -197,7 +212,8 @@ class Holds:
             return key.keep_reply(tx, reply) if key else reply
 
         record = request.scheduling(tx, record, self._settings)
-        record = steps.begin_hold(tx, record, request.generation(record, found.fit, tx.now, self._settings))
+        generation = request.generation(record, found.fit, tx.now, self._settings)
+        record = steps.begin_hold(tx, record, generation, query.act)
         step = open_step(tx, record, partial(_keep_reply, key, found.reply) if key else None)
         if isinstance(step, Step):
             self._snapshots.pending[request.group] = found.fit  # only advice, so a rerun may leave it

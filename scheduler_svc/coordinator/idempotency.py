@@ -28,6 +28,8 @@ class Key(Struct, frozen=True):
     def of(cls, caller: Caller, key: str, *request: object) -> "Key":
         if len(key) > LONGEST:
             raise Invalid(f"The idempotency key is longer than {LONGEST} characters")
+        if caller.user:  # each user of a project has keys of their own
+            key, request = f"{key}\n{caller.user}", (*request, caller.user)
         digest = blake2b(msgspec.json.encode(request, order="sorted"), digest_size=16).hexdigest()
         return cls(f"{caller.project}/{key}", digest)
 

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from scheduler_svc.bus.interface import Unreachable
 from scheduler_svc.coordinator import steps
+from scheduler_svc.coordinator.news import announce
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.partners import Partners
 from scheduler_svc.ledger.log import Ledger
@@ -141,7 +142,7 @@ def catch_up(tx: Transaction, owner: str, report: Report) -> None:
         steps.end(tx, record, state, reason=ENDED_SINCE)
     elif report.confirmed != current.number:
         record = steps.repeat_decision(tx, structs.replace(record, revision=record.revision + 1))
-        steps.announce(tx, record, EventType.MOVED, reason=SET_BACK)
+        announce(tx, record, EventType.MOVED, reason=SET_BACK)
     else:
         _end_missing_occurrences(tx, steps.repeat_decision(tx, record), owner, report)
 

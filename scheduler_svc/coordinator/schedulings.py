@@ -10,13 +10,15 @@ from scheduler_svc.coordinator.agenda import advance_due
 from scheduler_svc.coordinator.agreement import Agreement, Decision, Step, open_step
 from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.coordinator.occurrences import is_over, require_occurrence
+from scheduler_svc.coordinator.search import find_schedulings
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling, spans
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.backend import Enforcement
-from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.caller import Act, Caller, Role
 from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable
+from scheduler_svc.model.events import CHANGES
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.price import to_text
 from scheduler_svc.model.protocol import Cut, Outcome
@@ -30,7 +32,6 @@ from scheduler_svc.model.scheduling import (
 )
 from scheduler_svc.model.time import FOREVER, to_end, to_time
 from scheduler_svc.owner.parts import end_part, find_part, view_part
-from scheduler_svc.store.interface import Search
 
 
 class Schedulings:
@@ -78,32 +79,17 @@ class Schedulings:
             raise
 
     async def list(self, caller: Caller, wanted: SchedulingFilter) -> Page[SchedulingView]:
-        return wanted.page((await self.matching(caller, wanted)).items(), self.view)
+        page, ledger = await self.matching(caller, wanted), self._ledger
+        views = [
+            view_scheduling(ledger.peer_id, each, ledger.now(), summary=wanted.summary) for each in page.items
+        ]
+        return Page(views, page.next)
 
-    async def matching(self, caller: Caller, wanted: SchedulingFilter) -> dict[str, Scheduling]:
-        """All that match in the ledger, and enough from the history to fill a page."""
-        ledger, (since, until) = self._ledger, wanted.span()
-        await ledger.latest()
-        if ledger.healthy:
-            await advance_due(ledger)
-        live, found = dict(ledger.state.schedulings.records), {}
-        if wanted.state not in (State.HELD, State.CONFIRMING, State.CONFIRMED):
-            search = Search(
-                kind="schedulings", project=caller.confined_to, state=wanted.state, since=since, until=until
-            )
-            search = structs.replace(search, after=wanted.cursor, limit=wanted.limit + 1)
-            async for key, record in history.browse(ledger, ledger.state.schedulings, search):
-                start, end = record.span()  # it is archived with the span of its charges too
-                if key not in live and start < until and since < end:
-                    found[key] = record
-                if len(found) > wanted.limit:
-                    break
-        for key, record in live.items():
-            if record.current and caller.sees(record.project) and wanted.state in (None, record.state):
-                start, end = record.span()
-                if start < until and since < end:
-                    found[key] = record
-        return found
+    async def matching(self, caller: Caller, wanted: SchedulingFilter) -> Page[Scheduling]:
+        await self._ledger.latest()
+        if self._ledger.healthy:
+            await advance_due(self._ledger)
+        return await find_schedulings(self._ledger, caller, wanted)
 
     async def confirm(
         self, caller: Caller, scheduling_id: str, request: ConfirmRequest, key: str | None = None
@@ -122,7 +108,7 @@ class Schedulings:
                 raise Refused(detail, code="hold_changed", revision=record.revision)
             if repeated:
                 return Decision(record, agreed=True)
-            return open_step(tx, steps.begin_confirming(tx, record))
+            return open_step(tx, steps.begin_confirming(tx, record, caller.act() if caller.user else None))
 
         try:
             decision = await self._agreement.agree(scheduling_id, begin)
@@ -133,13 +119,17 @@ class Schedulings:
             raise _not_confirmed(decision)
         return with_pending_warnings(self.view(decision.record))
 
-    async def cancel(self, caller: Caller, scheduling_id: str, occurrence: int | None = None) -> None:
+    async def cancel(
+        self, caller: Caller, scheduling_id: str, occurrence: int | None = None, reason: str | None = None
+    ) -> None:
+        act = caller.act(reason)
+
         def begin(tx: Transaction, record: Scheduling | None) -> Decision:
             record = visible(caller, scheduling_id, record)
             if occurrence is not None:
-                record = _cancel_occurrence(tx, record, occurrence)
+                record = _cancel_occurrence(tx, record, occurrence, act)
             elif record.awaits_rebooking or not (record.ended or record.state is State.COMPLETED):
-                record = steps.end(tx, record, State.CANCELLED)
+                record = steps.end(tx, record, State.CANCELLED, act=act)
             return Decision(record, agreed=True)
 
         try:
@@ -148,16 +138,16 @@ class Schedulings:
             if missing.code != NotFound.code:
                 raise
             if isinstance(part := await self._record_or_part(caller, scheduling_id), OwnedBookings):
-                await self._ledger.execute(lambda tx: end_part(tx, part.group, occurrence))
+                await self._ledger.execute(lambda tx: end_part(tx, part.group, occurrence, act))
                 await self._report_now()
 
-    async def drop_hold(self, scheduling_id: str) -> None:
+    async def drop_hold(self, caller: Caller, scheduling_id: str) -> None:
         """Cancel it, unless it is confirmed or on its way to that."""
 
         def begin(tx: Transaction, record: Scheduling | None) -> Decision:
             if not record or not record.current or record.state is not State.HELD:
                 raise NotFound(f"There is no hold {scheduling_id}")
-            return Decision(steps.end(tx, record, State.CANCELLED), agreed=True)
+            return Decision(steps.end(tx, record, State.CANCELLED, act=caller.act()), agreed=True)
 
         with contextlib.suppress(NotFound, Unavailable):
             await self._agreement.agree(scheduling_id, begin)
@@ -169,12 +159,12 @@ def visible(caller: Caller, scheduling_id: str, record: Scheduling | None) -> Sc
     return record
 
 
-def _cancel_occurrence(tx: Transaction, record: Scheduling, occurrence: int) -> Scheduling:
+def _cancel_occurrence(tx: Transaction, record: Scheduling, occurrence: int, act: Act) -> Scheduling:
     steps.require_decided(record)
     require_occurrence(record, occurrence)
     if is_over(record, occurrence, tx.now):
         return record
-    return steps.end_occurrence(tx, record, occurrence, Cut(at=tx.now, state=State.CANCELLED))
+    return steps.end_occurrence(tx, record, occurrence, Cut(at=tx.now, state=State.CANCELLED), act)
 
 
 def _not_confirmed(decision: Decision) -> Problem:
@@ -189,14 +179,19 @@ def _not_confirmed(decision: Decision) -> Problem:
     return Unavailable(f"{who} {cause}. The hold stands, so confirm again")
 
 
-def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingView:
+def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool = False) -> SchedulingView:
     generation, (start, end) = record.generation, record.span()
     over = record.ended or record.state is State.COMPLETED or end <= now
     usable, preempted = record.state is State.CONFIRMED, record.state is State.PREEMPTED
+    last = next((each for each in reversed(record.changes) if each.type in CHANGES), None)
+    bookings = [] if summary else record.bookings()
     return SchedulingView(
         scheduling_id=record.id,
-        name=generation.name,
+        name=record.name,
         project=record.project,
+        user=record.user,
+        workflow_id=record.workflow_id,
+        metadata=record.metadata,
         state=record.state,
         phase=Phase.ENDED if over else Phase.ACTIVE if start <= now else Phase.UPCOMING,
         revision=record.revision,
@@ -206,10 +201,12 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int) -> SchedulingVie
         priority=generation.priority,
         when_possible=record.awaits_rebooking if preempted else generation.not_before is not None,
         hold_expires_at=to_time(generation.expires_at) if record.state is State.HELD else None,
-        reason=record.ended.reason if record.ended else None,
+        by=last.by if last else None,
+        reason=last.reason if last else record.ended.reason if record.ended else None,
+        changes=list(record.changes),
         preempted_at=to_end(record.preempted_at()),
         occurrences=_occurrences(record, now) if generation.recurring else [],
-        bookings=[record.view(peer_id, each, with_access=usable, now=now) for each in record.bookings()],
+        bookings=[record.view(peer_id, each, with_access=usable, now=now) for each in bookings],
     )
 
 

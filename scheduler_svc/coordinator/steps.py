@@ -8,15 +8,17 @@ Owners hear only logged decisions, so a crash at any point leaves either an inte
 a decision that will be repeated.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec import structs
 
+from scheduler_svc.coordinator.news import announce, with_change
 from scheduler_svc.coordinator.spending import with_statement
-from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event, risk_notices
+from scheduler_svc.ledger.events import risk_notices
 from scheduler_svc.ledger.records.scheduling import (
     Generation,
+    OwnedBookings,
     Scheduling,
     announced_after_change,
     curtailed,
@@ -25,6 +27,8 @@ from scheduler_svc.ledger.records.scheduling import (
 )
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
+from scheduler_svc.model.booking import group_of
+from scheduler_svc.model.caller import Act
 from scheduler_svc.model.errors import Refused, Unavailable
 from scheduler_svc.model.events import EventType, NoticeType
 from scheduler_svc.model.names import peer_of
@@ -71,7 +75,9 @@ def require_held(record: Scheduling) -> None:
         raise Refused(f"The scheduling is {record.state}, not held", code="not_held")
 
 
-def begin_hold(tx: Transaction, record: Scheduling, generation: Generation) -> Scheduling:
+def begin_hold(
+    tx: Transaction, record: Scheduling, generation: Generation, act: Act | None = None
+) -> Scheduling:
     turn = _next_turn(tx, record)
     return _save(
         tx,
@@ -79,13 +85,16 @@ def begin_hold(tx: Transaction, record: Scheduling, generation: Generation) -> S
         turn=turn,
         deadline=_deadline(tx, generation),
         pending=structs.replace(generation, number=turn),
+        acting=act,
         fence_until=max(record.fence_until, generation.expires_at),
     )
 
 
-def begin_confirming(tx: Transaction, record: Scheduling) -> Scheduling:
+def begin_confirming(tx: Transaction, record: Scheduling, act: Act | None = None) -> Scheduling:
     deadline = _deadline(tx, record.generation)
-    return _save(tx, record, turn=_next_turn(tx, record), deadline=deadline, state=State.CONFIRMING)
+    return _save(
+        tx, record, turn=_next_turn(tx, record), deadline=deadline, state=State.CONFIRMING, acting=act
+    )
 
 
 def to_ask(record: Scheduling) -> list[str]:
@@ -133,24 +142,27 @@ def _hold(record: Scheduling, generation: Generation, bookings: list[PlannedBook
 
 def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -> Scheduling:
     """Every owner has granted the undecided step."""
-    generation = record.pending or record.generation
+    generation, act = record.pending or record.generation, record.acting
     for owner, answer in answers.items():
         generation = _as_reported(generation, owner, answer.report, tx.now)
     if record.pending and record.confirmed_at is None:
         record = structs.replace(record, state=State.HELD, ended=None)
         # Owners have the drafts already. Only those of the former generation have anything to learn.
         former = record.current.owners() if record.current else []
+        if act and former:
+            record = with_change(tx, record, EventType.MOVED, generation.changed_occurrence, act)
         return _log_decision(tx, record, former, current=generation, revision=record.revision + 1)
     if record.state is State.CONFIRMING:
         generation = structs.replace(generation, victims={})
         record = structs.replace(record, confirmed_at=tx.now, confirmed_revision=record.revision)
         record = _log_decision(tx, record, current=generation, state=State.CONFIRMED)
-        return announce(tx, record, EventType.CONFIRMED)
+        return announce(tx, record, EventType.CONFIRMED, act=act)
     announced = announced_after_change(record.announced, record.generation.remaining(), generation.bookings)
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
     record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
     reason = RESIZED if generation.resized else None
-    return _announce_risks(tx, announce(tx, record, EventType.MOVED, generation.changed_occurrence, reason))
+    record = announce(tx, record, EventType.MOVED, generation.changed_occurrence, reason, act=act)
+    return _announce_risks(tx, record)
 
 
 def refused(tx: Transaction, record: Scheduling, owner: str, answer: Answer) -> Scheduling:
@@ -182,36 +194,45 @@ def verdict_with_hold(record: Scheduling, owner: str) -> Verdict:
 
 
 def end(
-    tx: Transaction, record: Scheduling, state: State, at: int | None = None, reason: str | None = None
+    tx: Transaction,
+    record: Scheduling,
+    state: State,
+    at: int | None = None,
+    reason: str | None = None,
+    *,
+    act: Act | None = None,
 ) -> Scheduling:
-    """End it early, and abort any undecided step."""
+    """End it early, and abort any undecided step. Its owners are told `reason`, and nothing of `act`."""
     ended = Cut(
         at=record.ended.at if record.ended else min(_reached(tx, record), at or tx.now),
         state=state,
         reason=reason,
     )
     record = _log_decision(tx, record, state=state, ended=ended, revision=record.revision + 1)
-    return announce(tx, record, EventType(state), reason=reason)
+    return announce(tx, record, EventType(state), reason=reason, act=act)
 
 
-def end_occurrence(tx: Transaction, record: Scheduling, occurrence: int, cut: Cut) -> Scheduling:
+def end_occurrence(
+    tx: Transaction, record: Scheduling, occurrence: int, cut: Cut, act: Act | None = None
+) -> Scheduling:
     if {booking.occurrence for booking in record.standing()} == {occurrence}:
-        return end(tx, record, cut.state, cut.at, cut.reason)
+        return end(tx, record, cut.state, cut.at, cut.reason, act=act)
     record = _log_decision(tx, record, cuts={**record.cuts, occurrence: cut}, revision=record.revision + 1)
-    return announce(tx, record, EventType(cut.state), occurrence, cut.reason)
+    return announce(tx, record, EventType(cut.state), occurrence, cut.reason, act=act)
 
 
-def give_notice(tx: Transaction, record: Scheduling, occurrence: int, at: int) -> Scheduling:
+def give_notice(tx: Transaction, record: Scheduling, occurrence: int, at: int, act: Act) -> Scheduling:
     """An owner needs the capacity of an occurrence at this time. It runs on until then, on all its owners."""
     whole = [booking for booking in record.standing() if booking.occurrence == occurrence]
     if (left := curtailed(whole, {occurrence: at})) == whole:
         return record
     last = max((booking.end for booking in left), default=0)
     if last <= (now := _reached(tx, record)):
-        return end_occurrence(tx, record, occurrence, Cut(at=min(at, now), state=State.PREEMPTED))
+        return end_occurrence(tx, record, occurrence, Cut(at=min(at, now), state=State.PREEMPTED), act)
     generation = structs.replace(record.generation, notices=record.generation.notices | {occurrence: last})
-    record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
-    return announce(tx, record, EventType.MOVED, occurrence)
+    noticed = record.noticed | {occurrence: act}
+    record = _log_decision(tx, record, current=generation, revision=record.revision + 1, noticed=noticed)
+    return announce(tx, record, EventType.MOVED, occurrence, act=act)
 
 
 def _reached(tx: Transaction, record: Scheduling) -> int:
@@ -238,7 +259,8 @@ def advance(tx: Transaction, scheduling_id: str, until: int = FOREVER) -> Schedu
         if time > until:
             break
         if kind is EventType.COMPLETED and occurrence in record.generation.notices:
-            record = end_occurrence(tx, record, occurrence, Cut(at=time, state=State.PREEMPTED))
+            cut = Cut(at=time, state=State.PREEMPTED)
+            record = end_occurrence(tx, record, occurrence, cut, record.noticed.get(occurrence))
         else:
             announce(tx, record, kind, occurrence)
     completed = not record.ended and all(booking.end <= until for booking in record.standing())
@@ -256,7 +278,17 @@ def _log_decision(
         owners = [owner for each in (record.current, record.pending) if each for owner in each.owners()]
     untold, turn = {*record.untold, *owners}, _next_turn(tx, record)
     others = sorted(untold - {tx.peer_id})
-    record = _save(tx, record, turn=turn, decided=turn, deadline=None, pending=None, untold=others, **changes)
+    record = _save(
+        tx,
+        record,
+        turn=turn,
+        decided=turn,
+        deadline=None,
+        pending=None,
+        acting=None,
+        untold=others,
+        **changes,
+    )
     if tx.peer_id in untold:
         owned = settle(tx, tx.peer_id, record.verdict(tx.peer_id))
         if owned.opened:
@@ -354,7 +386,9 @@ def apply_owner_report(tx: Transaction, owner: str, report: Report) -> Schedulin
     record = structs.replace(record, current=generation, revision=record.revision + moved)
     tx.schedulings.put(record.id, record)
     if moved:
-        announce(tx, record, EventType.MOVED, reason=_on(owner, report.moved_because))
+        owned = _owned_here(tx, record, owner)
+        act = _owners_act(owner, report.moved_because, owned.moved_by if owned else None)
+        record = announce(tx, record, EventType.MOVED, act=act)
     for reason, numbers in drains.items():
         announce(tx, record, NoticeType.DRAINING, reason=_on(owner, reason), only=numbers)
     return _announce_risks(tx, record)
@@ -382,6 +416,15 @@ def _on(owner: str, detail: str | None) -> str | None:
     return detail and f"On {owner}, {detail}"[: limits.TEXT]
 
 
+def _owned_here(tx: Transaction, record: Scheduling, owner: str) -> OwnedBookings | None:
+    return tx.owned.get(group_of(tx.peer_id, record.id)) if owner == tx.peer_id else None
+
+
+def _owners_act(owner: str, cause: str | None, local: Act | None) -> Act:
+    """Reports name no person, so that is known only where this peer is the owner."""
+    return structs.replace(local or Act.of_peer(owner), cause=_on(owner, cause))
+
+
 def _evicted(tx: Transaction, record: Scheduling, owner: str, eviction: Eviction) -> Scheduling:
     pending, current = record.pending, record.current
     if pending and pending.number == eviction.generation and owner in pending.owners():
@@ -390,44 +433,15 @@ def _evicted(tx: Transaction, record: Scheduling, owner: str, eviction: Eviction
         return record
     if record.ended or record.state is State.COMPLETED:
         return record
+    owned = _owned_here(tx, record, owner)
+    act = _owners_act(
+        owner, eviction.cause, owned.evicted_by.get(eviction.occurrence or 0) if owned else None
+    )
     if eviction.occurrence is None or record.confirmed_at is None:
-        return end(tx, record, State.PREEMPTED, eviction.at, eviction.reason)
+        return end(tx, record, State.PREEMPTED, eviction.at, eviction.reason, act=act)
     if not any(booking.occurrence == eviction.occurrence for booking in record.standing()):
         return record
     if eviction.notice:
-        return give_notice(tx, record, eviction.occurrence, eviction.at)
+        return give_notice(tx, record, eviction.occurrence, eviction.at, act)
     cut = Cut(at=min(eviction.at, tx.now), state=State.PREEMPTED, reason=eviction.reason)
-    return end_occurrence(tx, record, eviction.occurrence, cut)
-
-
-def announce(
-    tx: Transaction,
-    record: Scheduling,
-    kind: EventType | NoticeType,
-    occurrence: int | None = None,
-    reason: str | None = None,
-    only: Collection[int] | None = None,
-) -> Scheduling:
-    """`only` has the numbers of the bookings to list, where the news is not of all."""
-    generation = record.generation
-    bookings = [booking for booking in generation.remaining() if occurrence in (None, booking.occurrence)]
-    local = [
-        booking
-        for booking in bookings
-        if booking.owner == tx.peer_id and (only is None or booking.number in only)
-    ]
-    record_event(
-        tx,
-        kind,
-        coordinator=tx.peer_id,
-        scheduling_id=record.id,
-        project=record.project,
-        revision=record.revision,
-        occurrence=occurrence if generation.recurring else None,
-        span=generation.span() if occurrence is None else spans(bookings)[occurrence],
-        preempted_at=record.preempted_at(occurrence),
-        bookings=[record.view(tx.peer_id, booking) for booking in local[:MOST_BOOKINGS]],
-        reason=reason,
-        unconfirmed=record.confirmed_at is None,
-    )
-    return record
+    return end_occurrence(tx, record, eviction.occurrence, cut, act)

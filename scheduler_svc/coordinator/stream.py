@@ -154,7 +154,7 @@ class Stream:
         finally:
             self._parts.watches.forget(self._stale.set)
             if self._has_held and self._scheduling_id:
-                await self._parts.schedulings.drop_hold(self._scheduling_id)
+                await self._parts.schedulings.drop_hold(self._caller, self._scheduling_id)
 
     async def _answer_to(self, request: StreamRequest) -> Reply:
         """A request that is refused leaves the former one watched."""
@@ -170,7 +170,9 @@ class Stream:
             if not request.hold:
                 self._answer = result = await self._look(watched, record)
                 return request.request_id, result
-            hold = parts.holds.request(self._query(watched, record), record, revive=True)
+            hold = parts.holds.request(
+                self._query(watched, record), record, None, self._workflow_id, revive=True
+            )
             self._answer = result = (await parts.holds.hold(hold, self._closed.wait)).reply
         except Problem as problem:
             self._watch(former)

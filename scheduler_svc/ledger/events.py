@@ -10,6 +10,7 @@ from scheduler_svc.ledger.records.site import Counter, StoredEvent
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.booking import BookingView
+from scheduler_svc.model.caller import Act
 from scheduler_svc.model.events import EventType, News, NoticeType
 from scheduler_svc.model.notification import EVERY_PROJECT
 from scheduler_svc.model.protocol import Binding
@@ -55,12 +56,16 @@ def record_event(
     span: tuple[int, int],
     bookings: list[BookingView],
     project: str | None = None,
+    user: str | None = None,
     revision: int | None = None,
     occurrence: int | None = None,
     preempted_at: int = FOREVER,
     reason: str | None = None,
+    act: Act | None = None,
     unconfirmed: bool = False,
 ) -> None:
+    """`reason` is in the service's words, and is shown where `act` has none."""
+    act = act and structs.replace(act, cause=act.cause or reason)
     event = News(
         id="",
         type=kind,
@@ -68,22 +73,25 @@ def record_event(
         scheduling_id=scheduling_id,
         coordinator=coordinator,
         project=project,
+        user=user,
         revision=revision,
         occurrence=occurrence,
         start=to_time(span[0]),
         end=to_end(span[1]),
         preempted_at=to_end(preempted_at),
         bookings=bookings,
-        reason=reason,
+        by=act.by if act else None,
+        reason=act.why if act else reason,
     )
-    record_news(tx, event, unconfirmed=unconfirmed)
+    personal = act if act and (act.reason or not act.by.startswith("peer:")) else None
+    record_news(tx, event, unconfirmed=unconfirmed, act=personal)
 
 
-def record_news(tx: Transaction, news: News, *, unconfirmed: bool = False) -> None:
+def record_news(tx: Transaction, news: News, *, unconfirmed: bool = False, act: Act | None = None) -> None:
     """Give it its id, and put it in the outbox of each notification that asks for it."""
     number = tx.counters.put("events", Counter(value=last_event(tx) + 1)).value
     news = structs.replace(news, id=event_id(number))
-    tx.events.put(news.id, StoredEvent(event=news, unconfirmed=unconfirmed))
+    tx.events.put(news.id, StoredEvent(event=news, unconfirmed=unconfirmed, act=act))
     # A hold that is dropped is no news to anybody, and a slider drops many.
     is_of_interest = not unconfirmed or news.type == EventType.EXPIRED
     if tx.notifications.records and news.coordinator == tx.peer_id and is_of_interest:
@@ -103,7 +111,5 @@ def _address(tx: Transaction, news: News) -> None:
             outgoing = Outgoing(notification=name, news=structs.replace(news, bookings=[]))
             if record and record.current:
                 resources = tuple(sorted({booking.resource for booking in record.current.bookings}))
-                outgoing = structs.replace(
-                    outgoing, name=record.current.name, user=record.user, resources=resources
-                )
+                outgoing = structs.replace(outgoing, name=record.name, user=record.user, resources=resources)
             tx.outbox.put(f"{news.id}/{name}", outgoing)

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct, structs
 
+from scheduler_svc.model import limits
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.errors import Forbidden, Invalid
 
@@ -15,6 +16,22 @@ class Role(StrEnum):
     USER = "user"
     PREEMPT = "preempt"
     ADMIN = "admin"
+
+
+class Act(Message, frozen=True, kw_only=True):
+    """Who changes or ends a scheduling, and why. Only `cause` may leave this peer."""
+
+    by: str  # a user's name, `project:NAME` or `peer:NAME`
+    reason: str | None = None  # in a person's words
+    cause: str | None = None  # in the service's
+
+    @property
+    def why(self) -> str | None:
+        return self.reason or self.cause
+
+    @classmethod
+    def of_peer(cls, peer_id: str, cause: str | None = None) -> "Act":
+        return cls(by=f"peer:{peer_id}", cause=cause)
 
 
 class Caller(Struct, frozen=True):
@@ -34,6 +51,10 @@ class Caller(Struct, frozen=True):
             detail = f"You are not in the project {project[:140]!r}. Yours: {', '.join(self.roles)}"
             raise Forbidden(detail, code="not_a_member")
         return structs.replace(self, project=project, role=role)
+
+    def act(self, reason: str | None = None, cause: str | None = None) -> Act:
+        by = self.user or f"project:{self.project}"
+        return Act(by=by, reason=reason if reason and reason.strip() else None, cause=cause)
 
     def sees(self, project: str) -> bool:
         return self.role is Role.ADMIN or project == self.project
@@ -63,9 +84,11 @@ class Identity(Message, frozen=True, kw_only=True):
 
 def require_user(name: str, field: str) -> str:
     """`*` is no name, as a quota for `user:*` is everybody's."""
-    if not (0 < len(name) <= 256 and name.isprintable()) or name != name.strip() or name == "*":
+    if not (0 < len(name) <= limits.NAME and name.isprintable()) or name != name.strip() or name == "*":
         rule = "1 to 256 printable characters with no space at either end, and not `*`"
         raise Invalid(f"`{field}` must be {rule}: got {name[:140]!r}")
+    if name.startswith(("project:", "peer:")):
+        raise Invalid(f"`{field}` cannot begin with `project:` or `peer:`, which stand for no person")
     return name
 
 

@@ -19,6 +19,13 @@ PLAN_TAKES = "The plan takes"  # begins the warning that a plan is longer than i
 NO_SUCH_PEER = "no such peer is known"  # in a warning, which the commands put first
 
 SomeIds = Annotated[list[Id], Meta(min_length=1, max_length=limits.INSTANCES)]
+Metadata = Annotated[
+    dict[
+        Annotated[str, Meta(min_length=1, max_length=limits.METADATA_KEY)],
+        Annotated[str, Meta(max_length=limits.METADATA_VALUE)],
+    ],
+    Meta(max_length=limits.METADATA),
+]
 RequestId = Text | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
@@ -26,6 +33,8 @@ class CheckRequest(Input, frozen=True, kw_only=True):
     """When, where and how to fit a workflow. Every field is optional."""
 
     workflow: Workflow | None = None
+    name: Annotated[str, Meta(max_length=limits.NAME)] | None = None
+    metadata: Metadata | None = None
     start: Time | None = None
     asap: bool = False
     end: Time | None = None

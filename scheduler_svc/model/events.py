@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.codec import Message
+from scheduler_svc.model.names import Id
 from scheduler_svc.model.page import Paging
 
 
@@ -23,6 +24,7 @@ class EventType(StrEnum):
 
 
 _EVENT_TYPES = frozenset(EventType)
+CHANGES = frozenset({EventType.MOVED, EventType.PREEMPTED, EventType.CANCELLED, EventType.EXPIRED})
 
 
 class NoticeType(StrEnum):
@@ -45,12 +47,14 @@ class News(Message, frozen=True, kw_only=True):
     scheduling_id: str
     coordinator: str
     project: str | None = None
+    user: str | None = None  # whose scheduling it is
     revision: int | None = None
     occurrence: int | None = None
     start: datetime
     end: datetime | None = None
     preempted_at: datetime | None = None  # of one that runs until its capacity is needed
     bookings: list[BookingView] = []
+    by: str | None = None  # who did it: a user's name, `project:NAME` or `peer:NAME`
     reason: str | None = None  # why it happened, where its type does not say
     quota: str | None = None  # of `budget_low`, whose `scheduling_id` is empty
     subject: str | None = None  # whose budget it is
@@ -71,6 +75,7 @@ class EventQuery(Paging, frozen=True, kw_only=True):
 
     wait_s: Annotated[float, Meta(ge=0, le=60)] = 0
     notices: bool = False
+    scheduling_id: Id | None = None
 
 
 class CloudNews(Message, frozen=True, kw_only=True, omit_defaults=False):

@@ -61,7 +61,7 @@ class Greeting(Signed, frozen=True, kw_only=True):
 
 
 class Cut(Message, frozen=True, kw_only=True):
-    """An early end."""
+    """An early end. Owners are told it, so `reason` never has a person's words."""
 
     at: Instant
     state: State
@@ -124,7 +124,8 @@ class Eviction(Message, frozen=True, kw_only=True):
     occurrence: Count | None = None
     at: Instant
     notice: bool = False
-    reason: Text | None = None
+    reason: Text | None = None  # of a loss, which the other owners are told too
+    cause: Text | None = None  # what the owner needs the capacity for
 
 
 class Seat(Message, frozen=True, kw_only=True):

@@ -9,9 +9,11 @@ from msgspec import Meta, field
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.names import Id, Label, Text
 from scheduler_svc.model.page import Paging
 from scheduler_svc.model.price import PriceText, Sums
 from scheduler_svc.model.quantities import Quantities
+from scheduler_svc.model.quota import QuotaResource
 from scheduler_svc.model.selector import Copies, Nodes
 from scheduler_svc.model.time import FOREVER, Time, to_seconds
 
@@ -47,6 +49,16 @@ class OccurrenceView(Message, frozen=True, kw_only=True):
     preempted_at: datetime | None = None
 
 
+class Change(Message, frozen=True, kw_only=True):
+    """What was done to a scheduling, by a user, `project:NAME` or `peer:NAME`. `type` is as in an event."""
+
+    type: str
+    time: datetime
+    occurrence: int | None = None
+    by: str
+    reason: str | None = None
+
+
 class SchedulingView(Message, frozen=True, kw_only=True):
     """A scheduling. One that was cancelled, expired or preempted lists only the bookings that ran."""
 
@@ -54,6 +66,9 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     coordinator: str | None = None  # if that is another peer, and this is only the part on this one
     name: str = ""
     project: str
+    user: str | None = None
+    workflow_id: str | None = None
+    metadata: dict[str, str] = {}
     state: State
     phase: Phase
     revision: int
@@ -64,7 +79,9 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     when_possible: bool = False
     hold_expires_at: datetime | None = None
     preempted_at: datetime | None = None  # it runs until then, when its capacity is needed
-    reason: str | None = None  # why it ended, where its state does not say
+    by: str | None = None  # who last changed or ended it
+    reason: str | None = None  # and why
+    changes: list[Change] = []
     occurrences: list[OccurrenceView] = []
     bookings: list[BookingView]
     warnings: list[str] = []  # of the call that it answers
@@ -89,6 +106,7 @@ class ChangeRequest(Input, frozen=True, kw_only=True):
     nodes: Nodes | None = None
     copies: Copies | None = None
     max_price: Sums | None = None  # for the whole scheduling
+    reason: Text | None = None
 
     @property
     def resizes(self) -> bool:
@@ -101,7 +119,11 @@ class ChangeQuery(Input, frozen=True, kw_only=True):
     occurrence: Annotated[int, Meta(ge=0)] | None = None
 
 
-class CancelQuery(Input, frozen=True, kw_only=True):
+class ReasonQuery(Input, frozen=True, kw_only=True):
+    reason: Text | None = None
+
+
+class CancelQuery(ReasonQuery, frozen=True, kw_only=True):
     """With `occurrence`, only that one of a series is cancelled."""
 
     occurrence: Annotated[int, Meta(ge=0)] | None = None
@@ -118,5 +140,23 @@ class Period(Paging, frozen=True, kw_only=True):
         return since, until or FOREVER
 
 
+class Order(StrEnum):
+    """Which schedulings come first, by when they were made."""
+
+    OLDEST = "oldest"
+    NEWEST = "newest"
+
+
 class SchedulingFilter(Period, frozen=True, kw_only=True):
+    """`q` has words that must all be in the id, name, user, workflow id, metadata or reasons, in any case.
+
+    `summary` leaves out the bookings.
+    """
+
     state: State | None = None
+    project: Id | None = None
+    user: Label | None = None
+    resource: QuotaResource | None = None
+    q: Text = ""
+    order: Order = Order.OLDEST
+    summary: bool = False

@@ -10,8 +10,9 @@ from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of, number_of
+from scheduler_svc.model.caller import Act
 from scheduler_svc.model.errors import Refused
-from scheduler_svc.model.events import EventType, NoticeType
+from scheduler_svc.model.events import CHANGES, EventType, NoticeType
 from scheduler_svc.model.price import to_text
 from scheduler_svc.model.protocol import Assignment, Binding, Eviction, Report, Seat
 from scheduler_svc.model.time import FOREVER
@@ -40,7 +41,8 @@ def advance(tx: Transaction, key: str, until: int = FOREVER) -> None:
         if time <= min(tx.now, until):
             bookings = [booking for booking in confirmed if booking.occurrence == occurrence]
             preempted = kind is EventType.COMPLETED and owned.preempted_at(bookings[0]) < FOREVER
-            announce(tx, owned, EventType.PREEMPTED if preempted else kind, bookings)
+            act = owned.evicted_by.get(occurrence) if preempted else None
+            announce(tx, owned, EventType.PREEMPTED if preempted else kind, bookings, act=act)
             announced = time
     alive = tuple(each for each in owned.bookings if each.expires_at is None or each.expires_at > tx.now)
     tx.owned.put(key, structs.replace(owned, bookings=alive, announced=announced))
@@ -52,9 +54,17 @@ def announce(
     kind: EventType | NoticeType,
     bookings: Sequence[Booking],
     reason: str | None = None,
+    act: Act | None = None,
 ) -> None:
-    """Tell this site of another peer's scheduling. Its own are announced by its coordinator."""
+    """Tell this site of another peer's scheduling. Its own are announced by its coordinator.
+
+    A change that has no `act` came from that peer.
+    """
     if bookings and owned.coordinator != tx.peer_id:
+        if act:
+            act = structs.replace(act, cause=act.cause and f"On {tx.peer_id}, {act.cause}")
+        elif kind in CHANGES:
+            act = Act.of_peer(owned.coordinator)
         record_event(
             tx,
             kind,
@@ -64,6 +74,7 @@ def announce(
             preempted_at=max(map(owned.preempted_at, bookings)),
             bookings=[owned.view(tx.peer_id, booking) for booking in bookings[:MOST_BOOKINGS]],
             reason=reason,
+            act=act,
         )
 
 
@@ -85,12 +96,13 @@ def cut_short(
     at: int,
     why: EventType,
     reason: str | None = None,
+    act: Act | None = None,
 ) -> OwnedBookings:
     """End bookings early. What ran stays, for its cleaning buffer and for the accounts."""
     ids = {booking.id for booking in bookings}
     confirmed = [booking for booking in bookings if booking.state is BookingState.CONFIRMED]
     by_owner, ending = why is EventType.PREEMPTED, [booking for booking in confirmed if booking.end > at]
-    announce(tx, owned, why, ending, reason)
+    announce(tx, owned, why, ending, reason, act)
     owned = owned.without_pledge(ending) if by_owner else owned.with_pledge(ending)
     # What ran gets a group of its own, so that it counts in full beside any later generation.
     ran = [

@@ -12,12 +12,16 @@ from msgspec import structs
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, curtailed, group_key
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.caller import Act
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Eviction
 from scheduler_svc.owner.bookings import announce, cut_short, to_be_reported
 from scheduler_svc.planning.fit import DemandProfile
 from scheduler_svc.planning.instance import InstancePlanner, grouped
 from scheduler_svc.planning.preemption import when_needed
+
+OUTRANKED = "a booking of higher priority needs its capacity"
+ENDED_BY_ADMIN = "an admin ended it"
 
 
 def evict_victims(tx: Transaction, claimants: Sequence[Booking], bookings: Sequence[Booking]) -> None:
@@ -38,22 +42,29 @@ def _make_room(
     if bookings and victims:
         load = {name: each for name, each in planner.footprint(bookings).items() if name in planner.capacity}
         free = planner.free_for(bookings[0].group)
+        act = Act.of_peer(tx.peer_id, OUTRANKED)
         for lot, needed_at in when_needed(planner, free, DemandProfile(load), 0, victims):
-            if not give_notice(tx, lot, needed_at):
-                evict(tx, lot, needed_at)
+            if not give_notice(tx, lot, needed_at, act):
+                evict(tx, lot, needed_at, act)
 
 
-def give_notice(tx: Transaction, lot: Sequence[Booking], needed_at: int) -> bool:
+def give_notice(tx: Transaction, lot: Sequence[Booking], needed_at: int, act: Act) -> bool:
     """Let the occurrence of these bookings run until they are needed. False if it must end now instead."""
     owned, generation, occurrence = tx.owned[group_key(lot[0])], lot[0].generation, lot[0].occurrence
     at = max(needed_at, min(booking.start for booking in lot))
     if at <= tx.now or lot[0].group != owned.group or not _has_started(owned, occurrence, tx.now):
         return False
-    if (shorter := curtail(tx, owned, generation, occurrence, at)) is not owned:
+    if (shorter := curtail(tx, owned, generation, occurrence, at, act)) is not owned:
         notice = Eviction(generation=generation, occurrence=occurrence, at=at, notice=True)
-        shorter = structs.replace(shorter, evictions=(*owned.evictions, notice))
-        tx.owned.put(owned.group, to_be_reported(tx, shorter))
+        tx.owned.put(owned.group, _with_eviction(tx, shorter, notice, act))
     return True
+
+
+def _with_eviction(tx: Transaction, owned: OwnedBookings, eviction: Eviction, act: Act) -> OwnedBookings:
+    """Its coordinator is told the cause. The person and their reason stay here."""
+    evictions = (*owned.evictions, structs.replace(eviction, cause=act.cause))
+    evicted_by = owned.evicted_by | {eviction.occurrence or 0: act}
+    return to_be_reported(tx, structs.replace(owned, evictions=evictions, evicted_by=evicted_by))
 
 
 def _has_started(owned: OwnedBookings, occurrence: int, now: int) -> bool:
@@ -66,7 +77,7 @@ def _has_started(owned: OwnedBookings, occurrence: int, now: int) -> bool:
 
 
 def curtail(
-    tx: Transaction, owned: OwnedBookings, generation: int, occurrence: int, at: int
+    tx: Transaction, owned: OwnedBookings, generation: int, occurrence: int, at: int, act: Act | None = None
 ) -> OwnedBookings:
     """The record with one occurrence cut back to `at`, or the same record if it ends by then anyway."""
     whole = [booking for booking in owned.generation(generation) if booking.occurrence == occurrence]
@@ -81,11 +92,12 @@ def curtail(
     owned = owned.without_pledge(whole)
     if whole[0].state is BookingState.CONFIRMED:
         goes_on = any(booking.end > owned.announced for booking in left)
-        announce(tx, owned, EventType.MOVED if goes_on else EventType.PREEMPTED, left if goes_on else whole)
+        kind = EventType.MOVED if goes_on else EventType.PREEMPTED
+        announce(tx, owned, kind, left if goes_on else whole, act=act)
     return owned
 
 
-def evict(tx: Transaction, victims: Sequence[Booking], free_from: int) -> None:
+def evict(tx: Transaction, victims: Sequence[Booking], free_from: int, act: Act) -> None:
     """End the occurrences that these bookings belong to, so that nothing of them lasts past `free_from`."""
     at = min(tx.now, free_from)
     for key, lost in grouped(victims, group_key).items():
@@ -94,8 +106,8 @@ def evict(tx: Transaction, victims: Sequence[Booking], free_from: int) -> None:
             # The other occurrences stay even if undecided here: their coordinator may have confirmed them.
             if bookings := [each for each in owned.generation(generation) if each.occurrence == occurrence]:
                 eviction = Eviction(generation=generation, occurrence=occurrence, at=tx.now)
-                owned = cut_short(tx, owned, bookings, tx.now, EventType.PREEMPTED)
-                owned = to_be_reported(tx, structs.replace(owned, evictions=(*owned.evictions, eviction)))
+                owned = cut_short(tx, owned, bookings, tx.now, EventType.PREEMPTED, act=act)
+                owned = _with_eviction(tx, owned, eviction, act)
         ids = {booking.id for booking in lost}
         ran = _until(at, owned.ran, ids)
         overran = [each for each in _until(tx.now, owned.ran, ids) if each.id in ids and each.end > at]
@@ -108,9 +120,9 @@ def _until(at: int, bookings: Sequence[Booking], ids: set[str]) -> tuple[Booking
     return tuple(each for each in cut if each.start < each.end)
 
 
-def preempt(tx: Transaction, bookings: Sequence[Booking]) -> None:
+def preempt(tx: Transaction, bookings: Sequence[Booking], act: Act) -> None:
     """Evict now for the operator. Other generations go too, or a change in flight would bring them back."""
     for key, lost in grouped(bookings, group_key).items():
         occurrences = {booking.occurrence for booking in lost}
         others = [each for each in tx.owned[key].bookings if each.occurrence in occurrences]
-        evict(tx, [*lost, *others], tx.now)
+        evict(tx, [*lost, *others], tx.now, act)

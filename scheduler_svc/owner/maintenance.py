@@ -12,6 +12,7 @@ from scheduler_svc.ledger.records.site import StoredMaintenance
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingView, group_of
+from scheduler_svc.model.caller import Act, Caller
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView, WindowView
 from scheduler_svc.model.page import Page, Paging
@@ -49,13 +50,14 @@ class MaintenanceWindows:
         precondition: Precondition = UNCONDITIONAL,
         *,
         dry_run: bool = False,
+        caller: Caller | None = None,
     ) -> tuple[MaintenanceView, bool]:
         """A dry run is the real thing, forced, and undone before anything is logged."""
 
         def command(tx: Transaction) -> tuple[MaintenanceView, bool]:
             mark, wanted = len(tx.journal), structs.replace(request, force=request.force or dry_run)
             with precondition.guarding(f"The maintenance {window_id}", lambda: _open_etag(tx, window_id)):
-                view, created = put_maintenance(tx, window_id, wanted)
+                view, created = put_maintenance(tx, window_id, wanted, caller)
             if dry_run:
                 tx.roll_back(mark)
                 return structs.replace(view, dry_run=True, etag=None), False
@@ -83,7 +85,9 @@ class MaintenanceWindows:
         await self._ledger.execute(command)
 
 
-def put_maintenance(tx: Transaction, window_id: str, request: Maintenance) -> tuple[MaintenanceView, bool]:
+def put_maintenance(
+    tx: Transaction, window_id: str, request: Maintenance, caller: Caller | None = None
+) -> tuple[MaintenanceView, bool]:
     """Returns it, and whether it is new."""
     expire_drafts(tx)
     stored, created = read_maintenance(tx, request), not is_open(tx, window_id, tx.now)
@@ -96,14 +100,20 @@ def put_maintenance(tx: Transaction, window_id: str, request: Maintenance) -> tu
     tx.maintenance.put(window_id, stored)
     view = view_maintenance(tx, window_id, tx.now)
     if obstacles:
-        moved, staying = relocate(tx, stored.resource_id, bookings=obstacles)
+        reason, cause = request.reason and f"Maintenance: {request.reason}", "maintenance needs its instances"
+        act = caller.act(reason, cause) if caller else Act.of_peer(tx.peer_id, cause)
+        moved, staying = relocate(tx, stored.resource_id, bookings=obstacles, act=act)
         view = structs.replace(view, in_the_way=len(obstacles), moved=views(tx, moved))
-        view = structs.replace(view, preempted=_clear(tx, stored, staying, closes_at))
+        view = structs.replace(view, preempted=_clear(tx, stored, staying, closes_at, act))
     return view, created
 
 
 def _clear(
-    tx: Transaction, stored: StoredMaintenance, bookings: list[Booking], closes_at: Mapping[str, int]
+    tx: Transaction,
+    stored: StoredMaintenance,
+    bookings: list[Booking],
+    closes_at: Mapping[str, int],
+    act: Act,
 ) -> list[BookingView]:
     """Preempt these. Returns them as they were, with the time at which each is needed."""
     buffer_s = tx.resources[stored.resource_id].offer.buffer_s
@@ -115,9 +125,10 @@ def _clear(
     for lot, needed_at in lots:
         times |= dict.fromkeys((b.id for b in lot), to_time(max(needed_at, min(b.start for b in lot))))
     shown = [structs.replace(view, needed_at=times[view.id or ""]) for view in views(tx, bookings)]
-    preempt(
-        tx, [booking for lot, needed_at in lots if not give_notice(tx, lot, needed_at) for booking in lot]
-    )
+    at_once = [
+        booking for lot, needed_at in lots if not give_notice(tx, lot, needed_at, act) for booking in lot
+    ]
+    preempt(tx, at_once, act)
     return shown
 
 

@@ -7,12 +7,13 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.booking import BookingState, group_of
+from scheduler_svc.model.caller import Act
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.price import to_text
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
 from scheduler_svc.model.time import FOREVER, to_end, to_time
 from scheduler_svc.owner.bookings import expire_drafts, view_with_access
-from scheduler_svc.owner.eviction import preempt
+from scheduler_svc.owner.eviction import ENDED_BY_ADMIN, preempt
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.store.interface import Search
 
@@ -38,14 +39,15 @@ async def _last_finished(ledger: Ledger, group: str) -> OwnedBookings | None:
     return max(found, key=lambda owned: owned.turn, default=None)
 
 
-def end_part(tx: Transaction, key: str, occurrence: int | None) -> None:
+def end_part(tx: Transaction, key: str, occurrence: int | None, act: Act) -> None:
     """It is preempted, as an owner cannot cancel for the user."""
     expire_drafts(tx)
     owned = tx.owned.get(key)
     bookings = [each for each in owned.bookings if occurrence in (None, each.occurrence)] if owned else []
     if occurrence is not None and not bookings:
         raise NotFound(f"{tx.peer_id} has no bookings of occurrence {occurrence}", code="no_occurrence")
-    preempt(tx, [booking for booking in bookings if booking.end > tx.now])
+    live = [booking for booking in bookings if booking.end > tx.now]
+    preempt(tx, live, structs.replace(act, cause=ENDED_BY_ADMIN))
 
 
 def view_part(state: LedgerState, owned: OwnedBookings, now: int) -> SchedulingView:
@@ -58,6 +60,7 @@ def view_part(state: LedgerState, owned: OwnedBookings, now: int) -> SchedulingV
     views = [view_with_access(state, owned, booking, now) for booking in bookings]
     if any(booking.occurrence for booking in bookings):  # only that tells an owner of a series
         views = [structs.replace(v, occurrence=b.occurrence) for v, b in zip(views, bookings, strict=True)]
+    act = next(reversed(owned.evicted_by.values()), owned.moved_by)
     return SchedulingView(
         scheduling_id=owned.scheduling_id,
         coordinator=owned.coordinator,
@@ -70,6 +73,8 @@ def view_part(state: LedgerState, owned: OwnedBookings, now: int) -> SchedulingV
         price=to_text(price_of(owned.billed() or bookings)),
         priority=max((booking.priority for booking in bookings), default=0),
         preempted_at=to_end(preempted_at if preempted_at <= end else FOREVER),
+        by=act.by if act else None,
+        reason=act.reason or (act.cause and f"On {state.peer_id}, {act.cause}") if act else None,
         bookings=views,
     )
 

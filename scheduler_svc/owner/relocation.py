@@ -13,6 +13,7 @@ from msgspec import structs
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, group_key
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.caller import Act
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.selector import ANY_ONE, Selector
@@ -42,7 +43,7 @@ def relocate(
     *,
     off: Collection[str] = (),
     bookings: Iterable[Booking] | None = None,
-    reason: str | None = None,
+    act: Act | None = None,
 ) -> Relocation:
     """Move bookings to instances that are not in `off`, highest priority first, keeping `where` and `same`.
 
@@ -53,12 +54,13 @@ def relocate(
         tx.update_planner()
         left = (instance for name, instance in tx.planner.offered[resource_id].items() if name in off)
         bookings = [booking for instance in left for booking in live_bookings(instance, tx.now)]
+    act = act or Act.of_peer(tx.peer_id)
     moved: list[Booking] = []
     staying: list[Booking] = []
     finder = _Finder(tx, resource_id, set(off))
     in_order = sorted(bookings, key=lambda booking: (-booking.priority, booking.start, booking.id))
     for key, displaced in grouped(in_order, group_key).items():
-        own = _relocate_scheduling(tx, finder, tx.owned[key], displaced, reason)
+        own = _relocate_scheduling(tx, finder, tx.owned[key], displaced, act)
         ids = {booking.id for booking in own}
         moved += own
         staying += [booking for booking in displaced if booking.id not in ids]
@@ -66,7 +68,7 @@ def relocate(
 
 
 def _relocate_scheduling(
-    tx: Transaction, finder: "_Finder", owned: OwnedBookings, displaced: list[Booking], reason: str | None
+    tx: Transaction, finder: "_Finder", owned: OwnedBookings, displaced: list[Booking], act: Act
 ) -> list[Booking]:
     """A series that has the same instances throughout keeps that if it can, or else moves in parts."""
     coming = [b for b in owned.bookings if b.resource_id == finder.resource_id and b.end > tx.now]
@@ -87,8 +89,10 @@ def _relocate_scheduling(
             if number not in started:
                 moved += _swap(tx, owned.group, occurrences[number], finder.swaps(occurrences[number], hit))
     if moved:
-        owned = to_be_reported(tx, structs.replace(tx.owned[owned.group], moved_because=reason))
-        announce(tx, tx.owned.put(owned.group, owned), EventType.MOVED, moved, reason)
+        owned = to_be_reported(
+            tx, structs.replace(tx.owned[owned.group], moved_because=act.cause, moved_by=act)
+        )
+        announce(tx, tx.owned.put(owned.group, owned), EventType.MOVED, moved, act=act)
     return moved
 
 

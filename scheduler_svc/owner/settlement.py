@@ -6,6 +6,7 @@ from scheduler_svc.ledger.records.scheduling import LINGER_S, OwnedBookings, ann
 from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.caller import Act
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Cut, Verdict
 from scheduler_svc.model.scheduling import State
@@ -77,7 +78,8 @@ def _confirm(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBo
             opened = owned.opened or kept[0].generation
             owned = structs.replace(owned.with_pledge(former), rates=rates | owned.rates, opened=opened)
     elif verdict.keep is not None and is_lost(tx, owned, verdict):
-        owned = lose(tx, cut_short(tx, owned, former, tx.now, EventType.PREEMPTED, LOST), verdict.keep, LOST)
+        owned = cut_short(tx, owned, former, tx.now, EventType.PREEMPTED, LOST, Act.of_peer(tx.peer_id))
+        owned = lose(tx, owned, verdict.keep, LOST)
     elif not kept:
         # A change leaves out an owner whose bookings are over, or are no longer wanted.
         owned = cut_short(tx, owned, former, max(tx.now, verdict.end), EventType.CANCELLED)

@@ -12,7 +12,7 @@ from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingView
-from scheduler_svc.model.caller import Caller, Role
+from scheduler_svc.model.caller import Act, Caller, Role
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.feed import PeerView, PlannerView, write_booking, write_resource
 from scheduler_svc.model.page import Page, Paging
@@ -21,7 +21,7 @@ from scheduler_svc.model.resource import Offer, Resource, ResourceView, view_res
 from scheduler_svc.model.scheduling import Period
 from scheduler_svc.model.versions import UNCONDITIONAL, Precondition
 from scheduler_svc.owner import bookings, resources
-from scheduler_svc.owner.eviction import preempt
+from scheduler_svc.owner.eviction import ENDED_BY_ADMIN, preempt
 from scheduler_svc.owner.tariffs import shown_to, with_tariffs
 from scheduler_svc.store.interface import Search
 
@@ -127,13 +127,15 @@ class Site:
             lambda pair: bookings.view_with_access(ledger.state, *pair, ledger.now()),
         )
 
-    async def evict(self, booking_id: str) -> None:
+    async def evict(self, booking_id: str, act: Act | None = None) -> None:
+        ending = structs.replace(act or Act.of_peer(self._ledger.peer_id), cause=ENDED_BY_ADMIN)
+
         def command(tx: Transaction) -> None:
             bookings.expire_drafts(tx)
             booking = tx.planner.bookings.get(booking_id)
             if not booking or not booking.is_scheduled or booking.end <= tx.now:
                 raise NotFound(f"There is no live booking {booking_id} on {tx.peer_id}")
-            preempt(tx, [booking])
+            preempt(tx, [booking], ending)
 
         await self._ledger.execute(command)
         await self._report_now()

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct, structs
 
+from scheduler_svc.model.caller import Act
 from scheduler_svc.model.price import Choice, Prefer, Price, Rate
 from scheduler_svc.model.protocol import Line, Outcome
 from scheduler_svc.model.time import FOREVER, LATEST
@@ -43,6 +44,9 @@ class Query(Struct, frozen=True, kw_only=True):
     now: int
     project: str
     user: str | None = None
+    act: Act | None = None  # who asks, which need not be the scheduling's `user`
+    title: str | None = None
+    metadata: dict[str, str] | None = None
     start: int
     asked_start: int | None = None
     length: int | None = None  # of a given window, for the whole of which the plan is booked at its peak

@@ -75,7 +75,7 @@ async def feed(ledger: Ledger, schedulings: Schedulings, caller: Caller) -> Cale
     wanted = SchedulingFilter(since=to_time(ledger.now() - KEPT_S), limit=limits.PAGE)
     records: list[Scheduling] = []
     while True:
-        page = wanted.page((await schedulings.matching(caller, wanted)).items(), lambda record: record)
+        page = await schedulings.matching(caller, wanted)
         records += [record for record in page.items if record.confirmed_at is not None]
         if page.next is None:
             return Calendar(ledger.peer_id, f"Bookings at {ledger.peer_id}", records)
@@ -118,7 +118,8 @@ def _event(peer_id: str, record: Scheduling, bookings: list[PlannedBooking]) -> 
             status = "CANCELLED"
     if end >= FOREVER:
         title, end = f"{title} (open-ended)", start + OPEN_END_S
-    notes += [f"Scheduling {record.id} of project {record.project}, booked as:"]
+    whose = f"{record.user} in project" if record.user else "project"
+    notes += [f"Scheduling {record.id} of {whose} {record.project}, booked as:"]
     alike = grouped(
         bookings, lambda each: (each.step, each.resource, each.start, each.end, *each.demand.items())
     )
@@ -144,8 +145,9 @@ def _event(peer_id: str, record: Scheduling, bookings: list[PlannedBooking]) -> 
 
 
 def _title(record: Scheduling) -> str:
-    attempt = record.generation
-    return attempt.name or ", ".join(_abridged(sorted({booking.resource for booking in attempt.bookings})))
+    return record.name or ", ".join(
+        _abridged(sorted({booking.resource for booking in record.generation.bookings}))
+    )
 
 
 def _place(bookings: list[PlannedBooking]) -> str:

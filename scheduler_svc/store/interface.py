@@ -70,7 +70,10 @@ class Archived(Struct, frozen=True, kw_only=True):
 
 
 class Search(Struct, frozen=True, kw_only=True):
-    """Archived records with a key above `after` that overlap [since, until). None matches any."""
+    """Archived records with a key above `after` that overlap [since, until). None matches any.
+
+    If `descending`, they have a key below `after`, unless that is empty, and the highest comes first.
+    """
 
     kind: str
     project: str | None = None
@@ -78,6 +81,7 @@ class Search(Struct, frozen=True, kw_only=True):
     since: int = 0
     until: int = FOREVER
     after: str = ""
+    descending: bool = False
     limit: int = 1000
 
 

@@ -229,12 +229,13 @@ class MongoStore:
         equal = {"kind": search.kind, "project": search.project, "state": search.state}
         query = {
             **{field: value for field, value in equal.items() if value is not None},
-            "key": {"$gt": search.after},
+            "key": {"$lt" if search.descending and search.after else "$gt": search.after},
             "start": {"$lt": search.until},
             "end": {"$gt": search.since},
         }
+        order = [("key", -1 if search.descending else 1)]
         async with _answering():
-            cursor = self._archive.find(query, {"_id": 0}, sort=[("key", 1)], limit=search.limit)
+            cursor = self._archive.find(query, {"_id": 0}, sort=order, limit=search.limit)
             found = await cursor.to_list(search.limit)
         return [await self._archived(each) for each in found]
 

@@ -140,11 +140,12 @@ class SqliteStore:
         return _archived(rows[0]) if rows else None
 
     async def search(self, search: Search) -> list[Archived]:
+        beyond = "<" if search.descending and search.after else ">"
         sql = f"""{ARCHIVED}
-            WHERE kind = :kind AND key > :after AND start < :until AND end > :since
+            WHERE kind = :kind AND key {beyond} :after AND start < :until AND end > :since
             {"" if search.project is None else "AND project = :project"}
             {"" if search.state is None else "AND state = :state"}
-            ORDER BY key LIMIT :limit"""
+            ORDER BY key {"DESC" if search.descending else ""} LIMIT :limit"""
         return await self._run(lambda: [_archived(row) for row in self._db.execute(sql, asdict(search))])
 
     async def lease(self, holder: str, now: float, ttl_s: float) -> bool:

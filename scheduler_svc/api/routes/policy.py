@@ -74,13 +74,15 @@ async def list_partnerships(peer: CurrentPeer, caller: CurrentCaller, params: Pa
 @put("/v1/maintenance/{id:str}", guards=[admin_only], opt={"errors": [409]})
 async def put_maintenance(
     peer: CurrentPeer,
+    caller: CurrentCaller,
     id: PathId,
     data: Body[Maintenance],
     params: Params[MaintenanceOptions],
     precondition: IfMatch,
 ) -> Response[MaintenanceView]:
     """Close instances for a time. `force` moves the bookings in the way if it can, and preempts the rest."""
-    return put_response(*await peer.maintenance.put(id, data, precondition, dry_run=params.dry_run))
+    done = await peer.maintenance.put(id, data, precondition, dry_run=params.dry_run, caller=caller)
+    return put_response(*done)
 
 
 @get("/v1/maintenance/{id:str}")

@@ -35,7 +35,7 @@ async def get_scheduling(peer: CurrentPeer, caller: CurrentCaller, id: PathId) -
 async def list_schedulings(
     peer: CurrentPeer, caller: CurrentCaller, params: Params[SchedulingFilter]
 ) -> Page[SchedulingView]:
-    """The project's schedulings, live and finished, in the order in which they were made."""
+    """The project's schedulings, live and finished, by when they were made. Read on until `next` is null."""
     return await peer.schedulings.list(caller, params)
 
 
@@ -54,7 +54,7 @@ async def change(
 @delete("/v1/schedulings/{id:str}", opt={"errors": [409]})
 async def cancel(peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: Params[CancelQuery]) -> None:
     """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now."""
-    await peer.schedulings.cancel(caller, id, params.occurrence)
+    await peer.schedulings.cancel(caller, id, params.occurrence, params.reason)
 
 
 @get("/v1/events", opt={"errors": [409], "with": {"notices": Page[News]}})

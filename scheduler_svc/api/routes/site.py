@@ -22,7 +22,7 @@ from scheduler_svc.model.feed import PeerView, PlannerView
 from scheduler_svc.model.load import Load, LoadUpdate
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.resource import Resource, ResourceView
-from scheduler_svc.model.scheduling import Period
+from scheduler_svc.model.scheduling import Period, ReasonQuery
 from scheduler_svc.model.timeline import Lane, TimelineQuery
 
 
@@ -99,6 +99,8 @@ async def list_bookings(
 
 
 @delete("/v1/bookings/{id:str}", guards=[admin_only])
-async def evict_booking(peer: CurrentPeer, id: PathId) -> None:
+async def evict_booking(
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: Params[ReasonQuery]
+) -> None:
     """Preempt a booking, and with it the rest of its scheduling or occurrence."""
-    await peer.site.evict(id)
+    await peer.site.evict(id, caller.act(params.reason))

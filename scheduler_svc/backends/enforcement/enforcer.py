@@ -23,6 +23,7 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.backend import BackendKind, Enforcement
 from scheduler_svc.model.booking import Booking, BookingState, number_of
+from scheduler_svc.model.caller import Act
 from scheduler_svc.model.protocol import Binding
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.owner.bindings import note_bindings
@@ -286,5 +287,8 @@ def _relocate(
     if any(tx.planner.bookings.get(booking.id) != booking for booking in bookings):
         return set()
     return {
-        booking.id for booking in relocate(tx, resource_id, off=avoid, bookings=bookings, reason=why).moved
+        booking.id
+        for booking in relocate(
+            tx, resource_id, off=avoid, bookings=bookings, act=Act.of_peer(tx.peer_id, why)
+        ).moved
     }

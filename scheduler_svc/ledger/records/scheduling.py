@@ -8,12 +8,13 @@ from msgspec import field, structs
 
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, booking_id, group_of, view_booking
+from scheduler_svc.model.caller import Act
 from scheduler_svc.model.check import Span
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.price import Buying, Charge, Choice, Price, Rate, Statement, to_text
 from scheduler_svc.model.protocol import Binding, Cut, Eviction, Line, Verdict
-from scheduler_svc.model.scheduling import State
+from scheduler_svc.model.scheduling import Change, State
 from scheduler_svc.model.time import FOREVER, later, to_end, to_time
 from scheduler_svc.planning import pricing
 from scheduler_svc.planning.instance import grouped
@@ -96,6 +97,9 @@ class Scheduling(Record, frozen=True, kw_only=True):
     id: str
     project: str
     user: str | None = None
+    title: str = ""
+    metadata: dict[str, str] = {}
+    workflow_id: str | None = None
     state: State = State.HELD
     revision: int = 0
     turn: int = 0
@@ -114,6 +118,13 @@ class Scheduling(Record, frozen=True, kw_only=True):
     foretold: tuple[int, ...] = ()  # the starts that have had the notice `starting`
     updated_at: int = 0
     statements: tuple[Stated, ...] = ()
+    acting: Act | None = None  # who is behind the undecided step
+    noticed: dict[int, Act] = {}  # who is behind each occurrence's notice of a preemption
+    changes: tuple[Change, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.title or self.generation.name
 
     @property
     def generation(self) -> Generation:
@@ -287,6 +298,8 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
     announced: int = 0
     warned: list[int] = []  # as in `Scheduling`
     moved_because: str | None = None
+    moved_by: Act | None = None
+    evicted_by: dict[int, Act] = {}  # by occurrence
     keep_until: int = 0
 
     @property

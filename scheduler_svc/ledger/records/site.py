@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.model import limits
 from scheduler_svc.model.backend import Backend
 from scheduler_svc.model.booking import Booking
-from scheduler_svc.model.caller import Role
+from scheduler_svc.model.caller import Act, Role
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.events import News
 from scheduler_svc.model.feed import Position, StoreId
@@ -69,6 +71,12 @@ class StoredEvent(Record, frozen=True, kw_only=True):
 
     event: News
     unconfirmed: bool = False  # it tells of a hold that was never confirmed
+    act: Act | None = None  # if a person or a project is behind it
+
+    def published(self) -> News:
+        """Other peers may be able to read the bus, so it gets no person's name or words."""
+        event = structs.replace(self.event, user=None)
+        return structs.replace(event, by=None, reason=self.act.cause) if self.act else event
 
 
 class Counter(Record, frozen=True, kw_only=True):

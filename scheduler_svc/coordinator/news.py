@@ -1,0 +1,70 @@
+"""Telling what happens to a scheduling: in an event, and in its own list of changes."""
+
+from collections.abc import Collection
+
+from msgspec import structs
+
+from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event
+from scheduler_svc.ledger.records.scheduling import Scheduling, spans
+from scheduler_svc.ledger.state import Transaction
+from scheduler_svc.model import limits
+from scheduler_svc.model.caller import Act
+from scheduler_svc.model.events import CHANGES, EventType, NoticeType
+from scheduler_svc.model.scheduling import Change
+from scheduler_svc.model.time import to_time
+
+
+def announce(
+    tx: Transaction,
+    record: Scheduling,
+    kind: EventType | NoticeType,
+    occurrence: int | None = None,
+    reason: str | None = None,
+    only: Collection[int] | None = None,
+    *,
+    act: Act | None = None,
+) -> Scheduling:
+    """`only` has the numbers of the bookings to list, where the news is not of all.
+
+    A change that has no `act` is this peer's own doing.
+    """
+    generation = record.generation
+    if act or kind in CHANGES:
+        act = act or Act.of_peer(tx.peer_id)
+        act = structs.replace(act, cause=act.cause or reason)
+        record = tx.schedulings.put(record.id, with_change(tx, record, kind, occurrence, act))
+    bookings = [booking for booking in generation.remaining() if occurrence in (None, booking.occurrence)]
+    local = [
+        booking
+        for booking in bookings
+        if booking.owner == tx.peer_id and (only is None or booking.number in only)
+    ]
+    record_event(
+        tx,
+        kind,
+        coordinator=tx.peer_id,
+        scheduling_id=record.id,
+        project=record.project,
+        user=record.user,
+        revision=record.revision,
+        occurrence=occurrence if generation.recurring else None,
+        span=generation.span() if occurrence is None else spans(bookings)[occurrence],
+        preempted_at=record.preempted_at(occurrence),
+        bookings=[record.view(tx.peer_id, booking) for booking in local[:MOST_BOOKINGS]],
+        reason=reason,
+        act=act,
+        unconfirmed=record.confirmed_at is None,
+    )
+    return record
+
+
+def with_change(
+    tx: Transaction, record: Scheduling, kind: str, occurrence: int | None, act: Act
+) -> Scheduling:
+    """Of like changes in a row only the last stays, so that move-ups do not push out what people did."""
+    occurrence = occurrence if record.generation.recurring else None
+    change = Change(type=kind, time=to_time(tx.now), occurrence=occurrence, by=act.by, reason=act.why)
+    earlier = record.changes
+    if earlier and structs.replace(earlier[-1], time=change.time) == change:
+        earlier = earlier[:-1]
+    return structs.replace(record, changes=(*earlier, change)[-limits.CHANGES :])
