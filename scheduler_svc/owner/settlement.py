@@ -34,7 +34,7 @@ def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings
     if verdict.turn >= owned.turn:
         latest, stated = tx.now + limits.HOLD_TTL_S, owned.statement()
         claimants = [booking for booking in owned.generation(verdict.keep) if booking.replaces]
-        had_confirmed = bool(owned.having(BookingState.CONFIRMED))
+        had_confirmed = any(each.end > tx.now for each in owned.having(BookingState.CONFIRMED))
         owned = _cut(tx, owned, verdict)
         if verdict.confirmed:
             evict_victims(tx, claimants, owned.generation(verdict.keep))

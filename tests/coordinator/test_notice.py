@@ -193,7 +193,7 @@ async def test_a_waiter_is_booked_again_for_its_whole_length_once_it_has_ended(f
 
 async def test_a_replica_whose_clock_is_behind_does_not_cut_a_notice_short(federation, lyon):
     await lyon.offer(gpu=1)
-    booked = await lyon.book(gpu=1, during="09:00-18:00")
+    booked = await lyon.book(gpu=1, during="10:00-18:00")
     await federation.at("10:00:10")
     behind = await federation.site("lyon")
     behind.clock_error_s = -8

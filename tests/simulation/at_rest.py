@@ -72,8 +72,8 @@ def stale_caches(world, since=0):
         for owner, books in world.auditor.books.items():
             closed = [booking for window in books.maintenance.values() for booking in window.bookings]
             booked = books.booked()
-            if owner != replica.peer_id:  # An owner does not publish what labels a booking asks for.
-                booked = [structs.replace(each, selector=None) for each in booked]
+            if owner != replica.peer_id:  # An owner does not publish a booking's labels or its tariff.
+                booked = [structs.replace(each, selector=None, rate=None) for each in booked]
             offers = {name: resource.offer for name, resource in books.resources.items()}
             planner = replica.peer.cache.fresh(owner)
             if not planner or planner.offers != offers:

@@ -6,6 +6,7 @@ from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.time import FOREVER
 from tests.simulation.arithmetic import above, by
 from tests.simulation.books import Books
+from tests.simulation.money import PRICE_STANDS, WITHIN_BUDGET, Prices, overspent
 from tests.simulation.nodes import AS_ASKED, wrong_counts, wrong_labels
 
 GOES_ON = "what runs goes on"
@@ -20,6 +21,7 @@ class Auditor:
     def __init__(self, peers, latest, note):
         self.books = {peer: Books(peer) for peer in peers}
         self.violations = []
+        self.prices = Prices(self)
         self.before = []  # what was booked before the entry that is being read
         self.watchers = []  # told of each change to a share
         self.asked_starts = set()  # (scheduling id, start) of each change that a user has asked for
@@ -57,6 +59,8 @@ class Auditor:
                 self._check_share(peer, change.old, change.new, before)
                 for watcher in self.watchers:
                     watcher(books, change.old, change.new)
+        for detail in overspent(books, changes):
+            self.fail(WITHIN_BUDGET, detail)
         if changes["resources"] or changes["maintenance"] or books.booked() != before:
             self._check_capacity(books)
             self._check_quotas(books)
@@ -118,6 +122,8 @@ class Auditor:
         ):
             self.fail("all or nothing", f"{new.id} was evicted, and a change has brought it back")
         self.note_decision(group, new)
+        for detail in self.prices.check(old, new):
+            self.fail(PRICE_STANDS, detail)
         if steps := self.asked_steps.get(new.current.name):
             for detail in wrong_counts(steps, new.current.bookings):
                 self.fail(AS_ASKED, f"{new.id}: {detail}")
@@ -127,6 +133,8 @@ class Auditor:
             if not any(self.may_be_preempted(group, number) for number in suspects):
                 self.fail("nothing acknowledged is lost", f"{new.id} is preempted, and nobody evicted it")
         if old and old.state == new.state == "confirmed" and old.current.start != new.current.start:
+            if new.current.recurring:
+                return  # its start is that of whichever occurrence comes first, and it never moves up
             moved_up = old.current.not_before is not None and new.current.start < old.current.start
             if moved_up and new.current.start >= old.current.not_before:
                 return
@@ -145,7 +153,7 @@ class Auditor:
                 self._revivals |= {
                     (booking.group, each.generation, booking.generation)
                     for each in old.evictions
-                    if not each.notice
+                    if not each.notice and each.occurrence in (None, booking.occurrence)
                 }
             for victim in before if booking.replaces else ():
                 if victim.id in booking.replaces:

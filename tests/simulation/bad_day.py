@@ -14,10 +14,11 @@ from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.scheduling import ChangeRequest, ConfirmRequest
 from scheduler_svc.model.time import to_time
 from scheduler_svc.model.workflow import Step, Workflow
-from tests.simulation import at_rest
+from tests.simulation import at_rest, bills
 from tests.simulation.aftermath import GOES_ON, GPUS, RESOURCE, STRANGER, Aftermath
 from tests.simulation.sites import resource
 from tests.simulation.store import Disk, SimulatedStore
+from tests.simulation.trade import BUDGETS, tariffs, terms_of_sale
 from tests.simulation.world import HOLD_TTL_S, JUMP_WAIT_S, PEERS, Replica
 
 HOUR, DAY, YEAR = 3600, 86_400, 365 * 86_400
@@ -43,7 +44,7 @@ class BadDay:
         world.note("bad day", f"{kind} at {self.struck}")
         world.chores = CHORES
         for peer_id in PEERS:
-            await world.call(peer_id, _furnish)
+            await world.call(peer_id, self._furnish)
         for _ in range(3):
             await self._book(self.random.choice(PEERS))
         self._users.outcomes[f"day of {await KINDS[kind](self)}"] += 1
@@ -52,11 +53,13 @@ class BadDay:
         await world.work()
         world.leap(max(HOLD_TTL_S, PATIENCE_S) + 30)  # so that no hold is open, and no comparison
         stale_caches = partial(at_rest.stale_caches, since=self._morning)
-        await world.settle(at_rest.disagreements, stale_caches, self._recovering)
+        await world.settle(at_rest.disagreements, stale_caches, self._recovering, bills.undelivered)
         await self._book(self.random.choice(PEERS))
         if not await self._book(self.struck, PEERS, start=self._morning + DAY // 2):
             world.auditor.fail(GOES_ON, f"{self.struck} cannot book a free hour")
         self.rules.judge()
+        for violation in await bills.unequal_bills(world, self._morning + 1750) if self._users.pay else ():
+            world.auditor.fail(*violation)
 
     async def jump(self):
         random, world = self.random, self.world
@@ -109,7 +112,7 @@ class BadDay:
         world.replicas.append(twin)
         await twin.start()
         if empty:
-            await self._users.ask(TWIN, "furnish", _furnish)
+            await self._users.ask(TWIN, "furnish", self._furnish)
         await self._bustle(sites=(*PEERS, TWIN))
         world.weather.clear()
         await world.settle(lambda _: self._rivals(twin, empty))
@@ -121,6 +124,14 @@ class BadDay:
         await asyncio.gather(*(each.start() for each in self._replicas if not each.peer))
         await self._bustle(visits=1)
         return "a stranger" if empty else "a twin"
+
+    async def _furnish(self, peer):
+        prices = tariffs(self.random) if self._users.pay else ()
+        await peer.site.put_resource(RESOURCE, resource("a", GPUS, tariffs=prices))
+        await peer.ledger.refresh()
+        for name in ("share", *BUDGETS):
+            if name in peer.ledger.state.quotas:
+                await peer.quotas.delete(name)
 
     def _rivals(self, twin, empty):
         """A copy is as good as a replica for as long as the logs are equal."""
@@ -198,7 +209,8 @@ class BadDay:
         )
         demand, length_s = {"gpu": random.randint(1, GPUS)}, random.choice([600, 1200])
         steps = [Step(id=o, resource=f"{o}/{RESOURCE}", demand=demand, duration_s=length_s) for o in owners]
-        request = CheckRequest(workflow=Workflow(steps=steps), start=to_time(start or self._start()))
+        terms = terms_of_sale(random, steps) if self._users.pay and not start else {}
+        request = CheckRequest(workflow=Workflow(steps=steps), start=to_time(start or self._start()), **terms)
         held = await ask(site, "hold", lambda peer: peer.checks.check(USER, request, None, None), request)
         if not held or not held.available:
             return False
@@ -227,9 +239,3 @@ KINDS = {each.__name__: each for each in (BadDay.jump, BadDay.restore, BadDay.ro
 async def _back_up(path, peer):
     await peer.ledger.refresh()
     await backup.back_up(peer.ledger, path)
-
-
-async def _furnish(peer):
-    await peer.site.put_resource(RESOURCE, resource("a", GPUS))
-    if "share" in peer.ledger.state.quotas:
-        await peer.quotas.delete("share")

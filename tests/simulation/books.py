@@ -14,6 +14,7 @@ class Books(LedgerState):
         self.seq = 0
         self.all_events = []
         self.all_schedulings = {}  # with those that have left for the history
+        self.retired_shares = []
         self.older_than = {}  # by quota: the groups that were here before it, which it does not bind
 
     @classmethod
@@ -22,10 +23,12 @@ class Books(LedgerState):
         books = cls(peer_id)
         for each in disk.search(Search(kind=books.schedulings.name, limit=ALL)):
             books.all_schedulings[each.key] = history.decoded(each, books.schedulings)
+        retired = disk.search(Search(kind=books.owned.name, limit=ALL))
         if snapshot := disk.load_snapshot():
             books._apply(snapshot.seq, read_snapshot(snapshot, books))
         for entry in disk.read(books.seq, ALL):
             books.enter(entry)
+        books.retired_shares = [history.decoded(each, books.owned) for each in retired]
         return books
 
     def enter(self, entry):
@@ -43,6 +46,7 @@ class Books(LedgerState):
                 self.tables[change.table].records[change.key] = change.new
         self.all_events += [change.new.event for change in changes["events"] if change.new]
         self.all_schedulings |= {change.key: change.new for change in changes["schedulings"] if change.new}
+        self.retired_shares += [change.old for change in changes["shares"] if not change.new]
         self.older_than |= {change.key: set(self.owned) for change in changes["quotas"]}
         return changes
 
@@ -55,6 +59,11 @@ class Books(LedgerState):
 
     def booked(self):
         return [booking for share in self.owned.values() for booking in (*share.bookings, *share.ran)]
+
+    def all_shares(self):
+        """With those that have left for the history. One that has come back from it counts once."""
+        shares = [*self.retired_shares, *self.owned.values()]
+        return list({(each.group, each.opened or -n): each for n, each in enumerate(shares)}.values())
 
     def closed(self, resource_id, instance):
         """The maintenance windows of an instance."""

@@ -7,7 +7,7 @@ AS_ASKED = "nodes are as asked"
 
 def wrong_counts(steps, bookings):
     """A coordinator's bookings, against the user's steps. Those that a window has merged name no step."""
-    for (_, name, resource, selector), own in by(_place, bookings).items():
+    for (_, name, resource, selector, *_), own in by(_place, bookings).items():
         asked = [each for each in steps if name in (None, each.id) and _terms(each) == _kept_terms(selector)]
         instances = [each.instance for each in own]
         if not asked:
@@ -31,7 +31,7 @@ def wrong_labels(books, now):
 
 
 def _place(booking):
-    return booking.occurrence, booking.step, booking.resource, booking.selector
+    return booking.occurrence, booking.step, booking.resource, booking.selector, booking.start
 
 
 def _count(step):

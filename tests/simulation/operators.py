@@ -6,6 +6,7 @@ from scheduler_svc.model.maintenance import Maintenance
 from scheduler_svc.model.quota import Quota
 from scheduler_svc.model.time import to_end, to_time
 from tests.simulation.sites import INSTANCES, LABELS, resource
+from tests.simulation.trade import tariffs
 from tests.simulation.world import PEERS
 
 
@@ -78,7 +79,8 @@ class Operators:
         instances = random.choice([INSTANCES[resource_id], "a", "ab", "abcd"])
         swapped = dict(zip(LABELS, random.sample(list(LABELS.values()), len(LABELS)), strict=True))
         labels, pack = random.choice([LABELS, swapped]), random.random() < 0.3
-        offer = resource(instances, random.randint(2, 4), random.choice([0, 0, 10, 30]), labels, pack)
+        prices = tariffs(random) if self._users.pay else ()
+        offer = resource(instances, random.randint(2, 4), random.choice([0, 0, 10, 30]), labels, pack, prices)
         await self._users.ask(
             peer_id, "resize", lambda peer: peer.site.put_resource(resource_id, offer), offer
         )

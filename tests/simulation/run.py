@@ -7,19 +7,22 @@ from random import Random
 
 from msgspec import Struct
 
-from tests.simulation import at_rest
+from tests.simulation import at_rest, bills
 from tests.simulation.bad_day import KINDS, BadDay
 from tests.simulation.meddling import Meddler
 from tests.simulation.operators import Operators
 from tests.simulation.sites import furnish
+from tests.simulation.trade import Traders
 from tests.simulation.users import Users
 from tests.simulation.weather import Weather
-from tests.simulation.world import CHORES_EVERY_S, PEERS, World
+from tests.simulation.world import CHORES_EVERY_S, ORIGIN, PEERS, World
 
 STORM_S = 25
 VISITS = 10
 ACTS = 3  # of operators
+DEALS = 3  # changes to tariffs, partnerships and budgets
 MISHAPS = 3
+PRICED = 0.6  # of the seeds
 BAD_DAYS = 0.5  # of the seeds
 STUCK_AFTER_S = 1000
 
@@ -37,7 +40,7 @@ def run(seed, day=None):
     doubled = random.sample(PEERS, random.choice([1, 1, 2]))
     skews = {peer: [random.uniform(-skew_s, skew_s) for _ in range(1 + (peer in doubled))] for peer in PEERS}
     world = World(weather, skews)
-    users = Users(world, lead_s=random.choice([0, 0, 40, 400]))
+    users = Users(world, lead_s=random.choice([0, 0, 40, 400]), pay=random.random() < PRICED)
     with world.running():
         try:
             world.loop.run_until_complete(asyncio.wait_for(_live(world, users, day), STUCK_AFTER_S))
@@ -56,15 +59,20 @@ async def _live(world, users, day):
 
 
 async def _audit(world, users):
-    await world.settle(at_rest.disagreements, at_rest.stale_caches)
+    await world.settle(at_rest.disagreements, at_rest.stale_caches, bills.undelivered)
+    found = await bills.unequal_bills(world, ORIGIN + users.lead_s) if users.pay else []
     world.leap(3600)
     await world.settle(at_rest.disagreements, at_rest.leftovers, _unpublished)
-    for violation in await users.broken_promises() + await at_rest.lost_events(world):
+    if users.pay:
+        found += await bills.unequal_bills(world, ORIGIN + users.lead_s) + await bills.wrong_prices(world)
+    for violation in found + await users.broken_promises() + await at_rest.lost_events(world):
         world.auditor.fail(*violation)
 
 
 async def _storm(world, users):
-    random, operators = world.random, Operators(users)
+    random, operators, traders = world.random, Operators(users), Traders(users)
+    if users.pay:
+        await traders.open_shops()
     if random.random() < 0.4:
         await operators.set_quota(*random.choice(users.favourites).split("/"))
     world.weather.worsen()
@@ -80,6 +88,8 @@ async def _storm(world, users):
             storm.create_task(sometime(users.visit, f"visit-{number}"))
         for _ in range(ACTS):
             storm.create_task(sometime(operators.act))
+        for _ in range(DEALS * users.pay):
+            storm.create_task(sometime(traders.act))
         for _ in range(random.randint(0, MISHAPS)):
             storm.create_task(sometime(_mishap, world))
         await asyncio.sleep(STORM_S + 5)

@@ -14,9 +14,9 @@ LABELS = {
 H100 = {"model": "h100"}
 
 
-def resource(instances, gpu=3, buffer_s=0, labels=LABELS, pack=False):
+def resource(instances, gpu=3, buffer_s=0, labels=LABELS, pack=False, tariffs=()):
     listed = [Instance(id=name, capacity={"gpu": gpu}, labels=labels[name]) for name in instances]
-    return Resource(buffer_s=buffer_s, instances=listed, pack=pack)
+    return Resource(buffer_s=buffer_s, instances=listed, pack=pack, tariffs=list(tariffs))
 
 
 async def furnish(world, buffer_s):

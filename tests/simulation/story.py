@@ -5,7 +5,7 @@ import re
 from scheduler_svc.model.codec import encode
 from tests.simulation.world import ORIGIN
 
-TOLD = ("resources", "maintenance", "quotas", "shares", "schedulings")
+TOLD = ("resources", "maintenance", "quotas", "partnerships", "shares", "schedulings")
 
 
 def lines(trace):
@@ -21,4 +21,4 @@ def _changes(tables):
 
 def _relative(text):
     """Times are shown as seconds from the run's start."""
-    return re.sub(r"\b1799\d{6}\b", lambda time: f"t{int(time[0]) - ORIGIN}", text)
+    return re.sub(r"\b179[89]\d{6}\b", lambda time: f"t{int(time[0]) - ORIGIN}", text)

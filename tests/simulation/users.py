@@ -12,7 +12,9 @@ from scheduler_svc.model.scheduling import ChangeRequest, ConfirmRequest
 from scheduler_svc.model.time import to_time
 from scheduler_svc.model.workflow import Step, Workflow
 from tests.simulation.at_rest import ADMIN
+from tests.simulation.money import PRICE_STANDS, millionths, price
 from tests.simulation.sites import H100
+from tests.simulation.trade import price_limit, terms_of_sale
 from tests.simulation.world import PEERS
 
 GRID_S = 20
@@ -30,12 +32,13 @@ SELECTORS = [
 
 
 class Users:
-    def __init__(self, world, lead_s):
+    def __init__(self, world, lead_s, pay=False):
         self.world = world
         self.random = random = world.random
         self.outcomes = Counter()
         self.favourites = [f"{random.choice(PEERS)}/{name}" for name in ("big", "small", "small")]
         self.lead_s = lead_s
+        self.pay = pay  # whether resources have prices, and people have budgets
         self._held = {}  # by scheduling id: the arguments of an operation on it
         self._told = {}  # by (coordinator, scheduling id): the last view that a write returned
         self._cancelling = set()  # scheduling ids, whether or not the call was answered
@@ -67,7 +70,10 @@ class Users:
     async def visit(self, name):
         """One scheduling's life. Its operations overlap, as its user does not wait for each."""
         random, peer_id = self.random, self.random.choice(PEERS)
-        caller, request = Caller(random.choice("xy"), Role.PREEMPT), self._request(name)
+        caller, request = (
+            Caller(random.choice("xy"), Role.PREEMPT, random.choice(["ada", "bo"])),
+            self._request(name),
+        )
         held = await self._hold(peer_id, caller, request, name)
         if not held:
             return
@@ -153,6 +159,7 @@ class Users:
                 },
             ]
         )
+        terms |= terms_of_sale(random, steps) if self.pay else {}
         self.world.auditor.asked_steps[name] = steps
         return CheckRequest(workflow=Workflow(name=name, steps=steps), start=to_time(self.time()), **terms)
 
@@ -170,6 +177,7 @@ class Users:
         if not replies or not replies[0].available:
             return None
         self._require_durable(peer_id, replies[0].scheduling_id, replies[0].revision, "held")
+        self._require_price(peer_id, replies[0], request.max_price)
         return replies[0]
 
     async def _check_again(self, peer_id, caller, scheduling_id, request):
@@ -182,8 +190,11 @@ class Users:
 
         self._remember(peer_id, await self.ask(peer_id, "confirm", confirm, scheduling_id))
 
-    async def _change(self, peer_id, caller, scheduling_id, _request):
+    async def _change(self, peer_id, caller, scheduling_id, request):
         had = self.world.auditor.books[peer_id].all_schedulings[scheduling_id].current
+        occurrence = self.random.randrange(3) if request.cron else None
+        if own := [each for each in had.bookings if each.occurrence == occurrence]:
+            had = structs.replace(had, start=min(b.start for b in own), end=max(b.end for b in own))
         start, now = self.time(), int(self.world.now())
         times = self.random.choice(
             [
@@ -194,16 +205,34 @@ class Users:
                 {"end": max(now, had.start + GRID_S // 2)},
             ]
         )
+        size = self._new_size(request.workflow) if self.random.random() < 0.5 else {}
+        if size and self.random.random() < 0.7:
+            times = {}
         self.world.auditor.asked_starts.add((scheduling_id, times.get("start")))
-        change = ChangeRequest(**{name: to_time(time) for name, time in times.items()})
+        limit = price_limit(self.random) if self.pay else {}
+        change = ChangeRequest(**{name: to_time(time) for name, time in times.items()}, **size, **limit)
         view = await self.ask(
             peer_id,
-            "change",
-            lambda peer: peer.changes.change(caller, scheduling_id, change),
+            "change of size" if size else "change" if occurrence is None else "change of an occurrence",
+            lambda peer: peer.changes.change(caller, scheduling_id, change, occurrence),
             scheduling_id,
-            times,
+            occurrence,
+            times | size | limit,
         )
         self._remember(peer_id, view)
+
+    def _new_size(self, workflow):
+        """Only a scheduling of one step has a size."""
+        step, *others = workflow.steps
+        if others:
+            return {}
+        sizes = [{"demand": {"gpu": self.random.randint(1, 3)}}]
+        if step.resource.endswith("big"):
+            sizes.append({"copies" if step.copies else "nodes": self.random.randint(1, 3)})
+        size = self.random.choice(sizes)
+        asked = self.world.auditor.asked_steps
+        asked[workflow.name] = [*asked[workflow.name], structs.replace(step, **size)]
+        return size
 
     async def _cancel(self, peer_id, caller, scheduling_id, request):
         occurrence = self.random.choice([None, 0, 1, 2]) if request.cron else None
@@ -221,6 +250,16 @@ class Users:
             self._told[peer_id, view.scheduling_id] = view
             if any(n > 1 for n in Counter((b.occurrence, b.step) for b in view.bookings if b.step).values()):
                 self.outcomes["several nodes booked"] += 1
+
+    def _require_price(self, peer_id, held, max_price):
+        """A hold's reply shows the price that is in the log, and that is within its user's limit."""
+        auditor, shown = self.world.auditor, millionths(held.price)
+        record = auditor.books[peer_id].all_schedulings.get(held.scheduling_id)
+        if record and record.revision == held.revision and shown != price(record.current.bookings):
+            auditor.fail(PRICE_STANDS, f"{record.id} was told as {held.price}, which is not what it holds")
+        if max_price and not shown <= millionths(max_price):
+            auditor.fail(PRICE_STANDS, f"{held.scheduling_id} is held at {held.price}, above {max_price}")
+        self.outcomes["held at a price"] += bool(shown)
 
     def _require_durable(self, peer_id, scheduling_id, revision, state):
         auditor = self.world.auditor

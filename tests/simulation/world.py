@@ -19,7 +19,7 @@ from tests.simulation.network import Network, SimulatedBus
 from tests.simulation.store import Disk, SimulatedStore
 
 PEERS = ("lyon", "nice", "paris")
-ORIGIN = 1_799_049_600  # 2027-01-04T08:00:00Z
+ORIGIN = 1_798_761_540  # 2026-12-31T23:59:00Z, so that bookings lie on both sides of a budget's period
 HOLD_TTL_S = 60
 ASAP_BUFFER_S = 10
 JUMP_WAIT_S = 120
