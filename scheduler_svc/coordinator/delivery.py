@@ -173,7 +173,7 @@ class Delivery:
             telling = self._background.start(("tell", record.id), partial(self._tell, record, others))
             await wait_briefly([telling], self._link.timeout_s / 4)
         record = record or await history.recall(ledger, ledger.state.schedulings, report.scheduling_id)
-        if (retired := record) and retired != spending.with_statement(retired, owner, report):
+        if (retired := record) and retired != spending.with_statement(retired, owner, report, ledger.now()):
             await ledger.execute(lambda tx: _note_late_statement(tx, retired, owner, report))
         if record and record.turn >= report.turn:
             verdict = record.verdict(owner)
@@ -206,4 +206,4 @@ class Delivery:
 def _note_late_statement(tx: Transaction, retired: Scheduling, owner: str, report: Report) -> None:
     """The scheduling comes back from the history, and retires again with it."""
     history.bring_back(tx, retired)
-    tx.schedulings.put(retired.id, spending.with_statement(tx.schedulings[retired.id], owner, report))
+    tx.schedulings.put(retired.id, spending.with_statement(tx.schedulings[retired.id], owner, report, tx.now))

@@ -10,6 +10,7 @@ from scheduler_svc.ledger.records.scheduling import Generation, Scheduling, Stat
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.names import ANY
+from scheduler_svc.model.price import Statement
 from scheduler_svc.model.protocol import Answer, Report
 from scheduler_svc.owner.admission import Applicant, own_admission
 from scheduler_svc.planning.plan import lines_for
@@ -49,9 +50,9 @@ def objection(tx: Transaction, record: Scheduling, generation: Generation) -> Re
     return admission.refusal(lines_for(ANY, bookings), ()) if admission else None
 
 
-def with_statement(record: Scheduling, owner: str, report: Report) -> Scheduling:
+def with_statement(record: Scheduling, owner: str, report: Report, now: int) -> Scheduling:
     """An owner whose record had retired begins a new statement, which then stands beside the former."""
-    if not (new := report.statement):
+    if not (new := report.statement or _in_place_of_lost(record, owner, now)):
         return record
     stated = Stated(owner=owner, version=(report.turn, report.serial), statement=new)
     replaced = [
@@ -63,3 +64,11 @@ def with_statement(record: Scheduling, owner: str, report: Report) -> Scheduling
         return record
     kept = (each for each in record.statements if each not in replaced)
     return structs.replace(record, statements=(*kept, stated))
+
+
+def _in_place_of_lost(record: Scheduling, owner: str, now: int) -> Statement | None:
+    """An owner that says nothing of bookings that are not over has lost them in a restore, and bills none."""
+    for each in record.statements:
+        if each.owner == owner and each.statement.booked_until > now:
+            return Statement(first=each.statement.first, last=each.statement.last)
+    return None

@@ -292,7 +292,9 @@ def _log_decision(
     if tx.peer_id in untold:
         owned = settle(tx, tx.peer_id, record.verdict(tx.peer_id))
         if owned.opened:
-            record = tx.schedulings.put(record.id, with_statement(record, tx.peer_id, own_report(tx, owned)))
+            record = tx.schedulings.put(
+                record.id, with_statement(record, tx.peer_id, own_report(tx, owned), tx.now)
+            )
     return record
 
 
@@ -375,7 +377,7 @@ def apply_owner_report(tx: Transaction, owner: str, report: Report) -> Schedulin
     record = advance(tx, report.scheduling_id, FOREVER if report.evictions else 0)
     if record is None:
         return None
-    record = tx.schedulings.put(record.id, with_statement(record, owner, report))
+    record = tx.schedulings.put(record.id, with_statement(record, owner, report, tx.now))
     for eviction in report.evictions:
         record = _evicted(tx, record, owner, eviction)
     if not record.current or record.ended or owner not in record.current.owners():

@@ -98,6 +98,7 @@ class Statement(Message, frozen=True, kw_only=True):
     first: Whole
     last: Whole
     charges: list[Charge] = []
+    booked_until: Whole = 0  # the end of those bookings that still stand
 
 
 class Partnership(Input, frozen=True, kw_only=True):

@@ -112,7 +112,10 @@ def evict(tx: Transaction, victims: Sequence[Booking], free_from: int, act: Act)
         ran = _until(at, owned.ran, ids)
         overran = [each for each in _until(tx.now, owned.ran, ids) if each.id in ids and each.end > at]
         # Of a booking that is cut twice, the first record is the true one, and `as_it_ran` takes the last.
-        tx.owned.put(key, structs.replace(owned, ran=ran, overran=(*overran, *owned.overran)))
+        shorter = structs.replace(owned, ran=ran, overran=(*overran, *owned.overran))
+        tx.owned.put(
+            key, shorter if shorter.statement() == owned.statement() else to_be_reported(tx, shorter)
+        )
 
 
 def _until(at: int, bookings: Sequence[Booking], ids: set[str]) -> tuple[Booking, ...]:

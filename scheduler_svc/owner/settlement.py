@@ -56,6 +56,8 @@ def _cut(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookin
     def cut_of(booking: Booking) -> Cut | None:
         return verdict.cuts.get(booking.occurrence, verdict.ended)
 
+    unheard = (b for b in owned.generation(verdict.last_confirmed) if b.state is BookingState.PREPARED)
+    owned = _pledge(owned, [b for b in unheard if (cut := cut_of(b)) and cut.state is State.CANCELLED])
     for cut, bookings in grouped(owned.bookings, cut_of).items():
         if cut:
             why = EventType.PREEMPTED if cut.state is State.PREEMPTED else EventType.CANCELLED
@@ -65,6 +67,13 @@ def _cut(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookin
             if verdict.keep in (None, generation):
                 owned = curtail(tx, owned, generation, occurrence, at)
     return owned
+
+
+def _pledge(owned: OwnedBookings, unheard: list[Booking]) -> OwnedBookings:
+    """Committed bookings are due in full, also when their cancellation overtakes their confirmation."""
+    if (pledging := owned.with_pledge(unheard, instead=unheard)) is owned:
+        return owned
+    return structs.replace(pledging, opened=owned.opened or unheard[0].generation)
 
 
 def _confirm(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookings:

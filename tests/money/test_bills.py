@@ -1,10 +1,12 @@
 from decimal import Decimal
 from itertools import pairwise
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scheduler_svc.coordinator.delivery import Delivery
 from scheduler_svc.model.price import Charge, Rate, Strategy
 from scheduler_svc.model.quota import Period
 from scheduler_svc.planning.pricing import charged_until, shares
@@ -138,3 +140,28 @@ def test_the_charges_of_adjoining_periods_add_up_to_the_whole(
             whole,
             millicores * length,
         )
+
+
+async def test_a_commitment_is_due_though_its_owner_hears_only_of_the_cancellation(federation, shop, paris):
+    await sell(shop, tariff("2", buying="committed"))
+    held = await paris.hold(on=POOL, gpu=1, during="10:00-14:00", selected_buyings=COMMITTED)
+    with patch.object(Delivery, "tell"):
+        await paris.confirm(held)
+    assert [each["state"] for each in await shop.bookings()] == ["prepared"]
+
+    await paris.cancel(held)
+    await retire(federation)
+    assert await billed(shop, paris) == 8
+
+
+async def test_both_sides_bill_alike_when_an_owner_evicts_what_another_clock_saw_end(federation, shop, paris):
+    booked = await paris.book(on=POOL, gpu=8, during="10:00-14:00")
+    await federation.at("11:00:09")
+    await paris.cancel(booked)
+    await federation.work()
+    behind = await federation.site("lyon")
+    behind.clock_error_s = -9
+
+    await behind.call("DELETE", f"/v1/bookings/{booked.bookings[0].id}", expect=204)
+    await federation.work()
+    assert await billed(shop, paris) == 20

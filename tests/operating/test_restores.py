@@ -14,6 +14,7 @@ from scheduler_svc.model.protocol import Answer, Hold, Verdict
 from scheduler_svc.owner import holds
 from scheduler_svc.owner.settlement import LOST
 from scheduler_svc.planning.plan import lines_for
+from tests.money.shop import billed, tariff
 from tests.operating import commands
 from tests.sites import at, iso, path_of
 
@@ -228,3 +229,21 @@ async def test_a_verdict_that_was_long_on_its_way_leaves_nothing_booked(
     assert await standing(lyon) == []
     confirmations = [each for each in await lyon.items("/v1/events") if each["type"] == "confirmed"]
     assert len(confirmations) == 1 + put_back
+
+
+@pytest.mark.parametrize(("fate", "price"), [("put back", 8), ("cancelled", 0), ("no room", 0)])
+async def test_both_sides_bill_alike_for_a_booking_that_its_owner_has_lost(
+    federation, lyon, paris, past, fate, price
+):
+    await lyon.offer(gpu=1 if fate == "no room" else 4, tariffs=[tariff("2")])
+    await past.save(lyon)
+    await lyon.offer(gpu=4, tariffs=[tariff("2")])
+    await federation.work()
+    booked = await paris.book(on="lyon/pool", gpu=4, during="12:00-13:00")
+    if fate == "cancelled":
+        await lyon.stop()
+        await paris.cancel(booked)
+
+    lyon = await past.go_back()
+    await federation.run_for(10)
+    assert await billed(lyon, paris) == price

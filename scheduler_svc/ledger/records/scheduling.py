@@ -232,6 +232,9 @@ class Scheduling(Record, frozen=True, kw_only=True):
             ended=self.ended,
             cuts=self.cuts,
             notices=self.current.notices if self.current else {},
+            last_confirmed=self.generation.number
+            if self.confirmed_at and (self.ended or self.cuts)
+            else None,
             fence_until=self.fence_until,
         )
 
@@ -350,13 +353,17 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
             )
         return [booking for each in lots.values() for booking in each]
 
-    def with_pledge(self, bookings: Iterable[Booking]) -> "OwnedBookings":
-        """Before these confirmed bookings go at their user's wish."""
+    def with_pledge(
+        self, bookings: Iterable[Booking], instead: Sequence[Booking] | None = None
+    ) -> "OwnedBookings":
+        """Before these confirmed bookings go at their user's wish. `instead` is as in `billed`."""
         lots = {_lot(each) for each in bookings if each.rate and each.rate.buying is Buying.COMMITTED}
         if not lots:
             return self
         kept = (each for each in self.pledged if _lot(each) not in lots)
-        return structs.replace(self, pledged=(*kept, *(each for each in self.billed() if _lot(each) in lots)))
+        return structs.replace(
+            self, pledged=(*kept, *(each for each in self.billed(instead) if _lot(each) in lots))
+        )
 
     def without_pledge(self, bookings: Iterable[Booking]) -> "OwnedBookings":
         """For bookings that their owner ends."""
@@ -384,10 +391,10 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
             for each in alike
             if (b := each[0]).rate
         ]
-        last = max(
-            [self.opened, *(each.generation for each in (*billed, *self.having(BookingState.CONFIRMED)))]
-        )
-        return Statement(first=self.opened, last=last, charges=charges)
+        standing = self.having(BookingState.CONFIRMED)
+        last = max([self.opened, *(each.generation for each in (*billed, *standing))])
+        until = max((each.end for each in standing if each.rate), default=0)
+        return Statement(first=self.opened, last=last, charges=charges, booked_until=until)
 
     def due(self) -> int:
         soonest = min(self.next_step(), self.next_call())
