@@ -24,6 +24,7 @@ class Aftermath:
         self._saved = set()  # what was promised when the state was saved
         self._older = None  # the ids of all schedulings, once the store may have gone back
         self._lost = set()  # those for which an owner had no room
+        self._charged_from = {}  # by (buyer, resource): when a charge arose that no cancellation undoes
         # A clock that is behind recalls these from the history, with the evictions that they had.
         self._over = {
             key
@@ -93,7 +94,17 @@ class Aftermath:
             elif record.state != "confirmed" and (record.ended or record.current.end > self._world.latest()):
                 self._auditor.fail(self._promise, f"{key} is {record.state}")
 
+    def unbillable(self):
+        """The (buyer, resource) of which a store that went back may have lost a charge for good."""
+        lost = self._charged_from if self._older is not None else {}
+        return {key for key, since in lost.items() if since <= self._world.latest()}
+
     def _watch(self, books, old, new):
+        if (books.peer_id == self._struck) != (new.coordinator == self._struck):
+            for booking in (*new.booked(), *new.pledged):
+                key = new.coordinator, f"{books.peer_id}/{booking.resource_id}"
+                since = 0 if booking in new.pledged else booking.start
+                self._charged_from[key] = min(since, self._charged_from.get(key, since))
         if self._older is None:
             self._check_sold_once()
         for eviction in new.evictions[len(old.evictions) if old else 0 :]:

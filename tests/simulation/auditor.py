@@ -87,6 +87,7 @@ class Auditor:
         """An owner ends nothing that runs before a claimant or a window of this entry could need it."""
         for eviction in new.evictions[len(old.evictions) if old else 0 :]:
             self._evictions.setdefault(new.group, []).append(eviction)
+            self.prices.interrupted.add(new.scheduling_id)
             key = new.group, eviction.occurrence
             record = self.books[new.coordinator].all_schedulings.get(new.scheduling_id)
             if key in self.at_risk or not record or record.state != "confirmed":

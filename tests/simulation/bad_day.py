@@ -53,13 +53,15 @@ class BadDay:
         await world.work()
         world.leap(max(HOLD_TTL_S, PATIENCE_S) + 30)  # so that no hold is open, and no comparison
         stale_caches = partial(at_rest.stale_caches, since=self._morning)
-        await world.settle(at_rest.disagreements, stale_caches, self._recovering, bills.undelivered)
+        await world.settle(at_rest.disagreements, stale_caches, self._recovering)
         await self._book(self.random.choice(PEERS))
         if not await self._book(self.struck, PEERS, start=self._morning + DAY // 2):
             world.auditor.fail(GOES_ON, f"{self.struck} cannot book a free hour")
         self.rules.judge()
-        for violation in await bills.unequal_bills(world, self._morning + 1750) if self._users.pay else ():
-            world.auditor.fail(*violation)
+        if self._users.pay:
+            await world.settle(bills.undelivered)
+            for violation in await bills.unequal_bills(world, self._morning + 1750, self.rules.unbillable()):
+                world.auditor.fail(*violation)
 
     async def jump(self):
         random, world = self.random, self.world

@@ -20,14 +20,17 @@ def undelivered(world):
             yield SAME_BILL, f"{peer} has yet to be heard by its partners"
 
 
-async def unequal_bills(world, around):
-    """For all of the time, and for a stretch that begins within two minutes of `around`."""
+async def unequal_bills(world, around, excused=()):
+    """For all of the time, and for a stretch that begins within two minutes of `around`.
+
+    For the (buyer, resource) that are `excused`, the buyer's report may differ.
+    """
     found, begins = [], around + world.random.randrange(120)
     for since, until in (ORIGIN - DAY, ORIGIN + 1000 * DAY), (begins, begins + world.random.randint(1, 100)):
         earned, spent = [await _report(world, side, since, until) for side in (Side.EARNED, Side.SPENT)]
         due = _due(world, since, until)
         for key in sorted({*earned, *spent, *due}):
-            if not earned[key] == spent[key] == due[key]:
+            if earned[key] != due[key] or (spent[key] != due[key] and key[:2] not in excused):
                 sums = f"{earned[key]} earned, {spent[key]} spent and {due[key]} due"
                 found.append((SAME_BILL, f"{key} has {sums} from {since} to {until}"))
     return found

@@ -56,7 +56,7 @@ class Prices:
         self._auditor = auditor
         self._tariffs = {}  # by (scheduling id, resource)
         self._pledges = {}  # by scheduling id, then (resource, occurrence): the dearest committed price
-        self._interrupted = set()  # scheduling ids of which an owner has ended something
+        self.interrupted = set()  # scheduling ids of which an owner has ended something
 
     def check(self, old, new):
         """Yields what is wrong with a change to a scheduling."""
@@ -64,7 +64,7 @@ class Prices:
             return
         now, lost = new.current, (each.state == "preempted" for each in (new, *new.cuts.values()))
         if now.notices or any(lost):
-            self._interrupted.add(new.id)
+            self.interrupted.add(new.id)
         for booking in now.bookings:
             tariff = booking.rate and (booking.rate.billionths, booking.rate.currency)
             if (first := self._tariffs.setdefault((new.id, booking.resource), tariff)) != tariff:
@@ -84,7 +84,7 @@ class Prices:
 
     def check_bill(self, record, shown):
         """Yields what is wrong with the price that its user is shown in the end."""
-        if record.confirmed_at is None or record.id in self._interrupted:
+        if record.confirmed_at is None or record.id in self.interrupted:
             return
         least, most, pledges = Counter(), Counter(), self._pledges[record.id]
         on_demand = (b for b in record.current.bookings if (b.resource, b.occurrence) not in pledges)

@@ -11,9 +11,11 @@ from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.federation import partners
 from scheduler_svc.federation.cache import CachedPlanner
+from scheduler_svc.ledger import accounts
 from scheduler_svc.ledger.lineage import Relation
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
+from scheduler_svc.model.booking import BookingState
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner import eviction, holds, relocation, resources
 from scheduler_svc.planning.candidates import Many
@@ -150,6 +152,36 @@ def labels_change_under_bookings():
     return patch.object(resources, "mismatches", lambda *_: ())
 
 
+def change_takes_the_new_tariff():
+    def with_true_rates(real, tx, owned, request):
+        return real(tx, owned, structs.replace(request, prepared=False, changing=False))
+
+    return _around(holds, "with_true_rates", with_true_rates)
+
+
+def committed_is_refunded():
+    return patch.object(OwnedBookings, "with_pledge", lambda share, *_, **__: share)
+
+
+def budget_ignores_holds():
+    def usage_of(real, record):
+        return real(
+            structs.replace(record, bookings=tuple(record.having(BookingState.CONFIRMED)))
+            if isinstance(record, OwnedBookings)
+            else record
+        )
+
+    return _around(accounts, "usage_of", usage_of)
+
+
+def first_statement_stays():
+    def with_statement(real, record, owner, *arguments):
+        stated = any(each.owner == owner for each in record.statements)
+        return record if stated else real(record, owner, *arguments)
+
+    return _around(steps, "with_statement", with_statement)
+
+
 def history_not_recalled():
     return patch.object(windback, "_recall_owned", lambda *_: None)
 
@@ -190,6 +222,10 @@ BUGS = {
         node_taken_twice,
         relocation_ignores_labels,
         labels_change_under_bookings,
+        change_takes_the_new_tariff,
+        committed_is_refunded,
+        budget_ignores_holds,
+        first_statement_stays,
         history_not_recalled,
         nothing_put_back,
         rollback_unnoticed,

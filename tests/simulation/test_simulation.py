@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation import aftermath, nodes, story
+from tests.simulation import aftermath, money, nodes, story
 from tests.simulation.bad_day import KINDS
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run
@@ -34,6 +34,10 @@ BREAKS = {
     "node_taken_twice": (nodes.AS_ASKED, 1),
     "relocation_ignores_labels": (nodes.AS_ASKED, 64),
     "labels_change_under_bookings": (nodes.AS_ASKED, 32),
+    "change_takes_the_new_tariff": (money.PRICE_STANDS, 0),
+    "committed_is_refunded": (money.PRICE_STANDS, 0),
+    "budget_ignores_holds": (money.WITHIN_BUDGET, 0),
+    "first_statement_stays": (money.SAME_BILL, 0),
 }
 
 # The same for the bugs that only a bad day shows, with the kind of day.
@@ -53,8 +57,9 @@ def test_the_promises_hold_under_faults_with_every_operation_in_the_mix():
         outcomes += result.outcomes
 
     done = ["confirm", "cancel", "change", "evict", "maintenance", "quota", "resize"]
+    done += ["change of size", "change of an occurrence", "tariffs", "partnership", "budget"]
     others = ["hold available", "hold busy", "hold unknown", "hold unavailable", "check again available"]
-    others.append("several nodes booked")
+    others += ["several nodes booked", "held at a price", "hold over_quota"]
     assert {*(f"{operation} done" for operation in done), *others} <= set(outcomes)
 
 

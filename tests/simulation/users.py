@@ -259,7 +259,8 @@ class Users:
             auditor.fail(PRICE_STANDS, f"{record.id} was told as {held.price}, which is not what it holds")
         if max_price and not shown <= millionths(max_price):
             auditor.fail(PRICE_STANDS, f"{held.scheduling_id} is held at {held.price}, above {max_price}")
-        self.outcomes["held at a price"] += bool(shown)
+        if shown:
+            self.outcomes["held at a price"] += 1
 
     def _require_durable(self, peer_id, scheduling_id, revision, state):
         auditor = self.world.auditor
