@@ -331,11 +331,12 @@ class PlannerCache:
         behind = (
             update.epoch == cached.epoch and update.seq < cached.seq and not delta and update.since is None
         )
+        had_rules = cached.quota_version
         cached.receive(update, delta, self._ledger.clock.monotonic())
         self._require_within_limit(cached, cached.planner)
         if behind or not cached.in_step:
             self._ask(peer)
-        if delta or update.full or was_fresh != cached.in_step:
+        if delta or update.full or was_fresh != cached.in_step or had_rules != cached.quota_version:
             self._changed(peer)
 
     def _ask(self, peer: str) -> asyncio.Task[None]:

@@ -204,3 +204,17 @@ async def test_sockets_without_a_token_are_limited_apart_from_other_callers(lyon
     assert lyon.peer.throttle.requests == 0
     known = await open_stream(additional_headers={"Authorization": f"Bearer {token}"})
     assert (await known.ask(**WISH))["available"]
+
+
+@pytest.mark.parametrize("owner", ["lyon", "paris"])
+async def test_the_price_follows_tariffs_and_partnerships(lyon, paris, open_stream, owner):
+    shop = {"lyon": lyon, "paris": paris}[owner]
+    await shop.offer(gpu=1, tariffs=[{"rates": {"gpu": 3}}])
+    stream = await open_stream()
+    wish = WISH | {"on": f"{owner}/pool"}
+    assert (await stream.ask(**wish, hold=False))["price"] == {"credits": "3.00"}
+    await shop.offer(gpu=1, tariffs=[{"rates": {"gpu": 2}}, {"rates": {"gpu": 1}, "partnership": "alps"}])
+    assert (await stream.next())["price"] == {"credits": "2.00"}
+    await shop.put("/v1/partnerships/alps", members=["peer:lyon"])
+    assert (await stream.next())["price"] == {"credits": "1.00"}
+    assert (await stream.ask(**wish, hold=True))["price"] == {"credits": "1.00"}
