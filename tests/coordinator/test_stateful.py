@@ -1,4 +1,4 @@
-"""Every operation in any order, with no faults. After each, the five promises are audited.
+"""Every operation in any order, with no faults. After each, the promises about capacity are audited.
 
 The model is what each user was last told. Answers are judged by brute force on the logged bookings.
 """

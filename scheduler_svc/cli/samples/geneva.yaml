@@ -1,5 +1,11 @@
+partnerships:
+  alps: {members: ["peer:lyon"]}
+
 resources:
   cpu:
+    tariffs:
+      - {rates: {cpu: 0.04}, currency: CHF}
+      - {rates: {cpu: 0.03}, currency: CHF, partnership: alps}
     instances:
       - id: rack-a
         capacity: {cpu: 256, memory: 1Ti}
@@ -16,3 +22,4 @@ resources:
 
 quotas:
   guests: {subject: peers, max_concurrent: {storage: 200TB}, max_priority: 50}
+  projects: {subject: "project:*", max_spend: {CHF: 20000}, period: month}
