@@ -21,6 +21,7 @@ from scheduler_svc.model.quantities import spell_bytes
 from scheduler_svc.model.scheduling import (
     CancelQuery,
     ChangeRequest,
+    CheckinQuery,
     ConfirmRequest,
     SchedulingFilter,
     SchedulingView,
@@ -49,6 +50,10 @@ class ConfirmCall(ConfirmRequest, frozen=True, kw_only=True):
 
 
 class CancelCall(CancelQuery, frozen=True, kw_only=True):
+    scheduling_id: Id
+
+
+class CheckinCall(CheckinQuery, frozen=True, kw_only=True):
     scheduling_id: Id
 
 
@@ -101,6 +106,11 @@ async def _cancel(peer: Peer, caller: Caller, call: CancelCall) -> Cancelled:
     return Cancelled()
 
 
+async def _checkin(peer: Peer, caller: Caller, call: CheckinCall) -> SchedulingView:
+    """Say that a scheduling or one occurrence is in use, so that it is not released as a no-show."""
+    return await peer.schedulings.checkin(caller, call.scheduling_id, call.occurrence)
+
+
 async def _get(peer: Peer, caller: Caller, call: GetCall) -> SchedulingView:
     """A scheduling, live or finished."""
     return await peer.schedulings.get(caller, call.scheduling_id)
@@ -131,6 +141,7 @@ VERBS = {
     "get": Verb(GetCall, SchedulingView, _get),
     "list": Verb(SchedulingFilter, Listed, _list),
     "change": Verb(ChangeCall, SchedulingView, _change),
+    "checkin": Verb(CheckinCall, SchedulingView, _checkin),
 }
 
 

@@ -1,4 +1,4 @@
-"""`extend`, `shorten`, `move`, `resize`, `release` and `cancel`."""
+"""`extend`, `shorten`, `move`, `resize`, `release`, `cancel` and `checkin`."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
@@ -174,6 +174,23 @@ def cancel(
         say(f"{scheduling_id} is {scheduling.state}.")
     if scheduling.price and not as_json:
         say(f"It is charged {spell_price(scheduling.price)} in all.")
+
+
+def checkin(
+    scheduling_id: SchedulingId, occurrence: Occurrence = None, url: Url = None, as_json: AsJson = False
+) -> None:
+    """Say that a booking is in use, so that it is not released as a no-show."""
+    with connected(url, as_json) as client:
+        scheduling = client.checkin(scheduling_id, occurrence=occurrence)
+    if as_json:
+        print_json(scheduling)
+    elif any(each.checked_in_at for each in scheduling.occurrences):
+        number = narrowed(scheduling, occurrence).occurrences[0].occurrence
+        say(f"Checked in to occurrence {number} of {scheduling_id}.")
+    elif scheduling.checked_in_at:
+        say(f"Checked in to {scheduling_id}.")
+    else:
+        say(f"{scheduling_id} needs no check-in.")
 
 
 def _length(by: str | None, until: str | None) -> timedelta:

@@ -21,7 +21,7 @@ from scheduler_svc.cli.output import print_warnings, printable
 from scheduler_svc.cli.watching import Occurrence, Progress, Timeout, typed_timeout
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.errors import Invalid, Refused
-from scheduler_svc.model.scheduling import SchedulingView
+from scheduler_svc.model.scheduling import SchedulingView, State
 
 POLL_S = 0.5
 QUOTA_S = 15  # a namespace's quota is raised just after the start
@@ -44,13 +44,15 @@ def run(
     """Wait for the start, run a command in the booking on Slurm or Kubernetes, and exit with its code."""
     choose = partial(_choose, step=step, image=image, command=command)
     with connected(url, as_json=False) as client:
-        started = client.wait(
-            scheduling_id,
-            timeout=typed_timeout(timeout),
-            occurrence=occurrence,
-            on_change=Progress(),
-            part=choose,
-        )
+        wait = partial(client.wait, scheduling_id, occurrence=occurrence, on_change=Progress())
+        timeout_s, began = typed_timeout(timeout), time.monotonic()
+        if (known := client.scheduling(scheduling_id)).checkin_by or known.state is not State.CONFIRMED:
+            # The check-in may be due before the chosen step starts.
+            opened = wait(timeout=timeout_s, part=lambda each: choose(each) and _first(each.bookings))
+            if opened.checkin_by:
+                client.checkin(scheduling_id, occurrence=opened.bookings[0].occurrence)
+            timeout_s = timeout_s and max(1, round(timeout_s - (time.monotonic() - began)))
+        started = wait(timeout=timeout_s, part=choose)
     reservation = started.bookings
     if not jobs.has_way_in(reservation[0]):
         raise _cannot_run(f"{jobs.standing(reservation)} Its back end gives no way in")
@@ -90,6 +92,10 @@ def _choose(
             raise Invalid(f"{reservation[0].resource} is on Kubernetes: name an image with --image")
         _require_program("kubectl", reservation)
     return reservation
+
+
+def _first(bookings: Sequence[BookingView]) -> list[BookingView]:
+    return [min(bookings, key=lambda each: each.start)]
 
 
 def _steps(bookings: Sequence[BookingView]) -> str:

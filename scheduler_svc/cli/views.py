@@ -141,6 +141,10 @@ def show_scheduling(scheduling: SchedulingView, *, whole: bool = False) -> None:
         say("It will be booked again at its next fit, unless you cancel it.")
     elif scheduling.when_possible and scheduling.phase is Phase.UPCOMING:
         say("Until it starts, it may move earlier as capacity frees.")
+    if scheduling.checkin_by:
+        say(f"Check in by {moment(scheduling.checkin_by)}: scheduler-svc checkin {scheduling.scheduling_id}")
+    elif scheduling.checked_in_at:
+        say(f"Checked in at {moment(scheduling.checked_in_at)}.")
     _show_plan(scheduling.bookings, whole=whole)
     show_price(scheduling.price)
     for state in (State.CANCELLED, State.PREEMPTED):
@@ -365,6 +369,8 @@ def show_resource(resource: ResourceView) -> None:
         say(f"{resource.backend.kind.title()} holds its confirmed bookings.")
     if resource.pack:
         say("It fills the fullest instance first, to keep whole ones free.")
+    if resource.checkin_within_s:
+        say(f"A booking needs a check-in within {spell_length(resource.checkin_within_s)} of its start.")
     if resource.default_per_gpu:
         say(f"Each GPU comes with {amounts(resource.default_per_gpu)}, unless the demand says otherwise.")
     if resource.tariffs:

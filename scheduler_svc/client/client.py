@@ -211,6 +211,11 @@ class Client:
         """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now."""
         self._connection.send("DELETE", _path("schedulings", scheduling_id), query={"occurrence": occurrence})
 
+    def checkin(self, scheduling_id: str, *, occurrence: int | None = None) -> SchedulingView:
+        """Keep it from being released as a no-show. Of a series, by default the first that is not over."""
+        path = f"{_path('schedulings', scheduling_id)}/checkin"
+        return self._connection.call("POST", path, SchedulingView, query={"occurrence": occurrence})
+
     def wait(
         self,
         scheduling_id: str,

@@ -2,10 +2,11 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 
 from msgspec import structs
 
-from scheduler_svc.coordinator import steps
+from scheduler_svc.coordinator import checkins, steps
 from scheduler_svc.coordinator.agenda import advance_due
 from scheduler_svc.coordinator.agreement import Agreement, Decision, Step, open_step
 from scheduler_svc.coordinator.idempotency import Key
@@ -30,7 +31,7 @@ from scheduler_svc.model.scheduling import (
     SchedulingView,
     State,
 )
-from scheduler_svc.model.time import FOREVER, to_end, to_time
+from scheduler_svc.model.time import FOREVER, spell_time, to_end, to_time
 from scheduler_svc.owner.parts import end_part, find_part, view_part
 
 
@@ -141,6 +142,23 @@ class Schedulings:
                 await self._ledger.execute(lambda tx: end_part(tx, part.group, occurrence, act))
                 await self._report_now()
 
+    async def checkin(
+        self, caller: Caller, scheduling_id: str, occurrence: int | None = None
+    ) -> SchedulingView:
+        """Where no resource asks for it, it changes nothing."""
+
+        def command(tx: Transaction, record: Scheduling | None) -> Scheduling:
+            record = visible(caller, scheduling_id, record)
+            if record.pending and checkins.put_off(record, record.pending, tx.now):
+                steps.require_decided(record)  # that change would undo it
+            return tx.schedulings.put(record.id, checkins.checked_in(record, occurrence, tx.now))
+
+        try:
+            return self.view(await self._agreement.run_when_decided(scheduling_id, command))
+        except NotFound:
+            checkins.checked_in(await self.record(caller, scheduling_id), occurrence, FOREVER)  # says why not
+            raise
+
     async def drop_hold(self, caller: Caller, scheduling_id: str) -> None:
         """Cancel it, unless it is confirmed or on its way to that."""
 
@@ -185,6 +203,7 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
     usable, preempted = record.state is State.CONFIRMED, record.state is State.PREEMPTED
     last = next((each for each in reversed(record.changes) if each.type in CHANGES), None)
     bookings = [] if summary else record.bookings()
+    due = record.checkins_due(now).values()
     return SchedulingView(
         scheduling_id=record.id,
         name=record.name,
@@ -205,6 +224,8 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
         reason=last.reason if last else record.ended.reason if record.ended else None,
         changes=list(record.changes),
         preempted_at=to_end(record.preempted_at()),
+        checkin_by=to_time(min(each.by for each in due)) if due else None,
+        checked_in_at=None if generation.recurring else _checked_in_at(record, 0),
         occurrences=_occurrences(record, now) if generation.recurring else [],
         bookings=[record.view(peer_id, each, with_access=usable, now=now) for each in bookings],
     )
@@ -215,11 +236,19 @@ def with_pending_warnings(view: SchedulingView) -> SchedulingView:
     pending = (each for each in view.bookings if each.enforcement is Enforcement.PENDING)
     causes = {each.resource: each.enforcement_detail or "it has not answered" for each in pending}
     warnings = [f"The back end of {name} does not hold it yet: {cause}" for name, cause in causes.items()]
+    if view.checkin_by:
+        which = "each occurrence, the next" if view.occurrences else "it"
+        by = spell_time(int(view.checkin_by.timestamp()))
+        warnings.append(f"Check in to {which} by {by}, or it is released")
     return structs.replace(view, warnings=view.warnings + warnings) if warnings else view
 
 
+def _checked_in_at(record: Scheduling, occurrence: int) -> datetime | None:
+    return to_end(record.attendance.checked_in.get(occurrence, FOREVER)) if record.attendance else None
+
+
 def _occurrences(record: Scheduling, now: int) -> list[OccurrenceView]:
-    views = []
+    views, due = [], record.checkins_due(now)
     for occurrence, (start, end) in spans(record.generation.remaining()).items():
         cut, preempted_at = record.cuts.get(occurrence, record.ended), record.preempted_at(occurrence)
         if record.confirmed_at is not None and end <= (cut.at if cut else now):
@@ -233,6 +262,8 @@ def _occurrences(record: Scheduling, now: int) -> list[OccurrenceView]:
                 end=to_time(end),
                 state=state,
                 preempted_at=to_end(preempted_at),
+                checkin_by=to_time(due[occurrence].by) if occurrence in due else None,
+                checked_in_at=_checked_in_at(record, occurrence),
             )
         )
     return views

@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec import structs
 
+from scheduler_svc.coordinator import checkins
 from scheduler_svc.coordinator.news import announce, with_change
 from scheduler_svc.coordinator.spending import with_statement
 from scheduler_svc.ledger.events import risk_notices
@@ -53,6 +54,7 @@ from scheduler_svc.planning.plan import PlannedBooking, lines_for
 from scheduler_svc.planning.resize import resized_occurrences
 
 DECIDE_WITHIN_S = 6  # and two more for each owner
+LATE_S = 60  # a release that is later than this follows an outage, in which nobody could check in
 RESIZED = "It was resized"
 
 
@@ -154,9 +156,11 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
         return _log_decision(tx, record, former, current=generation, revision=record.revision + 1)
     if record.state is State.CONFIRMING:
         generation = structs.replace(generation, victims={})
+        record = checkins.with_terms(record, {owner: answer.report for owner, answer in answers.items()})
         record = structs.replace(record, confirmed_at=tx.now, confirmed_revision=record.revision)
         record = _log_decision(tx, record, current=generation, state=State.CONFIRMED)
         return announce(tx, record, EventType.CONFIRMED, act=act)
+    record = checkins.after_change(record, generation, tx.now)
     announced = announced_after_change(record.announced, record.generation.remaining(), generation.bookings)
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
     record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
@@ -263,8 +267,27 @@ def advance(tx: Transaction, scheduling_id: str, until: int = FOREVER) -> Schedu
             record = end_occurrence(tx, record, occurrence, cut, record.noticed.get(occurrence))
         else:
             announce(tx, record, kind, occurrence)
+    record = _attend(tx, record, until)
     completed = not record.ended and all(booking.end <= until for booking in record.standing())
     return _save(tx, record, announced=until, state=State.COMPLETED if completed else record.state)
+
+
+def _attend(tx: Transaction, record: Scheduling, until: int) -> Scheduling:
+    """Remind of the check-ins that are due, and release the no-shows as their user would cancel them."""
+    for occurrence, due in record.checkins_due().items():
+        if due.next_step() > until:
+            continue
+        if due.reminded and tx.now <= due.by + LATE_S:
+            reason = f"Nobody checked in by {spell_time(due.by)}, as {due.resource} requires"
+            record = end_occurrence(
+                tx, record, occurrence, Cut(at=tx.now, state=State.CANCELLED, reason=reason)
+            )
+            continue
+        record = checkins.reminded(record, occurrence, tx.now)
+        if again := record.checkins_due().get(occurrence):
+            reason = f"Check in by {spell_time(again.by)}, or it is released"
+            announce(tx, record, NoticeType.CHECKIN_DUE, occurrence, reason)
+    return record
 
 
 def _log_decision(
@@ -385,6 +408,7 @@ def apply_owner_report(tx: Transaction, owner: str, report: Report) -> Schedulin
     generation = _as_reported(record.current, owner, report, tx.now)
     drains = new_drains(record.current.runners, generation.runners)
     moved = generation.bookings != record.current.bookings
+    record = checkins.as_reported(record, owner, report, tx.now)
     record = structs.replace(record, current=generation, revision=record.revision + moved)
     tx.schedulings.put(record.id, record)
     if moved:

@@ -11,7 +11,7 @@ from scheduler_svc.model.codec import Message
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Id, Label, Priority
 from scheduler_svc.model.quantities import Quantities, to_amounts, to_quantities
-from scheduler_svc.model.resource import Instance, Kind, Offer, Placement, Resource, to_offer
+from scheduler_svc.model.resource import CheckinSeconds, Instance, Kind, Offer, Placement, Resource, to_offer
 from scheduler_svc.model.selector import Labels
 from scheduler_svc.model.time import FOREVER, Seconds, Time, to_end, to_seconds, to_time
 
@@ -39,6 +39,7 @@ class FeedResource(Message, frozen=True, kw_only=True, omit_defaults=False):
     more_instances: Annotated[list[FeedInstance], Meta(max_length=limits.INSTANCES - FIRST_INSTANCES)] = []
     pack: bool = False
     default_per_gpu: Quantities = {}
+    checkin_within_s: CheckinSeconds | None = None
     multi_instance: bool = False
 
 
@@ -163,6 +164,7 @@ def _read_resource(fed: FeedResource) -> Offer:
         placement=fed.placement,
         buffer_s=fed.buffer_s,
         pack=fed.pack,
+        checkin_within_s=fed.checkin_within_s,
         default_per_gpu=fed.default_per_gpu,
         instances=[Instance(id=each.id, capacity=each.capacity, labels=each.labels) for each in listed],
     )
@@ -181,6 +183,7 @@ def write_resource(offer: Offer) -> FeedResource:
         instances=instances[:FIRST_INSTANCES],
         more_instances=instances[FIRST_INSTANCES:],
         pack=offer.pack,
+        checkin_within_s=offer.checkin_within_s,
         default_per_gpu=to_quantities(offer.default_per_gpu),
         multi_instance=not offer.single_instance,
     )

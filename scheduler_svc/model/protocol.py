@@ -18,7 +18,7 @@ from scheduler_svc.model.names import Id, Label, Priority, Text
 from scheduler_svc.model.price import Choice, Rate, Statement
 from scheduler_svc.model.quantities import Dimension
 from scheduler_svc.model.quota import Period, QuotaSubject
-from scheduler_svc.model.resource import Access
+from scheduler_svc.model.resource import Access, CheckinSeconds
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.selector import Selector
 from scheduler_svc.model.time import FOREVER, LATEST
@@ -151,6 +151,7 @@ class Binding(Message, frozen=True, kw_only=True):
     enforcement: Enforcement
     detail: Text | None = None
     access: Access = {}
+    worked: bool | None = None  # whether work has run in them. It is false only once their check-in is due
 
 
 class Report(Signed, frozen=True, kw_only=True):
@@ -168,6 +169,7 @@ class Report(Signed, frozen=True, kw_only=True):
     statement: Statement | None = None
     moved_because: Text | None = None  # why the owner last moved bookings to other instances
     evictions: list[Eviction] = []
+    checkin_within_s: dict[Id, CheckinSeconds] = {}  # by resource id
 
 
 class Outcome(StrEnum):

@@ -17,6 +17,7 @@ from scheduler_svc.model.selector import Labels, read_labels
 from scheduler_svc.model.time import Seconds
 
 Access = Annotated[dict[Label, Text], Meta(max_length=limits.ACCESS)]
+CheckinSeconds = Annotated[int, Meta(ge=1, le=limits.DURATION_S)]
 
 
 class Kind(StrEnum):
@@ -49,7 +50,8 @@ class Resource(Input, frozen=True, kw_only=True):
     """A compute or storage offer of a peer.
 
     With `pack`, the fullest instance that fits is chosen. `default_per_gpu` is added for each GPU of a demand
-    that does not name that dimension.
+    that does not name that dimension. A booking that nobody checks in to within `checkin_within_s` of its
+    start is released.
     """
 
     kind: Kind = Kind.COMPUTE
@@ -57,6 +59,7 @@ class Resource(Input, frozen=True, kw_only=True):
     buffer_s: Seconds = 0
     pack: bool = False
     default_per_gpu: Quantities = {}
+    checkin_within_s: CheckinSeconds | None = None
     backend: Backend | None = None
     tariffs: Annotated[list[Tariff], Meta(max_length=limits.TARIFFS)] = []
     instances: Annotated[list[Instance], Meta(max_length=limits.INSTANCES)]
@@ -72,6 +75,7 @@ class Offer(Message, frozen=True, kw_only=True):
     labels: dict[str, dict[str, str]] = {}  # by instance
     pack: bool = False
     default_per_gpu: Amounts = {}
+    checkin_within_s: int | None = None
     single_instance: bool = False  # its peer gives a scheduling only one instance of it
 
 
@@ -96,6 +100,7 @@ class ResourceView(Message, frozen=True, kw_only=True):
     buffer_s: int
     pack: bool = False
     default_per_gpu: Numbers = {}
+    checkin_within_s: int | None = None
     backend: Backend | None = None  # only admins are shown its grants
     tariffs: list[Tariff] = []  # those that the caller is offered, and for admins all
     instances: list[InstanceView]
@@ -124,6 +129,7 @@ def to_offer(resource: Resource) -> Offer:
         labels=labels,
         pack=resource.pack,
         default_per_gpu=to_amounts(resource.default_per_gpu, "default_per_gpu"),
+        checkin_within_s=resource.checkin_within_s,
     )
 
 
@@ -145,6 +151,7 @@ def view_resource(
         buffer_s=offer.buffer_s,
         pack=offer.pack,
         default_per_gpu=to_numbers(offer.default_per_gpu),
+        checkin_within_s=offer.checkin_within_s,
         instances=[
             InstanceView(
                 id=name,

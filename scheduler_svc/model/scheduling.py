@@ -47,6 +47,8 @@ class OccurrenceView(Message, frozen=True, kw_only=True):
     end: datetime
     state: State
     preempted_at: datetime | None = None
+    checkin_by: datetime | None = None
+    checked_in_at: datetime | None = None
 
 
 class Change(Message, frozen=True, kw_only=True):
@@ -82,6 +84,8 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     by: str | None = None  # who last changed or ended it
     reason: str | None = None  # and why
     changes: list[Change] = []
+    checkin_by: datetime | None = None  # it is released then, or of a series, the next occurrence is
+    checked_in_at: datetime | None = None  # a series has it for each occurrence
     occurrences: list[OccurrenceView] = []
     bookings: list[BookingView]
     warnings: list[str] = []  # of the call that it answers
@@ -125,6 +129,12 @@ class ReasonQuery(Input, frozen=True, kw_only=True):
 
 class CancelQuery(ReasonQuery, frozen=True, kw_only=True):
     """With `occurrence`, only that one of a series is cancelled."""
+
+    occurrence: Annotated[int, Meta(ge=0)] | None = None
+
+
+class CheckinQuery(Input, frozen=True, kw_only=True):
+    """Of a series, it is by default for the first `occurrence` that is not over."""
 
     occurrence: Annotated[int, Meta(ge=0)] | None = None
 

@@ -187,6 +187,11 @@ def report(state: LedgerState, owned: OwnedBookings) -> Report:
         moved_because=owned.moved_because,
         runners=owned.runners,
         evictions=list(owned.evictions),
+        checkin_within_s={
+            name: seconds
+            for name in last
+            if (resource := state.resources.get(name)) and (seconds := resource.offer.checkin_within_s)
+        },
     )
 
 

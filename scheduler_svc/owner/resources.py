@@ -34,7 +34,7 @@ def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> list[
     warnings += _end_orphaned_windows(tx, resource_id, offer)
     access = _access(resource, old)
     nodes = {instance.id: instance.node for instance in resource.instances if instance.node}
-    if old and access != old.access:
+    if old and (access != old.access or offer.checkin_within_s != old.offer.checkin_within_s):
         _report_access(tx, resource_id)
     stored, backend = _successor(tx, resource_id, offer), _backend(resource, old)
     warnings += _change_backend(tx, resource_id, backend)

@@ -15,7 +15,7 @@ from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Invalid, Unavailable
 from scheduler_svc.model.names import ANY, peer_of, with_peer
 from scheduler_svc.model.price import Prefer
-from scheduler_svc.model.time import later
+from scheduler_svc.model.time import later, spell_length
 from scheduler_svc.planning import explain
 from scheduler_svc.planning.assignment import earliest_start
 from scheduler_svc.planning.explain import Fit
@@ -52,7 +52,18 @@ def find(snapshot: Snapshot, query: Query, abandoned: Callable[[], bool] = bool)
     else:
         fit = _search(snapshot, query, checkpoint).run()
     _require_within_limits(fit.bookings)
+    if notes := _checkin_warnings(snapshot, fit.bookings):
+        fit = structs.replace(fit, warnings=fit.warnings + notes)
     return FitResult(fit, explain.reply(fit, query))
+
+
+def _checkin_warnings(snapshot: Snapshot, bookings: list[PlannedBooking]) -> list[str]:
+    return [
+        f"{name} requires a check-in within {spell_length(within_s)} of the start, or the booking is released"
+        for name, resource in snapshot.resources.items()
+        if (within_s := resource.fleet.offer.checkin_within_s)
+        and any(each.resource == name and each.start + within_s < each.end for each in bookings)
+    ]
 
 
 def _require_within_limits(bookings: list[PlannedBooking]) -> None:

@@ -13,6 +13,7 @@ class MemoryCluster:
         self.nodes = {name: {} for name in nodes}
         self.down, self.busy, self.held = {}, [], {}
         self.refusing = set()  # nodes
+        self.working = set()  # reservations
         self.reachable = True
         self.writes = 0
         self.connect(site)
@@ -30,7 +31,13 @@ class MemoryCluster:
         if not self.reachable:
             raise Down("Slurm does not answer")
         held = {name: None if wanted.get(name) == each else "changed" for name, each in self.held.items()}
-        return Survey(nodes=dict(self.nodes), down=dict(self.down), busy=list(self.busy), held=held)
+        return Survey(
+            nodes=dict(self.nodes),
+            down=dict(self.down),
+            busy=list(self.busy),
+            held=held,
+            working=frozenset(self.working),
+        )
 
     async def reserve(self, reservation, now):
         self.writes += 1

@@ -6,6 +6,7 @@ import subprocess
 from datetime import UTC, datetime
 
 import pytest
+from msgspec import structs
 from structlog.testing import capture_logs
 
 from scheduler_svc.client import Client
@@ -173,3 +174,17 @@ def test_run_takes_the_next_occurrence_of_a_series(run, srun):
     name = book(run, f"{TEN} --cron '0 10 * * *' --count 3")
     run(f"cancel {name} --occurrence 0")
     assert "waits until 2100-01-05 10:00" in run(f"run {name} --timeout 0 -- true").err
+
+
+def test_checkin_and_run_keep_a_booking_from_being_released(run, client, srun):
+    assert "needs no check-in" in run(f"checkin {book(run)}").out
+    client.put_resource("hpc", structs.replace(client.resource("hpc"), checkin_within_s=600))
+    later = run("book --on lyon/hpc --cpu 1 --at '2100-02-01 10:00' --for 1h")
+    assert "Check in by 2100-02-01 10:10" in later.out
+    assert "Check-in opens at" in run(f"checkin {later.out.split()[1].rstrip(':')}").err
+
+    by_hand, by_run = (book(run, f"--cpu 1 --at {datetime.now(UTC):%FT%TZ} --for 1h") for _ in range(2))
+    assert run(f"checkin {by_hand}").out == f"Checked in to {by_hand}.\n"
+    assert client.scheduling(by_run).checkin_by
+    subprocess.run([*PROGRAM, "run", by_run, "--", "true"], check=True, capture_output=True)
+    assert client.scheduling(by_run).checked_in_at

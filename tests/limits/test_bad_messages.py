@@ -97,6 +97,7 @@ API_VERBS = {
     "cancel": [{"scheduling_id": "ID", "occurrence": 0}],
     "get": [{"scheduling_id": "ID"}],
     "list": [{"state": "held", "limit": 5, "cursor": "0"}],
+    "checkin": [{"scheduling_id": "ID", "occurrence": 0}],
     "change": [{"scheduling_id": "ID", "demand": {"gpu": 1}, "nodes": 2, "occurrence": 0}],
 }
 

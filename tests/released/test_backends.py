@@ -1,6 +1,7 @@
 """Released programs beside a peer that has a back end."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -81,3 +82,15 @@ def test_the_released_commands_get_the_reservation_and_never_meet_a_notice(pair,
     ]
     assert [kind for kind in own if kind != "started"] == ["confirmed", "cancelled"]
     lyon.cluster.down = {}
+
+
+def test_a_released_coordinator_cannot_check_in_and_keeps_its_booking(pair):
+    old, lyon = pair
+    desk = {"checkin_within_s": 1, "instances": [{"id": "a", "capacity": {"cpu": 2}}]}
+    lyon.call("PUT", "/v1/resources/desk", desk, expect=201)
+    wish = {"workflow": {"steps": [step("lyon/desk", {"cpu": 1})]}, "duration_s": 600}
+    until(lambda: old.call("POST", "/v1/check", wish | {"hold": False})["available"])
+    wish["start"] = datetime.now(UTC).isoformat()
+    theirs, ours = (confirm(each, each.call("POST", "/v1/check", wish)) for each in (old, lyon))
+    until(lambda: lyon.call("GET", path(ours))["state"] == "cancelled")
+    assert [each.call("GET", path(theirs))["state"] for each in (old, lyon)] == ["confirmed"] * 2

@@ -11,6 +11,7 @@ from scheduler_svc.model.scheduling import (
     CancelQuery,
     ChangeQuery,
     ChangeRequest,
+    CheckinQuery,
     ConfirmRequest,
     SchedulingFilter,
     SchedulingView,
@@ -23,6 +24,14 @@ async def confirm(
 ) -> SchedulingView:
     """Confirm a hold, on all of its peers or on none."""
     return await peer.schedulings.confirm(caller, id, data, context.idempotency_key)
+
+
+@post("/v1/schedulings/{id:str}/checkin", status_code=200, opt={"errors": [409]})
+async def checkin(
+    peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: Params[CheckinQuery]
+) -> SchedulingView:
+    """Say that a scheduling or one occurrence is in use, so that it is not released as a no-show."""
+    return await peer.schedulings.checkin(caller, id, params.occurrence)
 
 
 @get("/v1/schedulings/{id:str}")

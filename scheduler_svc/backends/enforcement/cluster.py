@@ -37,6 +37,7 @@ class Survey(Struct, frozen=True, kw_only=True):
     down: dict[str, str] = {}  # nodes that take no work, each with a word for its state, such as "drained"
     busy: list[Busy] = []
     held: dict[str, str | None] = {}  # by name, all that carries the mark, with how it is not as wanted
+    working: frozenset[str] = frozenset()  # the reservations in which a job or a pod runs
     settling: bool = False  # something is under way that the next survey should come soon for
     facts: Facts = Facts()
 

@@ -247,7 +247,18 @@ class Enforcer:
             enforcement=enforcement,
             detail=detail and detail[: limits.TEXT],
             access=self.cluster.access(wanted.reservation),
+            worked=self._worked(wanted, enforcement),
         )
+
+    def _worked(self, wanted: Wanted, enforcement: Enforcement) -> bool | None:
+        """None unless its resource asks for a check-in. Nobody is blamed for a booking that is not held."""
+        within_s = self._reservations.resources[wanted.first.resource_id].offer.checkin_within_s
+        if not within_s or not wanted.confirmed or self._compared_at < wanted.reservation.start:
+            return None
+        if wanted.reservation.name in self._survey.working or (wanted.noted and wanted.noted.worked):
+            return True
+        is_due = wanted.reservation.start + within_s <= self._compared_at
+        return False if is_due and enforcement is Enforcement.ENFORCED else None
 
     async def _note(self, notes: dict[str, Binding | None]) -> None:
         news: dict[tuple[str, int], dict[str, Binding]] = {}

@@ -65,6 +65,11 @@ class Kubernetes:
             down={name: why for name, node in snapshot.nodes.items() if (why := node.why_down)},
             busy=list(snapshot.busy()),
             held=held,
+            working=frozenset(
+                name
+                for name, found in snapshot.found.items()
+                if any(pod.spec.node_name for pod in found.pods)
+            ),
             facts=Facts(snapshot.version, [*snapshot.gaps, *NEVER_ENFORCED]),
         )
 

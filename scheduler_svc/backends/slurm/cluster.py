@@ -47,6 +47,7 @@ class SlurmCluster:
             down={name: node.down for name, node in setup.nodes.items() if node.down},
             busy=list(self._busy(in_order, listed, jobs)),
             held=held,
+            working=frozenset(filter(None, (self._ours(job.reservation) for job in jobs))),
             # What is reserved in this round may hold more than was booked, which only a survey reports.
             settling=bool(wanted.keys() - in_order.keys() - self._refused.keys()),
             facts=facts_of(setup),

@@ -7,6 +7,7 @@ from typing import TypeVar
 from msgspec import field, structs
 
 from scheduler_svc.ledger.records import Record
+from scheduler_svc.ledger.records.attendance import Attendance, CheckinDue
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, booking_id, group_of, view_booking
 from scheduler_svc.model.caller import Act
 from scheduler_svc.model.check import Span
@@ -116,6 +117,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
     announced: int = 0
     warned: list[int] = []  # the numbers of bookings that were announced as at risk, and not yet as enforced
     foretold: tuple[int, ...] = ()  # the starts that have had the notice `starting`
+    attendance: Attendance | None = None  # if a resource asks for a check-in
     updated_at: int = 0
     statements: tuple[Stated, ...] = ()
     acting: Act | None = None  # who is behind the undecided step
@@ -194,6 +196,12 @@ class Scheduling(Record, frozen=True, kw_only=True):
         cut = self.cuts.get(occurrence or 0, self.ended)
         return FOREVER if cut and cut.at < at else at
 
+    def checkins_due(self, now: int = 0) -> dict[int, CheckinDue]:
+        if not self.attendance or self.state is not State.CONFIRMED:
+            return {}
+        standing = (each for each in self.standing() if each.end > self.announced)
+        return self.attendance.due(standing, self.generation.bindings, now)
+
     def held_span(self) -> Span | None:
         if self.state is not State.HELD:
             return None
@@ -249,7 +257,8 @@ class Scheduling(Record, frozen=True, kw_only=True):
         if self.state is State.CONFIRMED:
             standing = self.standing()
             over = max((booking.end for booking in standing), default=0)
-            return min(next_milestone(standing, self.announced), over)
+            checkins = (each.next_step() for each in self.checkins_due().values())
+            return min(next_milestone(standing, self.announced), over, *checkins)
         return FOREVER
 
     def next_call(self) -> int:

@@ -210,3 +210,13 @@ async def test_while_the_api_server_is_stopped_checks_go_on_and_afterwards_all_a
     assert await standing(lyon, new) == [("n1", "enforced", None)]
     assert alice.pods() == {}
     assert Inside(kubernetes, new.bookings[0].access).run("train", {GPU: 1}) == "n1"
+
+
+async def test_a_pod_that_has_a_node_checks_its_booking_in(federation, kubernetes, lyon):
+    await lyon.put("/v1/resources/pool", **await lyon.call("GET", "/v1/resources/pool"), checkin_within_s=600)
+    idle = await lyon.book(gpu=1, during=MORNING)
+    busy, alice = await started(lyon, kubernetes, gpu=2, cpu=2, memory="1Gi")
+    alice.run("train", {GPU: 2})
+    for time in ("10:05", "10:10", "10:10:02"):
+        await federation.at(time)
+    assert [(await lyon.get(each)).state for each in (busy, idle)] == ["confirmed", "cancelled"]

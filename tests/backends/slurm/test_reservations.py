@@ -233,3 +233,11 @@ async def test_a_preempted_bookings_job_makes_way_at_once(slurm, lyon):
     assert slurm.reservations().keys() == {name_of(urgent)}
     running_in(slurm, urgent, "--cpus-per-task=8")
     until(lambda: slurm.job(job) == "CANCELLED")
+
+
+async def test_a_job_that_runs_in_a_reservation_checks_it_in(slurm, lyon):
+    await lyon.put("/v1/resources/gpu", **await lyon.call("GET", "/v1/resources/gpu"), checkin_within_s=600)
+    busy, idle = [await lyon.book(**wish(cpu=2, start=0)) for _ in range(2)]
+    running_in(slurm, busy)
+    await lyon.federation.work()
+    assert [bool((await lyon.get(each)).checked_in_at) for each in (busy, idle)] == [True, False]

@@ -5,7 +5,7 @@ import { call, download } from "../base/api.js";
 import { badge, button, notice, table } from "../base/controls.js";
 import { h } from "../base/dom.js";
 import { stepTable } from "../base/tables.js";
-import { clock, length, periodOf, seconds } from "../base/time.js";
+import { clock, length, moment, periodOf, seconds } from "../base/time.js";
 import { accessList } from "./access.js";
 import { cancel, extend, move, nameOf, pathOf } from "./actions.js";
 import { riskBadge } from "./jobs.js";
@@ -30,7 +30,9 @@ const section = (title, ...content) => h("section", h("h3", title), content);
 function actionsFor(scheduling, done) {
   const { state, phase, revision, occurrences } = scheduling;
   const confirm = () => call("POST", `${pathOf(scheduling)}/confirm`, { revision }).finally(done);
+  const checkIn = () => call("POST", `${pathOf(scheduling)}/checkin`).finally(done);
   return [
+    scheduling.checkin_by && button("Check in", checkIn, { kind: "primary" }),
     state === "held" && button("Confirm", confirm, { kind: "primary" }),
     !occurrences && button("Extend", () => extend(scheduling, done)),
     !occurrences && phase === "upcoming" && button("Move", () => move(scheduling, done)),
@@ -71,6 +73,8 @@ export function detail(scheduling, context, done) {
         h("p.muted", periodOf(scheduling)),
       ),
       expiry && notice("warn", `Confirm it by ${clock(seconds(expiry))}, or the hold lapses.`),
+      scheduling.checkin_by &&
+        notice("warn", `Check in by ${moment(seconds(scheduling.checkin_by))}, or it is released.`),
       scheduling.when_possible &&
         scheduling.phase === "upcoming" &&
         h("p", "It moves earlier if capacity frees up."),

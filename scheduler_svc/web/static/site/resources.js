@@ -79,6 +79,7 @@ export function editResource({ resources }, done, resource = { instances: [{}] }
       placement: placement.value,
       buffer_s: optionalLength(buffer.value, "Buffer"),
       pack: resource.pack,
+      checkin_within_s: resource.checkin_within_s,
       backend: resource.backend,
       tariffs: resource.tariffs,
       default_per_gpu: resource.default_per_gpu,
