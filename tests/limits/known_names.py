@@ -12,6 +12,8 @@ random = Random(1)
 def before_call(context, case, kwargs):
     if isinstance(case.query, dict) and "wait_s" in case.query:
         case.query["wait_s"] = 0.01
+    if case.headers and random.random() < 0.9:
+        case.headers.pop("X-Project", None)  # a random project gets only 403
     if case.method.upper() == "DELETE" or random.random() < 0.25:
         return
     if "id" in (case.path_parameters or {}):
