@@ -26,6 +26,7 @@ from scheduler_svc.cli.options import (
     typed_where,
 )
 from scheduler_svc.cli.output import Exit, local_zone, print_json
+from scheduler_svc.cli.people import Meta, Name, typed_metadata
 from scheduler_svc.client import Client, Refused
 from scheduler_svc.client.question import Definition, Question
 from scheduler_svc.client.typed import read_last_start
@@ -124,6 +125,8 @@ def _question_flags(
     skip_conflicts: Annotated[
         bool, Option("--skip-conflicts", help="With --cron: book the occurrences that fit.")
     ] = False,
+    name: Name = None,
+    meta: Meta = None,
 ) -> None:
     """Its parameters are the flags of every command that asks whether something fits."""
 
@@ -249,6 +252,8 @@ def _question(flags: dict[str, Any]) -> Question:
     else:
         until = typed_time(flags["until"], "--until", after=start)
     return Question(
+        name=flags["name"],
+        metadata=typed_metadata(flags["meta"]),
         on=on,
         demand=demand,
         nodes=flags["nodes"],

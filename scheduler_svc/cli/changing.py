@@ -18,6 +18,7 @@ from scheduler_svc.cli.options import (
     typed_time,
 )
 from scheduler_svc.cli.output import Exit, moment, print_json, say, window
+from scheduler_svc.cli.people import Reason
 from scheduler_svc.client import Client, DoesNotFit, Invalid, Refused
 from scheduler_svc.client.typed import is_clock_alone
 from scheduler_svc.client.watching import narrowed
@@ -36,6 +37,7 @@ def extend(
     until: Annotated[str | None, Option(metavar="TIME", help="17:00 and +2h follow the present end.")] = None,
     max_price: MaxPrice = None,
     occurrence: Occurrence = None,
+    reason: Reason = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -48,7 +50,7 @@ def extend(
         end = typed_time(until, "--until", after=old) or old + length
         if end < old:
             raise Invalid(f"{scheduling_id} already lasts until {moment(old)}: use `shorten`")
-        _change(client, scheduling_id, as_json, occurrence, max_price, end=end)
+        _change(client, scheduling_id, as_json, occurrence, max_price, end=end, reason=reason)
 
 
 def shorten(
@@ -59,6 +61,7 @@ def shorten(
     ] = None,
     max_price: MaxPrice = None,
     occurrence: Occurrence = None,
+    reason: Reason = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -75,7 +78,7 @@ def shorten(
         if end < since or end == old.start:
             way = "release" if old.phase is Phase.ACTIVE else "cancel"
             raise Invalid(f"Nothing would be left of {scheduling_id} if it ended {moment(end)}: use `{way}`")
-        _change(client, scheduling_id, as_json, occurrence, max_price, end=end)
+        _change(client, scheduling_id, as_json, occurrence, max_price, end=end, reason=reason)
 
 
 def move(
@@ -83,6 +86,7 @@ def move(
     to: Annotated[str, Option(metavar="TIME", help="The new start. 15:00 is on the day of the present one.")],
     max_price: MaxPrice = None,
     occurrence: Occurrence = None,
+    reason: Reason = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -93,7 +97,7 @@ def move(
             start = typed_time(
                 to, "--to", day_of=narrowed(client.scheduling(scheduling_id), occurrence).start
             )
-        _change(client, scheduling_id, as_json, occurrence, max_price, start=start)
+        _change(client, scheduling_id, as_json, occurrence, max_price, start=start, reason=reason)
 
 
 def resize(
@@ -111,6 +115,7 @@ def resize(
     ] = None,
     max_price: MaxPrice = None,
     occurrence: Occurrence = None,
+    reason: Reason = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -131,10 +136,13 @@ def resize(
             demand=amounts or None,
             nodes=nodes,
             copies=copies,
+            reason=reason,
         )
 
 
-def release(scheduling_id: SchedulingId, url: Url = None, as_json: AsJson = False) -> None:
+def release(
+    scheduling_id: SchedulingId, reason: Reason = None, url: Url = None, as_json: AsJson = False
+) -> None:
     """Give back what is running, from now. Later occurrences of a series stay."""
     with connected(url, as_json) as client:
         old, now = _changeable(client, scheduling_id), datetime.now(UTC)
@@ -143,7 +151,7 @@ def release(scheduling_id: SchedulingId, url: Url = None, as_json: AsJson = Fals
             running if old.occurrences else old.phase is Phase.ACTIVE
         ):
             raise Refused(f"{scheduling_id} is not running. To give it up, use `cancel`", code="not_running")
-        client.cancel(scheduling_id, occurrence=running[0].occurrence if running else None)
+        client.cancel(scheduling_id, occurrence=running[0].occurrence if running else None, reason=reason)
         scheduling = client.scheduling(scheduling_id)
     if as_json:
         print_json(scheduling)
@@ -158,12 +166,13 @@ def release(scheduling_id: SchedulingId, url: Url = None, as_json: AsJson = Fals
 def cancel(
     scheduling_id: SchedulingId,
     occurrence: Occurrence = None,
+    reason: Reason = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Drop a hold, or cancel a scheduling or one occurrence."""
     with connected(url, as_json) as client:
-        client.cancel(scheduling_id, occurrence=occurrence)
+        client.cancel(scheduling_id, occurrence=occurrence, reason=reason)
         scheduling = client.scheduling(scheduling_id)
     one = next((each for each in scheduling.occurrences if each.occurrence == occurrence), None)
     if as_json:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
@@ -13,8 +14,9 @@ from scheduler_svc.cli.output import moment, print_json, print_list, say, zone_n
 from scheduler_svc.client import Client, NotFound
 from scheduler_svc.model.backend import BackendView
 from scheduler_svc.model.booking import BookingView
+from scheduler_svc.model.caller import Role
 from scheduler_svc.model.resource import ResourceView
-from scheduler_svc.model.scheduling import Phase, SchedulingView, State
+from scheduler_svc.model.scheduling import Order, Phase, SchedulingView, State
 from scheduler_svc.model.time import to_time
 from scheduler_svc.model.workflow import WorkflowView
 
@@ -48,27 +50,64 @@ def list_items(
     history: Annotated[
         bool | None, Option("--history/--live", help="Only those that are over, or only the others.")
     ] = None,
+    project: Annotated[
+        str | None,
+        Option(metavar="NAME", help="One of your projects. An admin may list the schedulings of any."),
+    ] = None,
+    user: Annotated[str | None, Option(metavar="NAME", help="Only this user's schedulings.")] = None,
+    resource: Annotated[
+        str | None, Option(metavar="PEER/RES", help="Only schedulings on it. Either part may be '*'.")
+    ] = None,
+    search: Annotated[
+        str | None, Option("--search", "-q", metavar="WORDS", help="In names, metadata and reasons.")
+    ] = None,
+    order: Annotated[Order | None, Option(case_sensitive=False, help="By when they were made.")] = None,
+    summary: Annotated[bool, Option("--summary", help="Leave out the bookings of schedulings.")] = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """List schedulings, bookings, resources, workflows or peers."""
-    if state and what is not Listed.SCHEDULINGS:
-        raise BadParameter("It applies to schedulings only", param_hint="--state")
+    filters = {
+        "state": state,
+        "user": user,
+        "resource": resource,
+        "search": search,
+        "order": order,
+        "summary": summary,
+    }
+    given = [name for name, value in filters.items() if value]
+    if given and what is not Listed.SCHEDULINGS:
+        raise BadParameter("It applies to schedulings only", param_hint=f"--{given[0]}")
     if (since or until or history is not None) and what not in (Listed.SCHEDULINGS, Listed.BOOKINGS):
         raise BadParameter("--from, --to, --history and --live apply to schedulings and bookings only")
     start, end = typed_period(since, until)
     start = start or (to_time(1) if history else None)  # Finished bookings are listed only for a period.
-    with connected(url, as_json) as client:
+    acting_for = project
+    if project and what is Listed.SCHEDULINGS:
+        with connected(url, as_json) as client:
+            acting_for = None if client.me().role is Role.ADMIN else project
+    with connected(url, as_json, project=acting_for) as client:
         # Each is lazy, so only the one that is read asks the service.
         lists = {
-            Listed.SCHEDULINGS: client.schedulings(state=state, since=start, until=end),
+            Listed.SCHEDULINGS: client.schedulings(
+                state=state,
+                since=start,
+                until=end,
+                project=project,
+                user=user,
+                resource=resource,
+                q=search,
+                order=order,
+                summary=summary,
+            ),
             Listed.BOOKINGS: client.bookings(since=start, until=end),
             Listed.RESOURCES: client.resources(),
             Listed.WORKFLOWS: client.workflows(),
             Listed.PEERS: client.peers(),
         }
         items = [item for item in lists[what] if history in (None, _is_over(item))]
-    print_list(items, as_json, _TABLES[what], f"No {what}.")
+    table = partial(views.list_schedulings, by_start=False) if order else _TABLES[what]
+    print_list(items, as_json, table, f"No {what}.")
 
 
 def show(

@@ -92,8 +92,10 @@ def make_strict(program: typer.Typer) -> None:
 
 
 @contextmanager
-def connected(url: str | None, as_json: bool, token: str | None = None) -> Iterator[Client]:
-    with errors_as_json(as_json), Client(url, token, project=_project.get()) as client:
+def connected(
+    url: str | None, as_json: bool, token: str | None = None, project: str | None = None
+) -> Iterator[Client]:
+    with errors_as_json(as_json), Client(url, token, project=project or _project.get()) as client:
         yield client
 
 

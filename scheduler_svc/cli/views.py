@@ -24,6 +24,7 @@ from scheduler_svc.cli.output import (
     span,
     window,
 )
+from scheduler_svc.cli.people import show_changes, show_origin
 from scheduler_svc.client.wording import explain, explain_change, is_explained, reword, spell_length
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import NO_SUCH_PEER, CheckResult, Slots, Status
@@ -127,6 +128,8 @@ def show_scheduling(scheduling: SchedulingView, *, whole: bool = False) -> None:
             f"Phase {scheduling.phase}, project {scheduling.project}, "
             f"priority {scheduling.priority}, revision {scheduling.revision}."
         )
+    if whole:
+        show_origin(scheduling)
     notices = {
         f"Occurrence {each.occurrence}": each.preempted_at
         for each in scheduling.occurrences
@@ -135,8 +138,6 @@ def show_scheduling(scheduling: SchedulingView, *, whole: bool = False) -> None:
     for which, time in (notices or {"It": scheduling.preempted_at}).items():
         if time and scheduling.state is State.CONFIRMED:
             say(f"{which} will be preempted at {moment(time)}, when its capacity is needed.")
-    if scheduling.reason:
-        say(f"{scheduling.reason}.")
     if scheduling.when_possible and scheduling.state is State.PREEMPTED:
         say("It will be booked again at its next fit, unless you cancel it.")
     elif scheduling.when_possible and scheduling.phase is Phase.UPCOMING:
@@ -152,17 +153,20 @@ def show_scheduling(scheduling: SchedulingView, *, whole: bool = False) -> None:
         if lost and scheduling.state is not state:
             say(f"{state.capitalize()} occurrences: {', '.join(lost)}.")
     _show_access(scheduling.bookings)
+    if whole:
+        show_changes(scheduling)
     if scheduling.hold_expires_at:
         _show_hold(scheduling.scheduling_id, scheduling.hold_expires_at)
 
 
-def list_schedulings(schedulings: Sequence[SchedulingView]) -> None:
+def list_schedulings(schedulings: Sequence[SchedulingView], *, by_start: bool = True) -> None:
     print_table(
-        ("Id", "Name", "State", "Start", "End", "Occurrences", "Priority", "Price", "Peers"),
+        ("Id", "Name", "User", "State", "Start", "End", "Occurrences", "Priority", "Price", "Peers"),
         (
             (
                 each.scheduling_id,
                 each.name,
+                each.user,
                 _state(each.state, each.bookings),
                 *span(each.start, each.end),
                 len(each.occurrences) or None,
@@ -170,7 +174,7 @@ def list_schedulings(schedulings: Sequence[SchedulingView]) -> None:
                 spell_price(each.price),
                 ", ".join(sorted({peer_of(booking.resource) for booking in each.bookings})),
             )
-            for each in sorted(schedulings, key=lambda each: each.start)
+            for each in (sorted(schedulings, key=lambda each: each.start) if by_start else schedulings)
         ),
     )
     name_the_zone()

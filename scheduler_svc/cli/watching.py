@@ -19,6 +19,7 @@ from scheduler_svc.cli.output import (
     span,
     zone_name,
 )
+from scheduler_svc.cli.people import other_party
 from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.events import News
 from scheduler_svc.model.page import Page
@@ -59,24 +60,25 @@ def events(
         Option(metavar="ID", help="Only after this event. Default: all, or with --follow, from now."),
     ] = None,
     notices: Annotated[bool, Option("--notices", help="With notices too, such as at_risk.")] = False,
+    scheduling_id: Annotated[str | None, Option(metavar="ID", help="Only those of this scheduling.")] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """List what has happened to schedulings, or follow it."""
     with connected(url, as_json) as client:
         if follow:
-            coming = client.events(cursor or "now", follow=True, notices=notices)
+            coming = client.events(cursor or "now", follow=True, notices=notices, scheduling_id=scheduling_id)
             print(f"Following {client.url}. Times are in {zone_name()}. Ctrl-C stops.", file=sys.stderr)
             with suppress(KeyboardInterrupt):
                 for event in coming:
                     (print_json_line if as_json else _print_line)(event)
             return
-        found = list(client.events(cursor, notices=notices))
+        found = list(client.events(cursor, notices=notices, scheduling_id=scheduling_id))
     if as_json:
         print_json(Page(found, found[-1].id if found else None))
     elif found:
-        why = any(event.reason for event in found)
-        print_table((*_HEADINGS, *["Reason"] * why), ((*_cells(e), *[e.reason] * why) for e in found))
+        rows = ((*_cells(each), other_party(each, each.project, each.user), each.reason) for each in found)
+        print_table((*_HEADINGS, "By", "Reason"), rows)
         name_the_zone()
     else:
         say("No events.")
@@ -124,5 +126,6 @@ def _cells(event: News) -> tuple[object, ...]:
 def _print_line(event: News) -> None:
     number, time, kind, scheduling_id, occurrence, whose, start, end = _cells(event)
     which = "" if occurrence is None else f" occurrence {occurrence}"
-    why = f"  {event.reason}" if event.reason else ""
+    by = other_party(event, event.project, event.user)
+    why = (f"  by {by}" if by else "") + (f"  {event.reason}" if event.reason else "")
     say(f"{number}  {time!s:<19}  {kind!s:<9}  {scheduling_id}{which}  {whose}  {start} to {end}{why}")

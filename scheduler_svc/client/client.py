@@ -43,7 +43,14 @@ from scheduler_svc.model.price import Partnership, PartnershipView
 from scheduler_svc.model.quantities import Quantity
 from scheduler_svc.model.quota import Quota, QuotaView
 from scheduler_svc.model.resource import Resource, ResourceView
-from scheduler_svc.model.scheduling import ChangeRequest, ConfirmRequest, SchedulingView, State
+from scheduler_svc.model.scheduling import (
+    ChangeRequest,
+    ConfirmRequest,
+    Order,
+    ReasonQuery,
+    SchedulingView,
+    State,
+)
 from scheduler_svc.model.usage import CHARGE_KEYS, ChargeRow, GroupBy, Side, UsageRow
 from scheduler_svc.model.workflow import WorkflowView
 
@@ -162,6 +169,7 @@ class Client:
         copies: int | None = None,
         max_price: MostToPay | None = None,
         occurrence: int | None = None,
+        reason: str | None = None,
     ) -> SchedulingView:
         """Move, extend, shorten or resize, or raise `DoesNotFit`. `start` alone keeps the length.
 
@@ -174,7 +182,7 @@ class Client:
         keeps_day = isinstance(start, str) and is_clock_alone(start)
         since = to_moment(start, day_of=present().start if keeps_day else None)
         size = {"demand": demand if demand is None else dict(demand), "nodes": nodes, "copies": copies}
-        request = convert(size | {"max_price": to_sums(max_price)}, ChangeRequest)
+        request = convert(size | {"max_price": to_sums(max_price), "reason": reason}, ChangeRequest)
         request = structs.replace(request, start=since, end=to_moment(end, after=since))
         try:
             return self._connection.call(
@@ -196,6 +204,7 @@ class Client:
         copies: int | None = None,
         max_price: MostToPay | None = None,
         occurrence: int | None = None,
+        reason: str | None = None,
     ) -> SchedulingView:
         """Grow or shrink a scheduling of one step, or raise `DoesNotFit`. One that runs stays where it is."""
         return self.change(
@@ -205,11 +214,13 @@ class Client:
             copies=copies,
             max_price=max_price,
             occurrence=occurrence,
+            reason=reason,
         )
 
-    def cancel(self, scheduling_id: str, *, occurrence: int | None = None) -> None:
+    def cancel(self, scheduling_id: str, *, occurrence: int | None = None, reason: str | None = None) -> None:
         """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now."""
-        self._connection.send("DELETE", _path("schedulings", scheduling_id), query={"occurrence": occurrence})
+        query = {"occurrence": occurrence, "reason": convert({"reason": reason}, ReasonQuery).reason}
+        self._connection.send("DELETE", _path("schedulings", scheduling_id), query=query)
 
     def checkin(self, scheduling_id: str, *, occurrence: int | None = None) -> SchedulingView:
         """Keep it from being released as a no-show. Of a series, by default the first that is not over."""
@@ -235,26 +246,62 @@ class Client:
         return watching.wait(self._connection, path, to_length(timeout), occurrence, on_change, part)
 
     @overload
-    def events(self, cursor: str | None = None, *, follow: bool = False) -> Iterator[Event]: ...
+    def events(
+        self, cursor: str | None = None, *, follow: bool = False, scheduling_id: str | None = None
+    ) -> Iterator[Event]: ...
 
     @overload
-    def events(self, cursor: str | None = None, *, follow: bool = False, notices: bool) -> Iterator[News]: ...
+    def events(
+        self,
+        cursor: str | None = None,
+        *,
+        follow: bool = False,
+        notices: bool,
+        scheduling_id: str | None = None,
+    ) -> Iterator[News]: ...
 
     def events(
-        self, cursor: str | None = None, *, follow: bool = False, notices: bool = False
+        self,
+        cursor: str | None = None,
+        *,
+        follow: bool = False,
+        notices: bool = False,
+        scheduling_id: str | None = None,
     ) -> Iterator[News]:
         """The events after the one with this id, or after this call for "now". Following has no end."""
         if cursor == watching.NOW:
             cursor = watching.position(self._connection)
-        return watching.events(self._connection, cursor, follow, notices)
+        return watching.events(self._connection, cursor, follow, notices, scheduling_id)
 
     def scheduling(self, scheduling_id: str) -> SchedulingView:
         return self._connection.call("GET", _path("schedulings", scheduling_id), SchedulingView)
 
     def schedulings(
-        self, *, state: State | str | None = None, since: When | None = None, until: When | None = None
+        self,
+        *,
+        state: State | str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        project: str | None = None,
+        user: str | None = None,
+        resource: str | None = None,
+        q: str | None = None,
+        order: Order | str | None = None,
+        summary: bool = False,
     ) -> Iterator[SchedulingView]:
-        query = {"state": state and str(state), **_period(since, until)}
+        """`q` has words to search for, and `summary` leaves out the bookings."""
+        query = {
+            "state": state and str(state),
+            "project": project,
+            "user": user,
+            "resource": resource,
+            "q": q,
+        }
+        query |= {
+            "order": order and str(order),
+            "summary": "true" if summary else None,
+            **_period(since, until),
+        }
         return self._connection.items("/v1/schedulings", Page[SchedulingView], query)
 
     def bookings(self, *, since: When | None = None, until: When | None = None) -> Iterator[BookingView]:

@@ -38,6 +38,8 @@ _OF_THE_STEP = ("demand", "nodes", "copies", "where", "same")
 class Question(TypedDict, total=False):
     """What `check`, `hold` and `book` take beside a workflow. docs/client.md describes each."""
 
+    name: str | None
+    metadata: Mapping[str, str] | None
     on: str | None
     demand: Mapping[str, Quantity] | None
     nodes: int | None
@@ -91,6 +93,8 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
         if (chosen := fields.pop(name, None)) is not None:
             fields[field] = dict(chosen) if isinstance(chosen, Mapping) else {on or f"{ANY}/{ANY}": chosen}
     fields["max_price"] = to_sums(fields.get("max_price"))
+    if isinstance(fields.get("metadata"), Mapping):
+        fields["metadata"] = dict(fields["metadata"])
     fields["start"] = to_moment(fields.get("start"))
     fields["end"] = to_moment(fields.get("end"), after=fields["start"])
     fields["finish_by"] = to_moment(fields.get("finish_by"), after=fields["start"])

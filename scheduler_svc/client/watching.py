@@ -34,13 +34,19 @@ def position(connection: Connection) -> str:
     return connection.call("GET", "/v1/events", Page[Event], query={"cursor": NOW}).next or ""
 
 
-def events(connection: Connection, cursor: str | None, follow: bool, notices: bool = False) -> Iterator[News]:
-    while (page := _page(connection, cursor, notices=notices)).next:
+def events(
+    connection: Connection,
+    cursor: str | None,
+    follow: bool,
+    notices: bool = False,
+    scheduling_id: str | None = None,
+) -> Iterator[News]:
+    while (page := _page(connection, cursor, notices=notices, of=scheduling_id)).next:
         yield from page.items
         cursor = page.next
     while follow:
         try:
-            page = _page(connection, cursor, wait_s=_POLL_S, notices=notices)
+            page = _page(connection, cursor, wait_s=_POLL_S, notices=notices, of=scheduling_id)
         except Unavailable:
             connection.sleep(_PAUSE_S)
         else:
@@ -97,9 +103,19 @@ def wait(
 
 
 def _page(
-    connection: Connection, cursor: str | None, wait_s: float | None = None, *, notices: bool = False
+    connection: Connection,
+    cursor: str | None,
+    wait_s: float | None = None,
+    *,
+    notices: bool = False,
+    of: str | None = None,
 ) -> Page[Event] | Page[News]:
-    query = {"cursor": cursor, "limit": limits.PAGE, "wait_s": wait_s and round(wait_s, 3)}
+    query = {
+        "cursor": cursor,
+        "limit": limits.PAGE,
+        "scheduling_id": of,
+        "wait_s": wait_s and round(wait_s, 3),
+    }
     query |= {"notices": "true"} if notices else {}
     response = connection.send("GET", "/v1/events", query=query, once_within_s=wait_s and wait_s + _REPLY_S)
     return read_reply(response, Page[News]) if notices else read_reply(response, Page[Event])

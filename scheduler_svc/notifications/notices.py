@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec import structs
 
-from scheduler_svc.coordinator.steps import announce
+from scheduler_svc.coordinator.news import announce
 from scheduler_svc.ledger.accounts import AccountId, count, holder_of, usage_of
 from scheduler_svc.ledger.events import record_news, subjects_of
 from scheduler_svc.ledger.lease import Lease

@@ -109,7 +109,7 @@ class _OwnUse:
         return [
             NamedBooking(
                 id=booking_id(group_of(peer_id, record.id), record.generation.number, each.number),
-                name=record.generation.name,
+                name=record.name,
                 start=to_time(each.start),
                 end=to_end(each.end),
                 demand=to_numbers(each.demand),

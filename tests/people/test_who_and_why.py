@@ -6,10 +6,12 @@ import pytest
 
 from scheduler_svc.bus.local import LocalBus
 from scheduler_svc.coordinator.changes import MOVED_UP
+from scheduler_svc.ledger.events import record_news
 from scheduler_svc.model import limits
 from scheduler_svc.model.check import StreamRequest
 from scheduler_svc.model.codec import convert
-from tests.sites import iso, path_of, step, window
+from scheduler_svc.model.events import News
+from tests.sites import at, iso, path_of, step, window
 
 TEN = {"gpu": 2, "during": "10:00-11:00"}
 NAMED = {"name": "Secret run", "metadata": {"ticket": "Secret-7"}}
@@ -151,6 +153,9 @@ async def test_no_name_title_metadata_or_reason_is_ever_on_the_bus(
     await lyon.offer(gpu=2)
     await paris.offer(gpu=2)
     user, admin = await person(lyon, "Secret user"), await person(paris, "Secret admin", "ops", "admin")
+    when = {"time": at("08:00"), "start": at("08:00"), "scheduling_id": "", "coordinator": "lyon"}
+    low = News(id="", type="budget_low", quota="Secret", subject="user:Secret user", **when)
+    await lyon.peer.ledger.execute(lambda tx: record_news(tx, low))
     both = {"on": ["lyon/pool", "paris/pool"], "gpu": 1, **NAMED}
     series = await user.book(**both, cron="0 10 * * *", count=3, duration_s=3600)
     await user.change(series, occurrence=0, end="11:30", reason="Secret change")
@@ -161,6 +166,7 @@ async def test_no_name_title_metadata_or_reason_is_ever_on_the_bus(
 
     subjects = {subject for subject, _ in sent}
     assert {"scheduler.v1.events.lyon.cancelled", "scheduler.v1.events.paris.preempted", "reply"} <= subjects
+    assert "scheduler.v1.notices.lyon.budget_low" in subjects
     assert any(subject.endswith("settle") for subject in subjects)
     assert [each for each in sent if b"Secret" in each[1]] == []
     assert (await told(admin, series))[-1] == ("cancelled", "peer:lyon", None)

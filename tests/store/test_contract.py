@@ -193,6 +193,8 @@ async def test_a_search_pages_in_the_order_of_keys(store):
     assert await keys(store, limit=3) == ["$x", "10", "9"]
     assert await keys(store, after="9") == ["B", "a", "é"]
     assert await keys(store, limit=0) == []
+    assert await keys(store, descending=True, limit=2) == ["é", "a"]
+    assert await keys(store, descending=True, after="9") == ["10", "$x"]
 
 
 async def test_a_lease_has_one_holder_until_it_ends(store, replica):

@@ -212,6 +212,22 @@ async def test_names_with_markup_stay_text_and_every_view_fits_a_phone(site, vis
         assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], path
 
 
+async def test_a_title_metadata_and_a_reason_stay_text(site, visit):
+    step = {"id": "main", "resource": offer(site, gpu=8), "demand": {"gpu": 1}}
+    asked = {"workflow": {"steps": [step]}, "start": at("10:00"), "end": at("11:00")}
+    held = site.call("POST", "/v1/check", asked | {"name": MARKUP, "metadata": {MARKUP: MARKUP}})
+    page = await visit(site, f"/schedulings?id={held['scheduling_id']}")
+    chosen = page.get_by_label("Chosen scheduling")
+    await chosen.get_by_role("button", name="Cancel", exact=True).click()
+    await page.get_by_label("Reason").fill(f"{MARKUP} & #")
+    await page.get_by_role("button", name="Cancel it").click()
+
+    await expect(chosen.locator("h2").first).to_have_text(MARKUP)
+    await expect(chosen).to_contain_text(f"{MARKUP}{MARKUP}")
+    await expect(chosen).to_contain_text(f"cancelledproject:default{MARKUP} & #")
+    assert await page.locator("main img, b:text-is('bold')").count() == 0
+
+
 async def test_the_api_view_has_every_route(site, visit):
     routes = sum(map(len, site.call("GET", "/openapi.json")["paths"].values()))
     page = await visit(site, "/docs")

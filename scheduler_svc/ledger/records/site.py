@@ -76,6 +76,8 @@ class StoredEvent(Record, frozen=True, kw_only=True):
     def published(self) -> News:
         """Other peers may be able to read the bus, so it gets no person's name or words."""
         event = structs.replace(self.event, user=None)
+        if event.subject and event.subject.startswith("user:"):  # a quota is often named after its user
+            event = structs.replace(event, subject=None, quota=None)
         return structs.replace(event, by=None, reason=self.act.cause) if self.act else event
 
 

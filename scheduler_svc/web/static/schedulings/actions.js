@@ -88,8 +88,13 @@ export const move = (scheduling, done) =>
 export function cancel(scheduling, done, occurrence) {
   const running = !occurrence && scheduling.phase === "active";
   const verb = occurrence ? "Cancel this occurrence" : running ? "Release it now" : "Cancel it";
+  const reason = input({ maxlength: 1024 });
   async function submit() {
-    await call("DELETE", pathOf(scheduling) + (occurrence ? `?occurrence=${occurrence.occurrence}` : ""));
+    const query = new URLSearchParams({
+      ...(occurrence && { occurrence: occurrence.occurrence }),
+      ...(reason.value && { reason: reason.value }),
+    }).toString();
+    await call("DELETE", pathOf(scheduling) + (query && `?${query}`));
     toast(running ? "Released" : "Cancelled");
     done();
   }
@@ -97,6 +102,7 @@ export function cancel(scheduling, done, occurrence) {
     { title: `${running ? "Release" : "Cancel"} ${nameOf(scheduling)}?`, verb, danger: true, submit },
     h("p", periodOf(occurrence ?? scheduling)),
     h("p.muted", "Its capacity goes back to everyone, on every peer. This cannot be undone."),
+    field("Reason", reason, "Optional. Your project and the admins see it."),
   );
 }
 

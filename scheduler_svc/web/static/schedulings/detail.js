@@ -51,6 +51,7 @@ export function detail(scheduling, context, done) {
     Length: total < Infinity ? length(total) : "Open",
     ...(scheduling.price && { Price: price(scheduling.price) }),
     Project: project,
+    ...(scheduling.user && { User: scheduling.user }),
     Priority: priority ?? 0,
     Id: h("code", id),
   };
@@ -63,6 +64,9 @@ export function detail(scheduling, context, done) {
         "aria-label": `Cancel ${periodOf(each)}`,
       }),
   ];
+  const { changes = [], metadata } = scheduling;
+  const change = (each) => [moment(seconds(each.time)), each.type, each.by, each.reason ?? ""];
+  const isNotable = (each) => scheduling.user || each.reason || each.by !== `project:${project}`;
   const waits = scheduling.when_possible && scheduling.state === "preempted";
   return [
     h(
@@ -97,5 +101,8 @@ export function detail(scheduling, context, done) {
     live && section("Around it", surroundings(scheduling, context)),
     occurrences && section("Occurrences", table(["When", "State", ""], occurrences.map(occurrence))),
     bookings.length > 0 && section("Bookings", stepTable(bookings)),
+    metadata && section("Metadata", table(["Key", "Value"], Object.entries(metadata))),
+    changes.some(isNotable) &&
+      section("Changes", table(["When", "What", "By", "Reason"], changes.map(change))),
   ];
 }

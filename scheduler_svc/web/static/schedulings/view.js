@@ -55,10 +55,7 @@ export function schedulingsView({ me, signal }) {
 
   function render() {
     const words = shown.q.toLowerCase().split(/\s+/);
-    const matches = (each) =>
-      words.every((word) =>
-        `${each.name} ${each.scheduling_id} ${resourcesOf(each)}`.toLowerCase().includes(word),
-      );
+    const matches = (each) => words.every((word) => textOf(each).includes(word));
     const items = found.items
       .filter(
         (each) =>
@@ -153,6 +150,12 @@ const missing = (id) => (problem) =>
   [400, 404].includes(problem.status) ? { missing: id } : Promise.reject(problem);
 
 const resourcesOf = ({ bookings }) => [...new Set(bookings.map((each) => each.resource))].join(", ");
+
+function textOf(scheduling) {
+  const { name, scheduling_id: id, user, metadata = {} } = scheduling;
+  const entries = Object.entries(metadata).map((entry) => entry.join("="));
+  return [name, id, user, resourcesOf(scheduling), ...entries].join(" ").toLowerCase();
+}
 
 function summary(scheduling) {
   const { bookings, occurrences } = scheduling;
