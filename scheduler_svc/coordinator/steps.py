@@ -280,7 +280,7 @@ def _attend(tx: Transaction, record: Scheduling, until: int) -> Scheduling:
         if due.reminded and tx.now <= due.by + LATE_S:
             reason = f"Nobody checked in by {spell_time(due.by)}, as {due.resource} requires"
             record = end_occurrence(
-                tx, record, occurrence, Cut(at=tx.now, state=State.CANCELLED, reason=reason)
+                tx, record, occurrence, Cut(at=_reached(tx, record), state=State.CANCELLED, reason=reason)
             )
             continue
         record = checkins.reminded(record, occurrence, tx.now)

@@ -105,11 +105,11 @@ def subjects_of(project: str | None, user: str | None) -> list[str]:
 
 def _address(tx: Transaction, news: News) -> None:
     record = tx.schedulings.get(news.scheduling_id)
-    subjects = [news.subject, *subjects_of(news.project, record.user if record else None)]
+    subjects = subjects_of(news.project, news.user)
     for name, each in tx.notifications.items():
         if each.subject in subjects and news.type in each.events:
             outgoing = Outgoing(notification=name, news=structs.replace(news, bookings=[]))
             if record and record.current:
                 resources = tuple(sorted({booking.resource for booking in record.current.bookings}))
-                outgoing = structs.replace(outgoing, name=record.name, user=record.user, resources=resources)
+                outgoing = structs.replace(outgoing, name=record.name, resources=resources)
             tx.outbox.put(f"{news.id}/{name}", outgoing)

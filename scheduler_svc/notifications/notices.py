@@ -119,6 +119,7 @@ def _warn(tx: Transaction, account: AccountId, period: int) -> None:
         scheduling_id="",
         coordinator=tx.peer_id,
         project=who if kind == "project" else None,
+        user=who if kind == "user" else None,
         quota=name,
         subject=subject,
         start=to_time(period),

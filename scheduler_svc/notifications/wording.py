@@ -36,13 +36,14 @@ def body_of(outgoing: Outgoing) -> str:
     facts = {
         "Title": outgoing.name,
         "Reason": news.reason,
+        "By": news.by,
         "Budget of": news.subject,
         "Start": period and _spell(news.start),
         "End": _spell(news.end),
         "Preempted at": _spell(news.preempted_at),
         "Resources": ", ".join(outgoing.resources),
         "Project": news.project,
-        "User": outgoing.user,
+        "User": news.user,
         "Event": f"{news.type} {news.id} on {news.coordinator}",
     }
     lines = (f"{label}: {_on_one_line(text)}" for label, text in facts.items() if text)

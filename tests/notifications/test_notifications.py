@@ -68,6 +68,34 @@ async def test_a_preemption_is_told_of(federation, lyon, hook):
     assert hook.types() == ["preempted"]
 
 
+async def test_a_cancellation_says_by_whom_and_why(federation, lyon, hook):
+    await tell(lyon, hook.url, subject="user:ada", events=["cancelled"])
+    booked = await book_as(lyon, "climate", "ada", gpu=1, during=MORNING)
+    bob = Caller("climate", Role.USER, "bob")
+    await lyon.peer.schedulings.cancel(bob, booked.scheduling_id, reason="Wrong week")
+    await federation.work()
+    assert {"Reason: Wrong week", "By: bob", "User: ada"} < set(hook.taken[0]["message"].splitlines())
+
+
+async def test_a_no_show_hears_of_the_reminder_and_the_release(federation, lyon, hook):
+    await lyon.offer(gpu=8, checkin_within_s=600)
+    await lyon.book(gpu=1, during=MORNING)
+    await tell(lyon, hook.url)
+    for time in ("10:00", "10:10"):
+        await federation.at(time)
+    assert hook.types() == ["checkin_due", "cancelled"]
+    assert "Check in by 2027-01-04T10:10:00Z" in hook.taken[0]["message"]
+
+
+async def test_a_title_mentions_nobody_in_a_chat(federation, lyon, hook):
+    await tell(lyon, f"mmost://127.0.0.1:{hook.server_port}/t0psecret")
+    workflow = {"name": "@channel <!here> ada@example.org", "steps": [step("lyon/pool", {"gpu": 1})]}
+    await lyon.book(workflow=workflow, during=MORNING)
+    await federation.work()
+    text = hook.taken[0]["text"].replace("\\", "")  # Markdown's escapes
+    assert "@\u200bchannel <\u200b!here> ada@example.org" in text
+
+
 async def test_each_subject_hears_only_of_its_own(federation, lyon, paris, webhooks):
     hooks = {subject: webhooks() for subject in ("project:climate", "user:ada", "project:*")}
     for number, (subject, hook) in enumerate(hooks.items()):

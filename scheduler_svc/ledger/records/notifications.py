@@ -20,7 +20,6 @@ class Outgoing(Record, frozen=True, kw_only=True):
     notification: str
     news: News  # without its bookings
     name: str = ""
-    user: str | None = None
     resources: tuple[str, ...] = ()
 
 

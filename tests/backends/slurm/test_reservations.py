@@ -236,7 +236,7 @@ async def test_a_preempted_bookings_job_makes_way_at_once(slurm, lyon):
 
 
 async def test_a_job_that_runs_in_a_reservation_checks_it_in(slurm, lyon):
-    await lyon.put("/v1/resources/gpu", **await lyon.call("GET", "/v1/resources/gpu"), checkin_within_s=600)
+    await lyon.put("/v1/resources/main", **await lyon.call("GET", "/v1/resources/main"), checkin_within_s=600)
     busy, idle = [await lyon.book(**wish(cpu=2, start=0)) for _ in range(2)]
     running_in(slurm, busy)
     await lyon.federation.work()
