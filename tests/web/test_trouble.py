@@ -44,6 +44,8 @@ async def test_signing_in_and_out(processes, tmp_path, visit):
     peer = processes.serve("guarded", store=store)
     pool = offer(peer, gpu=8)
     book(peer, pool, "10:00-12:00", "Not theirs", gpu=2)
+    budget = {"subject": "project:*", "max_hours": {"gpu": 50}}
+    peer.call("PUT", "/v1/quotas/all", budget, expect=201)
     create = ["token", "create", "--project", "physics", "--peer-id", "guarded", "--store", store]
     token = make_token(create)
     await eventually(lambda: peer.http.get("/v1/me").status_code == 401)
@@ -60,6 +62,7 @@ async def test_signing_in_and_out(processes, tmp_path, visit):
     await expect(page.get_by_label("Preempt if needed")).to_have_count(0)
     await page.get_by_role("link", name="My schedulings").click()
     await expect(page.get_by_text("Nothing is booked")).to_be_visible()
+    await expect(page.get_by_text("50 of 50 GPU-hours left in total on guarded.")).to_be_visible()
     await page.goto(f"{peer.url}/site")
     await expect(page.get_by_text("This view is for admins")).to_be_visible()
 

@@ -3,6 +3,7 @@
 import { link, parameters, remember } from "../base/address.js";
 import { amounts, count } from "../base/amounts.js";
 import { all, get, some } from "../base/api.js";
+import { budgetsLeft } from "../base/budgets.js";
 import { button, checkbox, heading, input, segments } from "../base/controls.js";
 import { h, loading, refill, state } from "../base/dom.js";
 import { icon } from "../base/icons.js";
@@ -26,6 +27,7 @@ export function schedulingsView({ me, signal }) {
   const shown = { show: "", id: "", q: "", everyone: "", ...parameters() };
   const list = h(".entries", loading("schedulings"));
   const chosen = h("article.card.detail", { tabindex: -1, "aria-label": "Chosen scheduling" });
+  const left = h("span");
   let most = PAGE;
   let found; // the list's page
   let apart; // the chosen scheduling, if the list lacks it
@@ -38,7 +40,11 @@ export function schedulingsView({ me, signal }) {
     const { seq } = (await all("v1/peers")).find((peer) => peer.peer_id === me.peer_id) ?? {};
     const version = [seq, shown.show, most, Math.floor(now() / MINUTE)].join();
     const from = iso(now() - (shown.show ? PAST_DAYS * DAY : 0));
-    if (found?.version !== version) found = { ...(await some("v1/schedulings", { from }, most)), version };
+    if (found?.version !== version) {
+      // An admin is given everybody's quotas, and has them on the Site view.
+      if (me.role !== "admin") left.textContent = budgetsLeft(await all("v1/quotas"), me.peer_id);
+      found = { ...(await some("v1/schedulings", { from }, most)), version };
+    }
     const { id } = shown;
     const listed = !id || found.items.some((each) => each.scheduling_id === id);
     if (listed) apart = null;
@@ -138,7 +144,7 @@ export function schedulingsView({ me, signal }) {
   return [
     heading(
       "My schedulings",
-      `What the project ${me.project} has booked through ${me.peer_id}.`,
+      [`What the project ${me.project} has booked through ${me.peer_id}. `, left],
       button("Subscribe to the calendar", () => subscribe(me), { symbol: "calendar" }),
       h("a.button.primary", { href: link("book") }, icon("plus"), "New booking"),
     ),

@@ -1,36 +1,14 @@
 // Quotas and budgets.
 
-import { amount, share } from "../base/amounts.js";
+import { share } from "../base/amounts.js";
 import { save } from "../base/api.js";
+import { budgetMeters } from "../base/budgets.js";
 import { field, input, meter, notice, select, table, toast } from "../base/controls.js";
 import { dialog } from "../base/dialog.js";
 import { h, state } from "../base/dom.js";
 import { length } from "../base/time.js";
 import { idInput, optionalLength, requireNew, rowActions } from "./editing.js";
 import { readPairs, writeAmounts } from "./pairs.js";
-
-const PERIODS = { total: "in total", month: "this month", year: "this year" };
-
-/** A meter for each budget. A default has no use of its own, as each subject's is counted apart. */
-function budgets({ subject, period = "total", max_hours = {}, hours_left, max_spend = {}, left_to_spend }) {
-  const line = (left, most, ofMost, whole) =>
-    subject.endsWith(":*")
-      ? h("p", `${whole} each, ${PERIODS[period]}`)
-      : meter(most - left, most, `${ofMost} left ${PERIODS[period]}`);
-  return [
-    ...Object.entries(max_hours).map(([name, most]) =>
-      line(
-        hours_left[name],
-        most,
-        `${share(name, hours_left[name], most)}-hours`,
-        `${amount(name, most)}-hours`,
-      ),
-    ),
-    ...Object.entries(max_spend).map(([name, most]) =>
-      line(left_to_spend[name], most, `${left_to_spend[name]} of ${most} ${name}`, `${most} ${name}`),
-    ),
-  ];
-}
 
 export function quotaTable(site, done) {
   if (!site.quotas.length)
@@ -44,7 +22,7 @@ export function quotaTable(site, done) {
       Object.entries(quota.max_concurrent ?? {}).map(([name, most]) =>
         meter(quota.in_use?.[name] ?? 0, most, `${share(name, quota.in_use?.[name] ?? 0, most)} in use`),
       ),
-      budgets(quota),
+      budgetMeters(quota),
       quota.max_advance_s != null && h("p", `Ending within ${length(quota.max_advance_s)}`),
       quota.max_duration_s != null && h("p", `At most ${length(quota.max_duration_s)} long`),
       quota.max_priority != null && h("p", `Priority up to ${quota.max_priority}`),
