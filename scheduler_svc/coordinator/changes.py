@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec import Struct, structs
 
-from scheduler_svc.coordinator import occurrences, steps
+from scheduler_svc.coordinator import occurrences, replanning, steps
 from scheduler_svc.coordinator.check import require_current, window_length
 from scheduler_svc.coordinator.hold import HoldRequest, HoldResult, Holds
 from scheduler_svc.coordinator.schedulings import Schedulings, with_pending_warnings
@@ -17,7 +17,7 @@ from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Act, Caller
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.errors import Invalid, Problem, Refused, Unavailable
-from scheduler_svc.model.price import Rate, read_sums
+from scheduler_svc.model.price import read_sums
 from scheduler_svc.model.quantities import doubts, to_amounts
 from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.scheduling import ChangeRequest, SchedulingView, State
@@ -26,11 +26,13 @@ from scheduler_svc.planning import resize
 from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.fit import lacking
 from scheduler_svc.planning.instance import grouped
-from scheduler_svc.planning.plan import PlannedBooking, Plans, stretched
+from scheduler_svc.planning.plan import Plan, PlannedBooking, Plans, stretched
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Query
+from scheduler_svc.planning.quotes import choice_for
 from scheduler_svc.settings import Settings
 
+NO_PLANS = Plans(Plan([]))
 TRIES = 10
 MOVED_UP = "It moved up, as capacity came free"
 BOOKED_AGAIN = "It was booked again after its preemption"
@@ -45,12 +47,15 @@ class _Change(HoldRequest, frozen=True, kw_only=True):
     planned_on: Scheduling
     occurrence: int | None = None  # the only one that changes, of a series
     resizes: bool = False
+    cause: str | None = None  # where nobody has asked for it
 
     def scheduling(self, tx: Transaction, record: Scheduling | None, settings: Settings) -> Scheduling:
         if not record or (record.revision, record.state) != (self.planned_on.revision, self.planned_on.state):
             raise Overtaken("The scheduling has changed")
         if _runs(occurrences.alone(record, self.occurrence), tx.now) != self.query.running:
             raise Overtaken("The scheduling has started")
+        if self.query.flexible and replanning.has_started_since(record, self.query, tx.now):
+            raise Overtaken("A step has started")
         if self.occurrence is not None and not self.query.running and self.query.start <= record.announced:
             raise Overtaken("The series has been announced past the new start")
         return record
@@ -73,14 +78,19 @@ class _Change(HoldRequest, frozen=True, kw_only=True):
             name=old.name,
             resized=self.resizes,
             changing=True,
-            choices=old.choices,
+            flexible=old.flexible,
+            transfers=fit.transfers if old.flexible else [],
+            cause=self.cause and replanning.outcome(self.cause, old.end, fit.end),
+            choices=old.choices | {b.resource: choice_for(self.query, b.resource) for b in fit.bookings}
+            if self.query.choices
+            else old.choices,
             max_price=self.query.max_price,
             start=fit.start,
             end=max(booking.end for booking in fit.bookings),
             expires_at=old.expires_at if record.confirmed_at is None else now + ARRIVAL_S,
             bookings=fit.bookings,
             priority=old.priority,
-            pinned=old.pinned,
+            pinned=fit.pinned if old.flexible else old.pinned,
             not_before=old.not_before if self.query.when_possible or fit.start == old.start else None,
             finish_by=old.finish_by if fit.end <= old.finish_by else FOREVER,
             since=self.query.now if self.query.running else 0,
@@ -117,7 +127,44 @@ class Changes(Struct, frozen=True):
         act = Act.of_peer(self.ledger.peer_id, BOOKED_AGAIN if record.awaits_rebooking else MOVED_UP)
         return await self._move(record, structs.replace(self.moving_up(record, since, latest), act=act))
 
+    async def mend(self, record: Scheduling) -> None:
+        """Plan again the displaced steps and what follows them or, if that will not do, all to come."""
+        old, soon = record.generation, self.ledger.now() + replanning.LEAD_S
+        cause, deadlines = replanning.what_was_taken(old), [old.end]
+        if old.not_before is not None:  # it has asked to wait
+            deadlines.append(old.finish_by)
+        for keep_before, finish_by in [(FOREVER, old.end), *((soon, each) for each in deadlines)]:
+            query = self._unasked(record, max(soon, old.not_before or old.start), keep_before, finish_by)
+            change = _Change(scheduling_id=record.id, query=query, planned_on=record, cause=cause)
+            if (result := await self.holds.hold(change)).record or result.reply.status is Status.UNKNOWN:
+                return
+        reason = ". ".join([cause, *result.reply.warnings])[: limits.TEXT]
+
+        def give_up(tx: Transaction) -> None:
+            if (
+                (now := tx.schedulings.get(record.id))
+                and now.revision == record.revision
+                and not now.deadline
+            ):
+                steps.give_up(tx, now, reason)
+
+        await self.ledger.execute(give_up)
+
+    def _unasked(self, record: Scheduling, start: int, keep_before: int, finish_by: int) -> Query:
+        """For a flexible scheduling, at no higher price."""
+        query = self._replanning(record, start, keep_before)
+        price = price_of(record.generation.bookings)
+        return structs.replace(query, when_possible=True, finish_by=finish_by, max_price=price)
+
+    def _replanning(self, record: Scheduling, start: int, keep_before: int) -> Query:
+        now = self.ledger.now()
+        return replanning.flexible_query(
+            record, self._base(record, record.generation, start, _runs(record, now)), keep_before
+        )
+
     def moving_up(self, record: Scheduling, since: int, latest: int) -> Query:
+        if (old := record.generation).flexible:
+            return self._unasked(record, since, since, old.end - 1 if record.standing() else old.finish_by)
         query = self._query(record, since, record.generation.length, running=False)
         latest = min(latest, later(record.generation.finish_by, -record.generation.length))
         price, selected = price_of(record.generation.bookings), self._no_larger(record.generation)
@@ -142,6 +189,8 @@ class Changes(Struct, frozen=True):
         """None if the scheduling is as the request wants it already."""
         _require_sound(request)
         _require_changeable(record, occurrence, self.ledger.now())
+        if record.generation.flexible:
+            return _Change(scheduling_id=record.id, query=self._moving(record, request), planned_on=record)
         occurrence = occurrence if record.generation.recurring else None
         offers = await self._offers(record) if request.resizes or occurrence is not None else {}
         now, alone = self.ledger.now(), occurrences.alone(record, occurrence)
@@ -160,6 +209,23 @@ class Changes(Struct, frozen=True):
             query = structs.replace(query, max_price=read_sums(request.max_price, "max_price"))
         return _Change(
             scheduling_id=record.id, query=query, planned_on=record, occurrence=occurrence, resizes=bool(size)
+        )
+
+    def _moving(self, record: Scheduling, request: ChangeRequest) -> Query:
+        """The steps of a flexible scheduling that have not started, from another time on."""
+        start, now = to_seconds(request.start, "start"), self.ledger.now()
+        if start is None or request.resizes or to_seconds(request.end, "end") is not None:
+            raise Refused(
+                "Of a flexible scheduling only `start` can change, as its steps make the rest",
+                code="flexible",
+            )
+        if record.confirmed_at is not None and all(each.start <= now for each in record.generation.bookings):
+            raise Refused("All its steps have started, so none can move", code="already_started")
+        query = self._replanning(
+            record, max(require_current(start, now), now + 1), now + 1 if _runs(record, now) else 0
+        )
+        return structs.replace(
+            query, max_price=None if request.max_price is None else read_sums(request.max_price, "max_price")
         )
 
     async def _offers(self, record: Scheduling) -> dict[str, Offer]:
@@ -188,20 +254,30 @@ class Changes(Struct, frozen=True):
         bookings, finished = _split_at(old, now) if running else (resize.at_last_size(old.bookings), [])
         fixed = list({booking.resource for booking in bookings}) if running else [*old.pinned, *staying]
         unused_number = max(booking.number for booking in record.generation.bookings) + 1
-        return Query(
+        return structs.replace(
+            self._base(record, old, start, running),
             plans=Plans(stretched(bookings, (old.start, old.end), length, fixed, unused_number)),
-            now=now,
+            finished=finished,
+            siblings=[] if occurrence is None else occurrences.others(record, occurrence),
+        )
+
+    def _base(self, record: Scheduling, old: Generation, start: int, running: bool) -> Query:
+        """What all changes of a scheduling have in common. It has yet to get its plans."""
+        stands = bool(
+            record.standing()
+        )  # or else its owners may have forgotten it, and quote anew what was free
+        return Query(
+            plans=NO_PLANS,
+            now=self.ledger.now(),
             project=record.project,
             user=record.user,
             scheduling_id=record.id,
-            rates={each.resource: each.rate for each in old.bookings} if record.standing() else _priced(old),
+            rates={each.resource: each.rate for each in old.bookings if each.rate or stands},
             start=start,
             group=group_of(self.ledger.peer_id, record.id),
             priority=old.priority,
             changing=True,
             running=running,
-            finished=finished,
-            siblings=[] if occurrence is None else occurrences.others(record, occurrence),
         )
 
     def _window(self, record: Scheduling, request: ChangeRequest) -> tuple[int, int]:
@@ -221,11 +297,6 @@ class Changes(Struct, frozen=True):
             return start, later(old.span()[1], -start) if start == old.start else old.length
         window_length(start, end)
         return start, max(require_current(end, now, "end"), now) - start
-
-
-def _priced(old: Generation) -> dict[str, Rate | None]:
-    """Of one that is booked again. Its owners may have forgotten it, so they quote anew what was free."""
-    return {each.resource: each.rate for each in old.bookings if each.rate}
 
 
 def _runs(record: Scheduling, now: int) -> bool:

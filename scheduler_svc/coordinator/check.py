@@ -18,7 +18,7 @@ from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Caller, Role
-from scheduler_svc.model.check import CheckRequest, CheckResult, Slots, Status
+from scheduler_svc.model.check import CheckRequest, CheckResult, Layout, Slots, Status
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Forbidden, Invalid
 from scheduler_svc.model.names import ANY
@@ -76,7 +76,7 @@ class Checks:
 
     async def look(self, query: Query, within: Scheduling | None, gone: Gone | None = None) -> CheckResult:
         """Answer from the cache. With fresh planners, it waits for neither the store nor another peer."""
-        await self._snapshots.fetch(query.plans)
+        await self._snapshots.fetch(query)
         snapshot = self._snapshots.take(query)
         if snapshot.units >= self._pool.heavy_from:
             snapshot = snapshot.frozen()
@@ -101,10 +101,12 @@ class Checks:
         """When it would fit. That reads every booking of its resources, so it always counts as heavy."""
         if request.cron is not None:
             raise Invalid("Slots are for one window: leave out `cron`")
+        if request.layout is Layout.FLEXIBLE:
+            raise Invalid("Slots are for a rigid plan. A flexible one waits for its gaps by itself: check it")
         query = await self.resolve(caller, request, await self.workflow(caller, request, workflow_id), gone)
         if request.scheduling_id:
             query = self.for_scheduling(query, await self._schedulings.record(caller, request.scheduling_id))
-        await self._snapshots.fetch(query.plans)
+        await self._snapshots.fetch(query)
         snapshot = self._snapshots.take(query).frozen()
         units = max(snapshot.units, self._pool.heavy_from)
         return await self._pool.run(
@@ -127,7 +129,16 @@ class Checks:
         layouts, now = await self._layouts(workflow, caller.project, gone), int(self._ledger.clock())
         units = CRON_UNITS * (request.count or limits.OCCURRENCES) if request.cron else 0
         return await self._pool.run(
-            units, _query, request, layouts, caller, now, self._settings, project=caller.project, gone=gone
+            units,
+            _query,
+            request,
+            workflow,
+            layouts,
+            caller,
+            now,
+            self._settings,
+            project=caller.project,
+            gone=gone,
         )
 
     def for_scheduling(self, query: Query, record: Scheduling) -> Query:
@@ -156,7 +167,9 @@ class Checks:
         return layouts
 
 
-def _query(request: CheckRequest, layouts: Layouts, caller: Caller, now: int, settings: Settings) -> Query:
+def _query(
+    request: CheckRequest, workflow: Workflow, layouts: Layouts, caller: Caller, now: int, settings: Settings
+) -> Query:
     if (request.preemption or request.priority) and caller.role is Role.USER:
         raise Forbidden("`preemption` and `priority` need the preempt role")
     for resource in request.selected_instances:
@@ -181,6 +194,8 @@ def _query(request: CheckRequest, layouts: Layouts, caller: Caller, now: int, se
         asked_start=asked,
         length=length,
         finish_by=_deadline(request, start, length or layouts.shortest.length),
+        flexible=_flexible(request, workflow),
+        max_wait_s=FOREVER if request.max_wait_s is None else request.max_wait_s,
         selected=request.selected_instances,
         choices=_choices(request, layouts),
         prefer=request.prefer,
@@ -194,6 +209,22 @@ def _query(request: CheckRequest, layouts: Layouts, caller: Caller, now: int, se
         slot_step_s=settings.slot_step_s,
         slot_horizon_s=settings.slot_horizon_s,
     )
+
+
+def _flexible(request: CheckRequest, workflow: Workflow) -> Workflow | None:
+    if request.layout is Layout.RIGID:
+        if request.max_wait_s is not None:
+            raise Invalid("`max_wait_s` needs `layout` to be `flexible`")
+        return None
+    for name in ("end", "duration_s", "cron", "preemption"):
+        if getattr(request, name) and (name != "end" or to_seconds(request.end, name) is not None):
+            raise Invalid(f"A flexible `layout` cannot be combined with `{name}`")
+    if not workflow.steps:
+        raise Invalid("A flexible `layout` needs `steps`")
+    for index, step in enumerate(workflow.steps):
+        if not step.duration_s:
+            raise Invalid(f"A flexible `layout` needs `steps[{index}].duration_s`, of {step.id!r}")
+    return workflow
 
 
 def _choices(request: CheckRequest, layouts: Layouts) -> dict[str, Choice]:

@@ -18,7 +18,7 @@ from scheduler_svc.coordinator.agreement import Agreement, Decision, Step, open_
 from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.coordinator.snapshot import Snapshots
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
+from scheduler_svc.ledger.records.scheduling import Flexible, Generation, Scheduling
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.check import CheckResult, Status
@@ -101,6 +101,8 @@ class HoldRequest(Struct, frozen=True, kw_only=True):
             not_before=(self.not_before or query.start) if query.when_possible else None,
             finish_by=query.finish_by if query.when_possible else FOREVER,
             recurring=bool(fit.occurrences),
+            flexible=_flexible(query),
+            transfers=fit.transfers,
             choices={b.resource: choice_for(query, b.resource) for b in fit.bookings}
             if query.choices
             else {},
@@ -134,7 +136,7 @@ class Holds:
             behind = structs.replace(query, start=await self.give_way(query))
             request = structs.replace(request, query=behind, not_before=query.start)
         while True:
-            await self._snapshots.fetch(request.query.plans)
+            await self._snapshots.fetch(request.query)
             group = request.group
             try:
                 found = request.found or await self._find_if_heavy(request, gone)
@@ -238,6 +240,18 @@ class Holds:
             return structs.replace(request, query=structs.replace(query, refusals=refusals))
         await asyncio.sleep(self._random.uniform(0, 0.005 * (request.tries - 1)))
         return request
+
+
+def _flexible(query: Query) -> Flexible | None:
+    if not query.flexible:
+        return None
+    return Flexible(
+        workflow=query.flexible,
+        max_wait_s=query.max_wait_s,
+        prefer=query.prefer,
+        selected=dict(query.selected),
+        choices=dict(query.choices),
+    )
 
 
 def _require_open(record: Scheduling, revive: bool) -> None:

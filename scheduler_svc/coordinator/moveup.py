@@ -84,6 +84,7 @@ class MoveUp:
         if self._waiters:
             self._cache.watch(self._on_planner)
             if self._lease.held:
+                self._background.wake("mend", self._mend)
                 self._background.wake("move up", self._round)
 
     async def give_way(self, query: Query) -> int:
@@ -154,11 +155,17 @@ class MoveUp:
         cached = self._cache.peers.get(peer)
         return bool(cached and self._seen.get(peer) != (cached.planner, cached.planner.freed))
 
+    async def _mend(self) -> None:
+        for key in [key for key, record in self._waiters.items() if record.is_displaced]:
+            if (record := self._waiters.get(key)) and record.is_displaced and self._lease.held:
+                with contextlib.suppress(Unavailable):
+                    await self._changes.mend(record)
+
     async def _round(self) -> None:
         soonest, openings = self._ledger.now() + self._buffer_s, dict[str, Openings]()
         try:
             for turn, move in enumerate(moves(self._worth_trying(soonest), soonest, self._rule), 1):
-                if record := self._waiters.get(move.key):
+                if (record := self._waiters.get(move.key)) and not record.is_displaced:
                     waiting = self._current(record)
                     until = LATEST - 1 if waiting.start == LATEST else move.until
                     if (opening := self._opening(waiting, move, soonest, openings)) <= until:
@@ -223,7 +230,7 @@ class MoveUp:
         return reply.status is Status.AVAILABLE
 
     def _waiting(self) -> Iterator[_Waiting]:
-        return map(self._current, self._waiters.values())
+        return (self._current(record) for record in self._waiters.values() if not record.is_displaced)
 
     def _current(self, record: Scheduling) -> _Waiting:
         known, generation = self._known.get(record.id), record.generation
@@ -234,14 +241,19 @@ class MoveUp:
             return known
         bookings, group = generation.bookings, group_of(self._ledger.peer_id, record.id)
         size = sum(self._fraction(each) * (each.end - each.start) for each in bookings)
+        last_start = max(each.start for each in bookings)  # until which a flexible plan can move up
         known = self._known[record.id] = _Waiting(
             record=record,
             waiter=Waiter(record.id, size, generation.length, generation.not_before or 0),
-            needs=Need.of(group, bookings, generation.pinned),
+            needs=[] if generation.flexible else Need.of(group, bookings, generation.pinned),
             resources={each.resource for each in bookings},
             owners=set(generation.owners()),
-            start=LATEST if record.awaits_rebooking else generation.start,
-            doubtful=len({each.step for each in bookings}) > 1,
+            start=LATEST
+            if record.awaits_rebooking
+            else last_start
+            if generation.flexible
+            else generation.start,
+            doubtful=bool(generation.flexible) or len({each.step for each in bookings}) > 1,
         )
         return known
 

@@ -18,6 +18,7 @@ from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling, s
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.caller import Act, Caller, Role
+from scheduler_svc.model.check import Layout
 from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable
 from scheduler_svc.model.events import CHANGES
 from scheduler_svc.model.page import Page
@@ -218,6 +219,8 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
         end=to_end(end),
         price=to_text(record.price()),
         priority=generation.priority,
+        layout=Layout.FLEXIBLE if generation.flexible else Layout.RIGID,
+        transfers=generation.transfers,
         when_possible=record.awaits_rebooking if preempted else generation.not_before is not None,
         hold_expires_at=to_time(generation.expires_at) if record.state is State.HELD else None,
         by=last.by if last else None,

@@ -14,8 +14,9 @@ from scheduler_svc.owner.admission import Admission, Applicant, admission_for, o
 from scheduler_svc.planning.candidates import units_of_work
 from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.instance import InstancePlanner, Instances
-from scheduler_svc.planning.plan import Plans
 from scheduler_svc.planning.query import Query, ResourceSnapshot, Snapshot
+
+FLEXIBLE_ORDERS = 10  # that a search typically tries, each on every instance
 
 
 class Snapshots:
@@ -26,9 +27,10 @@ class Snapshots:
         self._loads = loads
         self._rules = rules
 
-    async def fetch(self, plans: Plans) -> None:
+    async def fetch(self, query: Query) -> None:
         """Ask briefly for the planners and rules that are needed and not fresh."""
-        peers = [*plans.peers, *self._offering(plans)] if plans.anywhere else plans.peers
+        plans = query.plans
+        peers = [*plans.peers, *self._offering(query)] if plans.anywhere else plans.peers
         await self._cache.fetch(peers)
         if peers != [self._ledger.peer_id]:
             await self._rules.fetch(peers, environments=plans.needs_runners)
@@ -36,7 +38,7 @@ class Snapshots:
     def take(self, query: Query, tx: Transaction | None = None, *, to_hold: bool = False) -> Snapshot:
         """Inside a command, this peer's own planner is that of `tx`. A hold also counts the pending ones."""
         plans, own = query.plans, self._ledger.peer_id
-        anywhere, names = self._offering(plans) if plans.anywhere else [], plans.resources
+        anywhere, names = self._offering(query) if plans.anywhere else [], plans.resources
         if plans.open:
             names = self._expanded(names, anywhere)
         resources, missing, widest, anywhere_units = {}, {}, 1.0, 0.0
@@ -52,7 +54,13 @@ class Snapshots:
                 instances = self._with_pending(name, planner.offered[resource_id], query.group)
             readings = self._loads.fresh(name) if fleet.offer.placement is Placement.DYNAMIC else {}
             resources[name] = ResourceSnapshot(fleet, instances, readings)
-            units = 1 if isinstance(query.selected.get(name), str | int) else units_of_work(fleet, query)
+            units = (
+                1
+                if isinstance(query.selected.get(name), str | int)
+                else len(fleet.names) * FLEXIBLE_ORDERS
+                if query.flexible
+                else units_of_work(fleet, query)
+            )
             widest, anywhere_units = max(widest, units), anywhere_units + units * bool(plans.open)
         return Snapshot(
             peer_id=own,
@@ -100,9 +108,12 @@ class Snapshots:
     def _known_peers(self) -> list[str]:
         return sorted({*self._cache.peers, *self._ledger.state.epochs})
 
-    def _offering(self, plans: Plans) -> list[str]:
+    def _offering(self, query: Query) -> list[str]:
         """The peers that may stand for `*`: this one first, and then by id."""
-        offering = self._cache.offering([name for name in plans.anywhere if name != ANY])
+        names = query.plans.anywhere
+        # The steps of a rigid plan go to one peer, which must have all that they name.
+        wanted = [[name] for name in names] if query.flexible else [names]
+        offering = {peer for each in wanted for peer in self._cache.offering([n for n in each if n != ANY])}
         return sorted(offering, key=lambda peer: (peer != self._ledger.peer_id, peer))
 
     def _with_pending(

@@ -132,6 +132,7 @@ def _hold(record: Scheduling, generation: Generation, bookings: list[PlannedBook
         resized=resized_occurrences(bookings),
         prepared=record.confirmed_at is not None,
         since=generation.since,
+        flexible=bool(generation.flexible),
         changing=generation.changing,
         choices={
             name.removeprefix(prefix): each
@@ -164,7 +165,7 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
     announced = announced_after_change(record.announced, record.generation.remaining(), generation.bookings)
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
     record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
-    reason = RESIZED if generation.resized else None
+    reason = RESIZED if generation.resized else generation.cause
     record = announce(tx, record, EventType.MOVED, generation.changed_occurrence, reason, act=act)
     return _announce_risks(tx, record)
 
@@ -239,6 +240,18 @@ def give_notice(tx: Transaction, record: Scheduling, occurrence: int, at: int, a
     return announce(tx, record, EventType.MOVED, occurrence, act=act)
 
 
+def give_up(tx: Transaction, record: Scheduling, reason: str) -> Scheduling:
+    """Displaced steps have found no other place. What has started runs on until the first of them was due."""
+    old = record.generation
+    due = min(each.start for each in old.bookings if each.number in old.displaced)
+    last = max((each.end for each in curtailed(record.standing(), {0: due})), default=0)
+    if tx.now < old.start or last <= _reached(tx, record):
+        return end(tx, record, State.PREEMPTED, reason=reason)
+    generation = structs.replace(old, notices={0: last}, cause=reason)
+    record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
+    return announce(tx, record, EventType.MOVED, reason=reason)
+
+
 def _reached(tx: Transaction, record: Scheduling) -> int:
     """How far its time has come. A replica whose clock is ahead may have taken it past this one's."""
     return max(tx.now, record.announced)
@@ -256,19 +269,24 @@ def advance(tx: Transaction, scheduling_id: str, until: int = FOREVER) -> Schedu
         return record
     if record.state is State.HELD:
         return end(tx, record, State.EXPIRED)
+    if record.is_displaced and record.generation.end <= tx.now:
+        return end(
+            tx, record, State.PREEMPTED, reason="Steps that had lost their place were never planned again"
+        )
     if due > (until := min(until, tx.now)):
         return record
 
-    for time, kind, occurrence in milestones(record.standing(), record.announced):
+    planned = record.generation.bookings if record.is_displaced else record.standing()
+    for time, kind, occurrence in milestones(planned, record.announced):
         if time > until:
             break
         if kind is EventType.COMPLETED and occurrence in record.generation.notices:
-            cut = Cut(at=time, state=State.PREEMPTED)
+            cut = Cut(at=time, state=State.PREEMPTED, reason=record.generation.cause if record.generation.displaced else None)
             record = end_occurrence(tx, record, occurrence, cut, record.noticed.get(occurrence))
         else:
             announce(tx, record, kind, occurrence)
     record = _attend(tx, record, until)
-    completed = not record.ended and all(booking.end <= until for booking in record.standing())
+    completed = not (record.ended or record.is_displaced) and all(booking.end <= until for booking in record.standing())
     return _save(tx, record, announced=until, state=State.COMPLETED if completed else record.state)
 
 
@@ -459,6 +477,14 @@ def _evicted(tx: Transaction, record: Scheduling, owner: str, eviction: Eviction
         return record
     if record.ended or record.state is State.COMPLETED:
         return record
+    if eviction.numbers:
+        own = {each.number for each in current.bookings if each.owner == owner}.intersection(eviction.numbers)
+        displaced = dict.fromkeys(sorted(own), eviction.cause or "its owner") | current.displaced
+        if displaced == current.displaced:
+            return record
+        return structs.replace(
+            record, current=structs.replace(current, displaced=displaced), revision=record.revision + 1
+        )
     owned = _owned_here(tx, record, owner)
     act = _owners_act(
         owner, eviction.cause, owned.evicted_by.get(eviction.occurrence or 0) if owned else None

@@ -4,14 +4,14 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.names import Id, Label, Priority, ResourceName, Text
 from scheduler_svc.model.price import Buying, Index, Prefer, PriceText, Strategy, Sums
-from scheduler_svc.model.time import Duration, Time
+from scheduler_svc.model.time import Duration, Seconds, Time
 from scheduler_svc.model.workflow import Workflow
 
 PLAN_TAKES = "The plan takes"  # begins the warning that a plan is longer than its window
@@ -29,6 +29,11 @@ Metadata = Annotated[
 RequestId = Text | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
+class Layout(StrEnum):
+    RIGID = "rigid"
+    FLEXIBLE = "flexible"
+
+
 class CheckRequest(Input, frozen=True, kw_only=True):
     """When, where and how to fit a workflow. Every field is optional."""
 
@@ -40,6 +45,8 @@ class CheckRequest(Input, frozen=True, kw_only=True):
     end: Time | None = None
     duration_s: Duration | None = None
     finish_by: Time | None = None
+    layout: Layout = Layout.RIGID
+    max_wait_s: Seconds | None = None
     selected_instances: dict[ResourceName, Id | Annotated[int, Meta(ge=0)] | SomeIds] = {}
     selected_partnerships: dict[ResourceName, Id | Index] = {}
     selected_buyings: dict[ResourceName, Buying | Index] = {}
@@ -93,6 +100,17 @@ class Shortfall(Message, frozen=True, kw_only=True):
     free: int
 
 
+class Transfer(Message, frozen=True, kw_only=True):
+    """A step's `output` on its way from one peer to another. It is an estimate, and books nothing."""
+
+    step: str
+    source: str = field(name="from")
+    target: str = field(name="to")
+    bytes: int
+    start: datetime
+    end: datetime
+
+
 class Span(Message, frozen=True, kw_only=True):
     start: datetime
     end: datetime | None = None
@@ -123,6 +141,7 @@ class CheckResult(Message, frozen=True, kw_only=True):
     preemptible: bool = False
     victims: list[BookingView] = []
     bookings: list[BookingView] = []
+    transfers: list[Transfer] = []
     occurrences: list[Occurrence] = []
     scheduling_id: str | None = None
     revision: int | None = None

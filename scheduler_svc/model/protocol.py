@@ -103,6 +103,7 @@ class Hold(Signed, frozen=True, kw_only=True):
     lead_s: Instant = 0  # how long each occurrence has run on other owners when it starts on this one
     resized: list[Count] = []  # occurrences whose bookings are one step, at the sizes that it has run at
     prepared: bool = False  # prepare in the same step, for a change
+    flexible: bool = False  # a step that has not started can be taken from it, and is then planned again
     changing: bool = False  # it is a change, which keeps its tariffs
     choices: dict[Id, Choice] = {}  # of tariffs, by resource id
     currencies: list[Id] = []  # that are preferred
@@ -119,12 +120,16 @@ class Prepare(Signed, frozen=True, kw_only=True):
 
 
 class Eviction(Message, frozen=True, kw_only=True):
-    """No `occurrence` means all. With `notice`, it runs on until `at`, and otherwise it has ended."""
+    """No `occurrence` means all. With `notice`, it runs on until `at`, and otherwise it has ended.
+
+    With `numbers`, only those bookings of a flexible plan are gone, none of which had started.
+    """
 
     generation: Count
     occurrence: Count | None = None
     at: Instant
     notice: bool = False
+    numbers: list[Count] = []
     reason: Text | None = None  # of a loss, which the other owners are told too
     cause: Text | None = None  # what the owner needs the capacity for
 

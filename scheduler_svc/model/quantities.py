@@ -42,6 +42,13 @@ def to_amounts(quantities: Quantities, field: str) -> Amounts:
         raise Invalid(f"`{field}.{dimension}` {cause}: got {quantities[dimension]!r}") from None
 
 
+def to_bytes(quantity: Quantity, field: str) -> int:
+    try:
+        return _parse("storage", quantity)
+    except ValueError as error:
+        raise Invalid(f"`{field}` {error.args[1]}: got {quantity!r}") from None
+
+
 @lru_cache(maxsize=4096)
 def _parse_all(quantities: tuple[tuple[str, Quantity], ...]) -> Amounts:
     return {dimension: _parse(dimension, quantity) for dimension, quantity in quantities}

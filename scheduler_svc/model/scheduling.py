@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from scheduler_svc.model.booking import BookingView
+from scheduler_svc.model.check import Layout, Transfer
 from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Id, Label, Text
@@ -79,6 +80,7 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     price: PriceText = {}
     priority: int = 0
     when_possible: bool = False
+    layout: Layout = Layout.RIGID
     hold_expires_at: datetime | None = None
     preempted_at: datetime | None = None  # it runs until then, when its capacity is needed
     by: str | None = None  # who last changed or ended it
@@ -88,6 +90,7 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     checked_in_at: datetime | None = None  # a series has it for each occurrence
     occurrences: list[OccurrenceView] = []
     bookings: list[BookingView]
+    transfers: list[Transfer] = []
     warnings: list[str] = []  # of the call that it answers
 
 

@@ -65,6 +65,7 @@ class Selector(Message, frozen=True, kw_only=True, cache_hash=True):
     copies: Copies = 1
     where: Annotated[tuple[Condition, ...], Meta(max_length=limits.PAGE)] = ()
     same: LabelName | None = None
+    part: Annotated[int, Meta(ge=0)] = 0  # tells apart the steps of a flexible plan, each in its own zone
 
     @property
     def count(self) -> int:

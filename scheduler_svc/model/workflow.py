@@ -8,7 +8,7 @@ from msgspec import Meta
 from scheduler_svc.model import limits
 from scheduler_svc.model.codec import Input, ListedInput, view_of
 from scheduler_svc.model.names import Id, Label, ResourceName, Text
-from scheduler_svc.model.quantities import Quantities, doubts
+from scheduler_svc.model.quantities import Quantities, Quantity, doubts
 from scheduler_svc.model.selector import Copies, LabelName, Nodes, Where
 from scheduler_svc.model.time import Duration
 
@@ -19,6 +19,7 @@ class Step(ListedInput, frozen=True, kw_only=True, gc=False):
     With an `environment` of its resource's peer, it gets a runner for as long as it is booked.
     It takes `demand` on each of `nodes` instances, or `copies` times on as few as have room. Their labels
     must match `where`, and have one value of the label `same`.
+    `output` is the bytes that its successors read.
     """
 
     id: Label
@@ -31,6 +32,7 @@ class Step(ListedInput, frozen=True, kw_only=True, gc=False):
     copies: Copies | None = None
     where: Where = {}
     same: LabelName | None = None
+    output: Quantity | None = None
 
 
 class Storage(Input, frozen=True, kw_only=True):

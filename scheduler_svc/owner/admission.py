@@ -21,7 +21,7 @@ from scheduler_svc.model.time import FOREVER, LATEST, later, spell_length, spell
 from scheduler_svc.owner.budgets import Budget
 from scheduler_svc.owner.tariffs import member_until, offered
 from scheduler_svc.planning.explain import some_of
-from scheduler_svc.planning.fit import DemandProfile, earliest, lacking, shortages
+from scheduler_svc.planning.fit import DemandProfile, FreeCapacity, earliest, lacking, shortages
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.pricing import Use
 from scheduler_svc.planning.profile import excess, footprint
@@ -73,6 +73,10 @@ class Admission(Struct, frozen=True, kw_only=True):
     def subject(self) -> str:
         own = self.applicant.coordinator == self.peer_id
         return f"project:{self.applicant.project}" if own else f"peer:{self.applicant.coordinator}"
+
+    def allowed(self, resource_id: str) -> dict[str, FreeCapacity]:
+        covering = (name for name in self.allowances if self.quotas[name].covers(resource_id))
+        return {name: self.allowances[name].free_for(self.applicant.group) for name in covering}
 
     def refusal(self, lines: list[Line], victims: Collection[str]) -> Refusal | None:
         """The refusal that lasts longest. A change that only gives back meets no rule but its budgets."""

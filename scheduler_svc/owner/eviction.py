@@ -11,7 +11,7 @@ from msgspec import structs
 
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, curtailed, group_key
 from scheduler_svc.ledger.state import Transaction
-from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.booking import Booking, BookingState, number_of
 from scheduler_svc.model.caller import Act
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Eviction
@@ -44,8 +44,32 @@ def _make_room(
         free = planner.free_for(bookings[0].group)
         act = Act.of_peer(tx.peer_id, OUTRANKED)
         for lot, needed_at in when_needed(planner, free, DemandProfile(load), 0, victims):
-            if not give_notice(tx, lot, needed_at, act):
+            if not displace(tx, lot, needed_at, "a preemption") and not give_notice(tx, lot, needed_at, act):
                 evict(tx, lot, needed_at, act)
+
+
+def displace(tx: Transaction, lot: Sequence[Booking], needed_at: int, cause: str) -> bool:
+    """Take from a flexible plan only the steps that are in the way. False if one of those has started.
+
+    Its coordinator then plans them again.
+    """
+    owned, generation = tx.owned[group_key(lot[0])], lot[0].generation
+    if not owned.terms_of(generation).flexible or owned.bookings != tuple(
+        owned.having(BookingState.CONFIRMED)
+    ):
+        return False
+    hit = [each for each in lot if each.end > needed_at]
+    if any(each.start <= tx.now or each.group != owned.group for each in hit):
+        return False
+    ids = {each.id for each in hit}
+    if gone := [each for each in owned.bookings if each.id in ids]:
+        taken = Eviction(generation=generation, at=tx.now, numbers=list(map(number_of, gone)), cause=cause)
+        staying = tuple(each for each in owned.bookings if each.id not in ids)
+        owned = structs.replace(
+            owned.without_pledge(gone), bookings=staying, evictions=(*owned.evictions, taken)
+        )
+        tx.owned.put(owned.group, to_be_reported(tx, owned))
+    return True
 
 
 def give_notice(tx: Transaction, lot: Sequence[Booking], needed_at: int, act: Act) -> bool:

@@ -164,7 +164,12 @@ def _drafts(owned: OwnedBookings, request: Hold) -> list[Booking]:
 
 
 def _terms(request: Hold) -> Terms:
-    return Terms(pinned=tuple(request.pinned), lead_s=request.lead_s, resized=tuple(request.resized))
+    return Terms(
+        flexible=request.flexible,
+        pinned=tuple(request.pinned),
+        lead_s=request.lead_s,
+        resized=tuple(request.resized),
+    )
 
 
 def _claim_room(
@@ -225,7 +230,9 @@ def _would_undo_eviction(owned: OwnedBookings, request: Hold, now: int) -> bool:
     """Whether it is a change to bookings that have ended, of which the coordinator has yet to hear."""
     if not (request.standing and request.prepared):
         return False
-    unheard = [each for each in owned.evictions if each.occurrence not in request.standing.cuts]
+    unheard = [
+        each for each in owned.evictions if not each.numbers and each.occurrence not in request.standing.cuts
+    ]
     changed = request.standing.keep
     return any(each.generation == changed and not (each.notice and now < each.at) for each in unheard)
 

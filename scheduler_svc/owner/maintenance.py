@@ -21,7 +21,7 @@ from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.time import spell_span, to_end, to_time
 from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
 from scheduler_svc.owner.bookings import expire_drafts, in_the_way, views
-from scheduler_svc.owner.eviction import give_notice, preempt
+from scheduler_svc.owner.eviction import displace, give_notice, preempt
 from scheduler_svc.owner.relocation import relocate
 from scheduler_svc.owner.windows import (
     live_bookings,
@@ -125,6 +125,7 @@ def _clear(
     for lot, needed_at in lots:
         times |= dict.fromkeys((b.id for b in lot), to_time(max(needed_at, min(b.start for b in lot))))
     shown = [structs.replace(view, needed_at=times[view.id or ""]) for view in views(tx, bookings)]
+    lots = [(lot, needed_at) for lot, needed_at in lots if not displace(tx, lot, needed_at, "maintenance")]
     at_once = [
         booking for lot, needed_at in lots if not give_notice(tx, lot, needed_at, act) for booking in lot
     ]

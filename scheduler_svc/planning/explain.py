@@ -5,7 +5,15 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from scheduler_svc.model.booking import Booking, view_booking
-from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Conflict, Occurrence, Shortfall, Status
+from scheduler_svc.model.check import (
+    PLAN_TAKES,
+    CheckResult,
+    Conflict,
+    Occurrence,
+    Shortfall,
+    Status,
+    Transfer,
+)
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.price import Price, to_text
 from scheduler_svc.model.quantities import spell_amount, to_number
@@ -55,6 +63,7 @@ class Fit(Struct, frozen=True, kw_only=True):
     earliest_start: int = FOREVER
     longest_fit_s: int | None = None
     largest_fit: int = 0
+    transfers: list[Transfer] = []
     occurrences: list[Occurrence] = []
     late: bool = False  # no start meets `finish_by`
 
@@ -105,6 +114,7 @@ def reply(fit: Fit, query: Query) -> CheckResult:
             )
             for b in (fit.bookings if available else ())
         ],
+        transfers=fit.transfers,
         occurrences=fit.occurrences,
     )
 

@@ -20,6 +20,7 @@ from scheduler_svc.planning import explain
 from scheduler_svc.planning.assignment import earliest_start
 from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.fit import lacking
+from scheduler_svc.planning.flexible.search import FlexibleSearch
 from scheduler_svc.planning.graph import Target, add_defaults
 from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.planning.query import Query, Snapshot
@@ -45,12 +46,16 @@ def find(snapshot: Snapshot, query: Query, abandoned: Callable[[], bool] = bool)
         if abandoned():
             raise Unavailable("The check was dropped")
 
-    if query.plans.open and query.prefer is Prefer.CHEAPEST:
-        fit = _cheapest(snapshot, query, checkpoint)
-    elif query.plans.open:
-        fit = _best(searches(snapshot, query, checkpoint), query)
-    else:
-        fit = _search(snapshot, query, checkpoint).run()
+    def rigid(snapshot: Snapshot, query: Query) -> Fit:
+        if not query.plans.open:
+            return _search(snapshot, query, checkpoint).run()
+        if query.prefer is Prefer.CHEAPEST:
+            return _cheapest(snapshot, query, checkpoint)
+        return _best(searches(snapshot, query, checkpoint), query)
+
+    fit = (
+        FlexibleSearch(snapshot, query, checkpoint, rigid).run() if query.flexible else rigid(snapshot, query)
+    )
     _require_within_limits(fit.bookings)
     if notes := _checkin_warnings(snapshot, fit.bookings):
         fit = structs.replace(fit, warnings=fit.warnings + notes)

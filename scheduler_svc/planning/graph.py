@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 from unicodedata import normalize
 
 from msgspec import Struct, structs
@@ -9,7 +10,7 @@ from msgspec import Struct, structs
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import ANY
-from scheduler_svc.model.quantities import Amounts, to_amounts
+from scheduler_svc.model.quantities import Amounts, to_amounts, to_bytes
 from scheduler_svc.model.resource import Kind
 from scheduler_svc.model.selector import ANY_ONE, Selector, read_selector
 from scheduler_svc.model.workflow import Step, Storage, Workflow
@@ -47,6 +48,7 @@ class WorkItem(Struct, frozen=True, gc=False):
     links: list[int]
     duration: int = 0
     environments: tuple[str, ...] = ()
+    output: int = 0  # bytes
 
 
 class Graph(Struct, frozen=True, kw_only=True):
@@ -78,8 +80,8 @@ def read_workflow(workflow: Workflow) -> Graph:
         if any(target.selector != ANY_ONE for target in largest):
             detail += ". One counts again for each different `nodes`, `copies`, `where` and `same`"
         raise Invalid(detail)
-    if (count := sum(item.target.selector.nodes for item in steps + storage)) > limits.BOOKINGS:
-        raise Invalid(f"`nodes` would make {count} bookings, and the limit is {limits.BOOKINGS}")
+    if (size := sum(item.target.selector.nodes for item in steps + storage)) > limits.BOOKINGS:
+        raise Invalid(f"`nodes` would make {size} bookings, and the limit is {limits.BOOKINGS}")
     for target, most in largest.items():
         if len(most) > limits.DIMENSIONS:
             raise Invalid(f"The demands on {target.resource} name more than {limits.DIMENSIONS} dimensions")
@@ -113,6 +115,19 @@ def with_defaults(graph: Graph, per_gpu: Mapping[str, Amounts]) -> Graph:
         return structs.replace(item, demand=add_defaults(item.demand, per_gpu.get(item.target.resource, {})))
 
     return _with_items(graph, completed)
+
+
+def numbered(graph: Graph) -> Graph:
+    """The graph with each item named by its number, the storage after the steps."""
+    numbers = count()
+    return _with_items(graph, lambda item: structs.replace(item, name=str(next(numbers))))
+
+
+def alone(item: WorkItem) -> Graph:
+    only = structs.replace(item, links=[], duration=item.duration or 1)
+    return Graph(
+        name="", steps=[only], storage=[], successors=[[]], tails=[only.duration], largest=_largest([only])
+    )
 
 
 def add_defaults(demand: Amounts, per_gpu: Amounts) -> Amounts:
@@ -159,7 +174,8 @@ def _read_item(
             f"`{field}.demand` is all zeros. Ask for an amount, or leave it out for a whole instance"
         )
     environments = (item.environment,) if isinstance(item, Step) and item.environment else ()
-    return WorkItem(item.id, _target(item, field), demand, links, duration, environments)
+    output = to_bytes(item.output, f"{field}.output") if isinstance(item, Step) and item.output else 0
+    return WorkItem(item.id, _target(item, field), demand, links, duration, environments, output)
 
 
 def _target(item: Step | Storage, field: str) -> Target:

@@ -16,7 +16,7 @@ from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.selector import ANY_ONE, Selector
 from scheduler_svc.model.time import FOREVER, later, spell_length
 from scheduler_svc.planning.fit import DemandProfile, lacking
-from scheduler_svc.planning.graph import UNTIMED, Graph, Target, on_resources, with_defaults
+from scheduler_svc.planning.graph import UNTIMED, Graph, Target, numbered, on_resources, with_defaults
 from scheduler_svc.planning.layout import lay_out
 from scheduler_svc.planning.profile import footprint
 
@@ -225,27 +225,30 @@ class Layouts(Plans):
         self.size = sum(item.target.selector.nodes for item in (*graph.steps, *graph.storage))
         self.steps = len(graph.steps) + len(graph.storage)
         self.warnings = graph.warnings
-        self._graph = graph
+        self.graph = graph
         self._plans: dict[object, Plan] = {(): self.shortest}
         self._variants: dict[object, Layouts] = {}
 
     def on_resources(self, names: Sequence[str]) -> "Layouts":
         return self._variant(
-            tuple(names), lambda: on_resources(self._graph, dict(zip(self.open, names, strict=True)))
+            tuple(names), lambda: on_resources(self.graph, dict(zip(self.open, names, strict=True)))
         )
 
     def with_defaults(self, per_gpu: Mapping[str, Amounts]) -> "Layouts":
         key = tuple((name, *amounts.items()) for name, amounts in per_gpu.items())
-        return self._variant(key, lambda: with_defaults(self._graph, per_gpu))
+        return self._variant(key, lambda: with_defaults(self.graph, per_gpu))
+
+    def numbered(self) -> "Layouts":
+        return self._variant("numbered", lambda: numbered(self.graph))
 
     def suiting(self, sizes: Sizes) -> list[Plan]:
         if self.steps == 1:
             return [self.shortest]
-        known = {target: sizes[target] for target in self._graph.largest if target in sizes}
+        known = {target: sizes[target] for target in self.graph.largest if target in sizes}
         suited = [[self.shortest.suits(target, size) for size in each] for target, each in known.items()]
         if all(map(all, suited)):
             return [self.shortest]
-        most = max(4, min(MOST_LAYOUTS, limits.STEPS // (len(self._graph.steps) + 1)))
+        most = max(4, min(MOST_LAYOUTS, limits.STEPS // (len(self.graph.steps) + 1)))
         plans = [self.shortest] if all(map(any, suited)) else []
         for left in islice(product(*(self._sizes(target, each) for target, each in known.items())), most):
             plan = self._within(dict(zip(known, left, strict=True)))
@@ -262,9 +265,9 @@ class Layouts(Plans):
 
     def _sizes(self, target: Target, capacities: list[Amounts]) -> list[Amounts]:
         """What storage leaves of the different capacities that can take each single step, largest first."""
-        largest = self._graph.largest[target]
+        largest = self.graph.largest[target]
         usable = [capacity for capacity in capacities if not lacking(capacity, largest)]
-        storage = [item.demand for item in self._graph.storage if item.target == target]
+        storage = [item.demand for item in self.graph.storage if item.target == target]
         stored = {dimension: sum(demand.get(dimension, 0) for demand in storage) for dimension in largest}
         sizes = {tuple(max(capacity[name] - stored[name], 0) for name in largest) for capacity in usable}
         return [dict(zip(largest, size, strict=True)) for size in sorted(sizes, reverse=True)] or [{}]
@@ -274,7 +277,7 @@ class Layouts(Plans):
         if not (plan := self._plans.get(key)):
             if len(self._plans) >= REMEMBERED:
                 self._plans.clear()
-            plan = self._plans[key] = _plan(self._graph, capacities)
+            plan = self._plans[key] = _plan(self.graph, capacities)
         return plan
 
 

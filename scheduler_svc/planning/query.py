@@ -9,6 +9,8 @@ from scheduler_svc.model.caller import Act
 from scheduler_svc.model.price import Choice, Prefer, Price, Rate
 from scheduler_svc.model.protocol import Line, Outcome
 from scheduler_svc.model.time import FOREVER, LATEST
+from scheduler_svc.model.workflow import Workflow
+from scheduler_svc.planning.fit import FreeCapacity
 from scheduler_svc.planning.fleet import Fleet
 from scheduler_svc.planning.instance import Instances
 from scheduler_svc.planning.plan import PlannedBooking, Plans
@@ -28,6 +30,9 @@ class Rules(Protocol):
     @property
     def tariffs(self) -> Mapping[str, Sequence[Rate]]:
         """Those that it is offered, by the id of each resource that has any."""
+
+    def allowed(self, resource_id: str) -> dict[str, FreeCapacity]:
+        """What each quota that limits this resource leaves it over time."""
 
     def refusal(self, lines: list[Line], victims: Collection[str]) -> Refusal | None: ...
 
@@ -63,6 +68,8 @@ class Query(Struct, frozen=True, kw_only=True):
     when_possible: bool = False
     latest: int = LATEST  # with `when_possible`, a later start is of no use
     finish_by: int = FOREVER
+    flexible: Workflow | None = None  # the workflow of `plans`, if each of its steps takes its own place
+    max_wait_s: int = FOREVER
     series: list[int] = []  # the starts of a recurring request
     skip_conflicts: bool = False
     assume_available: bool = False  # whether an unknown peer counts as free
@@ -101,6 +108,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     rules: Mapping[str, Rules] = {}  # by owner. Those that are not told are known only from its refusals
     own_rules: Rules | None = None  # this peer's, on what its projects and users book anywhere
     unpriced: list[str] = []  # owners that may have tariffs, which they have not told
+    bandwidths: Mapping[str, int] = {}  # bytes a second, of the peers that publish one
     known_peers: list[str] = []  # all that were ever heard of, where a resource is unknown
     units: int = 0  # of work for `find`: about one for each booking that is tried on an instance
 

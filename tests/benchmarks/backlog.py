@@ -17,7 +17,7 @@ TRACE = "data/swf/KTH-SP2-1996.swf.gz"
 def data_file(name):
     """Its path, or None if it is absent."""
     path = Path(__file__).resolve().parents[2] / os.environ.get("SCHEDULER_TEST_DATA", "../shared") / name
-    return path if path.is_file() else None
+    return path if path.exists() else None
 
 
 def jobs():

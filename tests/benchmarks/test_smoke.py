@@ -9,6 +9,7 @@ from tests.benchmarks import (
     earliest_fit,
     federation,
     paths,
+    pipelines,
     plot,
     priced,
     reconciliation,
@@ -107,3 +108,8 @@ def test_more_bookings_take_no_more_requests_on_nomad(nomad_servers):
 
 def test_priced_checks_count_what_has_retired():
     assert [figure.unit for figure in priced.run(past=100, requests=10, rounds=1)] == ["x", "x"]
+
+
+def test_flexible_plans_of_generated_pipelines_are_held_against_heft():
+    mean, worst, *_ = (each for each in pipelines.run(starts=1, steps=30, rounds=1) if each.target)
+    assert 0 < mean.value <= worst.value

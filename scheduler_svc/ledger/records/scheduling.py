@@ -10,13 +10,14 @@ from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.attendance import Attendance, CheckinDue
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, booking_id, group_of, view_booking
 from scheduler_svc.model.caller import Act
-from scheduler_svc.model.check import Span
+from scheduler_svc.model.check import Span, Transfer
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.events import EventType
-from scheduler_svc.model.price import Buying, Charge, Choice, Price, Rate, Statement, to_text
+from scheduler_svc.model.price import Buying, Charge, Choice, Prefer, Price, Rate, Statement, to_text
 from scheduler_svc.model.protocol import Binding, Cut, Eviction, Line, Verdict
 from scheduler_svc.model.scheduling import Change, State
 from scheduler_svc.model.time import FOREVER, later, to_end, to_time
+from scheduler_svc.model.workflow import Workflow
 from scheduler_svc.planning import pricing
 from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking
@@ -28,6 +29,16 @@ LINGER_S = 120  # how long a finished scheduling stays in memory
 GIVE_UP_AFTER_S = 7 * 86_400  # on telling an owner of a hold that has ended, whose drafts lapse anyway
 
 B = TypeVar("B", Booking, PlannedBooking)
+
+
+class Flexible(Message, frozen=True, kw_only=True):
+    """What is needed to plan a flexible scheduling again."""
+
+    workflow: Workflow
+    max_wait_s: int = FOREVER
+    prefer: Prefer = Prefer.SOONEST
+    selected: dict[str, str | int | list[str]] = {}
+    choices: dict[str, Choice] = {}
 
 
 class Generation(Message, frozen=True, kw_only=True):
@@ -45,6 +56,10 @@ class Generation(Message, frozen=True, kw_only=True):
     not_before: int | None = None  # set for `when_possible`
     finish_by: int = FOREVER  # after a preemption, it is booked again only to end by then
     recurring: bool = False
+    flexible: Flexible | None = None
+    displaced: dict[int, str] = {}  # its bookings that an owner has taken, by number, and what for
+    cause: str | None = None  # why it was planned again, or could not be
+    transfers: list[Transfer] = []
     changing: bool = False  # it was made by a change, and not by a check
     choices: dict[str, Choice] = {}  # of tariffs, by resource
     max_price: Price | None = None
@@ -68,11 +83,18 @@ class Generation(Message, frozen=True, kw_only=True):
         return later(self.end, -self.start)
 
     def remaining(self) -> list[PlannedBooking]:
-        """The bookings, as far as the notices let them run."""
-        return curtailed(self.bookings, self.notices) if self.notices else self.bookings
+        """The bookings that have not been displaced, as far as the notices let them run."""
+        kept = (
+            [each for each in self.bookings if each.number not in self.displaced]
+            if self.displaced
+            else self.bookings
+        )
+        return curtailed(kept, self.notices) if self.notices else kept
 
     def span(self) -> tuple[int, int]:
-        return self.start, max(booking.end for booking in self.remaining()) if self.notices else self.end
+        return self.start, max(
+            (b.end for b in self.remaining()), default=self.start
+        ) if self.notices else self.end
 
     def access_to(self, booking: PlannedBooking) -> dict[str, str]:
         usual = self.access.get(booking.resource, {})
@@ -146,8 +168,17 @@ class Scheduling(Record, frozen=True, kw_only=True):
     def is_waiter(self) -> bool:
         """Whether it is `when_possible`, and may yet move up or be booked again."""
         if self.state is State.CONFIRMED:
-            return self.generation.not_before is not None and self.announced < self.generation.start
+            generation = self.generation
+            has_more = self.announced < generation.start or (generation.flexible and not generation.notices)
+            return self.is_displaced or (generation.not_before is not None and bool(has_more))
         return self.awaits_rebooking
+
+    @property
+    def is_displaced(self) -> bool:
+        """Whether steps that an owner has taken have yet to be planned again."""
+        return (
+            self.state is State.CONFIRMED and bool(self.generation.displaced) and not self.generation.notices
+        )
 
     def standing(self) -> list[PlannedBooking]:
         """The bookings that have not been ended early."""
@@ -255,7 +286,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
         if self.current and self.state is State.HELD:
             return self.current.expires_at
         if self.state is State.CONFIRMED:
-            standing = self.standing()
+            standing = self.generation.bookings if self.is_displaced else self.standing()
             over = max((booking.end for booking in standing), default=0)
             checkins = (each.next_step() for each in self.checkins_due().values())
             return min(next_milestone(standing, self.announced), over, *checkins)
@@ -278,6 +309,7 @@ class Terms(Message, frozen=True, kw_only=True):
     """What an owner knows of one generation, beyond its bookings."""
 
     pinned: tuple[str, ...] = ()  # resources on which the user chose the instance
+    flexible: bool = False
     lead_s: int = 0  # how long each occurrence has run on other owners when it starts here
     resized: tuple[int, ...] = ()  # occurrences that were resized while they ran
     notices: dict[int, int] = {}  # when each occurrence that has notice is preempted
