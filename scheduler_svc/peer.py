@@ -77,7 +77,7 @@ class Peer:
         self.partners = Partners(ledger, link, self.background, random)
         self._twins = Twins(ledger, link, self.background)
         self.cache = PlannerCache(ledger, link, self.partners, self._twins, self.background, settings)
-        self._publisher = Publisher(ledger, link, self.partners, random)
+        self._publisher = Publisher(ledger, link, self.partners, random, settings.bytes_per_s)
         self._delivery = Delivery(ledger, link, self.partners, self.cache, self.background)
         self._recovery = Recovery(ledger, self.cache, self.partners)
         agreement = Agreement(ledger, self._delivery)

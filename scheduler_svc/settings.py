@@ -7,7 +7,9 @@ from msgspec import Meta, field
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Role
 from scheduler_svc.model.codec import Input
+from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Id, Label
+from scheduler_svc.model.quantities import Quantity, to_bytes
 from scheduler_svc.model.scheduling import MoveUpRule
 from scheduler_svc.model.time import Seconds
 
@@ -38,6 +40,7 @@ class Settings(Input, frozen=True, kw_only=True):
     nats_key: str | None = None  # default: in the file of `nats_cert`
     nats_tls_first: bool = False
     allow_peer: list[Id] = []
+    bandwidth: Quantity | None = None  # bytes a second to other peers
 
     keep_alive_s: Annotated[int, Meta(ge=1, le=3600)] = 75
     proxy_host: list[HostName] = []
@@ -98,6 +101,14 @@ class Settings(Input, frozen=True, kw_only=True):
     nomad_mhz_per_core: Annotated[int, Meta(ge=1, le=100_000)] = 1_000
     nomad_pending_s: Annotated[int, Meta(ge=1, le=86_400)] = 300
     nomad_template: str | None = None
+
+    @property
+    def bytes_per_s(self) -> int | None:
+        if self.bandwidth is None:
+            return None
+        if not (amount := to_bytes(str(self.bandwidth).removesuffix("/s"), "bandwidth")):
+            raise Invalid("`bandwidth` must be above 0")
+        return amount
 
     @property
     def store_url(self) -> str:

@@ -1,6 +1,7 @@
 """Giving a scheduling other times or another size: new bookings are held beside the old, and replace them."""
 
 from collections.abc import Collection
+from datetime import timedelta
 
 from msgspec import Struct, structs
 
@@ -15,7 +16,7 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Act, Caller
-from scheduler_svc.model.check import CheckResult, Status
+from scheduler_svc.model.check import CheckResult, Status, Transfer
 from scheduler_svc.model.errors import Invalid, Problem, Refused, Unavailable
 from scheduler_svc.model.price import read_sums
 from scheduler_svc.model.quantities import doubts, to_amounts
@@ -79,7 +80,7 @@ class _Change(HoldRequest, frozen=True, kw_only=True):
             resized=self.resizes,
             changing=True,
             flexible=old.flexible,
-            transfers=fit.transfers if old.flexible else [],
+            transfers=fit.transfers if old.flexible else _shifted(old.transfers, fit.start - old.start),
             cause=self.cause and replanning.outcome(self.cause, old.end, fit.end),
             choices=old.choices | {b.resource: choice_for(self.query, b.resource) for b in fit.bookings}
             if self.query.choices
@@ -297,6 +298,11 @@ class Changes(Struct, frozen=True):
             return start, later(old.span()[1], -start) if start == old.start else old.length
         window_length(start, end)
         return start, max(require_current(end, now, "end"), now) - start
+
+
+def _shifted(transfers: list[Transfer], by_s: int) -> list[Transfer]:
+    by = timedelta(seconds=by_s)
+    return [structs.replace(each, start=each.start + by, end=each.end + by) for each in transfers]
 
 
 def _runs(record: Scheduling, now: int) -> bool:

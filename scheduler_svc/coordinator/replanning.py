@@ -5,6 +5,7 @@ from collections.abc import Collection
 from msgspec import structs
 
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
+from scheduler_svc.model.price import Buying
 from scheduler_svc.model.time import spell_time
 from scheduler_svc.planning.graph import Graph, read_workflow
 from scheduler_svc.planning.plan import Layouts, PlannedBooking
@@ -35,6 +36,11 @@ def flexible_query(record: Scheduling, base: Query, keep_before: int) -> Query:
         prefer=terms.prefer,
         selected=terms.selected,
         choices=terms.choices,
+        committed={
+            each.number % count: each.resource
+            for each in old.bookings
+            if each.rate and each.rate.buying is Buying.COMMITTED
+        },
         finished=kept if record.standing() else [],
     )
 

@@ -67,6 +67,7 @@ class Snapshots:
             resources=resources,
             missing=missing,
             anywhere=anywhere,
+            bandwidths=self._cache.bandwidths() if plans.has_outputs else {},
             rules={
                 p: rules for p in (*plans.peers, *anywhere) if (rules := self._admission(p, query, tx, names))
             },

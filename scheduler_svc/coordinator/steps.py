@@ -281,12 +281,18 @@ def advance(tx: Transaction, scheduling_id: str, until: int = FOREVER) -> Schedu
         if time > until:
             break
         if kind is EventType.COMPLETED and occurrence in record.generation.notices:
-            cut = Cut(at=time, state=State.PREEMPTED, reason=record.generation.cause if record.generation.displaced else None)
+            cut = Cut(
+                at=time,
+                state=State.PREEMPTED,
+                reason=record.generation.cause if record.generation.displaced else None,
+            )
             record = end_occurrence(tx, record, occurrence, cut, record.noticed.get(occurrence))
         else:
             announce(tx, record, kind, occurrence)
     record = _attend(tx, record, until)
-    completed = not (record.ended or record.is_displaced) and all(booking.end <= until for booking in record.standing())
+    completed = not (record.ended or record.is_displaced) and all(
+        booking.end <= until for booking in record.standing()
+    )
     return _save(tx, record, announced=until, state=State.COMPLETED if completed else record.state)
 
 

@@ -55,6 +55,7 @@ class CachedPlanner:
         self.seq = 0
         self.entry: str | None = None
         self.quota_version: int | None = None
+        self.bandwidth: int | None = None
         self.heard_at = 0.0
         self.in_step = False  # false from a gap until the next snapshot
         self.doubted = False  # from a call that it did not answer until it is heard again
@@ -71,7 +72,7 @@ class CachedPlanner:
         same_epoch = update.epoch == self.epoch
         if self.has_left(update.epoch) or (same_epoch and update.seq < self.seq):
             return
-        self.quota_version = update.quota_version
+        self.quota_version, self.bandwidth = update.quota_version, update.bandwidth
         heartbeat = not delta and update.since != update.seq - 1
         if update.full:
             planner = Planner()
@@ -179,6 +180,12 @@ class PlannerCache:
         return PeerView(
             peer_id=peer, epoch=cached.epoch, seq=cached.seq, age_s=age_s, fresh=fresh, warning=warning
         )
+
+    def bandwidths(self) -> dict[str, int]:
+        """Of the peers that publish one."""
+        known = {peer: cached.bandwidth for peer, cached in self.peers.items()}
+        known[self._ledger.peer_id] = self._settings.bytes_per_s
+        return {peer: bandwidth for peer, bandwidth in known.items() if bandwidth}
 
     def offering(self, resource_ids: Collection[str]) -> list[str]:
         """The peers that offer all of these. Of those that are silent, only the few that were heard last."""
@@ -392,7 +399,7 @@ class PlannerCache:
         rewound = first.epoch == asked.epoch and first.full and first.seq < (asked.seq or 0)
         overtaken = first.epoch == cached.epoch and first.seq < cached.seq and not rewound
         if not overtaken:
-            cached.quota_version = first.quota_version
+            cached.quota_version, cached.bandwidth = first.quota_version, first.bandwidth
         if overtaken:
             cached.resume(now)  # deltas have brought it further meanwhile
         elif first.full:

@@ -51,7 +51,10 @@ class _Recent(Struct, frozen=True):
 
 
 class Publisher:
-    def __init__(self, ledger: Ledger, link: Link, partners: Partners, random: Random) -> None:
+    def __init__(
+        self, ledger: Ledger, link: Link, partners: Partners, random: Random, bandwidth: int | None
+    ) -> None:
+        self._bandwidth = bandwidth
         self._ledger = ledger
         self._link = link
         self._partners = partners
@@ -88,7 +91,9 @@ class Publisher:
     def _header(self, since: int | None = None) -> PlannerUpdate:
         ledger = self._ledger
         position, version = structs.asdict(ledger.position()), ledger.state.quota_version()
-        return PlannerUpdate(peer_id=ledger.peer_id, **position, since=since, quota_version=version)
+        return PlannerUpdate(
+            peer_id=ledger.peer_id, **position, since=since, quota_version=version, bandwidth=self._bandwidth
+        )
 
     def _publish(self, data: bytes) -> None:
         self._link.bus.publish(f"{PREFIX}.planner.{self._ledger.peer_id}", data)
@@ -157,6 +162,7 @@ class Publisher:
                 **structs.asdict(transfer.position),
                 full=True,
                 quota_version=ledger.state.quota_version(),
+                bandwidth=self._bandwidth,
                 replica=self._replica if more else None,
                 next=f"{transfer.position.seq}:{offset + count}" if more else None,
                 resources={name: item for name, item in items if isinstance(item, FeedResource)},

@@ -95,6 +95,7 @@ class PlannerUpdate(Message, frozen=True, kw_only=True):
     since: Count | None = None
     # It changes with any quota or tariff, and is 0 with none. Without it, `rules` is not asked for.
     quota_version: Count | None = None
+    bandwidth: Annotated[int, Meta(ge=1, le=limits.AMOUNT)] | None = None  # bytes a second to other peers
     resources: dict[Id, FeedResource] = {}
     bookings: list[FeedBooking] = []
     removed: list[Label] = []

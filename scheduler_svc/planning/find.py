@@ -22,7 +22,7 @@ from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.fit import lacking
 from scheduler_svc.planning.flexible.search import FlexibleSearch
 from scheduler_svc.planning.graph import Target, add_defaults
-from scheduler_svc.planning.plan import PlannedBooking
+from scheduler_svc.planning.plan import Layouts, PlannedBooking
 from scheduler_svc.planning.query import Query, Snapshot
 from scheduler_svc.planning.quotes import unknown_prices
 from scheduler_svc.planning.search import Search
@@ -105,6 +105,8 @@ def _search(snapshot: Snapshot, query: Query, checkpoint: Callable[[], None]) ->
     }
     if per_gpu:
         query = structs.replace(query, plans=query.plans.with_defaults(per_gpu))
+    if query.plans.has_outputs and isinstance(query.plans, Layouts) and len(query.plans.peers) > 1:
+        query = structs.replace(query, plans=query.plans.with_lags(snapshot.bandwidths))
     return Search(snapshot, query, checkpoint)
 
 

@@ -58,6 +58,7 @@ class Graph(Struct, frozen=True, kw_only=True):
     successors: list[list[int]]
     tails: list[int]  # for each step, the longest path from its start to the end of the workflow
     largest: dict[Target, Amounts]  # for each target, the most that a single item asks of each dimension
+    lags: dict[tuple[int, int], int] = {}  # from a step to a successor, while its output is on its way
     warnings: list[str] = []  # of amounts that were hardly meant
 
 

@@ -1,7 +1,7 @@
 """When each step starts, counted from the start of the workflow.
 
-A step starts when its predecessors have ended and its instance, were it empty of other users, has space.
-Among the steps that wait, the one with the longest path still ahead of it goes first.
+A step starts when its predecessors' output has arrived and its instance, were it empty of other users, has
+space. Among the steps that wait, the one with the longest path still ahead of it goes first.
 """
 
 from heapq import heappop, heappush
@@ -10,6 +10,7 @@ from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.planning.graph import Graph, Target, WorkItem
 
 LOOK_AHEAD = 32  # waiting steps that may be passed over for a smaller one, which bounds the work
+_ENDS = -1
 
 
 class _Lane:
@@ -64,7 +65,7 @@ def lay_out(graph: Graph, capacities: dict[Target, Amounts]) -> tuple[list[int],
 
     A target or a dimension that `capacities` leaves out has no limit.
     """
-    steps, tails = graph.steps, graph.tails
+    steps, tails, lags = graph.steps, graph.tails, graph.lags
     demands: dict[Target, list[Amounts]] = {target: [] for target in graph.largest}
     for step in steps:
         demands[step.target].append(step.demand)
@@ -75,21 +76,25 @@ def lay_out(graph: Graph, capacities: dict[Target, Amounts]) -> tuple[list[int],
             heappush(lanes[step.target].waiting, (-tails[index], index))
 
     starts = [0] * len(steps)
-    running: list[tuple[int, int]] = []
+    running: list[tuple[int, int, int]] = []  # when a step ends, or when its output reaches a successor
     now, changed = 0, dict(lanes)
     while True:
         for lane in changed.values():
             for index in lane.admit(steps):
                 starts[index] = now
-                heappush(running, (now + steps[index].duration, index))
+                heappush(running, (now + steps[index].duration, index, _ENDS))
         if not running:
             return starts, [target for target, lane in lanes.items() if lane.delayed]
         now, changed = running[0][0], {}
         while running and running[0][0] == now:
-            ended = heappop(running)[1]
-            target = steps[ended].target
-            changed.setdefault(target, lanes[target]).release(steps[ended].demand)
-            for index in graph.successors[ended]:
+            _, step_index, successor = heappop(running)
+            if successor == _ENDS:
+                target = steps[step_index].target
+                changed.setdefault(target, lanes[target]).release(steps[step_index].demand)
+            for index in graph.successors[step_index] if successor == _ENDS else [successor]:
+                if lags and successor == _ENDS and (lag := lags.get((step_index, index))):
+                    heappush(running, (now + lag, step_index, index))
+                    continue
                 blockers[index] -= 1
                 if not blockers[index]:
                     target = steps[index].target

@@ -19,6 +19,7 @@ from scheduler_svc.planning.fit import DemandProfile, lacking
 from scheduler_svc.planning.graph import UNTIMED, Graph, Target, numbered, on_resources, with_defaults
 from scheduler_svc.planning.layout import lay_out
 from scheduler_svc.planning.profile import footprint
+from scheduler_svc.planning.transfers import Bandwidths, with_lags
 
 MOST_LAYOUTS = 64  # tried for instances of different sizes: fewer for a large workflow, but at least 4
 REMEMBERED = 256
@@ -106,6 +107,7 @@ class Plan:
             self.length = max(self.length, part.end)
             self.size += part.target.count // part.target.most_on_one
         self.serialised = list(serialised)
+        self.ends: list[int] = []  # of its graph's steps, where they have `output` and all have durations
         self.takes = takes or self.length  # how long the steps need, which a given window may not allow
         self._whole = {target for target, each in self.parts.items() if not all(part.demand for part in each)}
         self._demands: dict[object, DemandProfile] = {}
@@ -198,6 +200,7 @@ class Plans:
         self.anywhere = [name[2:] for name in self.resources if peer_of(name) == ANY]  # resource ids
         self.peers = sorted({peer_of(name) for name in self.resources} - {ANY})
         self.needs_runners = any(part.environments for parts in plan.parts.values() for part in parts)
+        self.has_outputs = False
         self.size = plan.size
         self.steps = sum(map(len, plan.parts.values()))
 
@@ -225,6 +228,7 @@ class Layouts(Plans):
         self.size = sum(item.target.selector.nodes for item in (*graph.steps, *graph.storage))
         self.steps = len(graph.steps) + len(graph.storage)
         self.warnings = graph.warnings
+        self.has_outputs = any(step.output for step in graph.steps)
         self.graph = graph
         self._plans: dict[object, Plan] = {(): self.shortest}
         self._variants: dict[object, Layouts] = {}
@@ -237,6 +241,10 @@ class Layouts(Plans):
     def with_defaults(self, per_gpu: Mapping[str, Amounts]) -> "Layouts":
         key = tuple((name, *amounts.items()) for name, amounts in per_gpu.items())
         return self._variant(key, lambda: with_defaults(self.graph, per_gpu))
+
+    def with_lags(self, bandwidths: Bandwidths) -> "Layouts":
+        key = "lags", *(bandwidths.get(peer) for peer in self.peers)
+        return self._variant(key, lambda: with_lags(self.graph, bandwidths))
 
     def numbered(self) -> "Layouts":
         return self._variant("numbered", lambda: numbered(self.graph))
@@ -297,7 +305,9 @@ def _plan(graph: Graph, capacities: dict[Target, Amounts]) -> Plan:
     if any(limits.DURATION_S < step.end < UNTIMED for step in steps):
         raise Invalid(f"The steps' `duration_s` add up to more than {spell_length(limits.DURATION_S)}")
     if whole[1] < UNTIMED:
-        return Plan(parts, serialised)
+        plan = Plan(parts, serialised)
+        plan.ends = [step.end for step in steps] if any(step.output for step in graph.steps) else []
+        return plan
     if max(starts, default=0) >= UNTIMED:
         # Nobody knows when a step starts that waits for one without a duration.
         return Plan(parts, serialised).at_peak(FOREVER)

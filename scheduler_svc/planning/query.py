@@ -70,6 +70,9 @@ class Query(Struct, frozen=True, kw_only=True):
     finish_by: int = FOREVER
     flexible: Workflow | None = None  # the workflow of `plans`, if each of its steps takes its own place
     max_wait_s: int = FOREVER
+    committed: Mapping[
+        int, str
+    ] = {}  # by the number of a step or storage item: the resource that it stays on
     series: list[int] = []  # the starts of a recurring request
     skip_conflicts: bool = False
     assume_available: bool = False  # whether an unknown peer counts as free

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking
-from scheduler_svc.model.check import NO_SUCH_PEER, Occurrence, Status
+from scheduler_svc.model.check import NO_SUCH_PEER, Occurrence, Status, Transfer
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.selector import ANY_ONE
 from scheduler_svc.model.time import FOREVER, LATEST, later, to_end
@@ -28,10 +28,11 @@ from scheduler_svc.planning.fit import FreeCapacity
 from scheduler_svc.planning.fleet import Fleet, Selection
 from scheduler_svc.planning.graph import Target
 from scheduler_svc.planning.instance import grouped
-from scheduler_svc.planning.plan import Plan, PlannedBooking
+from scheduler_svc.planning.plan import Layouts, Plan, PlannedBooking
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.profile import footprint
 from scheduler_svc.planning.query import Query, Refusal, ResourceSnapshot, Snapshot
+from scheduler_svc.planning.transfers import transfers
 
 MOST_REFUSALS = 200  # that are passed in looking for a start that both capacity and the rules allow
 
@@ -289,14 +290,22 @@ class Search:
         return structs.replace(fit, victims=listed, needed_at=needed_at)
 
     def _place(self, plan: Plan, assignment: Assignment, start: int, warnings: list[str]) -> Fit:
+        moved, doubts = self._transfers(plan, start) if plan.ends else ([], [])
         return Fit(
             status=Status.UNKNOWN if self.unknown else Status.AVAILABLE,
             start=start,
             end=later(plan.length, start),
             bookings=quotes.quoted(self.snapshot, self.query, plan.bookings(assignment.places(), start)),
             pinned=list(self.query.selected),
-            warnings=warnings + explain.remarks(plan),
+            transfers=moved,
+            warnings=warnings + explain.remarks(plan) + doubts,
         )
+
+    def _transfers(self, plan: Plan, start: int) -> tuple[list[Transfer], list[str]]:
+        assert isinstance(self.query.plans, Layouts)
+        graph = self.query.plans.graph
+        peers = [peer_of(step.target.resource) for step in graph.steps]
+        return transfers(graph, peers, [start + end for end in plan.ends], self.snapshot.bandwidths)
 
     def _fit_series(self) -> Fit:
         fit = series.fit_series(self.plans, self.query, self.unknown + self.failed)

@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec import structs
+
 from scheduler_svc.model.check import Transfer
+from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.time import to_time
 from scheduler_svc.planning.graph import Graph
 
@@ -15,6 +18,18 @@ def transfer_s(size: int, source: str, target: str, bandwidths: Bandwidths) -> i
         return 0
     known = [bandwidths[peer] for peer in (source, target) if peer in bandwidths]
     return -(-size // min(known)) if known else 0
+
+
+def with_lags(graph: Graph, bandwidths: Bandwidths) -> Graph:
+    """For a rigid plan, in which every step has its peer already."""
+    peers = [peer_of(step.target.resource) for step in graph.steps]
+    lags = {
+        (index, each): lag
+        for index, step in enumerate(graph.steps)
+        for each in graph.successors[index]
+        if (lag := transfer_s(step.output, peers[index], peers[each], bandwidths))
+    }
+    return structs.replace(graph, lags=lags)
 
 
 def transfers(

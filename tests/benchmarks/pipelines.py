@@ -35,12 +35,14 @@ def run(starts=5, steps=902, rounds=3):
             )
             ratios.append([a / b for a, b in zip(ours, baseline, strict=True)])
             yield Figure(
-                f"{name}, {len(tasks)} steps: time to finish / HEFT's", geometric_mean(ratios[-1]), "x"
+                f"{name}, {len(tasks)} steps: time to finish / HEFT's", 100 * geometric_mean(ratios[-1]), "%"
             )
-            yield Figure("The same / a lower bound", geometric_mean(ours) / geometric_mean(bound), "x")
+            yield Figure("The same / a lower bound", 100 * geometric_mean(ours) / geometric_mean(bound), "%")
         every = [ratio for each in ratios for ratio in each]
-        yield Figure("Time to finish / HEFT's, geometric mean", geometric_mean(every), "x", at_most=0.9999)
-        yield Figure("The same, the worst plan", max(every), "x", at_most=1.05)
+        yield Figure(
+            "Time to finish / HEFT's, geometric mean", 100 * geometric_mean(every), "%", at_most=99.99
+        )
+        yield Figure("The same, the worst plan", 100 * max(every), "%", at_most=105)
 
         largest = max(pipelines.values(), key=len)
         small = [

@@ -198,3 +198,38 @@ async def test_a_step_that_can_never_fit_is_named(site):
     assert reply.status == "never_fits"
     assert reply.warnings[:1] == ["'a' has no place on lyon/pool"]
     assert "can never give 9 gpu" in reply.warnings[1]
+
+
+@pytest.mark.parametrize("layout", ["rigid", "flexible"])
+async def test_output_delays_a_successor_on_another_peer(federation, layout):
+    lyon, paris = (
+        await federation.site("lyon", bandwidth="1GB"),
+        await federation.site("paris", bandwidth="10GB"),
+    )
+    for each in (lyon, paris):
+        await each.offer(gpu=8)
+    booked = await paris.book(**flexible(chain("lyon/pool", "paris/pool", output="599.5GB"), layout=layout))
+    assert [each[3] for each in places(booked)] == ["10:00", "11:10"]
+    (transfer,) = (await paris.change(booked, start="12:00")).transfers
+    assert (transfer.step, transfer.source, transfer.target, transfer.end) == (
+        "a",
+        "lyon",
+        "paris",
+        at("13:10"),
+    )
+
+
+async def test_work_stays_near_its_data_unless_moving_pays(federation, paris):
+    lyon = await federation.site("lyon", bandwidth="1GB")
+    for each in (lyon, paris):
+        await each.offer(gpu=8)
+    await lyon.book(gpu=8, during="11:00-11:30")
+    await federation.work()
+    small, large = [
+        await lyon.check(**flexible(chain("lyon/pool", "*/pool", output=size))) for size in ("60GB", "6TB")
+    ]
+    assert (places(small)[1], places(large)[1]) == (
+        ("b", "paris/pool", "a", "11:01"),
+        ("b", "lyon/pool", "a", "11:30"),
+    )
+    assert "The `bandwidth` of paris is unknown" in small.warnings[0]

@@ -84,7 +84,7 @@ class FlexibleSearch:
         return structs.replace(fit, warnings=fit.warnings + refused.warnings * (start > self._query.start))
 
     def _fit(self, start: int, shunned: set[str]) -> Fit:
-        options = [self._allowed(item, shunned) for item in self._items]
+        options = [self._allowed(number, shunned) for number in range(len(self._items))]
         for number, item in enumerate(self._items):
             if not options[number] and number not in self._kept_bookings:
                 return self._why_never(item)
@@ -228,8 +228,10 @@ class FlexibleSearch:
             for position, (index, copies) in enumerate(spot.shares)
         ]
 
-    def _allowed(self, item: WorkItem, shunned: set[str]) -> list[Option]:
-        options = self._options.of(item)
+    def _allowed(self, number: int, shunned: set[str]) -> list[Option]:
+        options = self._options.of(self._items[number])
+        if resource := self._query.committed.get(number):
+            return [each for each in options if each.resource == resource]
         return [each for each in options if each.peer not in shunned] or options if shunned else options
 
     def _can_avoid(self, owner: str, shunned: set[str]) -> bool:
