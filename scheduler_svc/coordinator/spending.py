@@ -52,9 +52,10 @@ def objection(tx: Transaction, record: Scheduling, generation: Generation) -> Re
 
 def with_statement(record: Scheduling, owner: str, report: Report, now: int) -> Scheduling:
     """An owner whose record had retired begins a new statement, which then stands beside the former."""
-    if not (new := report.statement or _in_place_of_lost(record, owner, now)):
-        return record
-    stated = Stated(owner=owner, version=(report.turn, report.serial), statement=new)
+    version = report.turn, report.serial
+    if not (new := report.statement):
+        return _without_lost(record, owner, version, now) if record.statements else record
+    stated = Stated(owner=owner, version=version, statement=new)
     replaced = [
         each
         for each in record.statements
@@ -66,9 +67,17 @@ def with_statement(record: Scheduling, owner: str, report: Report, now: int) -> 
     return structs.replace(record, statements=(*kept, stated))
 
 
-def _in_place_of_lost(record: Scheduling, owner: str, now: int) -> Statement | None:
-    """An owner that says nothing of bookings that are not over has lost them in a restore, and bills none."""
-    for each in record.statements:
-        if each.owner == owner and each.statement.booked_until > now:
-            return Statement(first=each.statement.first, last=each.statement.last)
-    return None
+def _without_lost(record: Scheduling, owner: str, version: tuple[int, int], now: int) -> Scheduling:
+    """An owner that says nothing of bookings that are not over has lost them, and bills none.
+
+    It may find them again, as when its clock is corrected. So any later statement replaces the empty one.
+    """
+
+    def checked(each: Stated) -> Stated:
+        if each.owner != owner or each.version >= version or each.statement.booked_until <= now:
+            return each
+        turn, serial = each.version
+        empty = Statement(first=each.statement.first, last=each.statement.last)
+        return Stated(owner=owner, version=(turn, serial + 1), statement=empty)
+
+    return structs.replace(record, statements=tuple(map(checked, record.statements)))

@@ -11,7 +11,7 @@ from scheduler_svc.model.price import Charge, Rate, Strategy
 from scheduler_svc.model.quota import Period
 from scheduler_svc.planning.pricing import charged_until, shares
 from tests.money.shop import ALWAYS, POOL, billed, euros, sell, tariff
-from tests.sites import iso
+from tests.sites import iso, path_of
 
 COMMITTED = {POOL: "committed"}
 
@@ -165,3 +165,17 @@ async def test_both_sides_bill_alike_when_an_owner_evicts_what_another_clock_saw
     await behind.call("DELETE", f"/v1/bookings/{booked.bookings[0].id}", expect=204)
     await federation.work()
     assert await billed(shop, paris) == 20
+
+
+async def test_bills_agree_again_when_an_owner_whose_clock_was_ahead_finds_its_bookings(
+    federation, shop, paris
+):
+    booked = await paris.book(on=POOL, gpu=1, during="10:00-12:00")
+    shop.clock_error_s = 86_400
+    await federation.run_for(3)
+    await paris.http.patch(path_of(booked), json={"start": iso("13:00")})
+    await federation.run_for(3)
+
+    shop.clock_error_s = 0
+    await federation.run_for(10)
+    assert await billed(shop, paris) == 5

@@ -65,7 +65,10 @@ class Prices:
         now, lost = new.current, (each.state == "preempted" for each in (new, *new.cuts.values()))
         if now.notices or any(lost):
             self.interrupted.add(new.id)
+        rebooked = old and old.state == "preempted"  # its owner may sell it anew, but for no more
         for booking in now.bookings:
+            if rebooked:
+                self._tariffs.pop((new.id, booking.resource), None)
             tariff = booking.rate and (booking.rate.billionths, booking.rate.currency)
             if (first := self._tariffs.setdefault((new.id, booking.resource), tariff)) != tariff:
                 yield f"{new.id} was confirmed at {first} on {booking.resource}, and is now at {tariff}"
@@ -76,7 +79,7 @@ class Prices:
         if not (old and old.current):
             return
         before, after = price(old.current.bookings), price(now.bookings)
-        unasked = old.state == "preempted" or (
+        unasked = rebooked or (
             now.start < old.current.start and (new.id, now.start) not in self._auditor.asked_starts
         )
         if after != before if now.number == old.current.number else unasked and not after <= before:
