@@ -11,13 +11,12 @@ from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.federation import partners
 from scheduler_svc.federation.cache import CachedPlanner
-from scheduler_svc.ledger import accounts
 from scheduler_svc.ledger.lineage import Relation
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
-from scheduler_svc.model.booking import BookingState
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner import eviction, holds, relocation, resources
+from scheduler_svc.owner.budgets import Budget
 from scheduler_svc.planning.candidates import Many
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import negated
@@ -163,15 +162,8 @@ def committed_is_refunded():
     return patch.object(OwnedBookings, "with_pledge", lambda share, *_, **__: share)
 
 
-def budget_ignores_holds():
-    def usage_of(real, record):
-        return real(
-            structs.replace(record, bookings=tuple(record.having(BookingState.CONFIRMED)))
-            if isinstance(record, OwnedBookings)
-            else record
-        )
-
-    return _around(accounts, "usage_of", usage_of)
+def budget_forgets_what_is_used():
+    return patch.object(Budget, "_left", lambda budget, _period, name: budget.quota.max_use[name])
 
 
 def first_statement_stays():
@@ -224,7 +216,7 @@ BUGS = {
         labels_change_under_bookings,
         change_takes_the_new_tariff,
         committed_is_refunded,
-        budget_ignores_holds,
+        budget_forgets_what_is_used,
         first_statement_stays,
         history_not_recalled,
         nothing_put_back,

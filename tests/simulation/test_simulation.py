@@ -34,9 +34,9 @@ BREAKS = {
     "node_taken_twice": (nodes.AS_ASKED, 1),
     "relocation_ignores_labels": (nodes.AS_ASKED, 64),
     "labels_change_under_bookings": (nodes.AS_ASKED, 32),
-    "change_takes_the_new_tariff": (money.PRICE_STANDS, 0),
-    "committed_is_refunded": (money.PRICE_STANDS, 0),
-    "budget_ignores_holds": (money.WITHIN_BUDGET, 0),
+    "change_takes_the_new_tariff": (money.PRICE_STANDS, 10),
+    "committed_is_refunded": (money.PRICE_STANDS, 5),
+    "budget_forgets_what_is_used": (money.WITHIN_BUDGET, 0),
     "first_statement_stays": (money.SAME_BILL, 0),
 }
 
