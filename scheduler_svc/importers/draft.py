@@ -1,0 +1,182 @@
+"""What the importers of pipelines share: the user's answers, and a draft that collects what is unknown.
+
+An importer walks its file, asks the draft for what the file does not say, and adds steps. An open question
+gets a placeholder, so that the walk goes on, and `finish` names all of them at once.
+"""
+
+import math
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import TypeVar
+
+from msgspec import Struct
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.codec import convert
+from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.quantities import Quantities
+from scheduler_svc.model.workflow import Step, Storage, Workflow
+from scheduler_svc.planning import graph
+
+T = TypeVar("T")
+
+MOST_NAMED = 30  # unknowns in one error
+_INDEX = re.compile(r"\[\d+\]")
+
+
+class Answers(Struct, frozen=True, kw_only=True):
+    """What the user's flags say. A key is a name, or a pattern with `*`."""
+
+    compute: str
+    storage: str | None = None
+    default_duration_s: int | None = None
+    durations: dict[str, int] = {}
+    loop_sizes: dict[str, int] = {}
+    conditions: dict[str, bool] = {}
+    parameters: dict[str, str] = {}
+
+
+class Draft:
+    """A workflow in the making. Steps are named as `outer.inner[2]`, where `[2]` is a loop's third round."""
+
+    def __init__(self, answers: Answers) -> None:
+        self.answers = answers
+        self.steps: list[Step] = []
+        self.storage: list[Storage] = []
+        self.notes: dict[str, None] = {}
+        self._unknowns: dict[str, str] = {}  # by the flag that settles each
+        self._used: set[tuple[str, str]] = set()
+
+    def unknown(self, cause: str, flag: str, value: str = "") -> None:
+        """Record what cannot be known, as in `unknown("It has no input n", "--param", "n=VALUE")`."""
+        self._unknowns.setdefault(f"{flag} {shlex.quote(value)}" if value else flag, cause)
+
+    def note(self, text: str) -> None:
+        """Warn, once, of something that was left out or assumed."""
+        self.notes[text] = None
+
+    def answer(self, flag: str, given: Mapping[str, T], *names: str) -> T | None:
+        """A whole name wins over a name without its rounds, and that over the last pattern that matches."""
+        if not given:
+            return None
+        names = (*names, *map(without_rounds, names))
+        keys = [name for name in names if name in given]
+        keys += [key for key in reversed(given) if "*" in key and any(_matches(n, key) for n in names)]
+        self._used.update((flag, key) for key in keys)
+        return given[keys[0]] if keys else None
+
+    def parameter(self, name: str) -> str | None:
+        self._used.add(("--param", name))
+        return self.answers.parameters.get(name)
+
+    def loop_size(self, name: str, cause: str) -> int:
+        """The rounds of a loop whose size the file does not give. `cause` is like "loops over an output"."""
+        size = self.answer("--loop-size", self.answers.loop_sizes, name)
+        if size is None:
+            self.unknown(f"{without_rounds(name)} {cause}", "--loop-size", f"{without_rounds(name)}=N")
+        return 1 if size is None else size
+
+    def condition(self, name: str, cause: str) -> bool:
+        """Whether a step runs, where the file does not decide it. `cause` is like "runs only if `x > 1`"."""
+        runs = self.answer("--when", self.answers.conditions, name)
+        if runs is None:
+            self.unknown(f"{without_rounds(name)} {cause}", "--when", f"{without_rounds(name)}=yes|no")
+        return runs is not False
+
+    def require_room(self, steps: int, place: str) -> None:
+        """Call it before a loop is written out."""
+        if len(self.steps) + steps > limits.STEPS:
+            raise Invalid(f"{place} takes the workflow past the limit of {limits.STEPS} steps")
+
+    def add_step(
+        self,
+        name: str,
+        demand: Quantities,
+        after: Iterable[str],
+        *,
+        duration_s: float | None = None,
+        kind: str | None = None,
+        output: int | None = None,
+    ) -> None:
+        """`duration_s` is the file's own. Flags may also name its `kind`: a template, tool or rule."""
+        self.require_room(1, name)
+        given = self.answer("--duration", self.answers.durations, name, *([kind] if kind else []))
+        seconds = given or duration_s or self.answers.default_duration_s
+        if not seconds:
+            named = without_rounds(kind or name)
+            self.unknown(f"{named} has no duration", "--duration", f"{named}=LENGTH")
+        step = Step(
+            id=name,
+            resource=self.answers.compute,
+            demand=demand or {"cpu": 1},  # no demand would book a whole instance
+            duration_s=math.ceil(seconds or 1),
+            after=list(dict.fromkeys(after)),
+            output=output or None,
+        )
+        if not demand:
+            self.note("Steps that ask for no resources get 1 cpu")
+        self.steps.append(step)
+
+    def add_storage(self, name: str, size: int, used_by: Iterable[str] = ()) -> None:
+        if resource := self.answers.storage:
+            users = list(dict.fromkeys(used_by))
+            self.storage.append(Storage(id=name, resource=resource, demand={"storage": size}, used_by=users))
+        else:
+            self.note("The storage that it asks for is not booked: give --storage PEER/RES")
+
+    def finish(self, name: str) -> Workflow:
+        """The checked workflow, or an error that names every unknown."""
+        if self._unknowns:
+            raise Invalid(self._questions())
+        if not self.steps:
+            raise Invalid("No step of it would run, so there is nothing to book")
+        self._note_unused_answers()
+        workflow = Workflow(name=name[: limits.TEXT], steps=self.steps, storage=self.storage)
+        for step in self.steps:
+            _validate(step)
+        self.notes |= dict.fromkeys(graph.read_workflow(workflow).warnings)
+        return workflow
+
+    def _questions(self) -> str:
+        # Durations come last, as one flag can settle them all.
+        flags = sorted(self._unknowns, key=lambda flag: flag.startswith("--duration"))
+        lines = [f"  {self._unknowns[flag]}: give {flag}" for flag in flags[:MOST_NAMED]]
+        if len(flags) > MOST_NAMED:
+            lines.append(f"  and {len(flags) - MOST_NAMED} more")
+        if flags[-1].startswith("--duration"):
+            lines.append("--default-duration LENGTH settles every missing duration")
+        return "\n".join(["Some things cannot be known from the file:", *lines])
+
+    def _note_unused_answers(self) -> None:
+        answers = self.answers
+        given: dict[str, Iterable[str]] = {
+            "--duration": answers.durations,
+            "--loop-size": answers.loop_sizes,
+            "--when": answers.conditions,
+            "--param": answers.parameters,
+        }
+        for flag, keys in given.items():
+            for key in keys:
+                if (flag, key) not in self._used:
+                    self.note(f"{flag} {key} was not used: nothing of that name needs it")
+        if answers.storage and not self.storage:
+            self.note("--storage was not used: the file gives no size to book")
+
+
+def without_rounds(name: str) -> str:
+    return _INDEX.sub("", name)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """Only `*` is special, as names have brackets."""
+    return fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]"))
+
+
+def _validate(step: Step) -> None:
+    fields = {"id": step.id, "resource": step.resource, "demand": step.demand, "duration_s": step.duration_s}
+    try:
+        convert(fields, Step)
+    except Invalid as problem:
+        raise Invalid(f"Step {step.id[:200]}: {problem.detail}") from None
