@@ -36,7 +36,9 @@ def errors_in(place: object) -> Iterator[None]:
         yield
     except Invalid as problem:
         where = "Standard input" if str(place) == STDIN else place
-        raise Invalid(f"{where}: {problem.detail}", code=problem.code) from None
+        placed = Invalid(f"{where}: {problem.detail}", code=problem.code)
+        placed.__notes__ = getattr(problem, "__notes__", [])
+        raise placed from None
 
 
 def read_document(path: Path, form: Format | None = None, *, may_be_empty: bool = False) -> dict[str, Any]:

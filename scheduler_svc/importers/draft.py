@@ -129,7 +129,7 @@ class Draft:
     def finish(self, name: str) -> Workflow:
         """The checked workflow, or an error that names every unknown."""
         if self._unknowns:
-            raise Invalid(self._questions())
+            raise self._questions()
         if not self.steps:
             raise Invalid("No step of it would run, so there is nothing to book")
         self._note_unused_answers()
@@ -139,7 +139,7 @@ class Draft:
         self.notes |= dict.fromkeys(graph.read_workflow(workflow).warnings)
         return workflow
 
-    def _questions(self) -> str:
+    def _questions(self) -> Invalid:
         # Durations come last, as one flag can settle them all.
         flags = sorted(self._unknowns, key=lambda flag: flag.startswith("--duration"))
         lines = [f"  {self._unknowns[flag]}: give {flag}" for flag in flags[:MOST_NAMED]]
@@ -147,7 +147,9 @@ class Draft:
             lines.append(f"  and {len(flags) - MOST_NAMED} more")
         if flags[-1].startswith("--duration"):
             lines.append("--default-duration LENGTH settles every missing duration")
-        return "\n".join(["Some things cannot be known from the file:", *lines])
+        problem = Invalid("Some things cannot be known from the file:")
+        problem.__notes__ = lines
+        return problem
 
     def _note_unused_answers(self) -> None:
         answers = self.answers
