@@ -88,7 +88,7 @@ class Events:
                 id=f"{ledger.epoch}-{event.id}",
                 source=f"/scheduler/{ledger.peer_id}",
                 type=f"{PREFIX}.scheduling.{event.type}",
-                subject=event.quota or event.scheduling_id,
+                subject=event.scheduling_id or event.quota or "budget",  # it may not be empty
                 time=event.time,
                 data=event,
             )

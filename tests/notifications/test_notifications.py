@@ -304,3 +304,15 @@ async def test_a_site_without_notifications_records_nothing_for_them(federation,
     assert [each["type"] for each in await lyon.items("/v1/events", notices=True)] == ["confirmed"]
     assert not lyon.peer.ledger.state.outbox
     assert not lyon.peer.ledger.state.budget_warnings
+
+
+async def test_on_the_bus_a_users_budget_has_a_subject_and_names_nobody(federation, lyon, hook):
+    heard = []
+    await lyon.bus.listen("scheduler.v1.notices.>", lambda _, data: heard.append(data))
+    await lyon.put("/v1/quotas/ada", subject="user:ada", max_hours={"gpu": 1})
+    await tell(lyon, hook.url, subject="user:ada")
+    await book_as(lyon, "climate", "ada", gpu=1, during=MORNING)
+    await federation.work()
+    [data] = await eventually(lambda: heard)
+    assert json.loads(data)["subject"] == "budget"
+    assert b'ada"' not in data

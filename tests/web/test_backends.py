@@ -71,3 +71,15 @@ async def test_an_admin_sees_the_back_end_and_edits_a_resource_without_losing_it
     await button(page, "Save").click()
     await expect(region(page, "Resources")).to_contain_text("1 min buffer, on slurm")
     assert lyon.call("GET", "/v1/resources/hpc")["backend"] == {"kind": "slurm", "grants": GRANTS}
+
+
+async def test_a_booking_is_checked_in_to_on_its_page(lyon, visit):
+    desk = {"checkin_within_s": 600, "instances": [{"id": "a", "capacity": {"cpu": 1}}]}
+    lyon.call("PUT", "/v1/resources/desk", desk, expect=201)
+    with Client(lyon.url, "") as client:
+        name = client.book({"steps": [step("lyon/desk", duration_s=3600)]}).scheduling_id
+        page = await visit(lyon, f"/schedulings?id={name}")
+        await expect(page.get_by_text("Check in by")).to_be_visible()
+        await button(page, "Check in").click()
+        await expect(page.get_by_text("Check in by")).to_be_hidden()
+        assert client.scheduling(name).checked_in_at
