@@ -6,6 +6,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 from tests.released.containment import losses
 from tests.released.program import TODAY, build_released
@@ -14,6 +15,7 @@ ACTIONS = 120
 PLANTED = {"slot_step_s": 600}
 
 _OFFERS = ("next_slot", "earliest_start", "longest_fit_s")
+_TOO_LONG = re.compile(r"over the quota .+: the limit is \d+ (s|min|h)\b.*, and this asks for")
 _REFUSAL_BY = re.compile(r"^([^/ ]+)/\S+ grants peer:|would be over the quota \S+ of (\S+):")
 
 
@@ -26,8 +28,8 @@ def transcripts(program, first, seeds, actions=ACTIONS, settings=None):
 def first_difference(released_calls, todays_calls):
     """Later calls of a seed build on the earlier ones, so only its first difference means anything."""
     for number, (then, now) in enumerate(zip(released_calls, todays_calls, strict=True)):
-        if _fits_more_occurrences(then, now):
-            if "scheduling_id" in now["answer"]["body"]:
+        if _fits_more_occurrences(then, now) or _counts_a_stretch(then, now):
+            if any("scheduling_id" in each["answer"]["body"] for each in (then, now)):
                 break  # the two have different bookings from here on
             continue
         expected = _on_every_instance(_as_far_as_granted(then, now), now)
@@ -69,6 +71,13 @@ def _fits_more_occurrences(then, now):
         for call in (then, now)
     )
     return "occurrences" in then["answer"]["body"] and had < has
+
+
+def _counts_a_stretch(then, now):
+    """Today, occurrences that touch count together against `max_duration_s`."""
+    occurrences = then["answer"]["body"].get("occurrences", [])
+    touch = any(a["end"] >= b["start"] for a, b in pairwise(occurrences))
+    return touch and any(map(_TOO_LONG.search, now["answer"]["body"].get("warnings", [])))
 
 
 def _on_every_instance(then, now):
