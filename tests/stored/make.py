@@ -14,11 +14,17 @@ from contextlib import closing
 from pathlib import Path
 
 from bson import json_util
+from msgspec import convert, to_builtins
 from pymongo import MongoClient
 
 from scheduler_svc.access import tokens
 from scheduler_svc.ledger.records import nomad as runtime
+from scheduler_svc.ledger.records import notifications as told
+from scheduler_svc.ledger.records.site import OutsideUse
+from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.caller import Role
+from scheduler_svc.model.events import News
+from scheduler_svc.model.time import LATEST
 from tests.servers import mongo_standalone
 from tests.sites import Federation, iso, path_of, step, window
 
@@ -33,6 +39,10 @@ LISTS = [
     "events",
     f"bookings?{EVER}",
     f"reports/usage?{EVER}",
+    f"reports/charges?{EVER}",
+    f"reports/charges?{EVER}&side=spent",
+    "partnerships",
+    "notifications",
 ]
 
 
@@ -60,6 +70,7 @@ async def live(folder, store):
     await lyon.offer(gpu=4)
     await paris.offer(gpu=4)
     await lyon.book(gpu=1, during="08:30-09:00")
+    await _sell_nodes(lyon, paris)
     await lyon.put("/v1/maintenance/over", resource="pool", **window("08:10-08:20"))
     await federation.at("09:30")
     await lyon.call("DELETE", "/v1/resources/old", expect=204)
@@ -79,12 +90,61 @@ async def live(folder, store):
     )
     await lyon.cancel(await lyon.book(gpu=1, during="17:00-18:00"))
     await lyon.peer.ledger.execute(_runtime_records)
+    await lyon.peer.ledger.execute(_outward_records)
     seen = await replies(lyon)
     secret = await tokens.create(lyon.peer.ledger, "default", Role.ADMIN)
     sizes = table_sizes(lyon)
     assert all(sizes.values()), sizes
     await federation.close()
     return {"token": secret, "tables": sizes, "replies": seen}
+
+
+async def _sell_nodes(lyon, paris):
+    nodes = [{"id": f"n{n}", "capacity": {"gpu": 8}, "labels": {"rack": "r1"}} for n in range(3)]
+    tariffs = [
+        {"rates": {"gpu": "2.50"}},
+        {"rates": {"gpu": "1"}, "partnership": "alps", "buying": "committed"},
+    ]
+    await lyon.put("/v1/partnerships/alps", members=["peer:paris"])
+    await lyon.put("/v1/resources/hpc", instances=nodes, pack=True, tariffs=tariffs)
+    await lyon.put(
+        "/v1/quotas/budget", subject="project:*", resource="*/*", max_spend={"credits": 900}, period="year"
+    )
+    await lyon.book(on="lyon/hpc", gpu=1, during="08:30-09:00", name="Over", metadata={"ticket": "7"})
+    rack = [step("lyon/hpc", nodes=2, same="rack")]
+    await paris.cancel(
+        await paris.book(steps=rack, during="12:00-13:00", selected_buyings={"lyon/hpc": "committed"})
+    )
+    pipeline = [
+        step("lyon/hpc", id="a", duration_s=600),
+        step("lyon/hpc", id="b", duration_s=60, after=["a"]),
+    ]
+    await lyon.book(steps=pipeline, layout="flexible", start=iso("15:00"))
+
+
+def _outward_records(tx):
+    """Of a cluster's own job, and of an address that is never due, so that nothing is sent."""
+    job = Booking(
+        id="outside-1",
+        group="outside-1",
+        resource_id="hpc",
+        instance="n2",
+        start=tx.now,
+        end=tx.now + 60,
+        demand={"gpu": 1},
+    )
+    tx.outside.put("hpc/n2", OutsideUse(bookings=(job,)))
+    hook = told.StoredNotification(
+        subject="project:other", url="json://localhost", events=("moved",), retry_at=LATEST
+    )
+    tx.notifications.put("hook", hook)
+    key, stored = next(iter(tx.events.items()))
+    tx.outbox.put(
+        f"{key}/hook", told.Outgoing(notification="hook", news=convert(to_builtins(stored.event), News))
+    )
+    tx.budget_warnings.put(
+        "budget/0/project:other", told.BudgetWarning(quota="budget", max_use={"gpu": 1}, until=LATEST)
+    )
 
 
 def _runtime_records(tx):

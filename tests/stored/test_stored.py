@@ -59,8 +59,9 @@ async def opens_whole_and_goes_on(federation, store, stored):
     lyon.http.headers["Authorization"] = f"Bearer {stored['token']}"
 
     assert has_all_of(table_sizes(lyon), stored["tables"])
-    for name, reply in (await replies(lyon)).items():
-        then = stored["replies"][name]
+    now = await replies(lyon)
+    for name, then in stored["replies"].items():
+        reply = now[name]
         if name.startswith("reports/usage"):  # which has gained rows for what nobody booked
             had = {(row["group"], row["dimension"]) for row in then["items"]}
             reply["items"] = [
