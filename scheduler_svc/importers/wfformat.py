@@ -1,9 +1,9 @@
-"""A recorded run in WfCommons' WfFormat 1.5, as a workflow."""
+"""A recorded run in WfCommons' WfFormat 1.2 to 1.5, as a workflow."""
 
 import math
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.codec import convert
@@ -27,6 +27,8 @@ class _Item(Struct, frozen=True, kw_only=True, rename="camel"):
 class _Task(_Item, frozen=True, kw_only=True):
     parents: list[str] = []
     children: list[str] = []
+    input_files: list[str] = []
+    output_files: list[str] = []
 
 
 class _File(_Item, frozen=True, kw_only=True):
@@ -58,6 +60,41 @@ class _Run(Struct, frozen=True):
     name: Text = ""
 
 
+class _OlderFile(Struct, frozen=True, rename="camel"):
+    name: str
+    link: Literal["input", "output"]
+    path: str = ""
+    size_in_bytes: Size | None = None
+    size: Size = 0  # The schema says KB, but published runs have bytes, and WfCommons migrates them as bytes.
+
+
+class _OlderTask(Struct, frozen=True, rename="camel"):
+    """Before 1.5, a task has its own measurements and files, and links are by name."""
+
+    name: Label
+    parents: list[str] = []
+    children: list[str] = []
+    files: list[_OlderFile] = []
+    runtime_in_seconds: Duration | None = None
+    runtime: Duration | None = None
+    cores: Size = 1
+    memory_in_bytes: Size = 0
+    memory_kb: Size = field(default=0, name="memory")
+
+    def __post_init__(self) -> None:
+        """Lets other threads run, as `_Item` does."""
+
+
+class _OlderParts(Struct, frozen=True):
+    tasks: Annotated[list[_OlderTask], Meta(max_length=limits.STEPS)] = []
+    jobs: Annotated[list[_OlderTask], Meta(max_length=limits.STEPS)] = []  # their name in 1.2
+
+
+class _OlderRun(Struct, frozen=True):
+    workflow: _OlderParts
+    name: Text = ""
+
+
 Item = TypeVar("Item", bound=_Item)
 
 
@@ -73,11 +110,43 @@ def to_workflow(document: dict[str, Any], compute: str, storage: str | None, *, 
 
 def _to_run(document: dict[str, Any]) -> _Run:
     workflow = document.get("workflow")
-    if not isinstance(workflow, dict) or "specification" not in workflow:
-        version = document.get("schemaVersion")
-        found = f" Its `schemaVersion` is {version}." if version else ""
-        raise Invalid(f"It has no `workflow.specification`, so it is not WfFormat 1.5.{found}")
-    return convert(document, _Run, from_text=True)
+    parts = workflow if isinstance(workflow, dict) else {}
+    if "specification" in parts:
+        return convert(document, _Run, from_text=True)
+    if parts.get("tasks") or parts.get("jobs"):
+        older = convert(document, _OlderRun, from_text=True)
+        return _Run(_upgraded(older.workflow.tasks or older.workflow.jobs), older.name)
+    version = document.get("schemaVersion")
+    found = f" Its `schemaVersion` is {str(version)[:100]}." if version else ""
+    raise Invalid(f"Its `workflow` has no `specification`, `tasks` or `jobs`, so it is not WfFormat.{found}")
+
+
+def _upgraded(older: list[_OlderTask]) -> _Parts:
+    tasks: dict[str, _Task] = {}
+    files, measured = [], []
+    for task in older:
+        runtime = task.runtime if task.runtime_in_seconds is None else task.runtime_in_seconds
+        if runtime is None:
+            raise Invalid(f"Task {task.name!r} has no run time")
+        if task.name in tasks:
+            raise Invalid(f"Two tasks have the name {task.name!r}")
+        ids: dict[str, list[str]] = {"input": [], "output": []}
+        for file in task.files:
+            size = file.size if file.size_in_bytes is None else file.size_in_bytes
+            files.append(_File(id=file.path + file.name, size_in_bytes=size))
+            ids[file.link].append(files[-1].id)
+        tasks[task.name] = _Task(
+            id=task.name,
+            parents=task.parents,
+            children=task.children,
+            input_files=ids["input"],
+            output_files=ids["output"],
+        )
+        memory = task.memory_in_bytes or task.memory_kb * 1000
+        measured.append(
+            _Measured(id=task.name, runtime_in_seconds=runtime, core_count=task.cores, memory_in_bytes=memory)
+        )
+    return _Parts(_Specification(list(tasks.values()), files), _Execution(measured))
 
 
 def _steps(parts: _Parts, resource: str, with_memory: bool) -> list[Step]:
@@ -91,6 +160,7 @@ def _steps(parts: _Parts, resource: str, with_memory: bool) -> list[Step]:
             raise Invalid(f"Task {task.id!r} is linked to {unknown[0]!r}, which is not a task")
         for child in task.children:
             after[child][task.id] = None
+    outputs = _outputs(tasks, after, parts.specification.files)
     return [
         Step(
             id=task_id,
@@ -98,9 +168,24 @@ def _steps(parts: _Parts, resource: str, with_memory: bool) -> list[Step]:
             demand=_demand(measured[task_id], with_memory),
             duration_s=max(1, math.ceil(measured[task_id].runtime_in_seconds)),
             after=list(parents),
+            output=outputs[task_id] or None,
         )
         for task_id, parents in after.items()
     ]
+
+
+def _outputs(
+    tasks: dict[str, _Task], after: dict[str, dict[str, None]], files: list[_File]
+) -> dict[str, int]:
+    """For each task, the bytes of those of its files that a successor reads."""
+    sizes = {file.id: math.ceil(file.size_in_bytes) for file in files}
+    written = {task.id: set(task.output_files) for task in tasks.values()}
+    read: dict[str, set[str]] = {task_id: set() for task_id in tasks}
+    for task_id, parents in after.items():
+        inputs = set(tasks[task_id].input_files)
+        for parent in parents:
+            read[parent] |= written[parent] & inputs
+    return {task_id: sum(sizes.get(file, 0) for file in names) for task_id, names in read.items()}
 
 
 def _demand(task: _Measured, with_memory: bool) -> Quantities:
@@ -113,7 +198,7 @@ def _demand(task: _Measured, with_memory: bool) -> Quantities:
 def _space(files: list[_File], resource: str) -> Storage:
     size = sum(math.ceil(size) for size in {file.id: file.size_in_bytes for file in files}.values())
     if not size:
-        raise Invalid("`workflow.specification.files` gives no sizes, so there is no storage to book")
+        raise Invalid("Its files have no sizes, so there is no storage to book")
     return Storage(id="files", resource=resource, demand={"storage": size})
 
 

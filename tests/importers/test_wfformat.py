@@ -103,7 +103,7 @@ async def test_the_route_gives_what_the_command_prints(imported, recorded, lyon)
     refused = await lyon.http.post("/v1/import/wfformat", json=request | {"run": {"steps": []}})
 
     assert served.json() == printed
-    assert (refused.status_code, "not WfFormat 1.5" in refused.json()["detail"]) == (400, True)
+    assert (refused.status_code, "not WfFormat" in refused.json()["detail"]) == (400, True)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,38 @@ def test_a_broken_run_is_explained(imported, recorded, part, change, cause):
     assert cause in refused.err
 
 
-def test_an_older_format_is_named(imported):
+def test_output_is_what_the_successors_read(imported, recorded):
+    first, second = recorded["workflow"]["specification"]["tasks"]
+    first["outputFiles"], second["inputFiles"], second["outputFiles"] = ["in", "out"], ["in"], ["out"]
+
+    assert [step.get("output") for step in imported(recorded).json["steps"]] == [700, None]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "runtime", "size", "memory"),
+    [
+        ("jobs", "runtime", "size", {"memory": 2}),
+        ("tasks", "runtime", "size", {"memory": 2}),
+        ("tasks", "runtimeInSeconds", "sizeInBytes", {"memoryInBytes": 2000}),
+    ],
+    ids=["1.2", "1.3", "1.4"],
+)
+def test_older_versions_are_read(imported, tasks, runtime, size, memory):
+    data, log = {"name": "data", size: 700}, {"name": "log", size: 42}
+    first = {"name": "a", runtime: 2.1, "files": [data | {"link": "output"}, log | {"link": "output"}]}
+    second = {"name": "b", runtime: 0, "cores": 1.5, "parents": ["a"], "files": [data | {"link": "input"}]}
+
+    workflow = imported({"workflow": {tasks: [first | memory, second]}}, "--storage lyon/scratch").json
+
+    step = {"resource": "lyon/cpu"}
+    assert workflow["steps"] == [
+        {"id": "a", **step, "demand": {"cpu": 1, "memory": 2000}, "duration_s": 3, "output": 700},
+        {"id": "b", **step, "demand": {"cpu": 1.5}, "duration_s": 1, "after": ["a"]},
+    ]
+    assert workflow["storage"][0]["demand"] == {"storage": 742}
+
+
+def test_a_run_without_tasks_is_refused_with_its_version(imported):
     assert "`schemaVersion` is 1.4" in imported({"schemaVersion": "1.4", "workflow": {"tasks": []}}).err
 
 

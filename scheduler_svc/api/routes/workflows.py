@@ -89,7 +89,7 @@ async def list_slots(
 
 
 class WfFormatImport(Input, frozen=True, kw_only=True):
-    """`run` is a WfFormat 1.5 instance. Its tasks run on `compute`, and its files lie on `storage`."""
+    """`run` is a WfFormat instance. Its tasks run on `compute`, and its files lie on `storage`."""
 
     run: dict[str, Any]
     compute: ResourceName

@@ -65,5 +65,5 @@ export function uploadFields(resources, onWorkflow) {
     onWorkflow(failed ? null : workflow);
   }
 
-  return [field("Workflow file", file, "JSON: one of our workflows, or WfFormat 1.5."), places, outcome];
+  return [field("Workflow file", file, "JSON: one of our workflows, or WfFormat 1.2 to 1.5."), places, outcome];
 }
