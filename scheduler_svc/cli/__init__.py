@@ -7,6 +7,7 @@ import typer
 
 from scheduler_svc.cli import (
     apply,
+    argo,
     booking,
     changing,
     demo,
@@ -38,6 +39,7 @@ program = typer.Typer(
     epilog="Exit codes: 0 done, 1 error, 2 usage, 3 busy or over quota, 4 never fits.",
 )
 importers = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+importers.command("argo")(argo.import_argo)
 importers.command("wfformat")(wfformat.import_wfformat)
 importers.command("slurm")(importing.import_slurm)
 importers.command("kubernetes")(importing.import_kubernetes)

@@ -43,19 +43,7 @@ def errors_in(place: object) -> Iterator[None]:
 
 def read_document(path: Path, form: Format | None = None, *, may_be_empty: bool = False) -> dict[str, Any]:
     """A file's top-level map. YAML's values all come as text, for the structs to interpret."""
-    text = _read_text(path)
-    if text.lstrip().startswith("```"):
-        raise Invalid("It begins with a Markdown fence: remove the lines with ```", code="malformed")
-    form = form or _SUFFIXES.get(path.suffix.lower())
-    form = form or (Format.JSON if text.lstrip().startswith("{") else Format.YAML)
-    try:
-        document = _parse(text, form) if text.strip() else None
-        if "\\u" in text.lower():
-            document = _whole_characters(document)
-    except ValueError as error:
-        raise Invalid(f"It is not valid {form}: {error}", code="malformed") from None
-    except RecursionError:
-        raise Invalid("It is nested too deeply", code="malformed") from None
+    document = _read(path, form)
     if document is None and may_be_empty:
         return {}
     if not isinstance(document, dict):
@@ -63,9 +51,35 @@ def read_document(path: Path, form: Format | None = None, *, may_be_empty: bool 
     return document
 
 
+def read_documents(path: Path) -> list[dict[str, Any]]:
+    """The maps of a file that may have several between `---` lines, as Kubernetes manifests do."""
+    found = _read(path, None, several=True)
+    documents: list[Any] = found if isinstance(found, list) else [found]
+    if not found or not all(isinstance(each, dict) for each in documents):
+        raise Invalid("It must be a map of keys to values" if found else "It is empty")
+    return documents
+
+
 def read_truth(value: object) -> object:
     """Turn yes, no, on and off into booleans. Other values are left for `convert`."""
     return _TRUTHS.get(str(value).lower(), value)
+
+
+def _read(path: Path, form: Format | None, *, several: bool = False) -> object:
+    text = _read_text(path)
+    if text.lstrip().startswith("```"):
+        raise Invalid("It begins with a Markdown fence: remove the lines with ```", code="malformed")
+    form = form or _SUFFIXES.get(path.suffix.lower())
+    form = form or (Format.JSON if text.lstrip().startswith("{") else Format.YAML)
+    try:
+        document = _parse(text, form, several) if text.strip() else None
+        if "\\u" in text.lower():
+            document = _whole_characters(document)
+    except ValueError as error:
+        raise Invalid(f"It is not valid {form}: {error}", code="malformed") from None
+    except RecursionError:
+        raise Invalid("It is nested too deeply", code="malformed") from None
+    return document
 
 
 def _read_text(path: Path) -> str:
@@ -82,14 +96,14 @@ def _read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 
-def _parse(text: str, form: Format) -> object:
+def _parse(text: str, form: Format, several: bool) -> object:
     if form is Format.TOML:
         return tomllib.loads(text)
     if form is Format.JSON:
         return _parse_json(text)
-    from scheduler_svc.cli.plain_yaml import parse_yaml
+    from scheduler_svc.cli.plain_yaml import parse_yaml, parse_yaml_documents
 
-    return parse_yaml(text)
+    return parse_yaml_documents(text) if several else parse_yaml(text)
 
 
 def _parse_json(text: str) -> object:

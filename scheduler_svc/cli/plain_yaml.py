@@ -59,8 +59,15 @@ def _size(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
 
 
 def parse_yaml(text: str) -> object:
+    documents = parse_yaml_documents(text)
+    if len(documents) > 1:
+        raise ValueError(f"it has {len(documents)} documents between `---` lines: merge them into one")
+    return documents[0] if documents else None
+
+
+def parse_yaml_documents(text: str) -> list[object]:
     try:
-        documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
+        return [each for each in yaml.load_all(text, _Loader) if each is not None]
     except yaml.MarkedYAMLError as error:
         line = f" (line {error.problem_mark.line + 1})" if error.problem_mark else ""
         advice = ": use spaces, not tabs" if "'\\t'" in str(error.problem) else ""
@@ -72,6 +79,3 @@ def parse_yaml(text: str) -> object:
     # Besides its own errors, PyYAML raises these for a value that does not match its tag, or a bad escape.
     except (yaml.YAMLError, LookupError, AttributeError, TypeError, OverflowError) as error:
         raise ValueError(" ".join(str(error).split())) from None
-    if len(documents) > 1:
-        raise ValueError(f"it has {len(documents)} documents between `---` lines: merge them into one")
-    return documents[0] if documents else None

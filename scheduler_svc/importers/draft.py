@@ -47,6 +47,7 @@ class Draft:
         self.storage: list[Storage] = []
         self.notes: dict[str, None] = {}
         self._unknowns: dict[str, str] = {}  # by the flag that settles each
+        self._links = 0
         self._used: set[tuple[str, str]] = set()
 
     def unknown(self, cause: str, flag: str, value: str = "") -> None:
@@ -115,6 +116,9 @@ class Draft:
             after=list(dict.fromkeys(after)),
             output=output or None,
         )
+        self._links += len(step.after)
+        if self._links > limits.VALUES:
+            raise Invalid(f"{name} takes the workflow past the limit of {limits.VALUES} links between steps")
         if not demand:
             self.note("Steps that ask for no resources get 1 cpu")
         self.steps.append(step)

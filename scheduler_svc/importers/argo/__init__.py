@@ -1,0 +1,1 @@
+"""Argo Workflows files, as workflows. Nothing in them is run, and nothing is fetched."""
