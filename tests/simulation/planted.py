@@ -88,7 +88,7 @@ def evicted_without_notice():
 
 def notice_cut_short():
     return _around(
-        steps, "give_notice", lambda real, tx, record, number, _at: real(tx, record, number, tx.now)
+        steps, "give_notice", lambda real, tx, record, number, _at, act: real(tx, record, number, tx.now, act)
     )
 
 
