@@ -116,7 +116,7 @@ def move_up_may_go_later():
 def cache_skips_gaps():
     def receive(real, cached, update, delta, now):
         if update.epoch == cached.epoch and delta:
-            cached.seq = max(cached.seq, update.seq - 1)
+            cached.seq, cached.entry = max(cached.seq, update.seq - 1), None
         real(cached, update, delta, now)
 
     return _around(CachedPlanner, "receive", receive)

@@ -31,7 +31,7 @@ BREAKS = {
     "move_up_may_go_later": ("never later", 32),
     "cache_skips_gaps": ("caches follow", 2),
     "events_dropped_before_flush": ("no event is lost", 17),
-    "node_taken_twice": (nodes.AS_ASKED, 1),
+    "node_taken_twice": (nodes.AS_ASKED, 5),
     "relocation_ignores_labels": (nodes.AS_ASKED, 134),
     "labels_change_under_bookings": (nodes.AS_ASKED, 32),
     "change_takes_the_new_tariff": (money.PRICE_STANDS, 10),
