@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from scheduler_svc.cli.documents import Format, errors_in, read_document
-from scheduler_svc.cli.output import print_json
+from scheduler_svc.cli.output import print_json, print_warnings
 from scheduler_svc.cli.pipelines import AlwaysJson, Compute, StorageAt, typed_answers
 from scheduler_svc.importers.wfformat import to_workflow
 
@@ -24,3 +24,7 @@ def import_wfformat(
         document = read_document(file, Format.JSON)
         workflow = to_workflow(document, answers.compute, answers.storage, memory=memory)
     print_json(workflow)
+    if str(document.get("schemaVersion")) in ("1.2", "1.3"):
+        print_warnings(
+            ["File sizes are read as bytes, as in WfCommons' own runs. This version's schema says KB"]
+        )

@@ -64,7 +64,7 @@ class Draft:
             return None
         names = (*names, *map(without_rounds, names))
         keys = [name for name in names if name in given]
-        keys += [key for key in reversed(given) if "*" in key and any(_matches(n, key) for n in names)]
+        keys += [key for key in [*given][::-1] if "*" in key and any(_matches(n, key) for n in names)]
         self._used.update((flag, key) for key in keys)
         return given[keys[0]] if keys else None
 

@@ -170,7 +170,7 @@ def test_references_are_found_in_the_file_or_in_another(imported, tmp_path):
     shared = manifest(steps([task("x")], [task("y")]), kind="ClusterWorkflowTemplate", name="shared")
     reference = {"name": "shared", "template": "main", "clusterScope": True}
     base = manifest(dag({"name": "a", "templateRef": reference}), kind="WorkflowTemplate", name="base")
-    nightly = {"kind": "CronWorkflow", "spec": {"workflowSpec": {"workflowTemplateRef": {"name": "base"}}}}
+    nightly = {"kind": "cronworkflow", "spec": {"workflowSpec": {"workflowTemplateRef": {"name": "base"}}}}
     (tmp_path / "shared.yaml").write_text(yaml.safe_dump(shared))
 
     assert "'shared': give its file with --templates" in imported(nightly, base).err
@@ -211,6 +211,7 @@ def test_a_bad_file_is_refused_with_the_place(imported, flow, cause):
         ("heads == 'heads' && (2 < 10 || false)", True),
         ("!(true == true)", False),
         ("1 == 1.0", True),
+        ("FALSE", False),
         ("heads =~ hea", None),
         ("'{{steps.a.status}}' == Failed", None),
         ("print('x')", None),

@@ -59,6 +59,8 @@ def open_variables(text: str) -> list[str]:
 
 def decide(condition: str) -> bool | None:
     """The outcome of comparisons joined by `&&`, `||` and `!`. For anything else it is None."""
+    if condition.strip().lower() in _TRUTHS:  # YAML also writes True and TRUE
+        return _TRUTHS[condition.strip().lower()]
     try:
         source = " ".join(map(_in_python, _TOKEN.finditer(condition)))
         return _truth(ast.parse(source, mode="eval").body)

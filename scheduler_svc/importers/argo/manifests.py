@@ -10,6 +10,7 @@ from scheduler_svc.model.errors import Invalid
 
 RUNS = ("Workflow", "CronWorkflow")
 TEMPLATES = ("WorkflowTemplate", "ClusterWorkflowTemplate")
+_KINDS = {kind.lower(): kind for kind in (*RUNS, *TEMPLATES)}
 
 Scalar = Any  # a number, a truth value or text, which may have a {{variable}}
 
@@ -165,7 +166,8 @@ class Manifest(_Part, frozen=True, kw_only=True):
 def read_manifests(documents: list[dict[str, Any]]) -> list[Manifest]:
     """Other objects, such as a ConfigMap, are passed over."""
     objects = [item for each in documents for item in _listed(each)]
-    manifests = [_read(each) for each in objects if each.get("kind") in (*RUNS, *TEMPLATES)]
+    spelt = [each | {"kind": _KINDS.get(str(each.get("kind")).strip().lower())} for each in objects]
+    manifests = [_read(each) for each in spelt if each["kind"]]
     if not manifests:
         kind = objects[0].get("kind") if objects else None
         found = f"Its `kind` is {str(kind)[:100]}" if kind else "It has no `kind`"
