@@ -51,7 +51,8 @@ def reservations(bookings: Iterable[BookingView]) -> list[list[BookingView]]:
     found: dict[object, list[BookingView]] = {}
     for each in sorted(bookings, key=lambda each: each.start):
         if each.enforcement or (has_way_in(each) and (each.end is None or each.end > datetime.now(UTC))):
-            found.setdefault((each.resource, each.start, each.end), []).append(each)
+            name = each.access.get("slurm_reservation") or each.access.get("node_selector")
+            found.setdefault((each.resource, each.start, each.end, name), []).append(each)
     return list(found.values())
 
 

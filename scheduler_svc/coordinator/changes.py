@@ -75,11 +75,14 @@ class _Change(HoldRequest, frozen=True, kw_only=True):
 
     def _successor(self, record: Scheduling, old: Generation, fit: Fit, now: int) -> Generation:
         """A start that the user has chosen no longer moves up."""
+        flexible, chosen = old.flexible, not self.query.when_possible and fit.start != old.start
+        if flexible and not self.query.when_possible:  # if it runs, it keeps its start though its steps move
+            flexible, chosen = structs.replace(flexible, moved_to=self.query.start), True
         return Generation(
             name=old.name,
             resized=self.resizes,
             changing=True,
-            flexible=old.flexible,
+            flexible=flexible,
             transfers=fit.transfers if old.flexible else _shifted(old.transfers, fit.start - old.start),
             cause=self.cause and replanning.outcome(self.cause, old.end, fit.end),
             choices=old.choices | {b.resource: choice_for(self.query, b.resource) for b in fit.bookings}
@@ -92,7 +95,7 @@ class _Change(HoldRequest, frozen=True, kw_only=True):
             bookings=fit.bookings,
             priority=old.priority,
             pinned=fit.pinned if old.flexible else old.pinned,
-            not_before=old.not_before if self.query.when_possible or fit.start == old.start else None,
+            not_before=None if chosen else old.not_before,
             finish_by=old.finish_by if fit.end <= old.finish_by else FOREVER,
             since=self.query.now if self.query.running else 0,
         )
@@ -134,11 +137,16 @@ class Changes(Struct, frozen=True):
         cause, deadlines = replanning.what_was_taken(old), [old.end]
         if old.not_before is not None:  # it has asked to wait
             deadlines.append(old.finish_by)
+        start = max(soon, old.not_before or old.start, old.flexible.moved_to if old.flexible else 0)
         for keep_before, finish_by in [(FOREVER, old.end), *((soon, each) for each in deadlines)]:
-            query = self._unasked(record, max(soon, old.not_before or old.start), keep_before, finish_by)
+            query = self._unasked(record, start, keep_before, finish_by)
             change = _Change(scheduling_id=record.id, query=query, planned_on=record, cause=cause)
-            if (result := await self.holds.hold(change)).record or result.reply.status is Status.UNKNOWN:
+            if (result := await self.holds.hold(change)).record:
                 return
+            if result.reply.status is Status.UNKNOWN:
+                if self.ledger.now() < old.displaced_from:  # the owner may yet answer in time
+                    return
+                break
         reason = ". ".join([cause, *result.reply.warnings])[: limits.TEXT]
 
         def give_up(tx: Transaction) -> None:

@@ -58,7 +58,9 @@ def what_was_taken(old: Generation) -> str:
     others = len({each.step for each in old.bookings if each.number in old.displaced}) - 1
     more = f", and {others} more," if others else ""
     place = f"{first.resource} at {spell_time(first.start)}"
-    return f"The step {first.step!r:.200}{more} lost its place on {place} to {old.displaced[first.number]}"
+    is_step = old.flexible and any(each.id == first.step for each in old.flexible.workflow.steps)
+    kind = "step" if is_step else "storage"
+    return f"The {kind} {first.step!r:.200}{more} lost its place on {place} to {old.displaced[first.number]}"
 
 
 def outcome(cause: str, promised_end: int, end: int) -> str:

@@ -204,6 +204,7 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
     usable, preempted = record.state is State.CONFIRMED, record.state is State.PREEMPTED
     last = next((each for each in reversed(record.changes) if each.type in CHANGES), None)
     bookings = [] if summary else record.bookings()
+    planned = generation.flexible.workflow.steps if generation.flexible and not summary else []
     due = record.checkins_due(now).values()
     return SchedulingView(
         scheduling_id=record.id,
@@ -220,7 +221,8 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
         price=to_text(record.price()),
         priority=generation.priority,
         layout=Layout.FLEXIBLE if generation.flexible else Layout.RIGID,
-        transfers=generation.transfers,
+        transfers=[] if summary else generation.transfers,
+        after={each.id: each.after for each in planned},
         when_possible=record.awaits_rebooking if preempted else generation.not_before is not None,
         hold_expires_at=to_time(generation.expires_at) if record.state is State.HELD else None,
         by=last.by if last else None,

@@ -133,6 +133,7 @@ def _hold(record: Scheduling, generation: Generation, bookings: list[PlannedBook
         prepared=record.confirmed_at is not None,
         since=generation.since,
         flexible=bool(generation.flexible),
+        items=generation.flexible.items if generation.flexible else 0,
         changing=generation.changing,
         choices={
             name.removeprefix(prefix): each
@@ -243,8 +244,7 @@ def give_notice(tx: Transaction, record: Scheduling, occurrence: int, at: int, a
 def give_up(tx: Transaction, record: Scheduling, reason: str) -> Scheduling:
     """Displaced steps have found no other place. What has started runs on until the first of them was due."""
     old = record.generation
-    due = min(each.start for each in old.bookings if each.number in old.displaced)
-    last = max((each.end for each in curtailed(record.standing(), {0: due})), default=0)
+    last = max((each.end for each in curtailed(record.standing(), {0: old.displaced_from})), default=0)
     if tx.now < old.start or last <= _reached(tx, record):
         return end(tx, record, State.PREEMPTED, reason=reason)
     generation = structs.replace(old, notices={0: last}, cause=reason)

@@ -104,6 +104,7 @@ class Hold(Signed, frozen=True, kw_only=True):
     resized: list[Count] = []  # occurrences whose bookings are one step, at the sizes that it has run at
     prepared: bool = False  # prepare in the same step, for a change
     flexible: bool = False  # a step that has not started can be taken from it, and is then planned again
+    items: Count = 0  # of a flexible plan: lines whose numbers are equal modulo this are one step
     changing: bool = False  # it is a change, which keeps its tariffs
     choices: dict[Id, Choice] = {}  # of tariffs, by resource id
     currencies: list[Id] = []  # that are preferred

@@ -91,6 +91,7 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     occurrences: list[OccurrenceView] = []
     bookings: list[BookingView]
     transfers: list[Transfer] = []
+    after: dict[str, list[str]] = {}  # of a flexible one: each step's predecessors
     warnings: list[str] = []  # of the call that it answers
 
 

@@ -166,6 +166,7 @@ def _drafts(owned: OwnedBookings, request: Hold) -> list[Booking]:
 def _terms(request: Hold) -> Terms:
     return Terms(
         flexible=request.flexible,
+        items=request.items,
         pinned=tuple(request.pinned),
         lead_s=request.lead_s,
         resized=tuple(request.resized),

@@ -135,3 +135,17 @@ def test_on_kubernetes(kubernetes, tmp_path):
 
         user.shell(user.printed_line(name).replace("IMAGE", "busybox"))
         until(lambda: kubernetes.pods(namespace)["job"])
+
+
+def test_each_step_of_a_flexible_plan_runs_in_its_own_reservation(slurm, tmp_path):
+    with serving(tmp_path, "--slurm") as client:
+        offer(client, "slurm", {"users": [USER]}, ["n1", "n2"], cpu=8, memory="16Gi")
+        user = Terminal(client, **slurm.env_of(USER))
+        steps = [{"id": name, "resource": "local/pool", "duration_s": 600} for name in "ab"]
+        start = datetime.now(UTC) + timedelta(seconds=3)
+        booked = client.book({"steps": steps}, layout="flexible", start=start)
+
+        run = f"{' '.join(PROGRAM)} run {booked.scheduling_id} --step"
+        nodes = {name: user.shell(f"{run} {name} -- printenv SLURMD_NODENAME").strip() for name in "ab"}
+
+        assert nodes == {each.step: each.instance for each in booked.bookings}

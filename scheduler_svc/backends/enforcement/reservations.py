@@ -11,7 +11,7 @@ from scheduler_svc.ledger.records.scheduling import OwnedBookings
 from scheduler_svc.ledger.records.site import StoredResource
 from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.backend import BackendKind, Enforcement, Grant
-from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.booking import Booking, BookingState, number_of
 from scheduler_svc.model.protocol import Binding
 from scheduler_svc.planning.fit import lacking
 from scheduler_svc.planning.instance import grouped
@@ -78,7 +78,9 @@ class Reservations:
                 resource = self.resources[resource_id]
                 assert resource.backend
                 grant = resource.backend.grant(peer_id, owned.coordinator, owned.project)
-                for rank, together in enumerate(_together(own, is_resized=occurrence in terms.resized)):
+                for rank, together in _together(
+                    own, terms.items, is_resized=occurrence in terms.resized
+                ).items():
                     name = _name(peer_id, owned.group, resource_id, occurrence, rank)
                     reservation = _reservation(name, together, resource, grant)
                     yield Wanted(reservation, owned.scheduling_id, together, noted.get(name))
@@ -95,12 +97,18 @@ def _would_stop_work(standing: Reservation, changed: Reservation, now: int) -> b
     return standing.start <= now and (smaller or changed.end < standing.end)
 
 
-def _together(bookings: list[Booking], *, is_resized: bool) -> list[list[Booking]]:
-    """By reservation. What goes on of a resized step stays one, or its jobs would lose their place."""
+def _together(bookings: list[Booking], items: int, *, is_resized: bool) -> dict[int, list[Booking]]:
+    """By reservation, under a number that a change leaves as it is, or jobs would lose their place.
+
+    Each of a flexible plan's `items` moves alone, so it has its own. The rest of a resized step stays one.
+    """
+    if items:
+        return grouped(bookings, lambda booking: number_of(booking) % items)
     if is_resized:
         end = max(each.end for each in bookings)
-        return [[each for each in bookings if each.end == end]]
-    return [each for _, each in sorted(grouped(bookings, lambda b: (b.start, b.end)).items())]
+        return {0: [each for each in bookings if each.end == end]}
+    by_time = grouped(bookings, lambda booking: (booking.start, booking.end))
+    return {rank: by_time[times] for rank, times in enumerate(sorted(by_time))}
 
 
 def _name(*parts: object) -> str:

@@ -39,6 +39,11 @@ class Flexible(Message, frozen=True, kw_only=True):
     prefer: Prefer = Prefer.SOONEST
     selected: dict[str, str | int | list[str]] = {}
     choices: dict[str, Choice] = {}
+    moved_to: int = 0  # by its user: no step is planned again to start before this
+
+    @property
+    def items(self) -> int:
+        return len(self.workflow.steps) + len(self.workflow.storage)
 
 
 class Generation(Message, frozen=True, kw_only=True):
@@ -81,6 +86,11 @@ class Generation(Message, frozen=True, kw_only=True):
     @property
     def length(self) -> int:
         return later(self.end, -self.start)
+
+    @property
+    def displaced_from(self) -> int:
+        """When the first of the displaced bookings was due."""
+        return min(each.start for each in self.bookings if each.number in self.displaced)
 
     def remaining(self) -> list[PlannedBooking]:
         """The bookings that have not been displaced, as far as the notices let them run."""
@@ -310,6 +320,7 @@ class Terms(Message, frozen=True, kw_only=True):
 
     pinned: tuple[str, ...] = ()  # resources on which the user chose the instance
     flexible: bool = False
+    items: int = 0  # as in its `Hold`
     lead_s: int = 0  # how long each occurrence has run on other owners when it starts here
     resized: tuple[int, ...] = ()  # occurrences that were resized while they ran
     notices: dict[int, int] = {}  # when each occurrence that has notice is preempted
