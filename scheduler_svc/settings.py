@@ -102,6 +102,9 @@ class Settings(Input, frozen=True, kw_only=True):
     nomad_pending_s: Annotated[int, Meta(ge=1, le=86_400)] = 300
     nomad_template: str | None = None
 
+    def __post_init__(self) -> None:
+        _ = self.bytes_per_s  # a bad value is refused as the settings are read
+
     @property
     def bytes_per_s(self) -> int | None:
         if self.bandwidth is None:

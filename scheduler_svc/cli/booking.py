@@ -1,5 +1,6 @@
 """`check`, `slots`, `book` and `confirm`."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from inspect import Signature, signature
@@ -12,6 +13,8 @@ from typer import Argument, BadParameter, Option
 from scheduler_svc.cli import views
 from scheduler_svc.cli.apply import read_workflow
 from scheduler_svc.cli.documents import STDIN
+from scheduler_svc.cli.gantt import After, Chart, chart_of
+from scheduler_svc.cli.gantt_svg import Svg, save_chart
 from scheduler_svc.cli.money import MaxPrice, keyword, typed_sums
 from scheduler_svc.cli.options import (
     AsJson,
@@ -28,10 +31,10 @@ from scheduler_svc.cli.options import (
 from scheduler_svc.cli.output import Exit, local_zone, print_json
 from scheduler_svc.cli.people import Meta, Name, typed_metadata
 from scheduler_svc.client import Client, Refused
-from scheduler_svc.client.question import Definition, Question
+from scheduler_svc.client.question import Definition, Question, to_workflow
 from scheduler_svc.client.typed import read_last_start
 from scheduler_svc.model import limits
-from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Status
+from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Layout, Status
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.names import ANY, Id, ResourceName, is_id
 from scheduler_svc.model.page import PAGE_ITEMS
@@ -91,6 +94,12 @@ def _question_flags(
     soonest: Annotated[
         bool, Option("--soonest", help="Take the first start that fits, from --start on.")
     ] = False,
+    flexible: Annotated[
+        bool, Option("--flexible", help="Fit each step into its own gap, from --start on.")
+    ] = False,
+    max_wait: Annotated[
+        str | None, Option(metavar="LENGTH", help="With --flexible: the longest that a ready step may wait.")
+    ] = None,
     instance: Annotated[
         list[str] | None, Option(metavar="[PEER/RES=]ID", help="One, or some as 'g[01-04]'. Default: any.")
     ] = None,
@@ -142,13 +151,20 @@ def asks(command: Callable[..., None]) -> Callable[..., None]:
 def check(
     hold: Annotated[bool, Option("--hold", help="Hold the capacity for a few minutes, to confirm.")] = False,
     scheduling_id: Annotated[str | None, Option(metavar="ID", help="Check again within this hold.")] = None,
+    svg: Svg = None,
     url: Url = None,
     as_json: AsJson = False,
     **flags: Any,
 ) -> None:
     """Ask whether something fits, and if not, why and when."""
     with connected(url, as_json) as client:
-        _answer(_ask(client, flags | {"scheduling_id": scheduling_id}, hold=hold), as_json)
+        question, workflow = _question(flags | {"scheduling_id": scheduling_id}), _workflow(flags)
+        result = _ask(client, workflow, question, hold=hold)
+        drawn = result.bookings and (svg or not as_json)
+        chart = chart_of(result.bookings, result.transfers, _after(client, workflow)) if drawn else None
+        _answer(result, as_json, chart)
+        save_chart(chart, svg)
+    raise typer.Exit(Exit.of_result(result))
 
 
 @asks
@@ -170,9 +186,11 @@ def slots(
 def book(url: Url = None, as_json: AsJson = False, **flags: Any) -> None:
     """Hold and confirm in one go."""
     with connected(url, as_json) as client:
-        result = _ask(client, flags, hold=True)
+        question = _question(flags)
+        result = _ask(client, _workflow(flags), question, hold=True)
         if not result.available:
             _answer(result, as_json)
+            raise typer.Exit(Exit.of_result(result))
         scheduling = client.confirm(result)
     if as_json:
         print_json(scheduling)
@@ -193,9 +211,18 @@ def confirm(
     (print_json if as_json else views.show_scheduling)(scheduling)
 
 
-def _answer(result: CheckResult, as_json: bool) -> None:
-    (print_json if as_json else views.show_result)(result)
-    raise typer.Exit(Exit.of_result(result))
+def _answer(result: CheckResult, as_json: bool, chart: Chart | None = None) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        views.show_result(result, chart)
+
+
+def _after(client: Client, workflow: str | Definition | None) -> After:
+    if workflow is None:
+        return {}
+    read = client.workflow(workflow) if isinstance(workflow, str) else to_workflow(workflow)
+    return {step.id: step.after for step in read.steps}
 
 
 def _workflow(flags: dict[str, Any]) -> str | Definition | None:
@@ -204,8 +231,7 @@ def _workflow(flags: dict[str, Any]) -> str | Definition | None:
     return read_workflow(Path(flags["workflow"])) if is_file else named
 
 
-def _ask(client: Client, flags: dict[str, Any], *, hold: bool) -> CheckResult:
-    question, workflow = _question(flags), _workflow(flags)
+def _ask(client: Client, workflow: str | Definition | None, question: Question, *, hold: bool) -> CheckResult:
     if hold and question["scheduling_id"]:  # look first, since a new hold replaces the one that it has
         _require_whole_plan(client.check(workflow, **question))
     result = client.check(workflow, hold=hold, **question)
@@ -236,6 +262,7 @@ def _question(flags: dict[str, Any]) -> Question:
         raise BadParameter(f"--{given[0]} goes with --on: a workflow's steps have their own")
     if flags["nodes"] and flags["copies"]:
         raise BadParameter("Give --nodes or --copies, not both")
+    _require_sound_layout(flags)
     recurring = _recurs(flags)
     ends = [name for name in ("end", "until", "length") if flags[name] is not None]
     if len(ends) > 1 and not recurring:
@@ -264,6 +291,8 @@ def _question(flags: dict[str, Any]) -> Question:
         end=None if recurring else until or typed_time(flags["end"], "--end", after=start),
         duration=typed_length(flags["length"], "--for"),
         finish_by=typed_time(flags["finish_by"], "--finish-by", after=start),
+        layout=Layout.FLEXIBLE if flags["flexible"] else None,
+        max_wait_s=_max_wait(flags["max_wait"]),
         instance=typed_pairs(flags["instance"], "--instance", "PEER/RES=ID", default_name=on),
         partnership=_selected(flags, "partnership", Id, on),
         buying=_selected(flags, "buying", Buying, on),
@@ -281,6 +310,27 @@ def _question(flags: dict[str, Any]) -> Question:
         until=until if recurring else None,
         skip_conflicts=flags["skip_conflicts"],
     )
+
+
+def _require_sound_layout(flags: dict[str, Any]) -> None:
+    if not flags["flexible"]:
+        if flags["max_wait"] is not None:
+            raise BadParameter("--max-wait goes with --flexible")
+        return
+    if flags["on"]:
+        raise BadParameter(
+            "--flexible goes with a workflow. For the first gap on one resource, use --soonest"
+        )
+    for name in ("cron", "preempt"):
+        if flags[name]:
+            raise BadParameter(f"Give --flexible or --{name}, not both")
+    if any(flags[name] is not None for name in ("end", "until", "length")):
+        raise BadParameter("With --flexible, the steps make the end. For a deadline, use --finish-by")
+
+
+def _max_wait(text: str | None) -> float | None:
+    """Unlike other lengths, it may be zero."""
+    return 0 if text and re.fullmatch(r"0+ ?[smhd]?", text.strip()) else typed_length(text, "--max-wait")
 
 
 def _selected(flags: dict[str, Any], name: str, kind: Any, on: str | None) -> dict[str, str] | None:

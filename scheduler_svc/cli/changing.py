@@ -21,8 +21,9 @@ from scheduler_svc.cli.output import Exit, moment, print_json, say, window
 from scheduler_svc.cli.people import Reason
 from scheduler_svc.client import Client, DoesNotFit, Invalid, Refused
 from scheduler_svc.client.typed import is_clock_alone
-from scheduler_svc.client.watching import narrowed
+from scheduler_svc.client.watching import movable_start, narrowed
 from scheduler_svc.model import limits
+from scheduler_svc.model.check import Layout
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
 
 By = Annotated[str | None, Option(metavar="LENGTH", help="As in 30m, 2h or 1d.")]
@@ -90,13 +91,12 @@ def move(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give a scheduling another start. It keeps its length."""
+    """Give a scheduling another start. It keeps its length, unless it is flexible and is planned again."""
     start = typed_time(to, "--to")
     with connected(url, as_json) as client:
         if is_clock_alone(to):
-            start = typed_time(
-                to, "--to", day_of=narrowed(client.scheduling(scheduling_id), occurrence).start
-            )
+            present = narrowed(client.scheduling(scheduling_id), occurrence)
+            start = typed_time(to, "--to", day_of=movable_start(present))
         _change(client, scheduling_id, as_json, occurrence, max_price, start=start, reason=reason)
 
 
@@ -229,11 +229,24 @@ def _change(
     except DoesNotFit as refusal:
         if as_json:
             raise
-        views.show_refused_change(refusal.result)
+        views.show_refused_change(refusal.result, client.scheduling(scheduling_id).layout)
         raise typer.Exit(Exit.of_error(refusal)) from None
     if as_json:
         print_json(scheduling)
         return
     views.show_scheduling(narrowed(scheduling, occurrence))
+    if scheduling.layout is Layout.FLEXIBLE:
+        say(_what_moved(scheduling))
     for warning in scheduling.warnings:
         say(f"Warning: {warning}")
+
+
+def _what_moved(scheduling: SchedulingView) -> str:
+    start, steps = movable_start(scheduling), len(scheduling.after)
+    stayed = {each.step for each in scheduling.bookings if each.start < start} & scheduling.after.keys()
+    if not stayed:
+        return f"Every step was planned again. The first starts at {moment(start)}."
+    return (
+        f"{len(stayed)} of {steps} steps had started and stayed in place. "
+        f"The rest was planned again, and begins at {moment(start)}."
+    )

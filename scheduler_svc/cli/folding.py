@@ -33,7 +33,7 @@ def fold_bookings(bookings: Iterable[BookingView]) -> list[list[BookingView]]:
         seen[alike, booking.instance] += 1  # a second one on the same instance starts another group
         return alike, seen[alike, booking.instance]
 
-    return _grouped(bookings, likeness)
+    return grouped(bookings, likeness)
 
 
 def fold_access(bookings: Iterable[BookingView]) -> list[tuple[list[BookingView], Mapping[str, str]]]:
@@ -46,7 +46,7 @@ def fold_access(bookings: Iterable[BookingView]) -> list[tuple[list[BookingView]
     def likeness(booking: BookingView) -> Hashable:
         return booking.resource, has_runner(booking) and booking.step, tuple(template(booking).items())
 
-    groups = _grouped((each for each in bookings if each.access), likeness)
+    groups = grouped((each for each in bookings if each.access), likeness)
     return [
         (group, group[0].access if all(b.access == group[0].access for b in group) else template(group[0]))
         for group in groups
@@ -61,10 +61,10 @@ def fold_instances(instances: Sequence[InstanceView], rows: int) -> list[list[In
     """Groups of equal capacity. Labels split them further, coarsest first, for as long as `rows` suffice."""
     if len(instances) <= _UNFOLDED:
         return [[each] for each in instances]
-    groups, values = _grouped(instances, lambda each: amounts(each.capacity)), _values(instances)
+    groups, values = grouped(instances, lambda each: amounts(each.capacity)), _values(instances)
 
     def split_by(label: str) -> list[list[InstanceView]]:
-        return [part for group in groups for part in _grouped(group, lambda each: each.labels.get(label))]
+        return [part for group in groups for part in grouped(group, lambda each: each.labels.get(label))]
 
     for label in sorted(values, key=lambda label: len(values[label])):
         if len(finer := split_by(label)) <= rows:
@@ -98,7 +98,7 @@ def _shortened(text: str) -> str:
     return f"{head},...{']' * (head.count('[') > head.count(']'))}"
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups: dict[Hashable, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

@@ -9,6 +9,8 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from scheduler_svc.cli import views
+from scheduler_svc.cli.gantt import chart_of
+from scheduler_svc.cli.gantt_svg import Svg, save_chart
 from scheduler_svc.cli.options import AsJson, Url, connected, typed_period
 from scheduler_svc.cli.output import moment, print_json, print_list, say, zone_name
 from scheduler_svc.client import Client, NotFound
@@ -112,21 +114,26 @@ def list_items(
 
 def show(
     name: Annotated[str, Argument(metavar="ID", help="A scheduling's id, a workflow's id, or PEER/RES.")],
+    svg: Svg = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Show one scheduling, workflow or resource."""
     with connected(url, as_json) as client:
         found = _find(client, name)
+    chart = (
+        chart_of(found.bookings, found.transfers, found.after) if isinstance(found, SchedulingView) else None
+    )
     match found:
         case _ if as_json:
             print_json(found)
         case SchedulingView():
-            views.show_scheduling(found, whole=True)
+            views.show_scheduling(found, whole=True, chart=chart)
         case WorkflowView():
             views.show_workflow(found)
         case ResourceView():
             views.show_resource(found)
+    save_chart(chart, svg)
 
 
 def backends(url: Url = None, as_json: AsJson = False) -> None:

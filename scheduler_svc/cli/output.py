@@ -31,7 +31,7 @@ def printable(text: str) -> str:
 
 
 def say(text: str = "") -> None:
-    print(_encodable(text), flush=True)
+    print(encodable(text), flush=True)
 
 
 def print_json(value: object) -> None:
@@ -66,7 +66,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     from rich.table import Table
     from rich.text import Text
 
-    cells = [[_encodable("" if cell is None else str(cell)) for cell in row] for row in rows]
+    cells = [[encodable("" if cell is None else str(cell)) for cell in row] for row in rows]
     used = [index for index in range(len(headings)) if any(row[index] for row in cells)]
     table = Table(box=None, pad_edge=False)
     for index in used:
@@ -102,7 +102,7 @@ def _write(content: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
     encoding = sys.stdout.encoding or "utf-8"
     return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 

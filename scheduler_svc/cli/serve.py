@@ -104,6 +104,9 @@ def serve(
     allow_peer: Annotated[
         list[str] | None, Option(metavar="ID", help="Deal only with these peers. May be repeated.")
     ] = None,
+    bandwidth: Annotated[
+        str | None, Option(metavar="BYTES", help="What it sends to other peers in a second, as in 1.25GB.")
+    ] = None,
     cors_origin: Annotated[
         list[str] | None, Option(metavar="URL", help="Let pages of this origin call. May be repeated.")
     ] = None,

@@ -12,6 +12,7 @@ from scheduler_svc.cli.folding import (
     spell_ids,
     spell_labels,
 )
+from scheduler_svc.cli.gantt import Chart, show_chart
 from scheduler_svc.cli.jobs import is_at_risk, show_reservations
 from scheduler_svc.cli.money import show_price, show_tariffs, spell_price
 from scheduler_svc.cli.output import (
@@ -23,11 +24,12 @@ from scheduler_svc.cli.output import (
     say,
     span,
     window,
+    zone_name,
 )
 from scheduler_svc.cli.people import show_changes, show_origin
 from scheduler_svc.client.wording import explain, explain_change, is_explained, reword, spell_length
 from scheduler_svc.model.booking import BookingView
-from scheduler_svc.model.check import NO_SUCH_PEER, CheckResult, Slots, Status
+from scheduler_svc.model.check import NO_SUCH_PEER, CheckResult, Layout, Slots, Status
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.feed import PeerView
 from scheduler_svc.model.names import peer_of
@@ -49,7 +51,7 @@ _HEADLINES = {
 }
 
 
-def show_result(result: CheckResult) -> None:
+def show_result(result: CheckResult, chart: Chart | None = None) -> None:
     for warning in result.warnings:
         if NO_SUCH_PEER in warning:
             say(f"{warning}.")
@@ -64,6 +66,7 @@ def show_result(result: CheckResult) -> None:
     if result.occurrences:
         _show_missed(result)
     _show_plan(result.bookings)
+    show_chart(chart)
     show_price(result.price)
     if result.held:
         say(f"The earlier hold stays: {window(result.held.start, result.held.end)}.")
@@ -106,8 +109,10 @@ def explain_needed(victims: Sequence[BookingView]) -> None:
         say("What has started runs until it is needed. The rest ends at once.")
 
 
-def show_refused_change(result: CheckResult) -> None:
-    say(f"{_HEADLINES[result.status]}: {window(result.start, result.end)}. Nothing has changed.")
+def show_refused_change(result: CheckResult, layout: Layout) -> None:
+    no_plan = f"no plan from {moment(result.start)} {zone_name()} on"
+    asked = no_plan if layout is Layout.FLEXIBLE else window(result.start, result.end)
+    say(f"{_HEADLINES[result.status]}: {asked}. Nothing has changed.")
     say(explain_change(result, local_zone()))
 
 
@@ -118,7 +123,7 @@ def show_started(scheduling: SchedulingView) -> None:
     _show_access(scheduling.bookings)
 
 
-def show_scheduling(scheduling: SchedulingView, *, whole: bool = False) -> None:
+def show_scheduling(scheduling: SchedulingView, *, whole: bool = False, chart: Chart | None = None) -> None:
     extent = _extent(scheduling.start, scheduling.end, len(scheduling.occurrences))
     say(f"{scheduling.state.capitalize()} {_title(scheduling)}: {extent}.")
     if scheduling.coordinator:
@@ -147,6 +152,7 @@ def show_scheduling(scheduling: SchedulingView, *, whole: bool = False) -> None:
     elif scheduling.checked_in_at:
         say(f"Checked in at {moment(scheduling.checked_in_at)}.")
     _show_plan(scheduling.bookings, whole=whole)
+    show_chart(chart)
     show_price(scheduling.price)
     for state in (State.CANCELLED, State.PREEMPTED):
         lost = [str(each.occurrence) for each in scheduling.occurrences if each.state is state]

@@ -180,7 +180,7 @@ class Client:
             return watching.narrowed(self.scheduling(scheduling_id), occurrence)
 
         keeps_day = isinstance(start, str) and is_clock_alone(start)
-        since = to_moment(start, day_of=present().start if keeps_day else None)
+        since = to_moment(start, day_of=watching.movable_start(present()) if keeps_day else None)
         size = {"demand": demand if demand is None else dict(demand), "nodes": nodes, "copies": copies}
         request = convert(size | {"max_price": to_sums(max_price), "reason": reason}, ChangeRequest)
         request = structs.replace(request, start=since, end=to_moment(end, after=since))

@@ -10,7 +10,7 @@ import msgspec
 
 from scheduler_svc.client.typed import localise, read_last_start, read_length, read_time
 from scheduler_svc.model import limits
-from scheduler_svc.model.check import CheckRequest
+from scheduler_svc.model.check import CheckRequest, Layout
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.maintenance import Maintenance
@@ -50,6 +50,8 @@ class Question(TypedDict, total=False):
     end: When | None
     duration: Length | None
     finish_by: When | None
+    layout: str | None
+    max_wait_s: Length | None
     instance: Instances | Mapping[str, Instances] | None
     partnership: Selected | Mapping[str, Selected] | None
     buying: Selected | Mapping[str, Selected] | None
@@ -101,6 +103,9 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
     fields["duration_s"] = to_length(fields.pop("duration", None))
     if fields["duration_s"] == 0:  # The service would read this as "not given", and book with no end.
         raise Invalid("`duration` must be above zero")
+    fields["layout"] = fields.get("layout") or Layout.RIGID
+    wait = to_length(fields.get("max_wait_s"))
+    fields["max_wait_s"] = int(wait) if isinstance(wait, float) and wait.is_integer() else wait
     until = fields.get("until")
     if isinstance(until, str):
         until = read_last_start(until, datetime.now(UTC), None, fields["start"], fields.get("timezone"))

@@ -6,7 +6,7 @@ import msgspec
 
 from scheduler_svc.client.errors import DoesNotFit
 from scheduler_svc.client.wording import explain_change
-from scheduler_svc.model.check import CheckResult, Status
+from scheduler_svc.model.check import CheckResult, Layout, Status
 from scheduler_svc.model.errors import Refused
 from scheduler_svc.model.scheduling import ChangeRequest, SchedulingView
 
@@ -15,9 +15,12 @@ def refused_change(
     problem: Refused, request: ChangeRequest, present: Callable[[], SchedulingView]
 ) -> Refused:
     """`DoesNotFit` if capacity or a quota is the cause. `present` supplies the unchanged start or end."""
-    if "conflicts" not in problem.facts and problem.code not in (Status.OVER_QUOTA, Status.NEVER_FITS):
+    explained = "conflicts" in problem.facts or problem.code in (Status.OVER_QUOTA, Status.NEVER_FITS)
+    if not explained and problem.code != Status.BUSY:
         return problem
     old = present()
+    if not explained and old.layout is Layout.RIGID:  # a flexible plan names a step, and no conflicts
+        return problem
     start = request.start or old.start
     end = request.end or (old.end and start + (old.end - old.start))
     window = {"start": start.replace(microsecond=0), "end": end and end.replace(microsecond=0)}

@@ -171,6 +171,13 @@ def _awaited(scheduling: SchedulingView, number: int | None, now: datetime) -> S
     return scheduling
 
 
+def movable_start(scheduling: SchedulingView) -> datetime:
+    """The start that a move changes. Of a flexible scheduling that runs, it is that of the next step."""
+    now = datetime.now(UTC)
+    steps = (each for each in scheduling.bookings if each.step in scheduling.after)
+    return min((each.start for each in steps if each.start > now), default=scheduling.start)
+
+
 def narrowed(scheduling: SchedulingView, number: int | None) -> SchedulingView:
     """A series cut down to this occurrence, if one is named."""
     if number is None or not scheduling.occurrences:

@@ -44,6 +44,9 @@ def test_an_empty_file_changes_nothing(file):
         ("port: 1", {}, {}, "not valid TOML"),
         ("", {"SCHEDULER_PORT": "high"}, {}, "SCHEDULER_PORT: `port`"),
         ("", {}, {"peer_id": "a.b"}, "--peer-id: `peer_id`: An id is"),
+        ("", {}, {"bandwidth": "fast"}, "--bandwidth: `bandwidth` must be a number"),
+        ("", {"SCHEDULER_BANDWIDTH": "0GB"}, {}, "SCHEDULER_BANDWIDTH: `bandwidth` must be above 0"),
+        ("bandwidth = -1", {}, {}, "`bandwidth`"),
     ],
 )
 def test_a_bad_setting_is_named_with_its_source(file, text, variables, flags, cause):
