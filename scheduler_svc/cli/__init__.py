@@ -10,6 +10,7 @@ from scheduler_svc.cli import (
     argo,
     booking,
     changing,
+    cwl,
     demo,
     importing,
     listing,
@@ -22,6 +23,7 @@ from scheduler_svc.cli import (
     reports,
     running,
     serve,
+    snakefile,
     storage,
     watching,
     wfformat,
@@ -41,6 +43,8 @@ program = typer.Typer(
 importers = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 importers.command("argo")(argo.import_argo)
 importers.command("wfformat")(wfformat.import_wfformat)
+importers.command("cwl")(cwl.import_cwl)
+importers.command("snakemake")(snakefile.import_snakemake)
 importers.command("slurm")(importing.import_slurm)
 importers.command("kubernetes")(importing.import_kubernetes)
 

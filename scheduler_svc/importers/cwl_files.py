@@ -1,0 +1,127 @@
+"""Loads CWL documents with cwl-utils, from this machine's files only."""
+
+import codecs
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urldefrag, urlsplit
+from urllib.request import url2pathname
+
+from cwl_utils.parser import LoadingOptions, load_document_by_yaml
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from schema_salad.exceptions import SchemaSaladException
+from schema_salad.fetcher import DefaultFetcher
+from schema_salad.utils import yaml_no_ts
+
+from scheduler_svc.model import limits
+from scheduler_svc.model.errors import Invalid
+
+VERSIONS = ("v1.0", "v1.1", "v1.2")
+
+Process = Any  # cwl-utils has a class of its own for each kind of process in each version
+
+
+class _LocalFetcher(DefaultFetcher):
+    """Every `run`, `$import` and `$include` is read through this. It has no HTTP session."""
+
+    def __init__(self) -> None:
+        super().__init__({}, None)
+
+    def fetch_text(self, url: str, content_types: list[str] | None = None) -> str:
+        parts = urlsplit(url)
+        if parts.scheme != "file" or parts.netloc:
+            raise Invalid(f"It refers to {url}, and nothing is fetched: save that file, and name the copy")
+        path = Path(url2pathname(parts.path))
+        try:
+            if not path.is_file():
+                raise Invalid(f"There is no file {path}")
+            if path.stat().st_size > limits.BODY_BYTES:
+                raise Invalid(f"{path} is larger than {limits.BODY_BYTES} bytes")
+            content = path.read_bytes()
+            wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            text = content.decode("utf-16" if wide else "utf-8-sig")
+        except OSError as error:
+            raise Invalid(f"Cannot read {path}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise Invalid(f"{path} is not UTF-8: save the file as UTF-8", code="malformed") from None
+        return text.replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ")
+
+    def check_exists(self, url: str) -> bool:
+        """Data files need not be here for planning, and a missing document is named when it is read."""
+        return True
+
+
+class Documents:
+    """Each file is loaded once, however many steps run it."""
+
+    def __init__(self) -> None:
+        self._fetcher = _LocalFetcher()
+        self._loaded: dict[str, Process | list[Process]] = {}
+
+    def process(self, uri: str) -> Process:
+        """In a packed file, the fragment chooses the process. The default is `main`."""
+        file, fragment = urldefrag(uri)
+        if file not in self._loaded:
+            self._loaded[file] = self._load(file)
+        loaded = self._loaded[file]
+        if not isinstance(loaded, list):
+            return loaded
+        packed = {urldefrag(each.id).fragment: each for each in loaded}
+        if len(loaded) == 1 and not fragment:
+            return loaded[0]
+        if (wanted := fragment or "main") not in packed:
+            raise Invalid(f"{_file_name(file)} has no #{wanted}. Choose one as FILE#ID: {', '.join(packed)}")
+        return packed[wanted]
+
+    def job(self, path: Path) -> Mapping[str, Any]:
+        """The values of a job file, with their YAML types."""
+        uri = path.resolve().as_uri()
+        with _explained(path.name):
+            values = yaml_no_ts().load(self._fetcher.fetch_text(uri))
+        if not isinstance(values, Mapping | None):
+            raise Invalid(f"{path.name} must be a map of inputs to their values")
+        return values or {}
+
+    def _load(self, uri: str) -> Process | list[Process]:
+        name = _file_name(uri)
+        with _explained(name):
+            document = yaml_no_ts().load(self._fetcher.fetch_text(uri))
+            if not isinstance(document, Mapping) or "cwlVersion" not in document:
+                raise Invalid(f"{name} has no `cwlVersion`, so it is not CWL")
+            if document["cwlVersion"] not in VERSIONS:
+                raise Invalid(f"{name} is CWL {document['cwlVersion']}. Only {', '.join(VERSIONS)} are read")
+            options = LoadingOptions(fetcher=self._fetcher, fileuri=uri, no_link_check=True)
+            return load_document_by_yaml(document, uri, options, load_all=True)
+
+
+def typed_value(name: str, text: str) -> object:
+    """A value from the command line, read as in a job file."""
+    with _explained(f"--param {name}"):
+        return yaml_no_ts().load(text)
+
+
+def short_name(uri: str) -> str:
+    """`align` for `file:///wf.cwl#main/align`, and `Loop` for `cwltool:Loop`."""
+    return re.split(r"[#/]", uri)[-1].removeprefix("cwltool:")
+
+
+def _file_name(uri: str) -> str:
+    return Path(url2pathname(urlsplit(uri).path)).name
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise Invalid(f"{name} is not valid YAML{line}: {error.problem}", code="malformed") from None
+    except RecursionError:
+        raise Invalid(f"{name} is nested too deeply, or imports itself", code="malformed") from None
+    # cwl-utils lets the built-in errors out where a field has a shape that it does not expect.
+    except (SchemaSaladException, YAMLError, TypeError, KeyError, AttributeError, ValueError) as error:
+        problem = Invalid(f"{name} is not valid CWL:", code="malformed")
+        problem.__notes__ = str(error).splitlines()[:20]
+        raise problem from None
