@@ -267,3 +267,30 @@ async def test_a_running_booking_gives_nothing_back_before_that_is_decided(feder
     await lyon.change(booked, end="09:00")
     await federation.work()
     assert [each.end for each in cluster.held.values()] == [seconds("09:00")]
+
+
+@pytest.mark.parametrize("asker", ["lyon", "paris"])
+async def test_a_running_booking_that_shrinks_is_pending_until_the_cluster_has_answered(
+    federation, cluster, lyon, paris, asker
+):
+    site = {"lyon": lyon, "paris": paris}[asker]
+    booked = await site.book(on="lyon/pool", cpu=8, during="08:00-11:00")
+    cluster.refusing = set(NODES)
+    shrunk = await site.call("PATCH", path_of(booked), {"demand": {"cpu": 4}})
+    assert shrunk["bookings"][-1]["enforcement"] == "pending"
+    await federation.work()
+    await federation.work()
+    assert (await standing(site, booked))[-1] == (
+        "n1",
+        "at_risk",
+        "Slurm refuses it: Requested nodes are busy",
+    )
+
+    await site.change(booked, end="12:00", expect=409)
+    await site.change(booked, end="10:00")
+    cluster.refusing = set()
+    await federation.at("08:01")
+    assert (await standing(site, booked))[-1] == ("n1", "enforced", None)
+    assert [(each.nodes, each.end) for each in cluster.held.values()] == [
+        ({"n1": {"cpu": 4000}}, seconds("10:00"))
+    ]

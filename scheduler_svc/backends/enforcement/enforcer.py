@@ -35,6 +35,7 @@ SOON_S = 0.5
 RETRY_AFTER_S = 10  # a refusal
 SILENCE_S = 15  # of the cluster, after which what it held is at risk
 MOST_MOVES = 3  # of one reservation, away from nodes that refuse it
+DEFERRED = "it runs, so the cluster follows only after the change"
 
 log = structlog.get_logger()
 
@@ -226,6 +227,8 @@ class Enforcer:
     def _standing(self, name: str, trouble: _Trouble | None, moved: bool) -> Binding | None:
         """None where this round has learned nothing."""
         wanted = self._wanted[name]
+        if wanted.deferred and (wanted.only_gives_back or not trouble):
+            return self._binding(wanted, Enforcement.PENDING, DEFERRED)
         if trouble and moved:
             return self._binding(wanted, Enforcement.PENDING, f"It has moved, as {trouble.detail}")
         if trouble:

@@ -26,6 +26,11 @@ class Wanted(Struct, frozen=True):
     scheduling_id: str
     bookings: list[Booking]
     noted: Binding | None
+    deferred: Reservation | None = None  # what takes its place once a change is decided
+
+    @property
+    def only_gives_back(self) -> bool:
+        return self.deferred is not None and not _has_less(self.reservation, self.deferred)
 
     @property
     def first(self) -> Booking:
@@ -57,7 +62,9 @@ class Reservations:
         for each in (each for _, listed in self._known.values() for each in listed):
             standing = found.get(name := each.reservation.name)
             if standing and _would_stop_work(standing.reservation, each.reservation, now):
-                found[name] = structs.replace(each, reservation=standing.reservation)
+                found[name] = structs.replace(
+                    each, reservation=standing.reservation, deferred=each.reservation
+                )
             elif each.reservation.end > now:
                 found[name] = each
         return found
@@ -93,8 +100,13 @@ def resources_on(state: LedgerState, kind: BackendKind) -> dict[str, StoredResou
 
 def _would_stop_work(standing: Reservation, changed: Reservation, now: int) -> bool:
     """That waits for the decision, as an abort could not bring the work back."""
-    smaller = any(lacking(changed.nodes.get(node, {}), had) for node, had in standing.nodes.items())
-    return standing.start <= now and (smaller or changed.end < standing.end)
+    return standing.start <= now and _has_less(changed, standing)
+
+
+def _has_less(one: Reservation, other: Reservation) -> bool:
+    """Of some node, or of time."""
+    smaller = any(lacking(one.nodes.get(node, {}), amounts) for node, amounts in other.nodes.items())
+    return smaller or one.end < other.end
 
 
 def _together(bookings: list[Booking], items: int, *, is_resized: bool) -> dict[int, list[Booking]]:
