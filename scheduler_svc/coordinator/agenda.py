@@ -12,7 +12,7 @@ from operator import itemgetter
 
 from scheduler_svc.coordinator import steps
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import Timed, milestones
+from scheduler_svc.ledger.records.milestones import Timed, milestones
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import BookingState
 from scheduler_svc.model.events import EventType

@@ -13,7 +13,7 @@ from typing import TypeVar
 from msgspec import Struct, structs
 
 from scheduler_svc.bus.interface import Unreachable
-from scheduler_svc.coordinator import spending, steps
+from scheduler_svc.coordinator import requests, spending, steps
 from scheduler_svc.coordinator.agenda import advance_due
 from scheduler_svc.coordinator.delivery import Delivery
 from scheduler_svc.federation.link import Unwritable
@@ -55,7 +55,7 @@ class Decision(Struct, frozen=True):
 
 def open_step(tx: Transaction, record: Scheduling, on_commit: OnCommit | None = None) -> Step | Decision:
     """Take a step that has just begun as far as it can go within the same entry."""
-    step = _with_own_answer(tx, Step(record, steps.to_ask(record), {}, on_commit))
+    step = _with_own_answer(tx, Step(record, requests.to_ask(record), {}, on_commit))
     return step if step.unasked and _all_granted(step) else _decide(tx, step)
 
 
@@ -112,7 +112,7 @@ class Agreement:
             if step.unasked == [state.peer_id] and not _needs_backend(state, step.record):
                 break
             try:
-                reply = await self._delivery.ask(owner, steps.request(step.record, owner), step.record)
+                reply = await self._delivery.ask(owner, requests.request(step.record, owner), step.record)
             except Unreachable as error:
                 return structs.replace(step, unwritable=isinstance(error, Unwritable))
             step = _answered(step, reply)
@@ -122,7 +122,7 @@ class Agreement:
 def _with_own_answer(tx: Transaction, step: Step) -> Step:
     if step.unasked[:1] != [tx.peer_id] or not _all_granted(step) or _needs_backend(tx, step.record):
         return step
-    request = steps.request(step.record, tx.peer_id)
+    request = requests.request(step.record, tx.peer_id)
     return _answered(step, answer(tx, tx.peer_id, request, step.record))
 
 

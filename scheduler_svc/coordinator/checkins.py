@@ -7,7 +7,8 @@ tell it their terms, and whether their back ends have seen work.
 from msgspec import structs
 
 from scheduler_svc.ledger.records.attendance import Attendance
-from scheduler_svc.ledger.records.scheduling import Generation, Scheduling, spans
+from scheduler_svc.ledger.records.milestones import spans
+from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
 from scheduler_svc.model.errors import NotFound, Refused
 from scheduler_svc.model.protocol import Report
 from scheduler_svc.model.time import spell_length, spell_time

@@ -9,13 +9,14 @@ from msgspec import structs
 
 from scheduler_svc.background import Background, wait_briefly
 from scheduler_svc.bus.interface import Unreachable
-from scheduler_svc.coordinator import recovery, spending, steps
+from scheduler_svc.coordinator import owner_reports, recovery, requests, spending
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.federation.link import Link
 from scheduler_svc.federation.partners import Partners
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
+from scheduler_svc.ledger.records.owned import OwnedBookings
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import OWN, Transaction
 from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.model.protocol import Answer, Cut, Hold, Outcome, Prepare, Report, Signed, Verdict
@@ -111,14 +112,14 @@ class Delivery:
 
         async def tell_one(owner: str) -> None:
             with contextlib.suppress(Unreachable):
-                verdict = steps.verdict_with_hold(record, owner) if again else record.verdict(owner)
+                verdict = requests.verdict_with_hold(record, owner) if again else record.verdict(owner)
                 if report := (await self.ask(owner, verdict, record)).report:
                     reports[owner] = report
 
         def acknowledge(tx: Transaction) -> None:
             for owner, report in reports.items():
                 recovery.catch_up(tx, owner, report)
-            steps.acknowledged(tx, record.id, record.decided, reports)
+            owner_reports.acknowledged(tx, record.id, record.decided, reports)
 
         await asyncio.gather(*map(tell_one, owners))
         if reports:
@@ -165,7 +166,7 @@ class Delivery:
 
         def command(tx: Transaction) -> Scheduling | None:
             recovery.catch_up(tx, owner, report)
-            return steps.apply_owner_report(tx, owner, report)
+            return owner_reports.apply_owner_report(tx, owner, report)
 
         ledger = self._ledger
         record = await ledger.execute(command)
@@ -177,7 +178,7 @@ class Delivery:
             await ledger.execute(lambda tx: _note_late_statement(tx, retired, owner, report))
         if record and record.turn >= report.turn:
             verdict = record.verdict(owner)
-            return verdict if report.confirmed == verdict.keep else steps.verdict_with_hold(record, owner)
+            return verdict if report.confirmed == verdict.keep else requests.verdict_with_hold(record, owner)
         self._require_no_stranger(owner, report, report.turn)
         unknown = Verdict(scheduling_id=report.scheduling_id, turn=report.turn, confirmed=True)
         if ledger.store_id and ledger.store_id.since:

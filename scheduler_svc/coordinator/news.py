@@ -4,13 +4,14 @@ from collections.abc import Collection
 
 from msgspec import structs
 
-from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event
-from scheduler_svc.ledger.records.scheduling import Scheduling, spans
+from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event, risk_notices
+from scheduler_svc.ledger.records.milestones import spans
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Act
 from scheduler_svc.model.events import CHANGES, EventType, NoticeType
-from scheduler_svc.model.scheduling import Change
+from scheduler_svc.model.scheduling import Change, State
 from scheduler_svc.model.time import to_time
 
 
@@ -68,3 +69,25 @@ def with_change(
     if earlier and structs.replace(earlier[-1], time=change.time) == change:
         earlier = earlier[:-1]
     return structs.replace(record, changes=(*earlier, change)[-limits.CHANGES :])
+
+
+def announce_risks(tx: Transaction, record: Scheduling) -> Scheduling:
+    """Give a notice for bookings that have come to be at risk, or are enforced again."""
+    if record.state is not State.CONFIRMED or not (bindings := record.generation.bindings):
+        return record
+    coming = {b.number: b for b in record.standing() if b.end > tx.now and b.number in bindings}
+    warned, due = risk_notices(set(record.warned), {number: bindings[number] for number in coming})
+    for (kind, detail), numbers in due.items():
+        bookings = [coming[number] for number in numbers]
+        occurrence, *others = {booking.occurrence for booking in bookings}
+        reason = on_owner(", ".join(sorted({booking.owner for booking in bookings})), detail)
+        announce(tx, record, kind, None if others else occurrence, reason, only=set(numbers))
+    return (
+        tx.schedulings.put(record.id, structs.replace(record, warned=warned))
+        if warned != record.warned
+        else record
+    )
+
+
+def on_owner(owner: str, detail: str | None) -> str | None:
+    return detail and f"On {owner}, {detail}"[: limits.TEXT]

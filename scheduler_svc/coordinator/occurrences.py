@@ -2,7 +2,8 @@
 
 from msgspec import structs
 
-from scheduler_svc.ledger.records.scheduling import Generation, Scheduling, spans
+from scheduler_svc.ledger.records.milestones import spans
+from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
 from scheduler_svc.model.errors import NotFound, Refused
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.planning.plan import PlannedBooking

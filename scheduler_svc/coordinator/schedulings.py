@@ -14,7 +14,9 @@ from scheduler_svc.coordinator.occurrences import is_over, require_occurrence
 from scheduler_svc.coordinator.search import find_schedulings
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling, spans
+from scheduler_svc.ledger.records.milestones import spans
+from scheduler_svc.ledger.records.owned import OwnedBookings
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.caller import Act, Caller, Role

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.site import Counter, StoredMaintenance
 from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, LOGGED_TIME, Transaction
 from scheduler_svc.model.limits import PAST_S

@@ -11,7 +11,8 @@ from msgspec import structs
 
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.nomad import StoredRunner
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
+from scheduler_svc.ledger.records.owned import OwnedBookings
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.records.site import Spending, StoredQuota
 from scheduler_svc.model.booking import Booking, BookingState, group_of
 from scheduler_svc.model.names import ANY

@@ -15,7 +15,8 @@ from scheduler_svc.background import run_all
 from scheduler_svc.ledger.accounts import holder_of, usage_of
 from scheduler_svc.ledger.log import Ledger, compress, seal, unseal
 from scheduler_svc.ledger.records import Record
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
+from scheduler_svc.ledger.records.owned import OwnedBookings
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.records.site import Counter, Spending, StoredMaintenance, UsedKey
 from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, Table, Transaction
 from scheduler_svc.model.codec import encode

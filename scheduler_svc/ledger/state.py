@@ -11,7 +11,8 @@ from scheduler_svc.ledger.accounts import Accounts
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredProvisioner, StoredRunner
 from scheduler_svc.ledger.records.notifications import BudgetWarning, Outgoing, StoredNotification
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
+from scheduler_svc.ledger.records.owned import OwnedBookings
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.records.site import (
     Counter,
     KnownEpoch,

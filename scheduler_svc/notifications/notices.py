@@ -10,8 +10,9 @@ from scheduler_svc.ledger.accounts import AccountId, count, holder_of, usage_of
 from scheduler_svc.ledger.events import record_news, subjects_of
 from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.milestones import spans
 from scheduler_svc.ledger.records.notifications import BudgetWarning
-from scheduler_svc.ledger.records.scheduling import Scheduling, spans
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.events import News, NoticeType

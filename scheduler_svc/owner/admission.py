@@ -9,7 +9,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from msgspec import Struct, structs
 
 from scheduler_svc.ledger.accounts import Holder, count, replaceable
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling, spans
+from scheduler_svc.ledger.records.milestones import spans
+from scheduler_svc.ledger.records.owned import OwnedBookings
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.booking import Booking, BookingState

@@ -10,7 +10,7 @@ from itertools import product
 from msgspec import structs
 
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.backend import BackendKind, Enforcement
 from scheduler_svc.model.booking import BookingState, group_of, number_of

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event, risk_notices
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, group_key, milestones
+from scheduler_svc.ledger.records.milestones import milestones
+from scheduler_svc.ledger.records.owned import OwnedBookings, group_key
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.backend import Enforcement

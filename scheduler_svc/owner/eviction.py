@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, curtailed, group_key
+from scheduler_svc.ledger.records.milestones import curtailed
+from scheduler_svc.ledger.records.owned import OwnedBookings, group_key
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState, number_of
 from scheduler_svc.model.caller import Act

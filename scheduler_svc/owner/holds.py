@@ -2,7 +2,8 @@
 
 from msgspec import structs
 
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling, Terms, group_key
+from scheduler_svc.ledger.records.owned import OwnedBookings, Terms, group_key
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState, booking_id, number_of

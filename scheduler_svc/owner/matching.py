@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.protocol import Line

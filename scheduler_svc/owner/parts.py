@@ -4,7 +4,7 @@ from msgspec import structs
 
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.booking import BookingState, group_of
 from scheduler_svc.model.caller import Act

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, group_key
+from scheduler_svc.ledger.records.owned import OwnedBookings, group_key
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.caller import Act

@@ -2,7 +2,9 @@
 
 from msgspec import structs
 
-from scheduler_svc.ledger.records.scheduling import LINGER_S, OwnedBookings, announced_after_change
+from scheduler_svc.ledger.records.milestones import announced_after_change
+from scheduler_svc.ledger.records.owned import OwnedBookings
+from scheduler_svc.ledger.records.scheduling import LINGER_S
 from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking, BookingState

@@ -9,7 +9,7 @@ from msgspec import structs
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingView
 from scheduler_svc.model.caller import Act, Caller, Role

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from scheduler_svc.ledger.accounts import Holder
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.site import StoredPartnership
 from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.booking import Booking, number_of

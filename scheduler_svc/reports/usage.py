@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.site import StoredResource
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.caller import Caller

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scheduler_svc.bus.nats import NatsBus
-from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.model.booking import Booking, BookingState, booking_id, group_of
 from scheduler_svc.model.resource import Instance, Resource
 from scheduler_svc.peer import Peer

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from scheduler_svc.coordinator import recovery, steps
+from scheduler_svc.coordinator import recovery, requests
 from scheduler_svc.coordinator.delivery import VERBS
 from scheduler_svc.ledger import lease
 from scheduler_svc.model.protocol import Answer, Hold, Verdict
@@ -219,7 +219,7 @@ async def test_a_verdict_that_was_long_on_its_way_leaves_nothing_booked(
 ):
     await lyon.offer(gpu=4)
     booked = await paris.book(on="lyon/pool", gpu=4, during="12:00-13:00")
-    late = steps.verdict_with_hold(paris.peer.ledger.state.schedulings[booked.scheduling_id], "lyon")
+    late = requests.verdict_with_hold(paris.peer.ledger.state.schedulings[booked.scheduling_id], "lyon")
     await federation.at("09:00")
     await paris.cancel(booked)
     await federation.at(arrives)

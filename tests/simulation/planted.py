@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from msgspec import structs
 
-from scheduler_svc.coordinator import delivery, steps, windback
+from scheduler_svc.coordinator import delivery, owner_reports, windback
 from scheduler_svc.coordinator.changes import Changes
 from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.idempotency import Key
@@ -13,7 +13,8 @@ from scheduler_svc.federation import partners
 from scheduler_svc.federation.cache import CachedPlanner
 from scheduler_svc.ledger.lineage import Relation
 from scheduler_svc.ledger.log import Ledger
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, Scheduling
+from scheduler_svc.ledger.records.owned import OwnedBookings
+from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner import eviction, holds, relocation, resources
 from scheduler_svc.owner.budgets import Budget
@@ -79,7 +80,7 @@ def eviction_not_reported():
 
 
 def coordinator_ignores_evictions():
-    return patch.object(steps, "_evicted", lambda _tx, record, *_: record)
+    return patch.object(owner_reports, "_evicted", lambda _tx, record, *_: record)
 
 
 def evicted_without_notice():
@@ -88,7 +89,9 @@ def evicted_without_notice():
 
 def notice_cut_short():
     return _around(
-        steps, "give_notice", lambda real, tx, record, number, _at, act: real(tx, record, number, tx.now, act)
+        owner_reports,
+        "give_notice",
+        lambda real, tx, record, number, _at, act: real(tx, record, number, tx.now, act),
     )
 
 
@@ -171,7 +174,7 @@ def first_statement_stays():
         stated = any(each.owner == owner for each in record.statements)
         return record if stated else real(record, owner, *arguments)
 
-    return _around(steps, "with_statement", with_statement)
+    return _around(owner_reports, "with_statement", with_statement)
 
 
 def history_not_recalled():

@@ -17,7 +17,7 @@ from scheduler_svc.backends.enforcement.reservations import NOBODY, Reservations
 from scheduler_svc.backends.interface import Difference, Down, Facts
 from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.ledger.records import Record
-from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.site import OutsideUse
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits

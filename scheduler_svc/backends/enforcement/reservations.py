@@ -7,7 +7,7 @@ from hashlib import blake2b
 from msgspec import Struct, structs
 
 from scheduler_svc.backends.enforcement.cluster import Reservation
-from scheduler_svc.ledger.records.scheduling import OwnedBookings
+from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.site import StoredResource
 from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.backend import BackendKind, Enforcement, Grant

@@ -7,7 +7,7 @@ from sortedcontainers import SortedList
 
 from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.ledger.records.nomad import StoredProvisioner
-from scheduler_svc.ledger.records.scheduling import OwnedBookings, group_key
+from scheduler_svc.ledger.records.owned import OwnedBookings, group_key
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.profile import footprint, peak

@@ -1,34 +1,27 @@
-"""A scheduling as it is stored: by its coordinator, and by each of its owners."""
+"""A scheduling as its coordinator stores it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import itemgetter
-from typing import TypeVar
+from collections.abc import Iterator
 
-from msgspec import field, structs
+from msgspec import field
 
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.attendance import Attendance, CheckinDue
-from scheduler_svc.model.booking import Booking, BookingState, BookingView, booking_id, group_of, view_booking
+from scheduler_svc.ledger.records.milestones import curtailed, next_milestone
+from scheduler_svc.model.booking import BookingState, BookingView, booking_id, group_of, view_booking
 from scheduler_svc.model.caller import Act
 from scheduler_svc.model.check import Span, Transfer
 from scheduler_svc.model.codec import Message
-from scheduler_svc.model.events import EventType
-from scheduler_svc.model.price import Buying, Charge, Choice, Prefer, Price, Rate, Statement, to_text
-from scheduler_svc.model.protocol import Binding, Cut, Eviction, Line, Verdict
+from scheduler_svc.model.price import Charge, Choice, Prefer, Price, Statement, to_text
+from scheduler_svc.model.protocol import Binding, Cut, Verdict
 from scheduler_svc.model.scheduling import Change, State
 from scheduler_svc.model.time import FOREVER, later, to_end, to_time
 from scheduler_svc.model.workflow import Workflow
 from scheduler_svc.planning import pricing
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking
 
-ASK_AFTER_S = 5  # how long an owner stays prepared before it asks the coordinator
-ENDING_NOTICE_S = 300
 RETELL_AFTER_S = 2
 LINGER_S = 120  # how long a finished scheduling stays in memory
 GIVE_UP_AFTER_S = 7 * 86_400  # on telling an owner of a hold that has ended, whose drafts lapse anyway
-
-B = TypeVar("B", Booking, PlannedBooking)
 
 
 class Flexible(Message, frozen=True, kw_only=True):
@@ -313,223 +306,3 @@ class Scheduling(Record, frozen=True, kw_only=True):
         if self.awaits_rebooking:
             return max(self.generation.finish_by, self.updated_at + LINGER_S)
         return self.updated_at + (GIVE_UP_AFTER_S if self.untold else LINGER_S)
-
-
-class Terms(Message, frozen=True, kw_only=True):
-    """What an owner knows of one generation, beyond its bookings."""
-
-    pinned: tuple[str, ...] = ()  # resources on which the user chose the instance
-    flexible: bool = False
-    items: int = 0  # as in its `Hold`
-    lead_s: int = 0  # how long each occurrence has run on other owners when it starts here
-    resized: tuple[int, ...] = ()  # occurrences that were resized while they ran
-    notices: dict[int, int] = {}  # when each occurrence that has notice is preempted
-    bindings: dict[str, Binding] = {}  # by the name of their reservation
-
-
-class OwnedBookings(Record, frozen=True, kw_only=True):
-    """A scheduling's bookings on this peer. With none, it remains for a while to fence off late messages."""
-
-    coordinator: str
-    scheduling_id: str
-    project: str = ""  # known only when this peer is the coordinator
-    user: str | None = None  # likewise
-    turn: int = 0
-    bookings: tuple[Booking, ...] = ()  # of every generation that may yet stand
-    ran: tuple[Booking, ...] = ()  # what is left of bookings that ended early
-    # As they really ran, where `ran` ends earlier to leave a preemptor its buffer.
-    overran: tuple[Booking, ...] = ()
-    terms: dict[int, Terms] = {}  # by generation, where they differ from `_usual_terms`
-    pinned: tuple[str, ...] = ()  # only in records of format 1, where it holds for every generation
-    # Committed bookings that its user has given up or changed. They are billed where the others cost less.
-    pledged: tuple[Booking, ...] = ()
-    rates: dict[str, Rate] = {}  # by resource id, as they were first confirmed
-    opened: int = 0  # the first generation that was confirmed with a price
-    runners: dict[int, dict[str, str]] = {}  # how to reach them, by the number of their booking
-    evictions: tuple[Eviction, ...] = ()
-    serial: int = 0
-    unreported: bool = False
-    prepared_at: int = 0
-    announced: int = 0
-    warned: list[int] = []  # as in `Scheduling`
-    moved_because: str | None = None
-    moved_by: Act | None = None
-    evicted_by: dict[int, Act] = {}  # by occurrence
-    keep_until: int = 0
-
-    @property
-    def group(self) -> str:
-        return group_of(self.coordinator, self.scheduling_id)
-
-    def generation(self, generation: int | None) -> list[Booking]:
-        return [booking for booking in self.bookings if booking.generation == generation]
-
-    def terms_of(self, generation: int) -> Terms:
-        return self.terms.get(generation) or self._usual_terms()
-
-    def with_terms(self, generation: int, terms: Terms) -> "OwnedBookings":
-        """The terms of generations that have gone are dropped."""
-        kept = {number: each for number, each in self.terms.items() if self.generation(number)}
-        if terms != self.terms_of(generation):
-            kept[generation] = terms
-        return self if kept == self.terms else structs.replace(self, terms=kept)
-
-    def _usual_terms(self) -> Terms:
-        return Terms(pinned=self.pinned)
-
-    def preempted_at(self, booking: Booking) -> int:
-        """FOREVER without notice."""
-        terms = self.terms.get(booking.generation)
-        return terms.notices.get(booking.occurrence, FOREVER) if terms else FOREVER
-
-    def having(self, state: BookingState) -> list[Booking]:
-        return [booking for booking in self.bookings if booking.state is state]
-
-    def booked(self) -> Sequence[Booking]:
-        return self.bookings + self.ran
-
-    def as_it_ran(self) -> list[Booking]:
-        """For the history and the accounts."""
-        return list({booking.id: booking for booking in (*self.booked(), *self.overran)}.values())
-
-    def billed(self, instead: Sequence[Booking] | None = None) -> list[Booking]:
-        """What is charged for, or would be with other bookings `instead` of those that are confirmed."""
-        ran = {booking.id: booking for booking in (*self.ran, *self.overran)}.values()
-        bookings = [*ran, *(self.having(BookingState.CONFIRMED) if instead is None else instead)]
-        if not self.pledged:
-            return bookings
-        lots = grouped(bookings, _lot)
-        for lot, pledged in grouped(self.pledged, _lot).items():
-            lots[lot] = max(
-                pledged, lots.get(lot, []), key=lambda each: sum(map(pricing.charged_until, each))
-            )
-        return [booking for each in lots.values() for booking in each]
-
-    def with_pledge(
-        self, bookings: Iterable[Booking], instead: Sequence[Booking] | None = None
-    ) -> "OwnedBookings":
-        """Before these confirmed bookings go at their user's wish. `instead` is as in `billed`."""
-        lots = {_lot(each) for each in bookings if each.rate and each.rate.buying is Buying.COMMITTED}
-        if not lots:
-            return self
-        kept = (each for each in self.pledged if _lot(each) not in lots)
-        return structs.replace(
-            self, pledged=(*kept, *(each for each in self.billed(instead) if _lot(each) in lots))
-        )
-
-    def without_pledge(self, bookings: Iterable[Booking]) -> "OwnedBookings":
-        """For bookings that their owner ends."""
-        lots = set(map(_lot, bookings)) if self.pledged else set()
-        return (
-            structs.replace(self, pledged=tuple(b for b in self.pledged if _lot(b) not in lots))
-            if lots
-            else self
-        )
-
-    def statement(self) -> Statement | None:
-        if not self.opened:
-            return None
-        billed = self.billed()
-        alike = grouped(billed, lambda b: (b.resource_id, b.start, b.end, b.rate, *b.demand.items())).values()
-        charges = [
-            Charge(
-                resource_id=b.resource_id,
-                start=b.start,
-                end=b.end,
-                demand=b.demand,
-                rate=b.rate,
-                count=len(each),
-            )
-            for each in alike
-            if (b := each[0]).rate
-        ]
-        standing = self.having(BookingState.CONFIRMED)
-        last = max([self.opened, *(each.generation for each in (*billed, *standing))])
-        until = max((each.end for each in standing if each.rate), default=0)
-        return Statement(first=self.opened, last=last, charges=charges, booked_until=until)
-
-    def due(self) -> int:
-        soonest = min(self.next_step(), self.next_call())
-        return soonest if soonest < FOREVER else self.retires_at()
-
-    def next_step(self) -> int:
-        deadlines = [booking.expires_at for booking in self.bookings if booking.expires_at is not None]
-        return min([*deadlines, next_milestone(self.having(BookingState.CONFIRMED), self.announced)])
-
-    def next_call(self) -> int:
-        if self.unreported:
-            return 0
-        return self.prepared_at + ASK_AFTER_S if self.having(BookingState.PREPARED) else FOREVER
-
-    def retires_at(self) -> int:
-        if min(self.next_step(), self.next_call()) < FOREVER:
-            return FOREVER
-        return max([self.keep_until, *(booking.end for booking in self.booked())])
-
-    def view(self, peer_id: str, booking: Booking, access: dict[str, str] | None = None) -> BookingView:
-        return view_booking(
-            f"{peer_id}/{booking.resource_id}",
-            booking,
-            id=booking.id,
-            scheduling_id=self.scheduling_id,
-            coordinator=self.coordinator,
-            project=self.project or None,
-            state=booking.state,
-            priority=booking.priority,
-            needed_at=to_end(self.preempted_at(booking)),
-            environments=list(booking.environments),
-            access=access or {},
-        )
-
-
-def _lot(booking: Booking) -> tuple[str, int]:
-    return booking.resource_id, booking.occurrence
-
-
-def group_key(booking: Booking) -> str:
-    """The key of its `OwnedBookings`. That is its `group`, unless it has ended early."""
-    return booking.id.partition("-")[0]
-
-
-Milestone = tuple[int, EventType, int]  # when, what, and of which occurrence
-Timed = Booking | PlannedBooking | Line
-
-
-def spans(bookings: Iterable[Timed]) -> dict[int, tuple[int, int]]:
-    """The start and end of each occurrence."""
-    found: dict[int, tuple[int, int]] = {}
-    for booking in bookings:
-        start, end = found.get(booking.occurrence, (FOREVER, 0))
-        found[booking.occurrence] = min(start, booking.start), max(end, booking.end)
-    return found
-
-
-def curtailed(bookings: Iterable[B], notices: Mapping[int, int]) -> list[B]:
-    """What is left of them, if these occurrences end at these times."""
-    ends = ((booking, notices.get(booking.occurrence, FOREVER)) for booking in bookings)
-    return [pricing.cut(booking, end, by_owner=True) for booking, end in ends if booking.start < end]
-
-
-def milestones(bookings: Iterable[Timed], after: int) -> list[Milestone]:
-    found: list[Milestone] = []
-    for occurrence, (start, end) in spans(bookings).items():
-        found.append((start, EventType.STARTED, occurrence))
-        if end < FOREVER:
-            # After the start, as a change announces anew only what lies after that.
-            found.append((max(start + 1, end - ENDING_NOTICE_S), EventType.ENDING, occurrence))
-            found.append((end, EventType.COMPLETED, occurrence))
-    return sorted([each for each in found if each[0] > after], key=itemgetter(0))
-
-
-def next_milestone(bookings: Iterable[Timed], after: int) -> int:
-    coming = milestones(bookings, after)
-    return coming[0][0] if coming else FOREVER
-
-
-def announced_after_change(announced: int, before: Iterable[Timed], after: Iterable[Timed]) -> int:
-    """A start that was announced is not announced again, but a new end will be."""
-    old, new = spans(before), spans(after)
-    if old == new or len(old) > 1:  # the other occurrences of a series must not be announced again
-        return announced
-    old_start, new_start = (min((start for start, _ in each.values()), default=-1) for each in (old, new))
-    return old_start if new_start == old_start <= announced else 0
