@@ -1,9 +1,10 @@
 """A recorded run in WfCommons' WfFormat 1.2 to 1.5, as a workflow."""
 
 import math
+from collections import Counter
 from typing import Annotated, Any, Literal, TypeVar
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.codec import convert
@@ -67,11 +68,16 @@ class _OlderFile(Struct, frozen=True, rename="camel"):
     size_in_bytes: Size | None = None
     size: Size = 0  # The schema says KB, but published runs have bytes, and WfCommons migrates them as bytes.
 
+    @property
+    def id(self) -> str:
+        return self.path + self.name
+
 
 class _OlderTask(Struct, frozen=True, rename="camel"):
     """Before 1.5, a task has its own measurements and files, and links are by name."""
 
     name: Label
+    id: Text | int = ""
     parents: list[str] = []
     children: list[str] = []
     files: list[_OlderFile] = []
@@ -124,16 +130,16 @@ def _to_run(document: dict[str, Any]) -> _Run:
 def _upgraded(older: list[_OlderTask]) -> _Parts:
     tasks: dict[str, _Task] = {}
     files, measured = [], []
-    for task in older:
+    for task in _linked(_named_apart(older)):
         runtime = task.runtime if task.runtime_in_seconds is None else task.runtime_in_seconds
         if runtime is None:
             raise Invalid(f"Task {task.name!r} has no run time")
         if task.name in tasks:
-            raise Invalid(f"Two tasks have the name {task.name!r}")
+            raise Invalid(f"Two tasks have the same `name` and `id`: {task.name!r}")
         ids: dict[str, list[str]] = {"input": [], "output": []}
         for file in task.files:
             size = file.size if file.size_in_bytes is None else file.size_in_bytes
-            files.append(_File(id=file.path + file.name, size_in_bytes=size))
+            files.append(_File(id=file.id, size_in_bytes=size))
             ids[file.link].append(files[-1].id)
         tasks[task.name] = _Task(
             id=task.name,
@@ -147,6 +153,29 @@ def _upgraded(older: list[_OlderTask]) -> _Parts:
             _Measured(id=task.name, runtime_in_seconds=runtime, core_count=task.cores, memory_in_bytes=memory)
         )
     return _Parts(_Specification(list(tasks.values()), files), _Execution(measured))
+
+
+def _named_apart(tasks: list[_OlderTask]) -> list[_OlderTask]:
+    """Nextflow gives all tasks of a process one name. Their ids tell them apart."""
+    uses = Counter(task.name for task in tasks)
+    return [structs.replace(t, name=f"{t.name}_{t.id}") if uses[t.name] > 1 else t for t in tasks]
+
+
+def _linked(tasks: list[_OlderTask]) -> list[_OlderTask]:
+    """In a run that lists no links at all, a task follows those that write its inputs."""
+    if any(task.parents or task.children for task in tasks):
+        return tasks
+    writers: dict[str, str] = {}
+    for task in tasks:
+        for file in task.files:
+            if file.link == "output":
+                writers.setdefault(file.id, task.name)
+
+    def parents(task: _OlderTask) -> list[str]:
+        found = (writers.get(file.id) for file in task.files if file.link == "input")
+        return [name for name in found if name and name != task.name]
+
+    return [structs.replace(task, parents=parents(task)) for task in tasks]
 
 
 def _steps(parts: _Parts, resource: str, with_memory: bool) -> list[Step]:

@@ -156,6 +156,22 @@ def test_older_versions_are_read(imported, tasks, runtime, size, memory):
     assert workflow["storage"][0]["demand"] == {"storage": 742}
 
 
+def test_an_older_run_without_links_is_ordered_by_its_files(imported):
+    def task(number, link, path):
+        files = [{"name": "reads", "path": path, "link": link, "sizeInBytes": 5}]
+        return {"name": "trim", "id": str(number), "runtimeInSeconds": 1, "files": files}
+
+    tasks = [task(1, "output", "/a/"), task(2, "output", "/b/"), task(3, "input", "/b/")]
+
+    steps = imported({"workflow": {"tasks": tasks}}).json["steps"]
+
+    assert {step["id"]: step.get("after") for step in steps} == {
+        "trim_1": None,
+        "trim_2": None,
+        "trim_3": ["trim_2"],
+    }
+
+
 def test_a_run_without_tasks_is_refused_with_its_version(imported):
     assert "`schemaVersion` is 1.4" in imported({"schemaVersion": "1.4", "workflow": {"tasks": []}}).err
 
