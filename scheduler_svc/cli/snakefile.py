@@ -81,9 +81,9 @@ def import_snakemake(
 
 def _dry_run(arguments: list[str]) -> list[Job]:
     with TemporaryDirectory() as scratch:
-        # -B and the cache's place keep the user's folders clean. -P keeps our modules from hiding theirs.
+        # -P keeps the modules beside the script from hiding the user's.
         ran = subprocess.run(
-            [sys.executable, "-B", "-P", SCRIPT, scratch, str(limits.STEPS), *arguments],
+            [sys.executable, "-P", SCRIPT, scratch, str(limits.STEPS), *arguments],
             env=os.environ | {"XDG_CACHE_HOME": scratch},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -100,6 +100,7 @@ def resources(job: Any) -> dict[str, int | str | None]:
 
 if __name__ == "__main__":
     scratch, most_jobs, *arguments = sys.argv[1:]
+    sys.dont_write_bytecode = True  # for the modules that the Snakefile imports
     keep_state_in(Path(scratch))
     stop_past(int(most_jobs))
     write_jobs_to(Path(scratch, "jobs.json"))

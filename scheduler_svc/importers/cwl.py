@@ -15,7 +15,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from scheduler_svc.importers.cwl_files import Documents, Process, short_name, typed_value
+from scheduler_svc.importers.cwl_files import (
+    Documents,
+    Process,
+    by_class,
+    misspelt_hints,
+    short_name,
+    typed_value,
+)
 from scheduler_svc.importers.draft import Draft, without_rounds
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
@@ -49,8 +56,8 @@ class _Scope(Struct, frozen=True):
 
     def within(self, part: Process) -> "_Scope":
         return _Scope(
-            {**self.requirements, **_by_class(part.requirements)},
-            {**self.hints, **_by_class(part.hints)},
+            {**self.requirements, **by_class(part.requirements)},
+            {**self.hints, **by_class(part.hints)},
             (*self.callers, part),
         )
 
@@ -129,7 +136,7 @@ class _Walk:
         return _Result(outputs, list(ends) or after)
 
     def _step(self, step: Process, name: str, inputs: Values, scope: _Scope, after: Sequence[str]) -> _Result:
-        if "Loop" in _by_class(step.requirements):
+        if "Loop" in by_class(step.requirements):
             return self._loop(step, name, inputs, scope, after)
         if not step.scatter:
             return self._round(step, name, inputs, scope, after)
@@ -217,6 +224,8 @@ class _Walk:
             key = next((key for key in keys if fields.get(key) is not None), None)
             return self._number(name, key, fields[key], inputs) if key else 0
 
+        for hint in misspelt_hints(scope.hints):
+            self.draft.note(f"The hint {hint} of {without_rounds(name)} is not read: check its spelling")
         asked, cuda = scope.get("ResourceRequirement"), scope.get("CUDARequirement")
         demand: Quantities = {
             "cpu": math.ceil(amount(asked, "coresMin", "coresMax") * 1000) / 1000,
@@ -323,17 +332,6 @@ def _checked(value: object, name: str, field: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= limits.AMOUNT:
         raise Invalid(f"{field} of {name} must be a number, 0 or more: got {str(value)[:80]!r}")
     return float(value)
-
-
-def _by_class(entries: Sequence[Any] | None) -> dict[str, Values]:
-    """cwl-utils gives objects for the classes that it knows, and maps for other hints."""
-    by_class: dict[str, Values] = {}
-    for each in entries or ():
-        if isinstance(each, Mapping):
-            by_class[short_name(str(each.get("class")))] = each
-        elif hasattr(each, "attrs"):
-            by_class[type(each).__name__] = {key: getattr(each, key, None) for key in each.attrs}
-    return by_class
 
 
 def _nested(items: Iterator[object], shape: Sequence[int]) -> list[object]:

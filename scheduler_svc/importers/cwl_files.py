@@ -2,8 +2,9 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 from urllib.parse import urldefrag, urlsplit
@@ -19,6 +20,20 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
 
 VERSIONS = ("v1.0", "v1.1", "v1.2")
+
+_BOOKED = {
+    "ResourceRequirement": {
+        f"{kind}{end}" for kind in ("cores", "ram", "tmpdir", "outdir") for end in ("Min", "Max")
+    },
+    "ToolTimeLimit": {"timelimit"},
+    "TimeLimit": {"timelimit"},
+    "CUDARequirement": {
+        "cudaVersionMin",
+        "cudaComputeCapability",
+        "cudaDeviceCountMin",
+        "cudaDeviceCountMax",
+    },
+}
 
 Process = Any  # cwl-utils has a class of its own for each kind of process in each version
 
@@ -100,6 +115,27 @@ def typed_value(name: str, text: str) -> object:
     """A value from the command line, read as in a job file."""
     with _explained(f"--param {name}"):
         return yaml_no_ts().load(text)
+
+
+def by_class(entries: Sequence[Any] | None) -> dict[str, Mapping[str, Any]]:
+    """cwl-utils gives objects for the classes that it knows, and maps for other hints."""
+    found: dict[str, Mapping[str, Any]] = {}
+    for each in entries or ():
+        if isinstance(each, Mapping):
+            found[short_name(str(each.get("class")))] = each
+        elif hasattr(each, "attrs"):
+            found[type(each).__name__] = {key: getattr(each, key, None) for key in each.attrs}
+    return found
+
+
+def misspelt_hints(hints: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    """CWL lets any hint pass, so a slip of the pen would otherwise book less than was meant."""
+    for name, fields in hints.items():
+        if name in _BOOKED:
+            known = {"class", *_BOOKED[name]}
+            yield from (f"{name}.{key}" for key in fields if key not in known and ":" not in str(key))
+        elif get_close_matches(name.lower(), [each.lower() for each in _BOOKED], cutoff=0.9):
+            yield name
 
 
 def short_name(uri: str) -> str:

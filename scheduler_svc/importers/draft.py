@@ -125,6 +125,8 @@ class Draft:
 
     def add_storage(self, name: str, size: int, used_by: Iterable[str] = ()) -> None:
         if resource := self.answers.storage:
+            if len(self.storage) >= (most := limits.BOOKINGS - limits.STEPS):
+                raise Invalid(f"{name} passes the limit of {most} storage entries: leave out --storage")
             users = list(dict.fromkeys(used_by))
             self.storage.append(Storage(id=name, resource=resource, demand={"storage": size}, used_by=users))
         else:
@@ -135,7 +137,9 @@ class Draft:
         if self._unknowns:
             raise self._questions()
         if not self.steps:
-            raise Invalid("No step of it would run, so there is nothing to book")
+            problem = Invalid("No step of it would run, so there is nothing to book")
+            problem.__notes__ = [f"  {note}" for note in self.notes][:MOST_NAMED]
+            raise problem
         self._note_unused_answers()
         workflow = Workflow(name=name[: limits.TEXT], steps=self.steps, storage=self.storage)
         for step in self.steps:

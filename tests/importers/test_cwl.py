@@ -5,6 +5,8 @@ import socket
 import pytest
 import yaml
 
+from scheduler_svc.model import limits
+
 MIB = 2**20
 CUDA = "http://commonwl.org/cwltool#CUDARequirement"
 
@@ -182,6 +184,20 @@ def test_an_expression_tool_keeps_the_order_and_books_nothing(imported):
 
     assert graph(ran) == {"a": [], "b": ["a"]}
     assert "js is an expression" in ran.err
+
+
+def test_misspelt_hints_are_named(imported):
+    ran = imported(tool(hints=asking(coreMin=4) | {"toolTimeLimit": {"timelimit": 5}, "Other": {"a": 1}}))
+
+    named = {line.split()[3] for line in ran.err.splitlines() if "spelling" in line}
+    assert named == {"ResourceRequirement.coreMin", "toolTimeLimit"}
+
+
+def test_storage_past_the_limit_is_refused(imported, monkeypatch):
+    monkeypatch.setattr(limits, "BOOKINGS", limits.STEPS + 5)
+    document = flow({"a": step("xs", scatter="x")}, {"xs": "Any[]"}, requirements=asking(tmpdirMin=1))
+    refused = imported(document, "--loop-size a=6 --storage local/disk --default-duration 1m")
+    assert "a[5].files passes the limit of 5 " in refused.err
 
 
 def test_nothing_is_fetched(imported):
