@@ -38,8 +38,8 @@ async def test_a_move_off_a_failed_node_says_why_and_is_no_risk(federation, clus
     await paris.book(on="lyon/pool", cpu=8, during=MORNING)
     cluster.down = {"n1": "down"}
     await federation.run_for(2)
-    assert (await news(paris, notices=True))[1:] == [("moved", "On lyon, n1 is down")]
-    assert (await news(lyon, notices=True))[1:] == [("moved", "n1 is down")]
+    for site in (paris, lyon):
+        assert (await news(site, notices=True))[1:] == [("moved", "On lyon, n1 is down")]
 
 
 async def test_a_risk_ends_when_the_booking_finds_another_node(federation, cluster, lyon, paris):
