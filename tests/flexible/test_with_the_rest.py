@@ -121,6 +121,22 @@ async def test_nothing_brings_a_step_back_before_the_time_it_was_moved_to(
     assert places(await paris.get(booked))[1] == ("b", "lyon/pool", "y", "15:00")
 
 
+async def test_one_that_can_wait_is_booked_again_when_its_owner_is_back(federation, site, paris, nice, take):
+    await nice.offer(gpu=8)
+    await federation.work()
+    booked = await paris.book(**flexible(chain("lyon/pool", "lyon/pool", "nice/pool"), when_possible=True))
+    await federation.at("10:30")
+    await nice.stop()
+    await take()
+    await federation.at("11:01")
+    await federation.run_for(3)
+    await nice.start()
+    await federation.run_for(70)
+    again = await paris.get(booked)
+    assert (again.state, list(times(again))) == ("confirmed", ["a", "b", "c"])
+    assert again.bookings[1].start > at("11:01")
+
+
 async def book_with_storage(site, coordinator, used_by, **fields):
     await site.offer("disk", instances=("d1", "d2"), storage="1TB", kind="storage")
     await site.federation.work()
