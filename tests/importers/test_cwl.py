@@ -186,6 +186,22 @@ def test_an_expression_tool_keeps_the_order_and_books_nothing(imported):
     assert "js is an expression" in ran.err
 
 
+def test_the_rounds_of_a_loop_follow_one_another(imported):
+    loop = {
+        "class": "cwltool:Loop",
+        "loopWhen": "$(inputs.x < 3)",
+        "loop": {"x": "out"},
+        "outputMethod": "last",
+    }
+    document = flow({"a": step("n", requirements=[loop]), "b": step("a/out")}, {"n": "int"})
+    document["$namespaces"] = {"cwltool": "http://commonwl.org/cwltool#"}
+
+    ran = imported(document, "--loop-size a=2 --default-duration 1m")
+
+    assert graph(ran) == {"a[0]": [], "a[1]": ["a[0]"], "b": ["a[1]"]}
+    assert "--loop-size a=N" in imported(document).err
+
+
 def test_misspelt_hints_are_named(imported):
     ran = imported(tool(hints=asking(coreMin=4) | {"toolTimeLimit": {"timelimit": 5}, "Other": {"a": 1}}))
 
