@@ -27,7 +27,8 @@ FORMER_CAPACITIES = 100  # kept of a resource, for the accounts
 def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> list[str]:
     """Returns warnings: of doubtful amounts, and of what the change does to maintenance and quotas."""
     expire_drafts(tx)
-    old, offer, idle = tx.resources.get(resource_id), to_offer(resource), _idle_limits(tx)
+    old, idle = tx.resources.get(resource_id), _idle_limits(tx)
+    offer = to_offer(resource := _with_former_terms(resource, old))
     warnings = doubts(
         (f"instances[{n}].capacity", each.capacity) for n, each in enumerate(resource.instances)
     )
@@ -82,6 +83,17 @@ def view_own(
     backend = stored.backend if with_grants or not stored.backend else Backend(kind=stored.backend.kind)
     tariffs = list(map(write_tariff, stored.rates)) if with_grants else []
     return structs.replace(view, backend=backend, tariffs=tariffs)
+
+
+def _with_former_terms(resource: Resource, old: StoredResource | None) -> Resource:
+    """A fresh import of a cluster names no grants, and knows just as little of prices and check-ins."""
+    if not (old and old.backend and resource.backend and resource.backend.grants is None):
+        return resource
+    return structs.replace(
+        resource,
+        tariffs=resource.tariffs or list(map(write_tariff, old.rates)),
+        checkin_within_s=resource.checkin_within_s or old.offer.checkin_within_s,
+    )
 
 
 def _backend(resource: Resource, old: StoredResource | None) -> Backend | None:

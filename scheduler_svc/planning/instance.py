@@ -15,7 +15,7 @@ from copy import copy
 from functools import cached_property
 from typing import Self, TypeVar
 
-from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.booking import OUTSIDE, Booking, BookingState
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning.fit import FreeCapacity, raised
@@ -104,9 +104,21 @@ class InstancePlanner:
         now = [self._charge(bookings) for bookings in (own, *claimants)]
         then = [self._charge(bookings, sparing=group) for bookings in claimants]
         return self._free(
-            raised(self.free.skylines, _difference(now, then)),
+            raised(self._without_debts(own), _difference(now, then)),
             raised(self.free.without_holds, self._confirmed(own)),
         )
+
+    def _without_debts(self, own: Bookings) -> dict[str, Skyline]:
+        """Where a cluster's own work has come to overlap bookings, each of those may keep what it has."""
+        skylines, debts = self.free.skylines, Footprint()
+        start, end = min([each.start for each in own]), max([each.end for each in own])
+        for name, skyline in skylines.items():
+            if skyline.first_below(0, start, end) < end and any(
+                key.startswith(OUTSIDE) for key in self.bookings
+            ):
+                times, values = skyline.steps()
+                debts[name] = [(a, b, -n) for a, b, n in zip(times, times[1:], values, strict=False) if n < 0]
+        return raised(skylines, debts)
 
     def claimants(self, bookings: Iterable[Booking]) -> list[str]:
         """The groups that would evict any of these bookings."""

@@ -294,3 +294,23 @@ async def test_a_running_booking_that_shrinks_is_pending_until_the_cluster_has_a
     assert [(each.nodes, each.end) for each in cluster.held.values()] == [
         ({"n1": {"cpu": 4000}}, seconds("10:00"))
     ]
+
+
+async def test_a_running_booking_on_a_node_that_is_down_can_be_shortened_but_not_extended(
+    federation, cluster, paris
+):
+    booked = await paris.book(on="lyon/pool", cpu=8, during="08:00-11:00")
+    cluster.down = {"n1": "drained"}
+    await federation.at("09:00")
+    assert (await paris.change(booked, end="12:00", expect=409))["code"] == "busy"
+    assert (await paris.change(booked, end="09:30")).end == at("09:30")
+
+
+async def test_a_fresh_import_keeps_the_prices(cluster, lyon):
+    await lyon.offer(
+        instances=NODES, cpu=8, backend={"kind": "slurm", "grants": GRANTS}, tariffs=[{"rates": {"cpu": 1}}]
+    )
+    await lyon.offer(instances=NODES, cpu=8, backend={"kind": "slurm"})
+    assert (await lyon.check(cpu=2, during=MORNING)).price == {"credits": "2.00"}
+    await lyon.offer(instances=NODES, cpu=8, backend={"kind": "slurm", "grants": GRANTS})
+    assert not (await lyon.check(cpu=2, during=MORNING)).price
