@@ -21,6 +21,7 @@ from scheduler_svc.model.errors import Invalid
 
 VERSIONS = ("v1.0", "v1.1", "v1.2")
 
+_SURROGATES = re.compile(r"\\\\|(?:\\u[dD][89a-fA-F][0-9a-fA-F]{2})+")
 _BOOKED = {
     "ResourceRequirement": {
         f"{kind}{end}" for kind in ("cores", "ram", "tmpdir", "outdir") for end in ("Min", "Max")
@@ -61,6 +62,7 @@ class _LocalFetcher(DefaultFetcher):
             raise Invalid(f"Cannot read {path}: {error.strerror}") from None
         except UnicodeDecodeError:
             raise Invalid(f"{path} is not UTF-8: save the file as UTF-8", code="malformed") from None
+        text = _SURROGATES.sub(_whole_characters, text)
         return text.replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
     def check_exists(self, url: str) -> bool:
@@ -141,6 +143,13 @@ def misspelt_hints(hints: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
 def short_name(uri: str) -> str:
     """`align` for `file:///wf.cwl#main/align`, and `Loop` for `cwltool:Loop`."""
     return re.split(r"[#/]", uri)[-1].removeprefix("cwltool:")
+
+
+def _whole_characters(escapes: re.Match[str]) -> str:
+    """JSON escapes an emoji as two halves, which the YAML parser would leave apart."""
+    if "u" not in escapes[0]:  # an escaped backslash
+        return escapes[0]
+    return bytes.fromhex(escapes[0].replace("\\u", "")).decode("utf-16-be", "replace")
 
 
 def _file_name(uri: str) -> str:

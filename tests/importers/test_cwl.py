@@ -271,6 +271,16 @@ def test_a_file_saved_on_windows_reads_the_same(imported, run, tmp_path):
     assert run("import cwl main.cwl --compute local/cpu --default-duration 1m").json == clean.json
 
 
+def test_json_may_escape_an_emoji(run, tmp_path):
+    label = "Genes \N{DNA DOUBLE HELIX} \\ud83e"
+    (tmp_path / "tool.json").write_text(json.dumps(tool(cwlVersion="v1.2", label=label)))
+
+    assert (
+        run("import cwl --compute local/cpu --default-duration 1m", tmp_path / "tool.json").json["name"]
+        == label
+    )
+
+
 def test_without_the_extra_it_says_how_to_install_it(imported, monkeypatch):
     monkeypatch.setattr("scheduler_svc.cli.cwl.find_spec", lambda name: None)
     assert "pip install cwl-utils" in imported(tool()).err
