@@ -67,7 +67,12 @@ def displace(tx: Transaction, lot: Sequence[Booking], needed_at: int, cause: str
         taken = Eviction(generation=generation, at=tx.now, numbers=list(map(number_of, gone)), cause=cause)
         staying = tuple(each for each in owned.bookings if each.id not in ids)
         owned = structs.replace(
-            owned.without_pledge(gone), bookings=staying, evictions=(*owned.evictions, taken)
+            owned.without_pledge(gone),
+            bookings=staying,
+            evictions=(*owned.evictions, taken),
+            # Even if no booking is left here, the steps come back at the tariffs that they had.
+            rates={each.resource_id: each.rate for each in gone} | owned.rates,
+            keep_until=max(owned.keep_until, *(each.end for each in gone)),
         )
         tx.owned.put(owned.group, to_be_reported(tx, owned))
     return True

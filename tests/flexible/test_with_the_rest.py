@@ -63,6 +63,22 @@ async def test_max_price_and_a_budget_count_each_step_once(federation, lyon, par
     assert (await lyon.call("GET", "/v1/quotas/guests"))["spent"] == {"credits": "24.00"}
 
 
+@pytest.mark.parametrize(("tariffs", "price"), [([], {}), ([{"rates": {"gpu": 1}}], {"credits": "8.00"})])
+async def test_the_only_step_on_an_owner_keeps_its_tariff_when_it_is_displaced(
+    federation, lyon, paris, tariffs, price
+):
+    await lyon.offer(instances=("x", "y"), gpu=8, tariffs=tariffs)
+    await paris.offer(gpu=8)
+    await federation.work()
+    booked = await paris.book(**flexible(chain("paris/pool", "lyon/pool")))
+    await lyon.offer(instances=("x", "y"), gpu=8, tariffs=[{"rates": {"gpu": 2}}])
+    await federation.at("10:30")
+    await block(lyon, "x", "11:00-12:00", preemption=True)
+    await federation.run_for(2)
+    mended = await paris.get(booked)
+    assert (places(mended)[1:], mended.price) == ([("b", "lyon/pool", "y", "11:00")], price)
+
+
 async def test_a_star_goes_where_max_price_allows(federation, lyon, paris):
     await lyon.offer(gpu=8, tariffs=[{"rates": {"gpu": 2}}])
     await paris.offer(gpu=8, tariffs=[{"rates": {"gpu": 1}}])

@@ -26,7 +26,8 @@ def disagreements(world):
             for booking in record.current.bookings if record.current and not record.ended else ():
                 owner, resource_id = booking.resource.split("/")
                 end = min(booking.end, record.current.notices.get(booking.occurrence, booking.end))
-                if end > max(now, booking.start) and booking.occurrence not in record.cuts:
+                gone = booking.occurrence in record.cuts or booking.number in record.current.displaced
+                if end > max(now, booking.start) and not gone:
                     lapses_at = record.current.expires_at if record.state == "held" else None
                     line = (
                         resource_id,
@@ -90,6 +91,8 @@ def leftovers(world):
             record = all_books[share.coordinator].schedulings.get(share.scheduling_id)
             if record and record.awaits_rebooking and not share.bookings:
                 continue  # each try that a quota refuses leaves a fence
+            if any(each.numbers for each in share.evictions) and share.keep_until > world.now() - 300:
+                continue  # it keeps the tariffs of displaced steps until those would have ended
             if not any(booking.end > world.now() - 300 for booking in share.booked()):
                 yield "no capacity leaks", f"{peer} still keeps the share {key}"
         for record in books.schedulings.values():

@@ -8,6 +8,7 @@ from tests.simulation.arithmetic import above, by
 from tests.simulation.books import Books
 from tests.simulation.money import PRICE_STANDS, WITHIN_BUDGET, Prices, overspent
 from tests.simulation.nodes import AS_ASKED, wrong_counts, wrong_labels
+from tests.simulation.pipelines import NEVER_LATER, Pipelines, taken
 
 GOES_ON = "what runs goes on"
 
@@ -21,7 +22,9 @@ class Auditor:
     def __init__(self, peers, latest, note):
         self.books = {peer: Books(peer) for peer in peers}
         self.violations = []
+        self.alarms = {}  # by promise: what to call when it is broken
         self.prices = Prices(self)
+        self.pipelines = Pipelines()
         self.before = []  # what was booked before the entry that is being read
         self.watchers = []  # told of each change to a share
         self.asked_starts = set()  # (scheduling id, start) of each change that a user has asked for
@@ -40,6 +43,8 @@ class Auditor:
     def fail(self, promise, detail):
         self._note("VIOLATION", f"{promise}: {detail}")
         self.violations.append(Violation(promise, detail))
+        if alarm := self.alarms.pop(promise, None):
+            alarm()
 
     def commit(self, peer, entry):
         books = self.books[peer]
@@ -81,13 +86,17 @@ class Auditor:
 
     def _mark_forced_out(self, old, new):
         for eviction in new.evictions[len(old.evictions) if old else 0 :] if new else ():
-            self._forced_out.add((new.group, eviction.occurrence))
+            self._forced_out.add((new.group, 0 if eviction.numbers else eviction.occurrence))
 
     def _check_evictions(self, books, old, new, before, changes):
         """An owner ends nothing that runs before a claimant or a window of this entry could need it."""
         for eviction in new.evictions[len(old.evictions) if old else 0 :]:
             self._evictions.setdefault(new.group, []).append(eviction)
             self.prices.interrupted.add(new.scheduling_id)
+            if eviction.numbers:
+                for violation in self.pipelines.check_taken(old, eviction):
+                    self.fail(*violation)
+                continue
             key = new.group, eviction.occurrence
             record = self.books[new.coordinator].all_schedulings.get(new.scheduling_id)
             if key in self.at_risk or not record or record.state != "confirmed":
@@ -126,21 +135,25 @@ class Auditor:
         for detail in self.prices.check(old, new):
             self.fail(PRICE_STANDS, detail)
         if steps := self.asked_steps.get(new.current.name):
-            for detail in wrong_counts(steps, new.current.bookings):
+            lost = taken(new.current)
+            for detail in wrong_counts(steps, [b for b in new.current.bookings if b.step not in lost]):
                 self.fail(AS_ASKED, f"{new.id}: {detail}")
         occurrences = {booking.occurrence for booking in new.current.bookings}
         lost = [{number} for number, cut in new.cuts.items() if cut.state == "preempted"]
         for suspects in [*lost, occurrences] if new.state == "preempted" else lost:
             if not any(self.may_be_preempted(group, number) for number in suspects):
                 self.fail("nothing acknowledged is lost", f"{new.id} is preempted, and nobody evicted it")
-        if old and old.state == new.state == "confirmed" and old.current.start != new.current.start:
+        if self.pipelines.covers(new):
+            for violation in self.pipelines.check(old, new):
+                self.fail(*violation)
+        elif old and old.state == new.state == "confirmed" and old.current.start != new.current.start:
             if new.current.recurring:
                 return  # its start is that of whichever occurrence comes first, and it never moves up
             moved_up = old.current.not_before is not None and new.current.start < old.current.start
             if moved_up and new.current.start >= old.current.not_before:
                 return
             if (new.id, new.current.start) not in self.asked_starts:
-                self.fail("never later", f"{new.id} went from {old.current.start} to {new.current.start}")
+                self.fail(NEVER_LATER, f"{new.id} went from {old.current.start} to {new.current.start}")
 
     def _check_share(self, peer, old, new, before):
         had = {booking.generation for booking in old.bookings} if old else set()
@@ -154,7 +167,7 @@ class Auditor:
                 self._revivals |= {
                     (booking.group, each.generation, booking.generation)
                     for each in old.evictions
-                    if not each.notice and each.occurrence in (None, booking.occurrence)
+                    if not each.notice and not each.numbers and each.occurrence in (None, booking.occurrence)
                 }
             for victim in before if booking.replaces else ():
                 if victim.id in booking.replaces:

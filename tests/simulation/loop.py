@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+from concurrent.futures import Executor, ThreadPoolExecutor
 
 _PROCESS = contextvars.ContextVar("process", default=None)
 
@@ -24,6 +25,20 @@ class VirtualLoop(asyncio.BaseEventLoop):
 
     def _process_events(self, events):
         """There are no sockets."""
+
+    def _write_to_self(self):
+        """No thread ends while it waits."""
+
+
+class InstantThreads(Executor):
+    """The loop waits for all work, which would otherwise end at another virtual time in each run."""
+
+    def __init__(self, *_):
+        pass
+
+    def submit(self, function, *arguments):
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(function, *arguments)
 
 
 class Process:

@@ -2,9 +2,9 @@
 
 import asyncio
 
+from scheduler_svc.model.booking import BookingState
 from tests.simulation.world import HOLD_TTL_S
 
-CHANCE = 0.2
 MOST = 6
 
 
@@ -32,35 +32,51 @@ class Meddler:
     async def _suspend(self):
         self._users.world.leap(HOLD_TTL_S)
 
-    async def _suspend_and_sweep(self, peer_id):
-        """The hold's time runs out at an owner that is prepared, and has yet to hear the decision."""
+    async def _suspend_and_sweep(self, peer_id, booking):
+        """The hold's time runs out at an owner that is prepared, and has yet to hear the decision.
+
+        Its operator then asks for the room, which must not be free.
+        """
+        replicas = [each for each in self._users.world.replicas if each.peer_id == peer_id]
         await self._suspend()
-        for replica in self._users.world.replicas:
-            if replica.peer_id == peer_id:
-                replica.do_chores()
+        for replica in replicas:
+            replica.bus.cut_off = True
+            replica.do_chores()
+        await asyncio.sleep(2)
+        await self._operators.close_over(peer_id, booking, force=False)
+        for replica in replicas:
+            replica.bus.cut_off = False
+
+    async def _displace(self, peer_id, booking):
+        """Shortly before a step of a flexible plan is due, so that those before it have started."""
+        world = self._users.world
+        world.leap(min(HOLD_TTL_S, max(0, booking.start - self._random.choice([2, 8, 15]) - world.latest())))
+        await self._operators.close_over(peer_id, booking)
 
     def _delay_decision(self, told, group):
         """Once in a run, and only where bookings lie so far ahead that they outlast the leap."""
         for books in self._users.world.auditor.books.values():
             share = books.owned.get(group)
-            if books is not told and share and any(each.state == "prepared" for each in share.bookings):
+            if books is not told and share and (prepared := share.having(BookingState.PREPARED)):
                 self._has_delayed = True
-                self._moments.put_nowait((self._suspend_and_sweep, books.peer_id))
+                self._moments.put_nowait((self._suspend_and_sweep, books.peer_id, prepared[0]))
                 return
 
     def _watch(self, books, old, new):
-        random, moments = self._random, []
+        random, chance, moments = self._random, self._users.mix.meddling, []
         if len(new.evictions) > len(old.evictions if old else ()):
             moments.append((self._users.revisit, new.scheduling_id))
         for booking in new.bookings:
             if old and booking in old.bookings:
                 continue
-            if booking.state == "prepared" and random.random() < CHANCE:
+            if booking.state == "prepared" and random.random() < chance:
                 act = random.choice([self._operators.evict, self._operators.close_over])
                 moments += [(act, books.peer_id, booking), (self._users.revisit, new.scheduling_id)]
-                moments += [(self._suspend,)] if random.random() < CHANCE else []
-            if booking.state == "confirmed" and random.random() < CHANCE / 2:
+                moments += [(self._suspend,)] if random.random() < chance else []
+            if booking.state == "confirmed" and random.random() < chance / 2:
                 moments.append((self._operators.close_before_its_end, books.peer_id, booking))
+            if booking.state == "confirmed" and new.terms_of(booking.generation).flexible:
+                moments += [(self._displace, books.peer_id, booking)] if random.random() < chance else []
             if booking.state == "confirmed" and not self._has_delayed and self._users.lead_s > HOLD_TTL_S:
                 self._delay_decision(books, new.group)
             for victim in booking.replaces:

@@ -66,8 +66,9 @@ class Prices:
         if now.notices or any(lost):
             self.interrupted.add(new.id)
         rebooked = old and old.state == "preempted"  # its owner may sell it anew, but for no more
+        had = {each.resource for each in (old.current if old and old.current else now).bookings}
         for booking in now.bookings:
-            if rebooked:
+            if rebooked or booking.resource not in had:
                 self._tariffs.pop((new.id, booking.resource), None)
             tariff = booking.rate and (booking.rate.billionths, booking.rate.currency)
             if (first := self._tariffs.setdefault((new.id, booking.resource), tariff)) != tariff:
@@ -79,9 +80,11 @@ class Prices:
         if not (old and old.current):
             return
         before, after = price(old.current.bookings), price(now.bookings)
-        unasked = rebooked or (
-            now.start < old.current.start and (new.id, now.start) not in self._auditor.asked_starts
-        )
+        if (pipelines := self._auditor.pipelines).covers(new):
+            unasked = rebooked or (old.state == "confirmed" and not pipelines.is_asked(old, new))
+        else:
+            moved_up = now.start < old.current.start
+            unasked = rebooked or (moved_up and (new.id, now.start) not in self._auditor.asked_starts)
         if after != before if now.number == old.current.number else unasked and not after <= before:
             yield f"{new.id} went from {dict(before)} to {dict(after)}, and its user changed nothing"
 

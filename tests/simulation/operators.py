@@ -17,18 +17,18 @@ class Operators:
         self._auditor = users.world.auditor
 
     async def act(self):
-        actions = [self._close, self._reopen, self._evict, self._resize, self.set_quota, self._lift_quota]
-        (action,) = self._random.choices(actions, [4, 1, 4, 2, 1, 0.5])
-        await action(*self._random.choice(self._users.favourites).split("/"))
+        actions = self._users.mix.actions
+        (action,) = self._random.choices(list(actions), list(actions.values()))
+        await getattr(self, f"_{action}")(*self._random.choice(self._users.favourites).split("/"))
 
     async def evict(self, peer_id, booking):
         self._auditor.at_risk.add((booking.id.partition("-")[0], booking.occurrence))
         await self._users.ask(peer_id, "evict", lambda peer: peer.site.evict(booking.id), booking.id)
 
-    async def close_over(self, peer_id, booking):
+    async def close_over(self, peer_id, booking, *, force=True):
         start, end = to_time(booking.start), to_end(booking.end)
         window = Maintenance(
-            resource=booking.resource_id, instance=booking.instance, start=start, end=end, force=True
+            resource=booking.resource_id, instance=booking.instance, start=start, end=end, force=force
         )
         await self._users.ask(peer_id, "maintenance", lambda peer: peer.maintenance.put("n", window), window)
 
@@ -41,7 +41,10 @@ class Operators:
             peer_id, structs.replace(booking, start=start, end=start + self._users.length())
         )
 
-    async def set_quota(self, peer_id, resource_id):
+    async def ration(self):
+        await self._set_quota(*self._random.choice(self._users.favourites).split("/"))
+
+    async def _set_quota(self, peer_id, resource_id):
         random = self._random
         quota = Quota(
             subject=random.choice(["peers", "peers", "project:x", f"peer:{random.choice(PEERS)}"]),
@@ -64,6 +67,18 @@ class Operators:
         )
         await self._users.ask(peer_id, "maintenance", lambda peer: peer.maintenance.put("m", window), window)
 
+    async def _close_over_a_step(self, peer_id, _resource_id):
+        now = self._users.world.latest()
+        if coming := [each for each in self._auditor.books[peer_id].booked() if each.start > now]:
+            await self.close_over(peer_id, self._random.choice(coming))
+
+    async def _relabel(self, peer_id, resource_id):
+        offer = resource(INSTANCES[resource_id], labels=self._swapped_labels())
+        await self._users.ask(peer_id, "relabel", lambda p: p.site.put_resource(resource_id, offer), offer)
+
+    def _swapped_labels(self):
+        return dict(zip(LABELS, self._random.sample(list(LABELS.values()), len(LABELS)), strict=True))
+
     async def _reopen(self, peer_id, _resource_id):
         await self._users.ask(peer_id, "reopen", lambda peer: peer.maintenance.delete("m"))
 
@@ -77,8 +92,7 @@ class Operators:
             await self._users.ask(peer_id, "withdraw", lambda peer: peer.site.delete_resource(resource_id))
             return
         instances = random.choice([INSTANCES[resource_id], "a", "ab", "abcd"])
-        swapped = dict(zip(LABELS, random.sample(list(LABELS.values()), len(LABELS)), strict=True))
-        labels, pack = random.choice([LABELS, swapped]), random.random() < 0.3
+        labels, pack = random.choice([LABELS, self._swapped_labels()]), random.random() < 0.3
         prices = tariffs(random) if self._users.pay else ()
         offer = resource(instances, random.randint(2, 4), random.choice([0, 0, 10, 30]), labels, pack, prices)
         await self._users.ask(

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from msgspec import structs
 
-from scheduler_svc.coordinator import delivery, owner_reports, windback
+from scheduler_svc.coordinator import delivery, owner_reports, replanning, windback
 from scheduler_svc.coordinator.changes import Changes
 from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.idempotency import Key
@@ -177,6 +177,21 @@ def first_statement_stays():
     return _around(owner_reports, "with_statement", with_statement)
 
 
+def mending_forgets_the_promised_end():
+    def unasked(real, changes, record, start, keep_before, finish_by):
+        return real(changes, record, start, keep_before, FOREVER if record.is_displaced else finish_by)
+
+    return _around(Changes, "_unasked", unasked)
+
+
+def started_steps_move():
+    return _around(replanning, "flexible_query", lambda real, record, base, _: real(record, base, 0))
+
+
+def displaced_steps_forgotten():
+    return patch.object(Changes, "mend", lambda *_: asyncio.sleep(0))
+
+
 def history_not_recalled():
     return patch.object(windback, "_recall_owned", lambda *_: None)
 
@@ -221,6 +236,9 @@ BUGS = {
         committed_is_refunded,
         budget_forgets_what_is_used,
         first_statement_stays,
+        mending_forgets_the_promised_end,
+        started_steps_move,
+        displaced_steps_forgotten,
         history_not_recalled,
         nothing_put_back,
         rollback_unnoticed,

@@ -10,7 +10,9 @@ from msgspec import Struct
 from tests.simulation import at_rest, bills
 from tests.simulation.bad_day import KINDS, BadDay
 from tests.simulation.meddling import Meddler
+from tests.simulation.mixes import MIXES
 from tests.simulation.operators import Operators
+from tests.simulation.pipelines import without_a_place
 from tests.simulation.sites import furnish
 from tests.simulation.trade import Traders
 from tests.simulation.users import Users
@@ -19,11 +21,8 @@ from tests.simulation.world import CHORES_EVERY_S, ORIGIN, PEERS, World
 
 STORM_S = 25
 VISITS = 10
-ACTS = 3  # of operators
 DEALS = 3  # changes to tariffs, partnerships and budgets
-MISHAPS = 3
-PRICED = 0.6  # of the seeds
-BAD_DAYS = 0.5  # of the seeds
+MISHAPS, MOST_MISHAPS = ("crash", "partition", "outage", "leap"), 3
 STUCK_AFTER_S = 1000
 
 
@@ -33,19 +32,25 @@ class Run(Struct, frozen=True):
     trace: list
 
 
-def run(seed, day=None):
-    """With a kind of bad `day`, the storm is left out."""
+def run(seed, day=None, mix="usual", until=None):
+    """With a kind of bad `day`, the storm is left out. It ends early once the promise `until` is broken."""
     random = Random(seed)
     weather, skew_s = Weather(random), random.choice([0, 1, 4, 15])
     doubled = random.sample(PEERS, random.choice([1, 1, 2]))
     skews = {peer: [random.uniform(-skew_s, skew_s) for _ in range(1 + (peer in doubled))] for peer in PEERS}
     world = World(weather, skews)
-    users = Users(world, lead_s=random.choice([0, 0, 40, 400]), pay=random.random() < PRICED)
+    users = Users(world, MIXES[mix])
     with world.running():
+        life = world.loop.create_task(asyncio.wait_for(_live(world, users, day), STUCK_AFTER_S))
+        world.auditor.alarms[until] = life.cancel
         try:
-            world.loop.run_until_complete(asyncio.wait_for(_live(world, users, day), STUCK_AFTER_S))
+            world.loop.run_until_complete(life)
+        except asyncio.CancelledError:
+            if all(each.promise != until for each in world.auditor.violations):
+                raise
         except Exception:
             world.auditor.fail("no unexpected error", traceback.format_exc())
+    users.outcomes += Counter({"pipeline mended": world.auditor.pipelines.mended})
     return Run(world.auditor.violations, users.outcomes, world.trace)
 
 
@@ -54,15 +59,15 @@ async def _live(world, users, day):
     if not day:
         await _storm(world, users)
         await _audit(world, users)
-    if day or (not world.auditor.violations and world.random.random() < BAD_DAYS):
+    if day or (not world.auditor.violations and world.random.random() < users.mix.bad_days):
         await BadDay(users).live(day or world.random.choice(list(KINDS)))
 
 
 async def _audit(world, users):
-    await world.settle(at_rest.disagreements, at_rest.stale_caches, bills.undelivered)
+    await world.settle(at_rest.disagreements, at_rest.stale_caches, bills.undelivered, without_a_place)
     found = await bills.unequal_bills(world, ORIGIN + users.lead_s) if users.pay else []
     world.leap(3600)
-    await world.settle(at_rest.disagreements, at_rest.leftovers, _unpublished)
+    await world.settle(at_rest.disagreements, at_rest.leftovers, _unpublished, without_a_place)
     if users.pay:
         found += await bills.unequal_bills(world, ORIGIN + users.lead_s) + await bills.wrong_prices(world)
     for violation in found + await users.broken_promises() + await at_rest.lost_events(world):
@@ -73,25 +78,25 @@ async def _storm(world, users):
     random, operators, traders = world.random, Operators(users), Traders(users)
     if users.pay:
         await traders.open_shops()
-    if random.random() < 0.4:
-        await operators.set_quota(*random.choice(users.favourites).split("/"))
-    world.weather.worsen()
+    if random.random() < users.mix.rationed:
+        await operators.ration()
+    world.weather.worsen(users.mix.faults)
 
-    async def sometime(work, *arguments):
-        await asyncio.sleep(random.uniform(0, STORM_S))
+    async def sometime(work, *arguments, within_s=STORM_S):
+        await asyncio.sleep(random.uniform(0, within_s))
         await work(*arguments)
 
     chores = [asyncio.create_task(_do_chores(replica)) for replica in world.replicas]
     async with asyncio.TaskGroup() as storm:
         storm.create_task(Meddler(users, operators).meddle(STORM_S + 5))
         for number in range(VISITS):
-            storm.create_task(sometime(users.visit, f"visit-{number}"))
-        for _ in range(ACTS):
+            storm.create_task(sometime(users.visit, f"visit-{number}", within_s=users.mix.rush_s or STORM_S))
+        for _ in range(users.mix.acts):
             storm.create_task(sometime(operators.act))
         for _ in range(DEALS * users.pay):
             storm.create_task(sometime(traders.act))
-        for _ in range(random.randint(0, MISHAPS)):
-            storm.create_task(sometime(_mishap, world))
+        for kind in users.mix.mishaps or random.choices(MISHAPS, k=random.randint(0, MOST_MISHAPS)):
+            storm.create_task(sometime(_mishap, world, kind))
         await asyncio.sleep(STORM_S + 5)
         world.weather.clear()
     for task in chores:
@@ -107,9 +112,9 @@ async def _do_chores(replica):
         replica.do_chores()
 
 
-async def _mishap(world):
+async def _mishap(world, kind):
     random = world.random
-    replica, kind = random.choice(world.replicas), random.choice(["crash", "partition", "outage", "leap"])
+    replica = random.choice(world.replicas)
     if kind == "crash":
         replica.crash()
     elif kind == "leap":

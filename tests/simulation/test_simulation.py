@@ -6,80 +6,110 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation import aftermath, money, nodes, story
+from tests.simulation import aftermath, money, nodes, pipelines, story
 from tests.simulation.bad_day import KINDS
+from tests.simulation.mixes import MIXES
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run
 
 QUICK_BATCH = 40
 QUICK_DAYS = 8  # of each kind
-SEARCH = 400
+QUICK_PIPELINES = 8
+QUICK_MIXES = 2  # seeds of each
+SEARCH = 100
 
-# For each bug: the promise that it breaks, and a seed from which a search soon finds that.
+# For each bug: a mix in which it shows within a few seeds, and the promise that it breaks.
 BREAKS = {
-    "victims_subtracted_at_hold": ("never overbooked", 195),
-    "no_fence_on_late_holds": ("no capacity leaks", 23),
-    "reply_before_durable": ("nothing acknowledged is lost", 13),
-    "owner_expires_prepared": ("nothing acknowledged is lost", 137),
-    "decision_not_repeated": ("no capacity leaks", 0),
-    "eviction_not_reported": ("all or nothing", 2),
-    "coordinator_ignores_evictions": ("all or nothing", 0),
-    "evicted_without_notice": ("what runs goes on", 0),
-    "notice_cut_short": ("what runs goes on", 0),
-    "key_forgotten": ("never booked twice", 1),
-    "quotas_unchecked_by_owner": ("quotas are kept", 21),
-    "move_up_may_go_later": ("never later", 32),
-    "cache_skips_gaps": ("caches follow", 2),
-    "events_dropped_before_flush": ("no event is lost", 17),
-    "node_taken_twice": (nodes.AS_ASKED, 5),
-    "relocation_ignores_labels": (nodes.AS_ASKED, 134),
-    "labels_change_under_bookings": (nodes.AS_ASKED, 32),
-    "change_takes_the_new_tariff": (money.PRICE_STANDS, 10),
-    "committed_is_refunded": (money.PRICE_STANDS, 5),
-    "budget_forgets_what_is_used": (money.WITHIN_BUDGET, 12),
-    "first_statement_stays": (money.SAME_BILL, 1),
+    "victims_subtracted_at_hold": ("claims", "never overbooked"),
+    "no_fence_on_late_holds": ("echoes", "no capacity leaks"),
+    "reply_before_durable": ("stalls", "nothing acknowledged is lost"),
+    "owner_expires_prepared": ("partners", "nothing acknowledged is lost"),
+    "decision_not_repeated": ("usual", "no capacity leaks"),
+    "eviction_not_reported": ("usual", "all or nothing"),
+    "coordinator_ignores_evictions": ("usual", "all or nothing"),
+    "evicted_without_notice": ("usual", "what runs goes on"),
+    "notice_cut_short": ("usual", "what runs goes on"),
+    "key_forgotten": ("usual", "never booked twice"),
+    "quotas_unchecked_by_owner": ("rush", "quotas are kept"),
+    "move_up_may_go_later": ("queue", "never later"),
+    "cache_skips_gaps": ("usual", "caches follow"),
+    "events_dropped_before_flush": ("blackouts", "no event is lost"),
+    "node_taken_twice": ("labels", nodes.AS_ASKED),
+    "relocation_ignores_labels": ("labels", nodes.AS_ASKED),
+    "labels_change_under_bookings": ("labels", nodes.AS_ASKED),
+    "change_takes_the_new_tariff": ("trade", money.PRICE_STANDS),
+    "committed_is_refunded": ("trade", money.PRICE_STANDS),
+    "budget_forgets_what_is_used": ("trade", money.WITHIN_BUDGET),
+    "first_statement_stays": ("trade", money.SAME_BILL),
+    "mending_forgets_the_promised_end": ("closures", pipelines.NEVER_LATER),
+    "started_steps_move": ("pipelines", pipelines.STARTED_STAYS),
+    "displaced_steps_forgotten": ("closures", pipelines.HAS_A_PLACE),
 }
 
 # The same for the bugs that only a bad day shows, with the kind of day.
 BREAKS_ON_A_BAD_DAY = {
-    "history_not_recalled": ("jump", aftermath.SOLD_ONCE, 11),
-    "nothing_put_back": ("restore", aftermath.PUT_BACK, 3),
-    "rollback_unnoticed": ("rollback", aftermath.PUT_BACK, 0),
-    "stranger_believed": ("twin", aftermath.STRANGER, 3),
+    "history_not_recalled": ("jump", aftermath.SOLD_ONCE),
+    "nothing_put_back": ("restore", aftermath.PUT_BACK),
+    "rollback_unnoticed": ("rollback", aftermath.PUT_BACK),
+    "stranger_believed": ("twin", aftermath.STRANGER),
 }
+
+
+def sound(seed, mix="usual", day=None):
+    """A run that has broken no promise."""
+    result, option = run(seed, day, mix), f"--day {day}" if day else f"--mix {mix}"
+    assert result.violations == [], f"python -m tests.simulation {option} --first {seed} --seeds 1 --trace"
+    return result
 
 
 def test_the_promises_hold_under_faults_with_every_operation_in_the_mix():
     outcomes = Counter()
     for seed in range(QUICK_BATCH):
-        result = run(seed)
-        assert result.violations == [], f"python -m tests.simulation --first {seed} --seeds 1 --trace"
-        outcomes += result.outcomes
+        outcomes += sound(seed).outcomes
 
     done = ["confirm", "cancel", "change", "evict", "maintenance", "quota", "resize"]
-    done += ["change of size", "change of an occurrence", "tariffs", "partnership", "budget"]
+    done += [
+        "change of size",
+        "change of an occurrence",
+        "tariffs",
+        "partnership",
+        "budget",
+        "move of a pipeline",
+    ]
     others = ["hold available", "hold busy", "hold unknown", "hold unavailable", "check again available"]
     others += ["several nodes booked", "held at a price", "hold over_quota"]
     assert {*(f"{operation} done" for operation in done), *others} <= set(outcomes)
+
+
+def test_the_promises_hold_while_pipelines_lose_their_places():
+    outcomes = Counter()
+    for seed in range(QUICK_PIPELINES):
+        outcomes += sound(seed, "pipelines").outcomes
+    assert {"move of a pipeline done", "pipeline mended"} <= set(outcomes)
+
+
+@pytest.mark.parametrize("mix", [mix for mix in MIXES if mix not in ("usual", "pipelines")])
+def test_no_mix_breaks_a_promise_without_a_bug(mix):
+    for seed in range(QUICK_MIXES):
+        sound(seed, mix)
 
 
 @pytest.mark.parametrize("day", KINDS)
 def test_the_promises_hold_on_a_bad_day(day):
     outcomes = Counter()
     for seed in range(QUICK_DAYS):
-        result = run(seed, day)
-        assert result.violations == [], (
-            f"python -m tests.simulation --day {day} --first {seed} --seeds 1 --trace"
-        )
-        outcomes += result.outcomes
+        outcomes += sound(seed, day=day).outcomes
     assert {"confirm done", "change done", "cancel done", "hold busy"} <= set(outcomes)
 
 
 @pytest.mark.parametrize("bug", BUGS)
 def test_the_auditor_catches_a_planted_bug(bug):
-    day, promise, first = BREAKS_ON_A_BAD_DAY.get(bug) or (None, *BREAKS[bug])
+    if bug in BREAKS:
+        day, (mix, promise) = None, BREAKS[bug]
+    else:
+        mix, (day, promise) = "usual", BREAKS_ON_A_BAD_DAY[bug]
     with BUGS[bug]():
-        found = (each for seed in range(first, first + SEARCH) for each in run(seed, day).violations)
+        found = (each for seed in range(SEARCH) for each in run(seed, day, mix, until=promise).violations)
         assert any(violation.promise == promise for violation in found)
 
 

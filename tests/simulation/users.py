@@ -6,39 +6,29 @@ from collections import Counter
 from msgspec import structs
 
 from scheduler_svc.model.caller import Caller, Role
-from scheduler_svc.model.check import CheckRequest
+from scheduler_svc.model.check import CheckRequest, Layout
 from scheduler_svc.model.errors import Problem, Unavailable
 from scheduler_svc.model.scheduling import ChangeRequest, ConfirmRequest
 from scheduler_svc.model.time import to_time
-from scheduler_svc.model.workflow import Step, Workflow
+from scheduler_svc.model.workflow import Step, Storage, Workflow
 from tests.simulation.at_rest import ADMIN
 from tests.simulation.money import PRICE_STANDS, millionths, price
-from tests.simulation.sites import H100
 from tests.simulation.trade import price_limit, terms_of_sale
 from tests.simulation.world import PEERS
 
 GRID_S = 20
 TRIES = 3
-SELECTORS = [
-    {},
-    {"where": H100},
-    {"nodes": 2},
-    {"nodes": 3},
-    {"nodes": 2, "where": H100},
-    {"nodes": 2, "same": "rack"},
-    {"copies": 3},
-    {"copies": 2, "same": "rack"},
-]
 
 
 class Users:
-    def __init__(self, world, lead_s, pay=False):
+    def __init__(self, world, mix):
         self.world = world
+        self.mix = mix
         self.random = random = world.random
         self.outcomes = Counter()
-        self.favourites = [f"{random.choice(PEERS)}/{name}" for name in ("big", "small", "small")]
-        self.lead_s = lead_s
-        self.pay = pay  # whether resources have prices, and people have budgets
+        self.favourites = [f"{random.choice(PEERS)}/{name}" for name in mix.favourites]
+        self.lead_s = random.choice(mix.leads_s)
+        self.pay = random.random() < mix.priced  # whether resources have prices, and people have budgets
         self._held = {}  # by scheduling id: the arguments of an operation on it
         self._told = {}  # by (coordinator, scheduling id): the last view that a write returned
         self._cancelling = set()  # scheduling ids, whether or not the call was answered
@@ -72,13 +62,13 @@ class Users:
         random, peer_id = self.random, self.random.choice(PEERS)
         caller, request = (
             Caller(random.choice("xy"), Role.PREEMPT, random.choice(["ada", "bo"])),
-            self._request(name),
+            self._pipeline(name) if random.random() < self.mix.flexible else self._request(name),
         )
         held = await self._hold(peer_id, caller, request, name)
         if not held:
             return
         self._held[held.scheduling_id] = peer_id, caller, held.scheduling_id, request
-        first = random.choices([self._confirm, self._check_again, self._change], [8, 1, 1])
+        first = random.choices([self._confirm, self._check_again, self._change], [self.mix.confirming, 1, 1])
         rest = random.choices(
             [self._confirm, self._check_again, self._change, self._cancel],
             [2, 1, 6, 2],
@@ -125,43 +115,71 @@ class Users:
             ("never booked twice", f"{name} is booked {n} times") for name, n in names.items() if n > 1
         ]
 
+    def _step(self, number, **fields):
+        random = self.random
+        anywhere = f"{random.choice([*PEERS, '*'])}/{random.choice(['big', 'small'])}"
+        resource = random.choice(self.favourites * 2 + [anywhere] * self.mix.strays)
+        return Step(
+            id=str(number),
+            resource=resource,
+            **(random.choice(self.mix.selectors) if resource.endswith("big") else {}),
+            demand=random.choice([{"gpu": 1}, {"gpu": 1}, {"gpu": 2}, {"gpu": 2}, {}]),
+            **fields,
+        )
+
     def _request(self, name):
         random, steps = self.random, []
-        for number in range(random.choice([1, 2, 2, 3])):
-            anywhere = f"{random.choice([*PEERS, '*'])}/{random.choice(['big', 'small'])}"
-            resource = random.choice([*self.favourites, *self.favourites, anywhere, anywhere])
+        for number in range(random.choice(self.mix.steps)):
+            follows = steps and steps[-1].duration_s and random.random() < 0.5
+            duration_s = None if random.random() < 0.03 else self.length()
             steps.append(
-                Step(
-                    id=str(number),
-                    resource=resource,
-                    **(random.choice(SELECTORS) if resource.endswith("big") else {}),
-                    demand=random.choice([{"gpu": 1}, {"gpu": 1}, {"gpu": 2}, {"gpu": 2}, {}]),
-                    duration_s=None if random.random() < 0.03 else self.length(),
-                    after=[str(number - 1)]
-                    if steps and steps[-1].duration_s and random.random() < 0.5
-                    else [],
-                )
+                self._step(number, duration_s=duration_s, after=[str(number - 1)] if follows else [])
             )
-        terms = random.choice(
-            [
-                {},
-                {"duration_s": self.length()},
-                {"asap": True, "priority": 10},
-                {"when_possible": True},
-                {"when_possible": True, "duration_s": self.length()},
-                {"preemption": True, "priority": random.choice([20, 50, 80])},
-                {"preemption": True, "selected_instances": {steps[0].resource: "a"}},
-                {
-                    "cron": "* * * * *",
-                    "count": 3,
-                    "duration_s": GRID_S,
-                    "skip_conflicts": random.random() < 0.7,
-                },
-            ]
-        )
+        terms = {
+            "plain": {},
+            "window": {"duration_s": self.length()},
+            "asap": {"asap": True, "priority": 10},
+            "waits": {"when_possible": True},
+            "waits in a window": {"when_possible": True, "duration_s": self.length()},
+            "preempts": {"preemption": True, "priority": random.choice([20, 50, 80])},
+            "preempts on a": {"preemption": True, "selected_instances": {steps[0].resource: "a"}},
+            "series": {
+                "cron": "* * * * *",
+                "count": 3,
+                "duration_s": GRID_S,
+                "skip_conflicts": random.random() < 0.7,
+            },
+        }[random.choice(self.mix.terms)]
         terms |= terms_of_sale(random, steps) if self.pay else {}
         self.world.auditor.asked_steps[name] = steps
         return CheckRequest(workflow=Workflow(name=name, steps=steps), start=to_time(self.time()), **terms)
+
+    def _pipeline(self, name):
+        """Its steps are short and it starts soon, so that some have started when others lose their place."""
+        random, steps, storage = self.random, [], []
+        for number in range(random.randint(2, 4)):
+            step = self._step(
+                number,
+                duration_s=random.choice([5, 10, 20, 40]),
+                after=[each.id for each in steps if random.random() < 0.6],
+                output=random.choice([None, None, 100, 500]),
+            )
+            anywhere = f"*/{step.resource.partition('/')[2]}"
+            steps.append(structs.replace(step, resource=anywhere) if random.random() < 0.3 else step)
+        if random.random() < 0.3:
+            used_by = [each.id for each in steps if random.random() < 0.5]
+            resource = f"{random.choice([*PEERS, '*'])}/big"
+            storage.append(Storage(id="data", resource=resource, demand={"gpu": 1}, used_by=used_by))
+        auditor, workflow = self.world.auditor, Workflow(name=name, steps=steps, storage=storage)
+        auditor.pipelines.workflows[name] = workflow
+        auditor.asked_steps[name] = steps + [Step(id=each.id, resource=each.resource) for each in storage]
+        return CheckRequest(
+            workflow=workflow,
+            layout=Layout.FLEXIBLE,
+            start=to_time(random.choice([self.time(), int(self.world.now()) + self.lead_s + 5])),
+            when_possible=random.random() < 0.4,
+            **(terms_of_sale(random, steps) if self.pay else {}),
+        )
 
     async def _hold(self, peer_id, caller, request, key):
         """Some send their request twice at once, as a client does that has lost patience."""
@@ -190,7 +208,22 @@ class Users:
 
         self._remember(peer_id, await self.ask(peer_id, "confirm", confirm, scheduling_id))
 
+    async def _move_pipeline(self, peer_id, caller, scheduling_id):
+        start, moves = self.time(), self.world.auditor.pipelines.moves
+        change = ChangeRequest(start=to_time(start), **(price_limit(self.random) if self.pay else {}))
+
+        def move(peer):
+            return peer.changes.change(caller, scheduling_id, change)
+
+        moves.append((scheduling_id, start))
+        if view := await self.ask(peer_id, "move of a pipeline", move, scheduling_id, start):
+            moves.remove((scheduling_id, start))
+        self._remember(peer_id, view)
+
     async def _change(self, peer_id, caller, scheduling_id, request):
+        if request.layout is Layout.FLEXIBLE:
+            await self._move_pipeline(peer_id, caller, scheduling_id)
+            return
         had = self.world.auditor.books[peer_id].all_schedulings[scheduling_id].current
         occurrence = self.random.randrange(3) if request.cron else None
         if own := [each for each in had.bookings if each.occurrence == occurrence]:

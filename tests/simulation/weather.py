@@ -21,12 +21,15 @@ class Weather:
         self.pace_s = 0
         self.clear()
 
-    def worsen(self):
+    def worsen(self, only=None):
+        """With `only`, just those faults strike, at those rates."""
         self.pace_s = self.random.choice([0.002, 0.02, 0.15])
         force = self.random.choice([0.2, 0.5, 1])
         self._rates = {
             fault: force * worst * self.random.choice([0, 0.5, 1]) for fault, worst in WORST.items()
         }
+        if only is not None:
+            self._rates = dict.fromkeys(WORST, 0) | only
 
     def drizzle(self):
         """Only messages go wrong, and few of them."""

@@ -6,16 +6,19 @@ import logging
 import traceback
 from functools import partial
 from random import Random
+from unittest.mock import patch
 
 import structlog
 
+from scheduler_svc import pool
 from scheduler_svc.model.errors import Misconfigured, Unavailable
 from scheduler_svc.peer import Peer
 from scheduler_svc.settings import Settings
 from tests.simulation.auditor import Auditor
 from tests.simulation.books import Books
-from tests.simulation.loop import Process, VirtualLoop
+from tests.simulation.loop import InstantThreads, Process, VirtualLoop
 from tests.simulation.network import Network, SimulatedBus
+from tests.simulation.pipelines import BANDWIDTHS
 from tests.simulation.store import Disk, SimulatedStore
 
 PEERS = ("lyon", "nice", "paris")
@@ -67,6 +70,7 @@ class Replica:
             peer_id=self.peer_id,
             hold_ttl=HOLD_TTL_S,
             asap_buffer_s=ASAP_BUFFER_S,
+            bandwidth=BANDWIDTHS[self.peer_id],
             snapshot_after=12,
             clock_jump_wait_s=JUMP_WAIT_S,
         )
@@ -174,7 +178,8 @@ class World:
         structlog.configure(processors=[self._logged], wrapper_class=quiet)
         self.loop.set_exception_handler(self._unhandled)
         try:
-            yield
+            with patch.object(pool, "ThreadPoolExecutor", InstantThreads):
+                yield
         finally:
             self.loop.run_until_complete(self._stop())
             self.loop.close()

@@ -46,7 +46,8 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
     pinned: tuple[str, ...] = ()  # only in records of format 1, where it holds for every generation
     # Committed bookings that its user has given up or changed. They are billed where the others cost less.
     pledged: tuple[Booking, ...] = ()
-    rates: dict[str, Rate] = {}  # by resource id, as they were first confirmed
+    # By resource id, as they were first confirmed. None where a step that was free has been displaced.
+    rates: dict[str, Rate | None] = {}
     opened: int = 0  # the first generation that was confirmed with a price
     runners: dict[int, dict[str, str]] = {}  # how to reach them, by the number of their booking
     evictions: tuple[Eviction, ...] = ()
