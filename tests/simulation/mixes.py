@@ -35,7 +35,9 @@ class Mix(Struct, frozen=True, kw_only=True):
     selectors: tuple = SELECTORS
     terms: tuple = TERMS
     confirming: int = 8  # the weight of a confirmation as the first act, against 2 for the others
+    cancelling: int = 2  # the weight of a cancellation as a later act, against 9
     acts: int = 3  # of operators
+    deals: int = 3  # changes to tariffs, partnerships and budgets
     actions: dict = field(default_factory=ACTIONS.copy)
     meddling: float = 0.2  # the chance that somebody acts on a booking just as it is prepared
 
@@ -74,10 +76,9 @@ MIXES = {
     ),
     "rush": _narrow(favourites=("big",), terms=("plain",), rationed=1, rush_s=0.01, faults={}),
     "partners": _narrow(strays=20, steps=(3,), terms=("plain",), selectors=({},), faults={}),
-    "echoes": _narrow(
-        favourites=("small",) * 2, steps=(2,), terms=("plain",), faults={"delay": 0.3, "repeat": 0.5}
-    ),
+    "echoes": _narrow(strays=20, terms=("plain",), cancelling=30, faults={"repeat": 1}),
     "stalls": _narrow(strays=20, terms=("plain",), faults={"write_late": 0.2}),
     "blackouts": _narrow(strays=20, terms=("plain",), faults={}, mishaps=("partition",) * 4),
-    "trade": Mix(priced=1, flexible=0, rationed=0, terms=("plain",), acts=0, meddling=0),
+    "losses": _narrow(strays=20, terms=("plain",), faults={"drop": 0.25}),
+    "trade": _narrow(priced=1, leads_s=(0, 40), terms=("plain",), deals=8, faults={}),
 }

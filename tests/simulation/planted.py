@@ -1,11 +1,12 @@
 """Protocol bugs to plant on purpose, which show that the auditor can catch them."""
 
 import asyncio
+import contextlib
 from unittest.mock import patch
 
 from msgspec import structs
 
-from scheduler_svc.coordinator import delivery, owner_reports, replanning, windback
+from scheduler_svc.coordinator import delivery, owner_reports, replanning, spending, steps, windback
 from scheduler_svc.coordinator.changes import Changes
 from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.idempotency import Key
@@ -169,12 +170,16 @@ def budget_forgets_what_is_used():
     return patch.object(Budget, "_left", lambda budget, _period, name: budget.quota.max_use[name])
 
 
+@contextlib.contextmanager
 def first_statement_stays():
     def with_statement(real, record, owner, *arguments):
         stated = any(each.owner == owner for each in record.statements)
         return record if stated else real(record, owner, *arguments)
 
-    return _around(owner_reports, "with_statement", with_statement)
+    with contextlib.ExitStack() as patches:
+        for module in (owner_reports, spending, steps):
+            patches.enter_context(_around(module, "with_statement", with_statement))
+        yield
 
 
 def mending_forgets_the_promised_end():

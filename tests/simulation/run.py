@@ -21,7 +21,6 @@ from tests.simulation.world import CHORES_EVERY_S, ORIGIN, PEERS, World
 
 STORM_S = 25
 VISITS = 10
-DEALS = 3  # changes to tariffs, partnerships and budgets
 MISHAPS, MOST_MISHAPS = ("crash", "partition", "outage", "leap"), 3
 STUCK_AFTER_S = 1000
 
@@ -93,7 +92,7 @@ async def _storm(world, users):
             storm.create_task(sometime(users.visit, f"visit-{number}", within_s=users.mix.rush_s or STORM_S))
         for _ in range(users.mix.acts):
             storm.create_task(sometime(operators.act))
-        for _ in range(DEALS * users.pay):
+        for _ in range(users.mix.deals * users.pay):
             storm.create_task(sometime(traders.act))
         for kind in users.mix.mishaps or random.choices(MISHAPS, k=random.randint(0, MOST_MISHAPS)):
             storm.create_task(sometime(_mishap, world, kind))

@@ -16,7 +16,7 @@ QUICK_BATCH = 40
 QUICK_DAYS = 8  # of each kind
 QUICK_PIPELINES = 8
 QUICK_MIXES = 2  # seeds of each
-SEARCH = 100
+SEARCH = 200
 
 # For each bug: a mix in which it shows within a few seeds, and the promise that it breaks.
 BREAKS = {
@@ -32,7 +32,7 @@ BREAKS = {
     "key_forgotten": ("usual", "never booked twice"),
     "quotas_unchecked_by_owner": ("rush", "quotas are kept"),
     "move_up_may_go_later": ("queue", "never later"),
-    "cache_skips_gaps": ("usual", "caches follow"),
+    "cache_skips_gaps": ("losses", "caches follow"),
     "events_dropped_before_flush": ("blackouts", "no event is lost"),
     "node_taken_twice": ("labels", nodes.AS_ASKED),
     "relocation_ignores_labels": ("labels", nodes.AS_ASKED),

@@ -71,7 +71,7 @@ class Users:
         first = random.choices([self._confirm, self._check_again, self._change], [self.mix.confirming, 1, 1])
         rest = random.choices(
             [self._confirm, self._check_again, self._change, self._cancel],
-            [2, 1, 6, 2],
+            [2, 1, 6, self.mix.cancelling],
             k=random.randrange(4),
         )
         async with asyncio.TaskGroup() as operations:
