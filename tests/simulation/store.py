@@ -74,8 +74,9 @@ class Disk:
     def search(self, wanted):
         return [
             record
-            for (kind, key), record in sorted(self._archive.items())
-            if kind == wanted.kind and key > wanted.after
+            for (kind, key), record in sorted(self._archive.items(), reverse=wanted.descending)
+            if kind == wanted.kind
+            if (not wanted.after or key < wanted.after if wanted.descending else key > wanted.after)
             if wanted.project in (None, record.project) and wanted.state in (None, record.state)
             if record.start < wanted.until and record.end > wanted.since
         ][: wanted.limit]
