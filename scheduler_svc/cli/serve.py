@@ -69,7 +69,7 @@ def _from_text(text: str, shape: inspect.Type) -> object:
         case inspect.CollectionType():
             return [item.strip() for item in text.split(",") if item.strip()]
         case inspect.DictType():
-            return decode(text.encode(), dict[str, Any])
+            return decode(text.encode(errors="surrogatepass"), dict[str, Any])
         case inspect.BoolType():
             return read_truth(text)
     return text

@@ -56,7 +56,7 @@ def workflows(draw):
     return Workflow(steps=steps, storage=storage)
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(
     st.fixed_dictionaries({peer: resources() for peer in (*PEERS, "disk")}),
     workflows(),

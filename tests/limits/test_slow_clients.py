@@ -115,7 +115,7 @@ async def test_a_head_must_come_in_time_but_idle_and_waiting_clients_stay(lyon, 
     (idle, again), (reused, stalling) = await server.client(GET), await server.client(GET)
     await server.client(GET.replace(b"/v1/me", b"/v1/events?wait_s=30"))
     for reader in (idle, reused):
-        await reader.readuntil(b"}")
+        await reader.readuntil(b"false}")
     stalling.write(GET[:10])
     assert await server.open_at(0) == 5
 
@@ -165,7 +165,7 @@ async def test_unread_replies_together_take_only_so_much_memory(lyon, server, la
 async def test_an_idle_connection_outlasts_a_load_balancers(federation, server, settings, seconds):
     await server.start(await federation.site("lyon", **settings))
     reader, _ = await server.client(GET)
-    await reader.readuntil(b"}")
+    await reader.readuntil(b"false}")
     await server.open_at(0)
     [connection] = server.connections
     assert seconds - 15 < connection.timeout_keep_alive_task.when() - connection.loop.time() <= seconds
@@ -179,4 +179,4 @@ async def test_a_reply_is_one_write(lyon, server, monkeypatch):
     write = connection.transport.write
     monkeypatch.setattr(connection.transport, "write", lambda data: (writes.append(data), write(data)))
     writer.write(GET)
-    assert [await reader.readuntil(b"}")] == writes
+    assert [await reader.readuntil(b"false}")] == writes
