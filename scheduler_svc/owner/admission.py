@@ -227,13 +227,17 @@ def _limited(quota: StoredQuota, lines: list[Line]) -> DemandProfile:
 
 
 def environments_exist(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
+    if not admission.applicant.needs_runners or admission.environments is None:
+        return
     for name in sorted({name for line in lines for name in line.environments}):
-        if admission.environments is not None and name not in admission.environments:
+        if name not in admission.environments:
             yield Refusal(f"{admission.peer_id} has no environment {name}", outcome=Outcome.NEVER_FITS)
 
 
 def has_grant(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
-    for resource_id in sorted({line.resource_id for line in lines}.intersection(admission.ungranted)):
+    for resource_id in sorted(admission.ungranted):
+        if all(line.resource_id != resource_id for line in lines):
+            continue
         detail = f"{admission.peer_id}/{resource_id} has no grant for {admission.subject} in `backend.grants`"
         yield Refusal(detail, outcome=Outcome.NEVER_FITS)
 
@@ -243,8 +247,10 @@ def has_tariff(admission: Admission, lines: list[Line], _: Collection[str]) -> I
         if line.rate and line.end == FOREVER:
             yield Refusal(f"{line.resource_id} has a price, so a booking of it needs an end")
             return
+        if line.rate or line.resource_id not in admission.tariffs:
+            continue
         name = f"{admission.peer_id}/{line.resource_id}"
-        if line.rate or line.resource_id not in admission.tariffs or name in admission.applicant.priced:
+        if name in admission.applicant.priced:
             continue
         kinds = (
             f"{each.buying} {each.strategy}" + f" for {each.partnership}" * bool(each.partnership)
