@@ -49,7 +49,7 @@ def announce(
         user=record.user,
         revision=record.revision,
         occurrence=occurrence if generation.recurring else None,
-        span=generation.span() if occurrence is None else spans(bookings)[occurrence],
+        span=generation.span() if occurrence is None else spans(bookings or generation.bookings)[occurrence],
         preempted_at=record.preempted_at(occurrence),
         bookings=[record.view(tx.peer_id, booking) for booking in local[:MOST_BOOKINGS]],
         reason=reason,

@@ -78,6 +78,9 @@ def _evicted(tx: Transaction, record: Scheduling, owner: str, eviction: Eviction
         return record
     if eviction.numbers:
         own = {each.number for each in current.bookings if each.owner == owner}.intersection(eviction.numbers)
+        if current.flexible:  # a step that loses one of its nodes cannot run on the others
+            items = {number % current.flexible.items for number in own}
+            own = {each.number for each in current.bookings if each.number % current.flexible.items in items}
         displaced = dict.fromkeys(sorted(own), eviction.cause or "its owner") | current.displaced
         if displaced == current.displaced:
             return record

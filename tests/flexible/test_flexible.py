@@ -233,3 +233,15 @@ async def test_work_stays_near_its_data_unless_moving_pays(federation, paris):
         ("b", "lyon/pool", "a", "11:30"),
     )
     assert "The `bandwidth` of paris is unknown" in small.warnings[0]
+
+
+async def test_a_step_that_loses_one_node_is_not_shown_on_the_other_while_it_has_no_place(
+    federation, site, paris
+):
+    booked = await paris.book(**flexible(chain("lyon/pool", nodes=2)))
+    await block(site, "x", "10:00-11:00", preemption=True)
+    assert (await paris.get(booked)).bookings == []
+    federation.clock.set("10:00:01")
+    assert (await paris.get(booked)).bookings == []
+    await federation.work()
+    assert ((await paris.get(booked)).state, len(await site.bookings())) == ("preempted", 1)

@@ -94,7 +94,9 @@ class Auditor:
             self._evictions.setdefault(new.group, []).append(eviction)
             self.prices.interrupted.add(new.scheduling_id)
             if eviction.numbers:
-                for violation in self.pipelines.check_taken(old, eviction):
+                for violation in (
+                    self.pipelines.check_taken(old, eviction) if old else ()
+                ):  # or it is recalled
                     self.fail(*violation)
                 continue
             key = new.group, eviction.occurrence
