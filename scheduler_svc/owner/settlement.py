@@ -93,7 +93,9 @@ def _confirm(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBo
         owned = lose(tx, owned, verdict.keep, LOST)
     elif not kept:
         # A change leaves out an owner whose bookings are over, or are no longer wanted.
-        owned = cut_short(tx, owned, former, max(tx.now, verdict.end), EventType.CANCELLED)
+        # They end when that was decided, however late it is heard: a turn is never before its time.
+        at = max(min(tx.now, verdict.turn), verdict.end)
+        owned = cut_short(tx, owned, former, at, EventType.CANCELLED)
     return structs.replace(owned, bookings=tuple(kept), announced=announced)
 
 

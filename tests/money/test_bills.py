@@ -11,7 +11,7 @@ from scheduler_svc.model.price import Charge, Rate, Strategy
 from scheduler_svc.model.quota import Period
 from scheduler_svc.planning.pricing import charged_until, shares
 from tests.money.shop import ALWAYS, POOL, billed, euros, sell, tariff
-from tests.sites import iso, path_of
+from tests.sites import iso, path_of, step
 
 COMMITTED = {POOL: "committed"}
 
@@ -179,3 +179,17 @@ async def test_bills_agree_again_when_an_owner_whose_clock_was_ahead_finds_its_b
     shop.clock_error_s = 0
     await federation.run_for(10)
     assert await billed(shop, paris) == 5
+
+
+async def test_a_step_that_a_change_drops_is_not_billed_by_an_owner_that_hears_late(federation, shop, paris):
+    await paris.offer(gpu=8)
+    first = step("paris/pool", {"gpu": 1}, id="a", duration_s=3600)
+    booked = await paris.book(
+        steps=[first, step(POOL, {"gpu": 1}, id="b", duration_s=3600, after=["a"])], start=iso("10:00")
+    )
+    await shop.stop()
+    await paris.change(booked, end="11:00")
+    federation.clock.set("11:30")
+    await shop.start()
+    await federation.run_for(3)
+    assert await billed(shop, paris) == 0

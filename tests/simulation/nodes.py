@@ -12,7 +12,7 @@ def wrong_counts(steps, bookings):
         instances = [each.instance for each in own]
         if not asked:
             yield f"step {name} has {selector} on {resource}, which nobody asked for"
-        elif len(set(instances)) < len(own) or sum(each.copies for each in own) != _count(asked[0]):
+        elif len(set(instances)) < len(own) or not _has_count(own, bookings, _count(asked[0])):
             yield f"step {name} needs {_count(asked[0])} of {resource}, and has {instances}"
         elif not asked[0].copies and len(own) != _count(asked[0]):
             yield f"step {name} has several of its nodes on one of {instances}"
@@ -28,6 +28,18 @@ def wrong_labels(books, now):
         matches = all(each.get(name) == value for each in labels for name, value in where.items())
         if not matches or (same and (len(zones) > 1 or None in zones)):
             yield f"{first.id} asks for {first.selector}, and {books.peer_id} has it on {labels}"
+
+
+def _has_count(own, bookings, count):
+    """What ran before a resize lacks the bookings that went on unchanged, which now have the new size."""
+    first, has = own[0], sum(each.copies for each in own)
+    went_on = sum(
+        each.copies
+        for each in bookings
+        if _place(each)[:3] == _place(first)[:3] and each.selector != first.selector
+        if each.start <= first.start and first.end < each.end
+    )
+    return has <= count <= has + went_on
 
 
 def _place(booking):
