@@ -1,5 +1,7 @@
 """Whether a step has the instances that it asked for. It shares no code with the selectors that it checks."""
 
+from msgspec import structs
+
 from tests.simulation.arithmetic import by
 
 AS_ASKED = "nodes are as asked"
@@ -7,12 +9,12 @@ AS_ASKED = "nodes are as asked"
 
 def wrong_counts(steps, bookings):
     """A coordinator's bookings, against the user's steps. Those that a window has merged name no step."""
-    for (_, name, resource, selector, *_), own in by(_place, bookings).items():
+    for (_, name, resource, selector, *_), own in by(_place, _at_last_size(bookings)).items():
         asked = [each for each in steps if name in (None, each.id) and _terms(each) == _kept_terms(selector)]
         instances = [each.instance for each in own]
         if not asked:
             yield f"step {name} has {selector} on {resource}, which nobody asked for"
-        elif len(set(instances)) < len(own) or not _has_count(own, bookings, _count(asked[0])):
+        elif len(set(instances)) < len(own) or sum(each.copies for each in own) != _count(asked[0]):
             yield f"step {name} needs {_count(asked[0])} of {resource}, and has {instances}"
         elif not asked[0].copies and len(own) != _count(asked[0]):
             yield f"step {name} has several of its nodes on one of {instances}"
@@ -30,16 +32,13 @@ def wrong_labels(books, now):
             yield f"{first.id} asks for {first.selector}, and {books.peer_id} has it on {labels}"
 
 
-def _has_count(own, bookings, count):
-    """What ran before a resize lacks the bookings that went on unchanged, which now have the new size."""
-    first, has = own[0], sum(each.copies for each in own)
-    went_on = sum(
-        each.copies
-        for each in bookings
-        if _place(each)[:3] == _place(first)[:3] and each.selector != first.selector
-        if each.start <= first.start and first.end < each.end
-    )
-    return has <= count <= has + went_on
+def _at_last_size(bookings):
+    """A step that was resized while it ran has pieces of several times. Those that last to its end count."""
+    found = []
+    for (_, name, _), own in by(lambda each: _place(each)[:3], bookings).items():
+        start, end = min(each.start for each in own), max(each.end for each in own)
+        found += [structs.replace(each, start=start) for each in own if each.end == end] if name else own
+    return found
 
 
 def _place(booking):
