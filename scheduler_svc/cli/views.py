@@ -41,6 +41,7 @@ from scheduler_svc.model.selector import read_selector
 from scheduler_svc.model.workflow import Step, Storage, WorkflowView
 
 _BOOKINGS_SHOWN = 20
+_BOOKING_HEADINGS = ("Resource", "Instance", "Nodes", "Start", "End", "Demand", "Priority", "Needed", "Price")
 _ROWS_IN_A_LIST, _ROWS_OF_ONE = 6, 60  # for the instances of a resource
 _HEADLINES = {
     Status.AVAILABLE: "Available",
@@ -193,20 +194,7 @@ def list_bookings(bookings: Sequence[BookingView]) -> None:
 
 def print_owned(bookings: Sequence[BookingView]) -> None:
     print_table(
-        (
-            "Scheduling",
-            "For",
-            "State",
-            "Resource",
-            "Instance",
-            "Nodes",
-            "Start",
-            "End",
-            "Demand",
-            "Priority",
-            "Needed",
-            "Price",
-        ),
+        ("Scheduling", "For", "State", *_BOOKING_HEADINGS),
         (
             (alike[0].scheduling_id, _whose(alike[0]), _state(alike[0].state, alike), *_booking_cells(alike))
             for alike in fold_bookings(_in_order(bookings))
@@ -228,19 +216,7 @@ def _show_plan(bookings: Sequence[BookingView], *, whole: bool = False) -> None:
 def _print_bookings(groups: Sequence[Sequence[BookingView]], most: int) -> None:
     named = len({alike[0].step for alike in groups[:most]}) > 1
     print_table(
-        (
-            "Occurrence",
-            "Step",
-            "Resource",
-            "Instance",
-            "Nodes",
-            "Start",
-            "End",
-            "Demand",
-            "Priority",
-            "Needed",
-            "Price",
-        ),
+        ("Occurrence", "Step", *_BOOKING_HEADINGS),
         (
             (alike[0].occurrence, alike[0].step if named else None, *_booking_cells(alike))
             for alike in groups[:most]
