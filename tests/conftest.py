@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 from tests.servers import mongo_replica_set, nats_cluster
 from tests.servers.kubernetes import control_plane
 from tests.servers.nomad import nomad_cluster
-from tests.servers.programs import Missing, kubernetes_programs
+from tests.servers.programs import kubernetes_programs, required
 from tests.servers.slurm import slurm_cluster, slurm_files
 from tests.sites import Federation
 
@@ -56,10 +56,7 @@ def nats_server():
 
 @pytest.fixture(scope="session")
 def slurm_server():
-    try:
-        files = slurm_files()
-    except Missing as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+    files = required(slurm_files)
     with slurm_cluster(files) as server:
         yield server
 
@@ -81,10 +78,7 @@ def nomad_servers():
 
 @pytest.fixture(scope="session")
 def kubernetes_server():
-    try:
-        kubernetes_programs()
-    except Missing as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+    required(kubernetes_programs)
     with control_plane() as server:
         yield server
 

@@ -1,7 +1,6 @@
 """The docs' proxy, on a port of its own, in front of a real peer."""
 
 import json
-import os
 import ssl
 
 import httpx
@@ -17,16 +16,13 @@ from tests.guides.pages import first_example
 from tests.servers import free_port
 from tests.servers.certificates import nats_tls
 from tests.servers.nginx import nginx
-from tests.servers.programs import Missing, nginx_program
+from tests.servers.programs import nginx_program, required
 
 
 @pytest.fixture
 async def proxied(lyon, tmp_path):
     """The proxy's address, and TLS that trusts it."""
-    try:
-        nginx_program()
-    except Missing as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+    required(nginx_program)
     nats_tls(tmp_path)
     async with served(lyon) as peer_port:
         site, port = first_example("deploy.md", "nginx"), free_port()

@@ -1,6 +1,6 @@
 import sys
 
-from tests.servers.chromium import chromium
+from tests.servers.chromium import axe_script, chromium
 from tests.servers.oidc import provider_modules
 from tests.servers.programs import Missing, kubernetes_programs, mongod, nats_server, nginx_program, nomad
 from tests.servers.slurm import slurm_files
@@ -10,22 +10,15 @@ try:
 except Missing as error:
     sys.exit(str(error))
 
-try:
-    print(nginx_program())
-except Missing as error:
-    print(f"The test of the nginx example will be skipped. {error}", file=sys.stderr)
-
-try:
-    print(provider_modules())
-except Missing as error:
-    print(f"The tests of signing in will be skipped. {error}", file=sys.stderr)
-
-try:
-    print(slurm_files())
-except Missing as error:
-    print(f"The tests on Slurm will be skipped. {error}", file=sys.stderr)
-
-try:
-    print(kubernetes_programs())
-except Missing as error:
-    print(f"The tests on Kubernetes will be skipped. {error}", file=sys.stderr)
+OPTIONAL = {
+    "of the nginx example": nginx_program,
+    "of signing in": provider_modules,
+    "of accessibility": axe_script,
+    "on Slurm": slurm_files,
+    "on Kubernetes": kubernetes_programs,
+}
+for which, fetch in OPTIONAL.items():
+    try:
+        print(fetch())
+    except Missing as error:
+        print(f"The tests {which} will be skipped. {error}", file=sys.stderr)

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.servers.programs import Missing
+from tests.servers.programs import Missing, from_npm
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 ADVICE = "The tests of the pages need Chromium on PATH. On Debian: `sudo apt-get install chromium`."
@@ -34,3 +34,8 @@ def chromium():
             if done.returncode:
                 raise Missing(f"{done.stderr.strip()}\n{ADVICE}")
     return find_chromium()
+
+
+def axe_script():
+    """The accessibility checker that the tests run in a page."""
+    return from_npm("axe", Path(__file__).with_name("axe")) / "axe-core/axe.min.js"

@@ -10,6 +10,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 HOME = CHECKOUT / ".servers"
 
@@ -39,6 +41,14 @@ def nats_server():
 
 def nginx_program():
     return _from_debian("nginx")
+
+
+def required(fetch):
+    """What `fetch` returns. Where it is missing, the test skips, or fails if `CI` is set."""
+    try:
+        return fetch()
+    except Missing as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
 
 def from_npm(name, package):

@@ -1,12 +1,11 @@
 import json
-import os
 
 import pytest
 
 from tests.processes import Processes
 from tests.servers import free_port
 from tests.servers.oidc import oidc_provider, provider_modules
-from tests.servers.programs import Missing
+from tests.servers.programs import required
 
 GROUPS = {"/projects/{project}": {}, "/projects/{project}/leads": {"role": "admin"}}
 
@@ -14,10 +13,7 @@ GROUPS = {"/projects/{project}": {}, "/projects/{project}/leads": {"role": "admi
 @pytest.fixture(scope="session")
 def site(tmp_path_factory):
     """A peer with a real provider. There, ada is in `climate` and leads `genomics`, and eve is in neither."""
-    try:
-        provider_modules()
-    except Missing as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+    required(provider_modules)
     port = free_port()
     env = {
         "SCHEDULER_OIDC_ISSUER": f"http://127.0.0.1:{port}",

@@ -3,7 +3,9 @@ import pytest_asyncio
 from playwright.async_api import expect
 
 from tests.processes import Processes
-from tests.web.stage import Visitors, launched
+from tests.servers.chromium import axe_script
+from tests.servers.programs import required
+from tests.web.stage import DESKTOP, PHONE, Visitors, launched
 
 expect.set_options(timeout=15_000)
 
@@ -35,3 +37,29 @@ async def visit(browser, processes):
     for context in visitors.contexts:
         await context.close()
     assert visitors.complaints == []
+
+
+_DRAWN = "new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))"
+_SERIOUS = """async () => (await axe.run(document, {resultTypes: ["violations"]})).violations
+    .filter(({impact}) => ["serious", "critical"].includes(impact))
+    .flatMap(({id, nodes}) => nodes.map((node) => `${id} at ${node.target}: ${node.failureSummary}`))"""
+
+
+@pytest.fixture(scope="session")
+def audit():
+    """`await audit(page)`: at both widths, axe finds nothing serious and nothing scrolls sideways."""
+    axe = required(axe_script).read_text("utf-8")
+
+    async def audit(page):
+        await page.evaluate(axe)
+        size = page.viewport_size
+        for viewport in (PHONE, DESKTOP):
+            await page.set_viewport_size(viewport)
+            await page.evaluate(
+                _DRAWN
+            )
+            assert await page.evaluate(_SERIOUS) == []
+            assert await page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
+        await page.set_viewport_size(size)
+
+    return audit

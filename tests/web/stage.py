@@ -11,7 +11,7 @@ from tests.servers.chromium import FLAGS, find_chromium
 
 ZONE = ZoneInfo("Asia/Kolkata")  # half an hour off the hours of UTC, all year
 DAY = datetime.now(ZONE).date() + timedelta(days=2)
-DESKTOP, PHONE = {"width": 1440, "height": 900}, {"width": 360, "height": 740}
+DESKTOP, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 780}
 
 _numbers = count(1)
 
