@@ -60,7 +60,7 @@ async def test_signing_in_and_out(processes, tmp_path, visit):
     await expect(region(page, "Answer")).to_contain_text(re.compile("Available.*10:00"))
     await expect(lane(page, pool)).to_have_accessible_name(re.compile("up to 2 of 8 GPU taken$"))
     await expect(page.get_by_label("Preempt if needed")).to_have_count(0)
-    await page.get_by_role("link", name="My schedulings").click()
+    await page.get_by_role("link", name="My bookings").click()
     await expect(page.get_by_text("Nothing is booked")).to_be_visible()
     await expect(page.get_by_text("50 of 50 GPU-hours left in total on guarded.")).to_be_visible()
     await page.goto(f"{peer.url}/site")

@@ -17,7 +17,7 @@ const RETRY_MS = 1000;
 const VIEWS = {
   "": { title: "Timeline", icon: "timeline", show: timelineView },
   book: { title: "Book", icon: "plus", show: bookView },
-  schedulings: { title: "My schedulings", icon: "list", show: schedulingsView },
+  schedulings: { title: "My bookings", icon: "list", show: schedulingsView },
   site: { title: "Site", icon: "server", show: siteView, admin: true },
   docs: { title: "API", icon: "code", show: referenceView, open: true },
 };

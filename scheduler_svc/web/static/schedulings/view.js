@@ -1,4 +1,4 @@
-// The My schedulings view: a list, and the chosen one beside it.
+// The My bookings view: a list, and the chosen one beside it.
 
 import { link, parameters, remember } from "../base/address.js";
 import { amounts, count } from "../base/amounts.js";
@@ -143,7 +143,7 @@ export function schedulingsView({ me, signal }) {
   chosen.hidden = true;
   return [
     heading(
-      "My schedulings",
+      "My bookings",
       [`What the project ${me.project} has booked through ${me.peer_id}. `, left],
       button("Subscribe to the calendar", () => subscribe(me), { symbol: "calendar" }),
       h("a.button.primary", { href: link("book") }, icon("plus"), "New booking"),
