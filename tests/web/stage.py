@@ -1,5 +1,7 @@
 """What the tests of the pages are set on: a browser's visitors, and a real peer with things booked."""
 
+import subprocess
+import sys
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, time, timedelta
 from itertools import count
@@ -59,6 +61,12 @@ def booked(peer, on):
     """The state, start and end of each live booking on a resource."""
     found = [each for each in peer.items("/v1/bookings") if each["resource"] == on]
     return sorted((each["state"], each["start"], each["end"]) for each in found)
+
+
+def make_token(peer, store, *flags):
+    create = ["token", "create", "--peer-id", peer.peer_id, "--store", store, *flags]
+    command = [sys.executable, "-m", "scheduler_svc", *create]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
 def button(scope, name):

@@ -1,12 +1,10 @@
 import re
-import subprocess
-import sys
 
 import pytest
 from playwright.async_api import expect
 
 from tests.waiting import eventually
-from tests.web.stage import WHOLE_DAY, at, book, booked, button, lane, offer, region
+from tests.web.stage import WHOLE_DAY, at, book, booked, button, lane, make_token, offer, region
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -46,8 +44,7 @@ async def test_signing_in_and_out(processes, tmp_path, visit):
     book(peer, pool, "10:00-12:00", "Not theirs", gpu=2)
     budget = {"subject": "project:*", "max_hours": {"gpu": 50}}
     peer.call("PUT", "/v1/quotas/all", budget, expect=201)
-    create = ["token", "create", "--project", "physics", "--peer-id", "guarded", "--store", store]
-    token = make_token(create)
+    token = make_token(peer, store, "--project", "physics")
     await eventually(lambda: peer.http.get("/v1/me").status_code == 401)
     page = await visit(peer, f"/book?on={pool}&start={at('10:00')}&{WHOLE_DAY}")
 
@@ -71,8 +68,3 @@ async def test_signing_in_and_out(processes, tmp_path, visit):
     assert await page.evaluate("sessionStorage.length + localStorage.length") == 0
     await page.get_by_role("link", name="API").click()
     await expect(page.get_by_text("/v1/timeline")).to_be_visible()
-
-
-def make_token(arguments):
-    command = [sys.executable, "-m", "scheduler_svc", *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()

@@ -1,8 +1,9 @@
 // Chooses the view for the address, once it is known who is looking.
 
 import { onNavigate, viewName } from "./base/address.js";
-import { service } from "./base/api.js";
-import { fill, state } from "./base/dom.js";
+import { service, token } from "./base/api.js";
+import { button } from "./base/controls.js";
+import { fill, loading, refill, state } from "./base/dom.js";
 import { pause } from "./base/poll.js";
 import { bookView } from "./book/view.js";
 import { timelineView } from "./chart/view.js";
@@ -10,6 +11,7 @@ import { referenceView } from "./reference/view.js";
 import { schedulingsView } from "./schedulings/view.js";
 import { watchConnection } from "./shell/connection.js";
 import { showHeader } from "./shell/header.js";
+import { signOut } from "./shell/provider.js";
 import { identify, signInView } from "./shell/session.js";
 import { siteView } from "./site/view.js";
 
@@ -45,26 +47,34 @@ function show() {
   main.querySelector("[data-first]")?.focus();
 }
 
-let latest; // of several changes of caller in a row, only the last one is shown
+let attempts = 0; // of several changes of caller in a row, only the last one is shown
 
 async function begin() {
-  const attempt = (latest = {});
-  while (attempt === latest) {
+  const attempt = ++attempts;
+  showing.abort(); // the view of the last caller must not act as the next one
+  fill(main, loading("your account"));
+  while (attempt === attempts) {
     try {
       const found = await identify();
-      if (attempt !== latest) return;
+      if (attempt !== attempts) return;
       me = found;
       return show();
     } catch (problem) {
-      fill(main, state("The service does not answer", `${problem.message}. This page keeps trying.`));
+      refill(main, [problem.message, attempt], () =>
+        state(
+          problem.status ? "The service does not let you in" : "The service does not answer",
+          `${problem.message}. This page keeps trying.`,
+          token() && button("Sign out", signOut),
+        ),
+      );
       await pause(RETRY_MS);
     }
   }
 }
 
 watchConnection();
-await begin();
 service.addEventListener("token", begin);
+await begin();
 onNavigate(() => {
   show();
   scrollTo(0, 0);

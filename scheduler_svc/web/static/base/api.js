@@ -1,10 +1,12 @@
 // Calls to the service. Addresses are relative, so the pages also work behind a proxy's path prefix.
 
 import { setClock } from "./time.js";
+import { plain } from "./wording.js";
 
 const TIMEOUT_MS = 15_000;
 const GATEWAY_FAULTS = [502, 504];
 const KEY = "scheduler-token";
+const SIGN_IN = "scheduler-signed-in-at"; // a new sign-in changes it, and a renewal of the token does not
 const PROJECT = "scheduler-project";
 
 /**
@@ -15,10 +17,10 @@ export const service = new EventTarget();
 let online = true;
 let renew = async () => {};
 
-/** The service's problem document. `status` is 0 when no answer came. */
+/** The service's problem document, with its `detail` put for people as `message`. `status` is 0 when no answer came. */
 export class Problem extends Error {
   constructor(facts) {
-    super(facts.detail);
+    super(plain(facts.detail));
     Object.assign(this, facts);
   }
 }
@@ -29,6 +31,8 @@ export function setToken(value, { lasting = false } = {}) {
   for (const storage of [sessionStorage, localStorage]) storage.removeItem(KEY);
   if (!value) sessionStorage.removeItem(PROJECT);
   if (value) (lasting ? localStorage : sessionStorage).setItem(KEY, value);
+  if (value && lasting) localStorage.setItem(SIGN_IN, Date.now());
+  else localStorage.removeItem(SIGN_IN);
   service.dispatchEvent(new Event("token"));
 }
 
@@ -44,9 +48,11 @@ export function replaceToken(value) {
   service.dispatchEvent(new Event("renewed"));
 }
 
-// Another tab has renewed the token that this one shares.
+// Tabs without a token of their own share one, which any of them may renew, replace or drop.
 addEventListener("storage", ({ key, newValue }) => {
+  if (sessionStorage.getItem(KEY)) return;
   if (key === KEY && newValue) service.dispatchEvent(new Event("renewed"));
+  else if (key === SIGN_IN) service.dispatchEvent(new Event("token"));
 });
 
 /** Chosen for each tab, so that a switch in one does not change whom another books for. */

@@ -1,5 +1,8 @@
 // Keeping a view current.
 
+import { service } from "./api.js";
+
+const RETRY_MS = 2000;
 const IDLE_SHARE = 5; // a slow answer stretches the pause, so that no page keeps its server busy
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -29,6 +32,14 @@ export function poll({ signal, everyMs, onProblem = () => {} }, work) {
   }
 
   document.addEventListener("visibilitychange", run, { signal });
+  service.addEventListener("online", run, { signal });
   queueMicrotask(run);
   return run;
+}
+
+/** Like `poll`, until `work` has succeeded once. */
+export function untilLoaded({ signal, onProblem }, work) {
+  const loaded = new AbortController();
+  const either = AbortSignal.any([signal, loaded.signal]);
+  poll({ signal: either, everyMs: RETRY_MS, onProblem }, () => work().then(() => loaded.abort()));
 }

@@ -6,6 +6,7 @@ export const DAY = 86_400;
 export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 const SKEW_NOTICED_S = 5;
+const SHORT_PERIOD_S = 10 * MINUTE;
 const UNITS = { w: 7 * DAY, d: DAY, h: HOUR, m: MINUTE, s: 1 };
 const LENGTH_PART =
   /(\d+(?:[.,]\d+)?)\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)/g;
@@ -62,9 +63,18 @@ export const day = (time) => (Math.abs(time - now()) < 180 * DAY ? near : far)(t
 
 export const moment = (time) => `${day(time)}, ${clock(time)}`;
 
+const secondHand = (time) =>
+  time % MINUTE >= 1 ? `:${String(Math.floor(time % MINUTE)).padStart(2, "0")}` : "";
+
+/** With the seconds, if there are any. */
+export const exactMoment = (time) => moment(time) + secondHand(time);
+
+/** A short period shows its seconds, or it could read "23:52 – 23:52". */
 export function period(start, end) {
   if (end === Infinity) return `${moment(start)}, with no end`;
-  return `${moment(start)} – ${midnight(start) === midnight(end) ? clock(end) : moment(end)}`;
+  const rest = (time) => (end - start < SHORT_PERIOD_S ? secondHand(time) : "");
+  const until = midnight(start) === midnight(end) ? clock(end) : moment(end);
+  return `${moment(start)}${rest(start)} – ${until}${rest(end)}`;
 }
 
 export const periodOf = ({ start, end }) => period(seconds(start), seconds(end));

@@ -5,25 +5,21 @@ import { get } from "../base/api.js";
 import { copyable, heading, input } from "../base/controls.js";
 import { fill, h, loading, state } from "../base/dom.js";
 import { icon } from "../base/icons.js";
+import { untilLoaded } from "../base/poll.js";
 import { fieldRow, fields, follow, prose } from "./schema.js";
 
 const STREAMS = ["/v1/check/stream", "/v1/workflows/{id}/check/stream"];
 
 const titled = (tag) => tag[0].toUpperCase() + tag.slice(1);
 
-export function referenceView() {
+export function referenceView({ signal }) {
   const content = h("div", loading("the API’s description"));
-  get("openapi.json").then(
-    (spec) => {
-      fill(content, reference(spec));
-      content.querySelector("details[open]")?.scrollIntoView({ block: "start" });
-    },
-    (problem) =>
-      fill(
-        content,
-        state("The description cannot be loaded", `${problem.message}. Reload the page to try again.`),
-      ),
-  );
+  const onProblem = (problem) =>
+    fill(content, state("The description cannot be loaded", `${problem.message}. This page keeps trying.`));
+  untilLoaded({ signal, onProblem }, async () => {
+    fill(content, reference(await get("openapi.json")));
+    content.querySelector("details[open]")?.scrollIntoView({ block: "start" });
+  });
   const raw = h("a.button", { href: "openapi.json" }, icon("download"), "openapi.json");
   return [
     heading("API", "Every route of this peer. Send a token as a bearer in the Authorization header.", raw),
