@@ -1,6 +1,5 @@
 """`apply`, and the site files that it reads. A file is validated in full before anything is sent."""
 
-import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,13 +9,14 @@ from msgspec import Struct, structs
 from typer import Argument
 
 from scheduler_svc.cli import views
-from scheduler_svc.cli.documents import errors_in, read_document, read_truth
 from scheduler_svc.cli.money import keyword
 from scheduler_svc.cli.options import AsJson, Url, connected
 from scheduler_svc.cli.output import local_zone, print_json, print_warnings, say
 from scheduler_svc.client import Client, InTheWay
 from scheduler_svc.client.question import own_zone, with_ranges_expanded
 from scheduler_svc.client.typed import read_last_start, read_time
+from scheduler_svc.importers.documents import errors_in, read_document, read_truth
+from scheduler_svc.importers.native import to_workflow, with_values_listed
 from scheduler_svc.model import limits
 from scheduler_svc.model.backend import require_usable
 from scheduler_svc.model.codec import convert
@@ -29,14 +29,10 @@ from scheduler_svc.model.quantities import to_amounts
 from scheduler_svc.model.quota import Quota, QuotaView, read_hours, require_limit, require_subject
 from scheduler_svc.model.ranges import ID, expand
 from scheduler_svc.model.resource import Instance, Resource, ResourceView, to_offer
-from scheduler_svc.model.selector import Where
-from scheduler_svc.model.workflow import Step, Storage, Workflow, WorkflowView
-from scheduler_svc.planning import graph
+from scheduler_svc.model.workflow import Workflow, WorkflowView
 
 T = TypeVar("T")
-Selecting = TypeVar("Selecting", Step, Storage, Maintenance)
 
-_SEVERAL = re.compile(r"(!=|(?![<>!=]))(.*[,\[\]].*)")
 _SECTIONS = "`resources`, `workflows`, `partnerships`, `quotas`, `notifications` or `maintenance`"
 
 
@@ -59,7 +55,7 @@ def read_site(path: Path, now: datetime) -> Site:
             raise Invalid(f"Unknown key {unknown[0]!r}: the top level may have {_SECTIONS}")
         site = Site(
             resources=_by_id(document.get("resources"), "resources", _to_resource),
-            workflows=_by_id(document.get("workflows"), "workflows", _to_workflow),
+            workflows=_by_id(document.get("workflows"), "workflows", to_workflow),
             partnerships=_by_id(
                 document.get("partnerships"), "partnerships", lambda each: _to_partnership(each, now)
             ),
@@ -80,7 +76,7 @@ def read_workflow(path: Path) -> Workflow:
         if document.keys() & set(Site.__struct_fields__):
             raise Invalid("It is not one workflow: `apply` it, then name a workflow by its id")
         document.pop("id", None)
-        return _to_workflow(document)
+        return to_workflow(document)
 
 
 def _by_id(section: object, name: str, read: Callable[[dict[str, Any]], T]) -> dict[str, T]:
@@ -166,15 +162,6 @@ def _named(entry: Instance, name: str) -> Instance:
     return structs.replace(entry, id=name, access=access, node=entry.node and entry.node.replace(ID, name))
 
 
-def _to_workflow(fields: dict[str, Any]) -> Workflow:
-    workflow = convert(fields, Workflow, from_text=True)
-    steps = [_with_values_listed(each, f"steps[{n}]") for n, each in enumerate(workflow.steps)]
-    storage = [_with_values_listed(each, f"storage[{n}]") for n, each in enumerate(workflow.storage)]
-    workflow = structs.replace(workflow, steps=steps, storage=storage)
-    graph.read_workflow(workflow)
-    return workflow
-
-
 def _to_quota(fields: dict[str, Any]) -> Quota:
     quota = convert(_with_keywords(fields, "period"), Quota, from_text=True)
     to_amounts(quota.max_concurrent, "max_concurrent")
@@ -220,17 +207,7 @@ def _to_window(fields: dict[str, Any], now: datetime) -> Maintenance:
                 str(fields["until"]), now, local_zone(), times.get("start"), zone
             )
     window = convert(with_ranges_expanded(fields | times | switches), Maintenance, from_text=True)
-    return _with_values_listed(window)
-
-
-def _with_values_listed(item: Selecting, place: str = "") -> Selecting:
-    """As in `--where`, `h100,a100` or `!=r[1-2]` stands for a list. One in a list does not."""
-    lists: Where = {}
-    for label, value in item.where.items():
-        if isinstance(value, str) and (match := _SEVERAL.fullmatch(value.strip())):
-            field = f"{place}.where.{label}".lstrip(".")
-            lists[label] = [match[1] + each for each in expand(match[2], field)]
-    return structs.replace(item, where=item.where | lists) if lists else item
+    return with_values_listed(window)
 
 
 class Applied(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from scheduler_svc.cli import pipelines
-from scheduler_svc.cli.documents import errors_in, read_documents
+from scheduler_svc.importers.documents import errors_in, read_documents
 from scheduler_svc.importers.draft import Draft
 
 

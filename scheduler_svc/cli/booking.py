@@ -12,7 +12,6 @@ from typer import Argument, BadParameter, Option
 
 from scheduler_svc.cli import views
 from scheduler_svc.cli.apply import read_workflow
-from scheduler_svc.cli.documents import STDIN
 from scheduler_svc.cli.gantt import After, Chart, chart_of
 from scheduler_svc.cli.gantt_svg import Svg, save_chart
 from scheduler_svc.cli.money import MaxPrice, keyword, typed_sums
@@ -33,6 +32,7 @@ from scheduler_svc.cli.people import Meta, Name, typed_metadata
 from scheduler_svc.client import Client, Refused
 from scheduler_svc.client.question import Definition, Question, to_workflow
 from scheduler_svc.client.typed import read_last_start
+from scheduler_svc.importers.documents import STDIN
 from scheduler_svc.model import limits
 from scheduler_svc.model.check import PLAN_TAKES, CheckResult, Layout, Status
 from scheduler_svc.model.codec import convert

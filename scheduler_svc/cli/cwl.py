@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from scheduler_svc.cli import pipelines
-from scheduler_svc.cli.documents import errors_in
+from scheduler_svc.importers.documents import errors_in
 from scheduler_svc.importers.draft import Draft
 from scheduler_svc.model.errors import Invalid
 

@@ -14,10 +14,10 @@ from msgspec import Struct
 from typer import Option
 
 from scheduler_svc.cli.apply import apply_site, read_site
-from scheduler_svc.cli.documents import read_document
 from scheduler_svc.cli.output import local_zone, say
 from scheduler_svc.client import Client, DoesNotFit
 from scheduler_svc.client.typed import read_time
+from scheduler_svc.importers.documents import read_document
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.quantities import Quantities

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from scheduler_svc.cli.documents import read_truth
 from scheduler_svc.cli.options import as_usage_error, typed_length, typed_pairs
 from scheduler_svc.cli.output import print_json, print_warnings
+from scheduler_svc.importers.documents import read_truth
 from scheduler_svc.importers.draft import Answers, Draft
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.names import ResourceName

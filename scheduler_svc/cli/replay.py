@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from scheduler_svc.cli.documents import errors_in
 from scheduler_svc.cli.output import errors_as_json, print_json, printable, say
+from scheduler_svc.importers.documents import errors_in
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.scheduling import MoveUpRule

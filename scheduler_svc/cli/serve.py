@@ -13,7 +13,7 @@ import typer
 from msgspec import inspect
 from typer import Option
 
-from scheduler_svc.cli.documents import Format, errors_in, read_document, read_truth
+from scheduler_svc.importers.documents import Format, errors_in, read_document, read_truth
 from scheduler_svc.model.codec import convert, decode
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.settings import Settings

@@ -12,8 +12,8 @@ import msgspec
 from typer import Argument, Option
 
 from scheduler_svc.cli import pipelines
-from scheduler_svc.cli.documents import errors_in
 from scheduler_svc.cli.output import print_warnings
+from scheduler_svc.importers.documents import errors_in
 from scheduler_svc.importers.draft import Draft
 from scheduler_svc.importers.snakefile import Job, to_workflow
 from scheduler_svc.model import limits

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from scheduler_svc.cli.documents import Format, errors_in, read_document
 from scheduler_svc.cli.output import print_json, print_warnings
 from scheduler_svc.cli.pipelines import AlwaysJson, Compute, StorageAt, typed_answers
+from scheduler_svc.importers.documents import Format, errors_in, read_document
 from scheduler_svc.importers.wfformat import to_workflow
 
 

@@ -1,4 +1,4 @@
-"""Reads the YAML, TOML and JSON files that commands take, in any common encoding."""
+"""Reads YAML, TOML and JSON files, named in a command or uploaded, in any common encoding."""
 
 import codecs
 import json
@@ -43,7 +43,7 @@ def errors_in(place: object) -> Iterator[None]:
 
 def read_document(path: Path, form: Format | None = None, *, may_be_empty: bool = False) -> dict[str, Any]:
     """A file's top-level map. YAML's values all come as text, for the structs to interpret."""
-    document = _read(path, form)
+    document = _parsed(_read_text(path), form or _SUFFIXES.get(path.suffix.lower()))
     if document is None and may_be_empty:
         return {}
     if not isinstance(document, dict):
@@ -52,8 +52,12 @@ def read_document(path: Path, form: Format | None = None, *, may_be_empty: bool 
 
 
 def read_documents(path: Path) -> list[dict[str, Any]]:
+    return parse_documents(_read_text(path), path.suffix)
+
+
+def parse_documents(text: str, suffix: str) -> list[dict[str, Any]]:
     """The maps of a file that may have several between `---` lines, as Kubernetes manifests do."""
-    found = _read(path, None, several=True)
+    found = _parsed(text, _SUFFIXES.get(suffix.lower()), several=True)
     documents: list[Any] = found if isinstance(found, list) else [found]
     if not found or not all(isinstance(each, dict) for each in documents):
         raise Invalid("It must be a map of keys to values" if found else "It is empty")
@@ -65,11 +69,9 @@ def read_truth(value: object) -> object:
     return _TRUTHS.get(str(value).lower(), value)
 
 
-def _read(path: Path, form: Format | None, *, several: bool = False) -> object:
-    text = _read_text(path)
+def _parsed(text: str, form: Format | None, *, several: bool = False) -> object:
     if text.lstrip().startswith("```"):
         raise Invalid("It begins with a Markdown fence: remove the lines with ```", code="malformed")
-    form = form or _SUFFIXES.get(path.suffix.lower())
     form = form or (Format.JSON if text.lstrip().startswith("{") else Format.YAML)
     try:
         document = _parse(text, form, several) if text.strip() else None
@@ -84,9 +86,12 @@ def _read(path: Path, form: Format | None, *, several: bool = False) -> object:
 
 def _read_text(path: Path) -> str:
     try:
-        content = sys.stdin.buffer.read() if str(path) == STDIN else path.read_bytes()
+        return to_text(sys.stdin.buffer.read() if str(path) == STDIN else path.read_bytes())
     except OSError as error:
         raise Invalid(f"Cannot read it: {error.strerror}") from None
+
+
+def to_text(content: bytes) -> str:
     try:
         text = content.decode(_BOMS.get(content[:2], "utf-8-sig"))
     except UnicodeDecodeError as error:
@@ -101,7 +106,7 @@ def _parse(text: str, form: Format, several: bool) -> object:
         return tomllib.loads(text)
     if form is Format.JSON:
         return _parse_json(text)
-    from scheduler_svc.cli.plain_yaml import parse_yaml, parse_yaml_documents
+    from scheduler_svc.importers.plain_yaml import parse_yaml, parse_yaml_documents
 
     return parse_yaml_documents(text) if several else parse_yaml(text)
 
