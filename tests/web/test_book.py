@@ -1,4 +1,3 @@
-import json
 import re
 
 import pytest
@@ -90,7 +89,7 @@ async def test_booking_by_keyboard_alone(site, visit):
         await expect(button(page, following)).to_be_focused()
     await keyboard.press("Enter")
 
-    await expect(answer).to_contain_text("Confirmed")
+    await expect(answer).to_contain_text("You booked this")
     assert booked(site, pool)[1:] == [("confirmed", at("12:00"), at("14:00"))]
 
 
@@ -104,12 +103,13 @@ async def test_preemption_shows_its_victim_and_evicts_only_on_confirming(site, v
     await button(page, "Hold this slot").click()
     await expect(page.get_by_role("timer")).to_be_visible()
     assert site.call("GET", f"/v1/schedulings/{victim}")["state"] == "confirmed"
+    await button(page, "Confirm…").click()
     await button(page, "Evict and confirm").click()
 
     await eventually(lambda: site.call("GET", f"/v1/schedulings/{victim}")["state"] == "preempted")
 
 
-async def test_a_hold_ends_when_it_is_released_dropped_elsewhere_or_left(site, visit):
+async def test_a_hold_ends_when_it_is_released_or_dropped_elsewhere_and_outlasts_the_view(site, visit):
     pool = offer(site, gpu=8)
     page = await visit(site, asking(pool, "10:00"))
 
@@ -124,21 +124,19 @@ async def test_a_hold_ends_when_it_is_released_dropped_elsewhere_or_left(site, v
     await eventually(lambda: booked(site, pool) == [])
 
     site.call("DELETE", f"/v1/schedulings/{await take_a_hold()}", expect=204)
-    await expect(page.get_by_text("The hold has ended")).to_be_visible()
+    await expect(region(page, "Answer")).to_contain_text("Cancelled")
+    await button(page, "Look again").click()
 
     await take_a_hold()
     await page.get_by_role("link", name="Timeline").click()
-    await eventually(lambda: booked(site, pool) == [])
+    await expect(page.get_by_text("Your hold stays until")).to_be_visible()
+    assert len(booked(site, pool)) == 1
 
 
-async def test_uploads_and_mistakes(site, visit):
+async def test_mistakes(site, visit):
     pool = offer(site, cpu=8, memory="64Gi")
     page = await visit(site, f"/book?on={pool}&start={at('10:00')}")
     answer = region(page, "Answer")
-
-    async def upload(name, text, encoding="utf-8"):
-        file = {"name": name, "mimeType": "application/json", "buffer": text.encode(encoding)}
-        await page.get_by_label("Workflow file").set_input_files(file)
 
     for label, text, cause in [
         ("CPU", "9", "can never give 9 cpu"),
@@ -147,22 +145,3 @@ async def test_uploads_and_mistakes(site, visit):
     ]:
         await page.get_by_role("textbox", name=label, exact=True).fill(text)
         await expect(answer).to_contain_text(cause)
-
-    await button(page, "Upload").click()
-    await upload("cut.json", '{"steps":\n[1,,')
-    await expect(page.get_by_text("cut.json: It is not valid JSON")).to_be_visible()
-    await upload("odd.json", '{"steps": 7}')
-    await expect(answer).to_contain_text("workflow.steps")
-    await upload(
-        "ours.json", json.dumps({"steps": [{"id": "a", "resource": pool, "duration_s": 600}]}), "utf-16"
-    )
-    await expect(answer).to_contain_text(re.compile("Available.*10:00 . 10:10"))
-
-    tasks = [{"id": "align", "children": ["call"]}, {"id": "call"}]
-    measured = [{"id": task["id"], "runtimeInSeconds": 1800} for task in tasks]
-    run = {"workflow": {"specification": {"tasks": tasks}, "execution": {"tasks": measured}}}
-    await upload("run.json", json.dumps(run), "utf-8-sig")
-    await page.get_by_label("Run its tasks on").select_option(pool)
-    await expect(region(page, "What will be booked")).to_contain_text(
-        re.compile(f"call{pool}.*10:30 . 11:00")
-    )

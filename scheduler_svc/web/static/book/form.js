@@ -6,12 +6,10 @@ import { fill, h } from "../base/dom.js";
 import { labelsOf } from "../base/ranges.js";
 import { MINUTE, ZONE, length, now, readTime, snap, toInput } from "../base/time.js";
 import { dimensionsOf } from "../chart/filters.js";
-import { uploadFields } from "./upload.js";
 
 const SOURCES = [
   ["amount", "Amount"],
   ["workflow", "Workflow"],
-  ["upload", "Upload"],
 ];
 const FIRST_DEMAND = { gpu: "1", cpu: "4", storage: "100GB" };
 const STEPS_LISTED = 6;
@@ -34,10 +32,6 @@ export function requestForm(request, { me, resources, workflows }, change) {
       h(".pair", field("Length", bound("length")), field("Name", bound("name", { placeholder: "Optional" }))),
     ),
     workflow: h(".stack", workflowFields(request, workflows, change)),
-    upload: h(
-      ".stack",
-      uploadFields(resources, (upload) => change({ upload })),
-    ),
   };
   const whole = field(
     "Length",
@@ -174,7 +168,9 @@ function nodeFields(request, resources, change) {
   const wanted = ([name, values]) =>
     field(
       name,
-      choice(values, chosen.get(name) ?? "", (value) => change({ where: { ...request.where, [name]: value } })),
+      choice(values, chosen.get(name) ?? "", (value) =>
+        change({ where: { ...request.where, [name]: value } }),
+      ),
     );
   return (
     most > 1 &&
@@ -195,7 +191,7 @@ function workflowFields(request, workflows, change) {
   if (!workflows.length)
     return h(
       "p.muted",
-      "This project has no stored workflows. Upload one, or store some with ",
+      "This project has no stored workflows. Store some with ",
       h("code", "scheduler-svc apply"),
       ".",
     );

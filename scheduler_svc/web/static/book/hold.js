@@ -1,165 +1,225 @@
-// The life of a hold: check, hold, and then confirm or release.
+// The life of a request: its live answer, and then the scheduling that holds or books it.
+//
+// The page keeps only the scheduling's id, in the address as `held`. Its state is always read from the service.
+// Holds are made over HTTP, as one made on the stream would end with the page.
 
+import { parameters, remember } from "../base/address.js";
 import { call, get } from "../base/api.js";
-import { now, seconds } from "../base/time.js";
+import { poll } from "../base/poll.js";
 import { CheckStream } from "./stream.js";
+import { fingerprintOf, twinsOf } from "./twins.js";
 
-const LAPSED = "The hold has ended, and the capacity is free for others. Hold it again if you still want it.";
-const TAKEN = "It could not be held, as the answer has just changed.";
+const EVERY_MS = 2000;
+const UNANSWERED = {
+  hold: "No answer came. If it was held, that shows here once the service is back.",
+  confirm: "No answer came, so it may or may not be booked. Confirming again is safe.",
+  release: "No answer came, so it may still be held.",
+};
 
-const pathOf = ({ workflowId }) =>
-  workflowId ? `v1/workflows/${encodeURIComponent(workflowId)}/check` : "v1/check";
+/** `verb` is "check" or "slots". */
+export const pathOf = ({ workflowId }, verb = "check") =>
+  workflowId ? `v1/workflows/${encodeURIComponent(workflowId)}/${verb}` : `v1/${verb}`;
+
+/** A check that holds nothing. */
+export const look = (question, more) =>
+  call("POST", pathOf(question), { ...question.request, ...more, hold: false });
+
+const schedulingPath = (id) => `v1/schedulings/${encodeURIComponent(id)}`;
+
+const read = (id) =>
+  get(schedulingPath(id)).catch((problem) =>
+    [400, 404].includes(problem.status) ? { scheduling_id: id, state: "missing" } : Promise.reject(problem),
+  );
 
 export class Hold {
-  /** "looking", "holding", "held", "confirming" or "confirmed". */
-  phase = "looking";
+  question = {};
+  /** The live answer, or the reply that made the hold. `current` says whether it is for the latest question. */
+  result = null;
+  current = false;
+  problem = null;
   connected = true;
-  /** The latest steps, with times counted from the start. A busy result has none of its own. */
-  layout = null;
+  id = parameters().held || null;
+  scheduling = null;
+  /** Why the last action failed. */
+  remark = null;
+  /** Whether the caller has booked this request, and has chosen to book another. */
+  repeated = false;
+  /** The action that is under way: "hold", "confirm" or "release". */
+  doing = null;
+  #fingerprint;
+  #seen = new Set(); // the ids of bookings that the caller has been shown, and has moved on from
+  #version = 0; // a reading that began before an action or another question is out of date
   #stream;
-  #shape;
 
-  constructor(onChange) {
-    this.onChange = onChange;
+  constructor({ me, signal, onChange }) {
+    Object.assign(this, { me, signal, onChange });
+    const onProblem = (problem) => this.id && problem.status && this.#set({ remark: problem.message });
+    this.refresh = poll({ signal, everyMs: EVERY_MS, onProblem }, () => this.#read());
+    signal.addEventListener("abort", () => this.#closeStream());
   }
 
-  /** `question` is `{workflowId, request}`, or `{mistake}` while the form is incomplete. */
+  get held() {
+    return ["held", "confirming"].includes(this.scheduling?.state);
+  }
+
+  /** Whether the scheduling was made from the present question. */
+  get matches() {
+    return Boolean(this.#fingerprint) && this.scheduling?.metadata?.fingerprint === this.#fingerprint;
+  }
+
+  /** Whether a confirmation may evict somebody of whom this page has not been told, as after a reload. */
+  get victimsUnknown() {
+    return this.scheduling.priority > 0 && this.result?.revision !== this.scheduling.revision;
+  }
+
   ask(question) {
-    const { start, ...timeless } = question.request ?? {};
-    const shape = JSON.stringify([question.workflowId, timeless]);
-    if (shape !== this.#shape) Object.assign(this, { layout: null, layoutAsked: false });
-    this.#shape = shape;
-    this.#set({ question, remark: null, current: false });
-    if (question.mistake) {
-      this.close();
-      return this.#set({ result: null, problem: null });
+    const former = this.#fingerprint;
+    this.question = question;
+    this.#fingerprint = question.request ? fingerprintOf(question) : null;
+    if (this.#fingerprint !== former) {
+      this.#version++;
+      if (this.scheduling && !this.held && !this.matches) this.#show(null);
+      Object.assign(this, { remark: null, repeated: false });
+      this.#watch();
+      this.refresh();
     }
-    if (this.#stream?.path !== `${pathOf(question)}/stream`) this.#open();
-    this.#stream.ask(question.request);
+    this.#set();
   }
 
+  /** Hold what is asked. A hold that stands is replaced, or stays as it is if this one is refused. */
   take() {
-    this.#set({ phase: "holding", remark: null });
-    this.#stream.ask({ ...this.question.request, hold: true });
+    return this.#act("hold", async () => {
+      const [question, fingerprint] = [this.question, this.#fingerprint];
+      const twin = await this.#twin();
+      if (twin && !this.held) return this.#show(await read(twin.scheduling_id));
+      if (twin && twin.scheduling_id !== this.id)
+        return this.#set({ remark: "You already have that other time, so this hold stays as it is." });
+      const reply = await this.#hold(question, fingerprint);
+      if (reply.scheduling_id) return;
+      if (this.held) return this.#set({ remark: "That other time does not fit, so this hold stays." });
+      this.#show(null);
+      this.#set({ result: reply, problem: null, current: true, remark: "Nothing was held." });
+    });
   }
 
-  async confirm() {
-    const { scheduling_id: id, revision } = this.result;
-    this.#set({ phase: "confirming", remark: null });
-    try {
-      this.#finish(await call("POST", `v1/schedulings/${id}/confirm`, { revision }));
-    } catch (problem) {
-      if (problem.status === 409) return this.release(problem.message);
-      const unknown = "No answer came, so it may or may not be booked. Confirming again is safe.";
-      this.#set({ phase: "held", remark: problem.status ? problem.message : unknown });
+  /** Only the reply to a hold lists its victims, so the same hold is made again. */
+  learnVictims() {
+    return this.#act("hold", () =>
+      this.#hold(this.question, this.#fingerprint, { start: this.scheduling.start }),
+    );
+  }
+
+  /** Only that `revision` is confirmed, in case another tab has changed the hold. */
+  confirm(revision) {
+    return this.#act("confirm", async () =>
+      this.#show(await call("POST", `${schedulingPath(this.id)}/confirm`, { revision })),
+    );
+  }
+
+  /** It is read first, since the same call would cancel what another tab has just confirmed. */
+  release() {
+    return this.#act("release", async () => {
+      const scheduling = await read(this.id);
+      if (scheduling.state !== "held") return this.#show(scheduling);
+      await call("DELETE", schedulingPath(this.id));
+      this.#show(null);
+    });
+  }
+
+  /** Leave the scheduling as it is, and go back to the live answer. */
+  lookAgain() {
+    this.#seen.add(this.id);
+    this.#closeStream();
+    this.#show(null);
+    this.#watch();
+    this.#set({ remark: null });
+    this.refresh();
+  }
+
+  async #hold(question, fingerprint, more) {
+    const reply = await call("POST", pathOf(question), {
+      ...question.request,
+      ...more,
+      hold: true,
+      metadata: { ...question.request.metadata, fingerprint },
+      scheduling_id: this.held ? this.id : undefined,
+    });
+    if (reply.scheduling_id) {
+      this.#show(await read(reply.scheduling_id));
+      this.#set({ result: reply, current: true });
     }
+    return reply;
   }
 
-  /** Delete the hold explicitly: closing the stream does not drop one made before the service restarted. */
-  async release(remark = null) {
-    const scheduling = await this.#scheduling();
-    if (scheduling.state === "confirmed") return this.#finish(scheduling);
-    if (scheduling.state === "held") await call("DELETE", `v1/schedulings/${scheduling.scheduling_id}`);
-    this.restart(remark);
+  async #act(doing, action) {
+    if (this.doing) return;
+    this.#version++;
+    this.#set({ doing, remark: null });
+    try {
+      await action();
+    } catch (problem) {
+      if (problem.status === undefined) reportError(problem);
+      if (problem.status && this.id) await read(this.id).then(this.#show, () => {});
+      if (!this.id || this.held) this.remark = problem.status ? problem.message : UNANSWERED[doing];
+    }
+    this.#set({ doing: null });
   }
 
-  restart(remark = null) {
-    this.close();
-    this.phase = "looking";
-    this.ask(this.question);
-    this.#set({ remark });
+  async #read() {
+    if (this.doing) return;
+    const version = this.#version;
+    const id = this.id ?? (await this.#twin())?.scheduling_id;
+    const scheduling = id && (await read(id));
+    if (version !== this.#version) return;
+    if (scheduling) this.#show(scheduling);
+    else this.#set();
   }
 
-  close() {
+  async #twin() {
+    const fingerprint = this.#fingerprint;
+    const twins = fingerprint ? await twinsOf(fingerprint, this.me) : [];
+    if (fingerprint === this.#fingerprint) this.repeated = twins.length > 0;
+    return twins.find((each) => !this.#seen.has(each.scheduling_id));
+  }
+
+  #show = (scheduling) => {
+    const id = scheduling?.scheduling_id ?? null;
+    if (scheduling?.state !== this.scheduling?.state) this.remark = null;
+    this.scheduling = scheduling;
+    if (id !== this.id) {
+      this.#version++;
+      Object.assign(this, { id, result: null, problem: null });
+      if (!this.signal.aborted) remember({ held: id });
+      this.#watch();
+    }
+    if (id && this.result?.revision !== scheduling.revision) this.result = null;
+    this.#set();
+  };
+
+  /** The stream is open while there is a request, and no scheduling. */
+  #watch() {
+    const { request } = this.question;
+    const path = `${pathOf(this.question)}/stream`;
+    if (this.id || !request || this.#stream?.path !== path) this.#closeStream();
+    if (this.id || this.signal.aborted) return;
+    this.current = false;
+    if (!request) return Object.assign(this, { result: null, problem: null });
+    this.#stream ??= new CheckStream(path, {
+      onReply: (reply, current) =>
+        this.#set(reply.code ? { result: null, problem: reply } : { result: reply, problem: null, current }),
+      onConnection: (connected) => this.#set({ connected }),
+    });
+    this.#stream.ask({ ...request, hold: false });
+  }
+
+  #closeStream() {
     this.#stream?.close();
     this.#stream = null;
-  }
-
-  /** Call when the view closes, so that late answers cannot open a new stream. */
-  end() {
-    this.close();
-    this.ask = () => {};
-  }
-
-  #open() {
-    this.close();
     this.connected = true;
-    this.#stream = new CheckStream(`${pathOf(this.question)}/stream`, {
-      onReply: (reply, latest) => this.#hear(reply, latest),
-      onLost: () => this.#set({ connected: false, phase: this.phase === "holding" ? "looking" : this.phase }),
-      onBack: () => {
-        const scheduling_id = this.phase === "looking" ? undefined : this.result.scheduling_id;
-        this.#stream.ask({ ...this.question.request, scheduling_id });
-        this.#set({ connected: true });
-      },
-    });
-  }
-
-  #hear(reply, latest) {
-    if (this.phase === "held" && !reply.held) this.#verify();
-    if (this.phase !== "looking" && !(this.phase === "holding" && latest)) return;
-    if (reply.code) return this.#set({ phase: "looking", result: null, problem: reply });
-    if (reply.bookings && latest) this.layout = layoutOf(reply);
-    else if (reply.status === "busy" && latest && !this.layout) this.#learnLayout();
-    if (this.phase === "holding" && !reply.scheduling_id) this.remark = TAKEN;
-    this.#set({
-      phase: reply.scheduling_id ? "held" : "looking",
-      result: reply,
-      problem: null,
-      current: latest,
-    });
-    if (reply.scheduling_id) this.#awaitLapse(reply);
-  }
-
-  /** Check for expiry on a timer, since the stream cannot report it once the start has passed. */
-  #awaitLapse(held) {
-    const waitS = Math.max(1, seconds(held.hold_expires_at) - now());
-    setTimeout(async () => {
-      if (this.result !== held || !this.#stream) return;
-      if (this.phase === "held") await this.#verify();
-      this.#awaitLapse(held);
-    }, waitS * 1000);
-  }
-
-  /** The hold seems to be over: it has lapsed, or was confirmed or dropped elsewhere. */
-  async #verify() {
-    const scheduling = await this.#scheduling().catch(() => null);
-    if (this.phase !== "held" || !scheduling || ["held", "confirming"].includes(scheduling.state)) return;
-    if (scheduling.state === "confirmed") this.#finish(scheduling);
-    else this.restart(LAPSED);
-  }
-
-  #scheduling() {
-    const gone = (problem) => (problem.status === 404 ? { state: "expired" } : Promise.reject(problem));
-    return get(`v1/schedulings/${this.result.scheduling_id}`).catch(gone);
-  }
-
-  /** Fetch the steps at the first free start. A plan moves as one piece, so they fit any other start. */
-  async #learnLayout() {
-    if (this.layoutAsked) return;
-    this.layoutAsked = true;
-    const shape = this.#shape;
-    const request = { ...this.question.request, hold: false, when_possible: true };
-    const result = await call("POST", pathOf(this.question), request).catch(() => ({}));
-    if (result.bookings && shape === this.#shape) this.#set({ layout: this.layout ?? layoutOf(result) });
-  }
-
-  #finish(scheduling) {
-    this.close();
-    this.#set({ phase: "confirmed", scheduling, remark: null, connected: true });
   }
 
   #set(changes) {
     Object.assign(this, changes);
     this.onChange();
   }
-}
-
-function layoutOf({ start, bookings }) {
-  const zero = seconds(start);
-  return bookings.map((each) => ({
-    ...each,
-    start: seconds(each.start) - zero,
-    end: seconds(each.end) - zero,
-  }));
 }

@@ -18,7 +18,6 @@ export function readRequest() {
   return {
     source: given.workflow ? "workflow" : "amount",
     workflow: given.workflow ?? "",
-    upload: null,
     on: given.on ?? "",
     instance: given.instance ?? "",
     demand: under(DEMAND),
@@ -37,7 +36,9 @@ export function readRequest() {
 
 export function rememberRequest(request) {
   const only = (source, value) => (request.source === source ? value : null);
-  const former = Object.keys(parameters()).filter((name) => name.startsWith(DEMAND) || name.startsWith(WHERE));
+  const former = Object.keys(parameters()).filter(
+    (name) => name.startsWith(DEMAND) || name.startsWith(WHERE),
+  );
   const under = (prefix, values) =>
     Object.fromEntries(Object.entries(values).map(([name, value]) => [prefix + name, only("amount", value)]));
   remember({
@@ -61,7 +62,6 @@ export function rememberRequest(request) {
 /** The workflow that the form describes, or nothing while it is incomplete. */
 export function workflowOf(request, workflows) {
   if (request.source === "workflow") return workflows.find(({ id }) => id === request.workflow);
-  if (request.source === "upload") return request.upload;
   const given = Object.entries(request.demand).filter(([, text]) => text.trim());
   const demand = Object.fromEntries(
     given.map(([name, text]) => [name, Number.isFinite(+text) ? +text : text.trim()]),
@@ -77,7 +77,7 @@ export function questionOf(request, workflow) {
   const plain = request.source === "amount";
   const length = (plain ? request.length : request.window).trim();
   const mistake = !workflow
-    ? { amount: "Choose a resource.", workflow: "Choose a workflow.", upload: "Choose a file." }[request.source]
+    ? { amount: "Choose a resource.", workflow: "Choose a workflow." }[request.source]
     : (length || plain) && !readLength(length)
       ? "Give a length such as 90min, 2h or 1d 12h."
       : plain && missingUnit(request.demand);

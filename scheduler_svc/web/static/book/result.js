@@ -1,104 +1,130 @@
-// The answer in a line, and what to do next.
+// The card's words: what the service says of a request or a scheduling, in a line.
 
-import { link } from "../base/address.js";
-import { count, price } from "../base/amounts.js";
-import { button } from "../base/controls.js";
-import { h } from "../base/dom.js";
-import { icon } from "../base/icons.js";
-import { clock, length, midnight, moment, now, periodOf, seconds } from "../base/time.js";
+import { amounts, count, price } from "../base/amounts.js";
+import { distinct, spellIds } from "../base/ranges.js";
+import { length, moment, now, periodOf, seconds } from "../base/time.js";
+import { plain } from "../base/wording.js";
 
 const REFUSALS = { busy: "Busy", never_fits: "Never fits", over_quota: "Over quota", unknown: "Not known" };
 
 /** As in "lyon/hpc: needs 4 nodes, 3 are free". */
-export const isTooFew = (warning) => /^\S+: needs \d+ (nodes|copies)\b/.test(warning);
+const isTooFew = (warning) => /^\S+: needs \d+ (nodes|copies)\b/.test(warning);
 
 const isUnpriced = (warning) => /^The price on \S+ is unknown/.test(warning);
 
-function windowOf(result) {
-  const total = seconds(result.end) - seconds(result.start);
-  const cost = result.warnings?.some(isUnpriced) ? "price unknown" : price(result.price);
-  return [periodOf(result), total < Infinity && length(total), cost].filter(Boolean).join(" · ");
+export const namesNoPeer = ({ warnings = [] }) => warnings.some((each) => /no such peer is known/.test(each));
+
+export const fitting = (occurrences) => occurrences.filter((each) => each.available !== false);
+
+const line = (...parts) => parts.flat().filter(Boolean).join(" · ");
+
+const say = (tone, symbol, title, detail) => ({ tone, symbol, title, detail });
+
+/** When, how long and at what price, for a result or a scheduling. */
+function windowOf(found) {
+  const cost = found.warnings?.some(isUnpriced) ? "price unknown" : price(found.price);
+  const series = found.occurrences && fitting(found.occurrences);
+  if (series?.length && found.available !== false)
+    return line(
+      `${count(series.length, "time")}, first ${periodOf(series[0])}`,
+      series.length > 1 && `last ${moment(seconds(series.at(-1).start))}`,
+      cost && `${cost} in all`,
+    );
+  if (series) return `${series.length} of ${count(found.occurrences.length, "time")} fit`;
+  const total = seconds(found.end) - seconds(found.start);
+  return line(periodOf(found), total < Infinity && length(total), cost);
 }
 
-/** `{tone, symbol, title, detail}` */
-export function headlineOf({ phase, connected, question, problem, result, scheduling }) {
-  const say = (tone, symbol, title, detail) => ({ tone, symbol, title, detail });
-  if (phase === "confirmed") return say("good", "yes", "Confirmed", windowOf(scheduling));
-  if (phase === "held" || phase === "confirming")
-    return say("held", "clock", "Held for you", windowOf(result));
-  if (question.mistake) return say("plain", "left", "Say what you need", question.mistake);
+/** What a scheduling has, as in "2 nodes with 8 GPU each on lyon/hpc (g[01-02])". */
+function sentenceOf({ name, bookings }) {
+  const first = bookings.filter((each) => each.occurrence === bookings[0].occurrence);
+  if (!first.length) return name;
+  const resources = distinct(first.map((each) => each.resource)).join(", ");
+  const steps = new Set(first.map((each) => each.step)).size;
+  const sizes = distinct(first.map((each) => `${amounts(each.demand)} ${each.resource}`));
+  if (steps > 1 || sizes.length > 1)
+    return `${name || "A workflow"}: ${count(first.length, "booking")} on ${resources}.`;
+  const size = amounts(first[0].demand).replaceAll(" · ", ", ");
+  const what = first.length > 1 ? `${first.length} nodes with ${size} each` : size;
+  return `${what} on ${resources} (${spellIds(bookings.map((each) => each.instance))}).`;
+}
+
+function schedulingHeadline(scheduling) {
+  const { state, phase, by, reason, when_possible: waits } = scheduling;
+  if (state === "missing")
+    return say("warn", "warning", "This hold is not known", "It is long over, or it is another project’s.");
+  const when = windowOf(scheduling);
+  const why = reason && plain(reason);
+  if (state === "expired")
+    return say("warn", "clock", "The hold has lapsed", "It was not confirmed in time, so nothing is booked.");
+  if (state === "preempted") {
+    const next = waits ? "It is booked again as soon as it fits" : "You no longer have it";
+    return say("bad", "no", "Preempted", line(why ?? "Its capacity was needed for something else", next));
+  }
+  if (state === "cancelled")
+    return say("warn", "no", "Cancelled", line(by && `By ${by}`, why, "You no longer have it"));
+  if (state === "held" && phase === "ended")
+    return say("warn", "clock", "Its time has passed", "It was not confirmed, so nothing is booked.");
+  if (state === "held") return say("held", "clock", "You hold this", when);
+  if (state === "confirming") return say("held", "clock", "Confirming…", when);
+  if (phase === "ended") return say("plain", "yes", "You booked this, and it is over", when);
+  return say("good", "yes", "You booked this", when);
+}
+
+function answerHeadline({ connected, question, problem, result }) {
+  if (!question.request)
+    return say("plain", "calendar", question.title ?? "Say what you need", question.mistake);
   if (!connected) return say("plain", "warning", "No live answer", "Reconnecting to the service…");
   if (problem?.code === "start_in_past")
     return say("bad", "no", "That start has passed", "Choose a later one.");
-  if (problem) return say("bad", "no", "This cannot be checked", problem.detail);
-  if (!result) return say("plain", "clock", "Checking…", "Asking the peers’ planners.");
-  if (result.status === "unknown")
-    return say("warn", "warning", REFUSALS.unknown, "A peer is silent, so only a hold can tell.");
-  if (result.victims)
-    return say(
-      "warn",
-      "warning",
-      `Available by evicting ${count(result.victims.length, "booking")}`,
-      windowOf(result),
-    );
-  if (result.available) return say("good", "yes", "Available", windowOf(result));
-  const busy = [windowOf(result), ...(result.warnings ?? []).filter(isTooFew)].join(" · ");
-  return say("bad", "no", REFUSALS[result.status], result.status === "busy" ? busy : result.warnings?.[0]);
+  if (problem) return say("bad", "no", "This cannot be checked", plain(problem.detail));
+  if (!result) return say("plain", "clock", "Checking…", "Asking the sites.");
+  const { status, victims, warnings = [] } = result;
+  if (status === "available")
+    return victims
+      ? say("warn", "warning", `Available by evicting ${count(victims.length, "booking")}`, windowOf(result))
+      : say("good", "yes", "Available", windowOf(result));
+  if (status === "busy") return say("bad", "no", "Busy", line(windowOf(result), warnings.filter(isTooFew)));
+  const doubtful = status === "unknown" && !namesNoPeer(result);
+  return say(
+    doubtful ? "warn" : "bad",
+    doubtful ? "warning" : "no",
+    REFUSALS[status],
+    plain(warnings[0] ?? ""),
+  );
 }
 
-export const headlineText = ({ symbol, title, detail }) => [
-  h(".symbol", icon(symbol)),
-  h("div", h("h2", title), h("p", detail)),
-];
-
-export function nextSteps(hold, moveTo) {
-  const { phase, result, problem, connected } = hold;
-  if (phase === "confirmed")
-    return [
-      button("Book another", () => hold.restart()),
-      h(
-        "a.button.primary",
-        { href: link("schedulings", { id: hold.scheduling.scheduling_id }) },
-        "Open the scheduling",
-      ),
-    ];
-  if (phase === "held" || phase === "confirming")
-    return [
-      countdown(seconds(result.hold_expires_at)),
-      button("Release", () => hold.phase === "held" && hold.release()),
-      button(result.victims ? "Evict and confirm" : "Confirm", () => hold.confirm(), {
-        kind: "primary",
-        symbol: "yes",
-      }),
-    ];
-  if (problem?.code === "start_in_past")
-    return button("Start right away", () => moveTo(null), { kind: "primary" });
-  if (problem && problem.status !== 400) return button("Check again", () => hold.restart());
-  if (!result || !connected) return [];
-  const offer = (label, text, kind) => {
-    const time = seconds(text);
-    const when = midnight(time) === midnight(seconds(result.start)) ? clock(time) : moment(time);
-    return button(`${label}: ${when}`, () => moveTo(time), { kind, "data-key": label });
-  };
-  const lead = result.available ? "" : "primary";
-  return [
-    result.earliest_start &&
-      result.earliest_start !== result.next_slot &&
-      offer("Earliest start", result.earliest_start, result.next_slot ? "" : lead),
-    result.next_slot && offer("Next slot", result.next_slot, lead),
-    result.available &&
-      button("Hold this slot", () => hold.phase === "looking" && hold.take(), { kind: "primary" }),
-  ];
+function remarkOf(hold) {
+  const { scheduling, result } = hold;
+  if (hold.remark) return hold.remark;
+  if (!scheduling) return hold.repeated && "You have booked this already. Holding it makes another booking.";
+  if (scheduling.state === "confirmed" && scheduling.preempted_at)
+    return `It is preempted, and ends ${moment(seconds(scheduling.preempted_at))}.`;
+  if (scheduling.state === "confirmed" && scheduling.checkin_by)
+    return `Check in by ${moment(seconds(scheduling.checkin_by))}, or it is released.`;
+  if (scheduling.state !== "held" || scheduling.phase === "ended") return null;
+  if (result?.victims) return `Confirming evicts ${count(result.victims.length, "booking")}.`;
+  if (hold.victimsUnknown) return "Confirming may evict bookings of lower priority. You are asked first.";
+  return seconds(scheduling.start) < now() && "Its start has passed. The end stays as it is.";
 }
 
-function countdown(until) {
-  const left = h("b");
-  const element = h("span.countdown", { role: "timer" }, left, " left to confirm");
-  const tick = () => {
-    const rest = Math.max(0, Math.ceil(until - now()));
-    left.textContent = `${Math.floor(rest / 60)}:${String(rest % 60).padStart(2, "0")}`;
-    setTimeout(() => element.isConnected && tick(), 250);
-  };
-  tick();
-  return element;
+/** `{tone, symbol, title, detail, sentence, remark}` */
+export function headlineOf(hold) {
+  const { id, scheduling, question } = hold;
+  const remark = remarkOf(hold);
+  if (scheduling)
+    return {
+      ...schedulingHeadline(scheduling),
+      sentence: scheduling.bookings && sentenceOf(scheduling),
+      remark,
+    };
+  if (id) return { ...say("plain", "clock", "Loading…", "Asking the service about your hold."), remark };
+  return { ...answerHeadline(hold), sentence: question.sentence, remark };
 }
+
+/** The warnings that neither the headline nor the table of shortages gives. */
+export const otherWarnings = ({ warnings = [], status }) =>
+  warnings
+    .slice(["available", "busy"].includes(status) ? 0 : 1)
+    .filter((each) => !/ is short of /.test(each) && !(status === "busy" && isTooFew(each)))
+    .map(plain);

@@ -13,8 +13,8 @@ export class CheckStream {
   #shown; // the token that the socket last showed
 
   /** `onReply` gets each result or problem, and whether it answers the latest request. */
-  constructor(path, { onReply, onLost, onBack }) {
-    Object.assign(this, { path, onReply, onLost, onBack });
+  constructor(path, { onReply, onConnection }) {
+    Object.assign(this, { path, onReply, onConnection });
     this.#open();
     service.addEventListener("renewed", this.#renew);
   }
@@ -25,7 +25,6 @@ export class CheckStream {
     this.#send();
   }
 
-  /** The service then drops the stream's hold. */
   close() {
     clearTimeout(this.retry);
     service.removeEventListener("renewed", this.#renew);
@@ -46,10 +45,10 @@ export class CheckStream {
     this.#socket.send(JSON.stringify({ ...this.#request, request_id: ++this.#sent, ...caller }));
   }
 
-  #open(again = false) {
+  #open() {
     const socket = (this.#socket = openSocket(this.path));
     this.#shown = null;
-    socket.onopen = () => (again ? this.onBack() : this.#send());
+    socket.onopen = () => (this.onConnection(true), this.#send());
     socket.onmessage = ({ data }) => {
       const reply = JSON.parse(data);
       if ((reply.request_id ?? this.#sent) !== this.#sent) return;
@@ -59,11 +58,10 @@ export class CheckStream {
       this.onReply(reply, latest);
     };
     socket.onclose = () => {
-      // A hold is never asked for again on the user's behalf.
-      [this.#waiting, this.#superseded] = [false, false];
-      this.onLost();
+      [this.#waiting, this.#superseded] = [false, true];
+      this.onConnection(false);
       get("v1/me").catch(() => {}); // tells the page whether the service or the token has gone
-      this.retry = setTimeout(() => this.#open(true), RETRY_MS);
+      this.retry = setTimeout(() => this.#open(), RETRY_MS);
     };
   }
 }
