@@ -43,7 +43,7 @@ async def test_nodes_are_booked_by_their_labels_and_shown_as_ranges(cluster, vis
     await expect(region(page, "How to get in").get_by_text("ssh n1601.example")).to_be_visible()
     await expect(region(page, "How to get in").get_by_text("ssh n1630.example")).to_be_hidden()
 
-    await page.get_by_role("link", name="Open the scheduling").click()
+    await page.get_by_role("link", name="Open the booking").click()
     await expect(page.get_by_role("main")).to_contain_text("lyon/hpc · 30 nodes")
     await expect(page.get_by_role("img", name="lyon/hpc/n1601:")).to_have_accessible_name(re.compile("yours"))
 

@@ -20,11 +20,11 @@ async def test_a_price_is_shown_throughout_and_the_forms_keep_tariffs_and_budget
     site.call("PUT", "/v1/quotas/away", away, expect=201)
 
     page = await visit(site, f"/book?on={pool}&demand.gpu=4&for=2h&start={at('10:00')}&{WHOLE_DAY}")
-    for state, onwards in (("Available", "Hold this slot"), ("Held for you", "Confirm")):
+    for state, onwards in (("Available", "Hold this slot"), ("You hold this", "Confirm")):
         await expect(region(page, "Answer")).to_contain_text(state)
         await expect(region(page, "Answer")).to_contain_text("2 h · 20.00 EUR")
         await button(page, onwards).click()
-    await page.get_by_role("link", name="Open the scheduling").click()
+    await page.get_by_role("link", name="Open the booking").click()
     await expect(page.locator(".facts")).to_contain_text("Price20.00 EUR")
 
     await page.goto(f"{site.url}/site")

@@ -30,7 +30,7 @@ async def test_the_pages_outlast_the_loss_of_a_peer_and_mark_it_stale_elsewhere(
     nice.start()
     await expect(page.get_by_text("Disconnected")).to_be_hidden()
     await button(page, "Confirm").click()
-    await expect(region(page, "Answer")).to_contain_text("Confirmed")
+    await expect(region(page, "Answer")).to_contain_text("You booked this")
     assert booked(nice, pool) == [("confirmed", at("10:00"), at("12:00"))]
     await expect(region(afar, "web-nice")).to_contain_text("Live")
     await expect(lane(afar, pool)).to_have_accessible_name(re.compile("up to 1 of 8 GPU taken$"))

@@ -2,16 +2,46 @@
 
 import { amount, amounts, count } from "../base/amounts.js";
 import { fill, h, percent } from "../base/dom.js";
-import { timed } from "../base/time.js";
+import { seconds, timed } from "../base/time.js";
 import { laneKey, within } from "../chart/summary.js";
+import { look } from "./hold.js";
 
 const STEP_ROWS = 2;
 const MOST_MARKS = 40; // of one kind in one lane
 const LABEL_PX = 190;
 
+const layoutOf = ({ start, bookings }) =>
+  bookings.map((each) => ({
+    ...each,
+    start: seconds(each.start) - seconds(start),
+    end: seconds(each.end) - seconds(start),
+  }));
+
+/**
+ * Returns a function that gives the card's steps, with times counted from the start. A busy result has none, so
+ * they are taken from the first free start: a plan moves as one piece, so they fit any other.
+ */
+export function layoutKeeper(onLearnt) {
+  let kept = {};
+  return (question, { scheduling, result, current }) => {
+    if (scheduling) return layoutOf(scheduling);
+    if (!result) return [];
+    const shape = JSON.stringify([question.workflowId, { ...question.request, start: null }]);
+    if (kept.shape !== shape) kept = { shape };
+    const own = kept;
+    if (current && result.bookings) own.layout = layoutOf(result);
+    else if (current && result.status === "busy" && !result.occurrences && !own.layout)
+      own.asked ??= look(question, { when_possible: true }).then(
+        (found) => found.bookings && onLearnt((own.layout ??= layoutOf(found))),
+        () => {},
+      );
+    return own.layout ?? [];
+  };
+}
+
 export function drawMarks(chart, width, { start, layout, result }) {
   const { viewport } = chart;
-  const steps = (layout ?? []).map((each) => ({ ...each, start: start + each.start, end: start + each.end }));
+  const steps = layout.map((each) => ({ ...each, start: start + each.start, end: start + each.end }));
   const [stepsOf, shortOf, victimsOf] = [
     steps,
     result?.conflicts?.map(timed),

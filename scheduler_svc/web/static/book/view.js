@@ -15,7 +15,7 @@ import { accessList } from "../schedulings/access.js";
 import { holdCard } from "./card.js";
 import { requestForm } from "./form.js";
 import { addHandle, startAt } from "./handle.js";
-import { drawMarks } from "./marks.js";
+import { drawMarks, layoutKeeper } from "./marks.js";
 import { questionOf, readRequest, rememberRequest, workflowOf } from "./request.js";
 
 const RESOURCE = /^([\w-]+|\*)\/([\w-]+|\*)$/;
@@ -62,6 +62,7 @@ function desk({ me, signal, resources, workflows }) {
     onDraw,
     onPick: (_, time) => moveTo(startAt(time, viewport)),
   });
+  const layoutOf = layoutKeeper(chart.draw);
   const showWindow = addHandle(chart, moveTo);
   let following = !viewport.given; // whether the next answer may pan the view
   let followedLength; // the view zooms by itself only when this length changes
@@ -108,8 +109,8 @@ function desk({ me, signal, resources, workflows }) {
     const found = card.scheduling ?? card.result;
     const { start, end } = found ? timed(found) : {};
     showWindow(found && { start, end, tone: card.element.dataset.tone, locked: card.locked });
-    const layout = found?.bookings?.map(timed);
-    drawMarks(chart, width, { start: 0, layout, result: card.result });
+    const layout = layoutOf(questionOf(request, workflowOf(request, workflows)), card);
+    drawMarks(chart, width, { start, layout, result: card.result });
   }
 
   dimension.offer(dimensionsOf(resources));
