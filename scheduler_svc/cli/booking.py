@@ -17,7 +17,10 @@ from scheduler_svc.cli.gantt_svg import Svg, save_chart
 from scheduler_svc.cli.money import MaxPrice, keyword, typed_sums
 from scheduler_svc.cli.options import (
     AsJson,
+    Count,
+    Cron,
     SchedulingId,
+    Timezone,
     Url,
     as_usage_error,
     connected,
@@ -122,15 +125,9 @@ def _question_flags(
     priority: Annotated[
         int | None, Option(min=0, max=100, metavar="N", help="Default: 0, or 50 with --preempt.")
     ] = None,
-    cron: Annotated[
-        str | None, Option(metavar="RULE", help="Repeat at each match, as in '0 22 * * mon-fri'.")
-    ] = None,
-    timezone: Annotated[
-        str | None, Option(metavar="ZONE", help="The rule's IANA zone. Default: yours.")
-    ] = None,
-    count: Annotated[
-        int | None, Option(min=1, max=limits.OCCURRENCES, metavar="N", help="With --cron: how often.")
-    ] = None,
+    cron: Cron = None,
+    timezone: Timezone = None,
+    count: Count = None,
     skip_conflicts: Annotated[
         bool, Option("--skip-conflicts", help="With --cron: book the occurrences that fit.")
     ] = False,

@@ -11,6 +11,9 @@ from scheduler_svc.cli import output, views
 from scheduler_svc.cli.folding import spell_ids
 from scheduler_svc.cli.options import (
     AsJson,
+    Count,
+    Cron,
+    Timezone,
     Url,
     as_usage_error,
     connected,
@@ -61,15 +64,9 @@ def add_maintenance(
     rolling: Annotated[
         int | None, Option(min=1, max=limits.INSTANCES, metavar="N", help="Close N instances at a time.")
     ] = None,
-    cron: Annotated[
-        str | None, Option(metavar="RULE", help="Repeat at each match, as in '0 6 1 * *'.")
-    ] = None,
-    timezone: Annotated[
-        str | None, Option(metavar="ZONE", help="The rule's IANA zone. Default: yours.")
-    ] = None,
-    count: Annotated[
-        int | None, Option(min=1, max=limits.OCCURRENCES, metavar="N", help="With --cron: how often.")
-    ] = None,
+    cron: Cron = None,
+    timezone: Timezone = None,
+    count: Count = None,
     reason: Annotated[str, Option(metavar="TEXT", help="Why it is closed.")] = "",
     force: Annotated[
         bool, Option("--force", help="Move the bookings in the way to other instances, or else preempt them.")

@@ -15,6 +15,7 @@ from typer.core import TyperCommand
 from scheduler_svc.cli.output import errors_as_json, local_zone
 from scheduler_svc.client import Client, Invalid
 from scheduler_svc.client.typed import is_ago, read_length, read_time
+from scheduler_svc.model import limits
 from scheduler_svc.model.codec import Input, convert
 from scheduler_svc.model.quantities import Quantities, to_amounts
 from scheduler_svc.model.ranges import expand
@@ -30,6 +31,13 @@ Url = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with times in UTC.")]
 SchedulingId = Annotated[str, typer.Argument(metavar="ID", help="The scheduling's id.")]
+Cron = Annotated[
+    str | None, typer.Option(metavar="RULE", help="Repeat at each match, as in '0 22 * * mon-fri'.")
+]
+Timezone = Annotated[str | None, typer.Option(metavar="ZONE", help="The rule's IANA zone. Default: yours.")]
+Count = Annotated[
+    int | None, typer.Option(min=1, max=limits.OCCURRENCES, metavar="N", help="With --cron: how often.")
+]
 
 
 class _Conditions(Input, frozen=True):
