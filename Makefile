@@ -46,8 +46,10 @@ format: .venv/.developed
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
+# Writes all that is generated from the code.
 schemas: install
 	$(BIN)/python -m scheduler_svc.api.schemas schemas
+	$(BIN)/python -m scheduler_svc.reference docs/reference
 
 faults: .venv/.developed
 	$(BIN)/python -m tests.faults

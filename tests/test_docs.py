@@ -4,7 +4,10 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from scheduler_svc.settings import Settings
+from scheduler_svc import reference
+from scheduler_svc.model import errors, limits
+from scheduler_svc.model.check import Status
+from scheduler_svc.model.errors import CODES
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
@@ -33,12 +36,27 @@ def dead_links(page):
     return dead
 
 
-def test_the_settings_page_has_a_row_for_each_setting_and_no_other():
-    rows = re.findall(r"^\| `(\w+)` \|.*?`(SCHEDULER_\w+)`", prose(CHECKOUT / "docs/settings.md"), re.M)
-    assert dict(rows) == {name: f"SCHEDULER_{name.upper()}" for name in Settings.__struct_fields__}
+def test_the_reference_is_what_the_code_generates():
+    committed = {page.name: page.read_text("utf-8") for page in CHECKOUT.glob("docs/reference/*")}
+    assert committed == reference.files(), "run `make schemas`"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_reference_shows_the_value_that_a_limit_has(monkeypatch):
+    monkeypatch.setattr(limits, "BODY_BYTES", 3 * 2**20)
+    assert re.search(r"^\|A request's body.*\|3 MiB\|$", reference.files()["limits.md"], re.M)
+
+
+def test_the_table_of_errors_has_each_code_that_is_raised_and_no_other():
+    source = "".join(file.read_text("utf-8") for file in CHECKOUT.glob("scheduler_svc/**/*.py"))
+    computed = {"start_in_past", "end_in_past", "method_not_allowed", Status.OVER_QUOTA, Status.NEVER_FITS}
+    listed = {code: status for status, codes in CODES.items() for code in codes}
+    assert listed.keys() == {*re.findall(r'\bcode ?= ?"(\w+)"', source), *computed}
+    for kind, code in re.findall(r'raise (\w+)\(.*code="(\w+)"', source):
+        # The client raises `Forbidden` for a 401 too.
+        assert listed[code] in (getattr(errors, kind).status, None) or code == "unauthorized", code
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
 def test_relative_links_lead_somewhere(page):
     assert dead_links(page) == []
 

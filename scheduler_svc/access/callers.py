@@ -21,9 +21,9 @@ NOT_VALID = "The token is unknown, expired or revoked, or is not for this use"
 TOKEN_PREFIX = "sched_"
 
 DEFAULT_RATE = 2_000
-BURST_S = 10  # a project may use this many seconds' worth of its rate at once
+BURST_S = 10  #: How much of its `max_rate` a project may use at once
 PROJECTS = 10_000  # whose rates are remembered
-ANONYMOUS_SOCKETS = 128  # sockets that have yet to show a token
+ANONYMOUS_SOCKETS = 128  #: Streams on a replica that have yet to show a token (close code 1013)
 
 
 def digest(secret: str) -> str:

@@ -12,7 +12,7 @@ from scheduler_svc.model.caller import Role
 from scheduler_svc.model.errors import NotFound
 from scheduler_svc.model.time import FOREVER, later
 
-CALENDAR_LINKS = 100  # of one project. One more replaces the oldest.
+CALENDAR_LINKS = 100  #: Calendar links of a project. One more replaces the oldest
 
 
 async def create(

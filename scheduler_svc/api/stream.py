@@ -17,7 +17,7 @@ from scheduler_svc.model.errors import Invalid, Problem, Unauthorized
 from scheduler_svc.model.names import require_id
 from scheduler_svc.peer import Peer
 
-TOKEN_WITHIN_S = 10
+TOKEN_WITHIN_S = 10  #: The time for a stream to show its token
 POLICY_VIOLATION, TRY_AGAIN_LATER = 1008, 1013
 
 Socket = WebSocket[Any, Any, Any]

@@ -32,13 +32,27 @@ from scheduler_svc.cli.options import make_strict
 from scheduler_svc.cli.output import Exit, print_error
 from scheduler_svc.model.errors import Misconfigured, Problem
 
+EPILOG = """\
+Commands ask the peer at `--url`, else `SCHEDULER_URL`, else port 8700 on this machine. They send
+`SCHEDULER_TOKEN`, else your sign-in. `--project`, else `SCHEDULER_PROJECT`, chooses among your projects.
+`--json` prints the API's answer or problem. Commands that take `--store` work on the store itself, and find
+it as `serve` does.
+
+Write a time as `2027-01-04 09:00`, `tomorrow 9:00`, `today 5pm`, `2027-01-04T09:00:00Z`, `now`, `+2h`, `-7d`
+or `2h ago`. A day alone means its midnight, and `09:00` alone the next 09:00. For an end, `09:00` and `+2h`
+count from the start. Times are in your zone, which `TZ` changes. One that the clocks skip or show twice is
+refused. Write a length as `45s`, `90m`, `1h30m`, `1.5h`, `3d` or `2w`. A day is 24 hours.
+
+Exit codes: 0 done, 1 error, 2 usage, 3 busy or over quota, 4 never fits.
+"""
+
 program = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit codes: 0 done, 1 error, 2 usage, 3 busy or over quota, 4 never fits.",
+    epilog=EPILOG,
 )
 importers = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 importers.command("argo")(argo.import_argo)
@@ -85,7 +99,7 @@ program.add_typer(maintenance.commands, name="maintenance", help="Close instance
 program.add_typer(notifications.commands, name="notification", help="Send events by mail, chat or webhook.")
 program.add_typer(storage.token_commands, name="token", help="Create, list and revoke API tokens.")
 program.add_typer(
-    importers, name="import", help="Print a cluster as a site file, or a recorded run as a workflow."
+    importers, name="import", help="Print a cluster as a site file, or a pipeline as a workflow."
 )
 make_strict(program)
 

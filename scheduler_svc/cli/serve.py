@@ -16,7 +16,7 @@ from typer import Option
 from scheduler_svc.importers.documents import Format, errors_in, read_document, read_truth
 from scheduler_svc.model.codec import convert, decode
 from scheduler_svc.model.errors import Invalid
-from scheduler_svc.settings import Settings
+from scheduler_svc.settings import Settings, descriptions
 
 Given = tuple[str, str, Any]  # where it was given, the setting, its value
 
@@ -59,7 +59,11 @@ def _from_environment(environment: Mapping[str, str]) -> Iterator[Given]:
 def _from_flags(flags: Mapping[str, Any]) -> Iterator[Given]:
     for name in Settings.__struct_fields__:
         if flags.get(name) not in (None, (), []):
-            yield f"--{name.replace('_', '-')}", name, flags[name]
+            yield flag_of(name), name, flags[name]
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _from_text(text: str, shape: inspect.Type) -> object:
@@ -85,38 +89,30 @@ def settings_of(context: typer.Context) -> Settings:
     return read_settings(config and Path(config), os.environ, context.params)
 
 
+def _flag(name: str, metavar: str | None = None) -> Any:
+    default = getattr(Settings(), name)
+    text = descriptions()[name] + (f" Default: {default}." if default else "")
+    repeatable = " May be repeated." if isinstance(default, list) else ""
+    return Option(flag_of(name), metavar=metavar, help=text + repeatable)
+
+
 def serve(
     context: typer.Context,
     config: Config = None,
-    peer_id: Annotated[str | None, Option(metavar="ID", help="This peer's name. Default: local.")] = None,
-    host: Annotated[str | None, Option(metavar="ADDRESS", help="Default: 127.0.0.1.")] = None,
-    port: Annotated[int | None, Option(metavar="N", help="Default: 8700.")] = None,
-    store: Annotated[
-        str | None,
-        Option(metavar="URL", help="sqlite:PATH or mongodb://HOST/DB. Default: sqlite:scheduler-PEER.db."),
-    ] = None,
-    nats: Annotated[str | None, Option(metavar="URL", help="nats://HOST, to join other peers.")] = None,
-    hold_ttl: Annotated[int | None, Option(metavar="SECONDS", help="A hold's life. Default: 300.")] = None,
-    nats_creds: Annotated[str | None, Option(metavar="FILE", help="This peer's NATS credentials.")] = None,
-    nats_ca: Annotated[
-        str | None, Option(metavar="FILE", help="Require TLS to NATS, signed by this CA.")
-    ] = None,
-    allow_peer: Annotated[
-        list[str] | None, Option(metavar="ID", help="Deal only with these peers. May be repeated.")
-    ] = None,
-    bandwidth: Annotated[
-        str | None, Option(metavar="BYTES", help="What it sends to other peers in a second, as in 1.25GB.")
-    ] = None,
-    cors_origin: Annotated[
-        list[str] | None, Option(metavar="URL", help="Let pages of this origin call. May be repeated.")
-    ] = None,
-    slurm: Annotated[
-        bool | None, Option("--slurm", help="Hold bookings on Slurm, through its commands on PATH.")
-    ] = None,
-    kubeconfig: Annotated[
-        str | None, Option(metavar="FILE", help="Hold bookings on this Kubernetes cluster.")
-    ] = None,
-    nomad: Annotated[str | None, Option(metavar="URL", help="Run workers and runners on this Nomad.")] = None,
+    peer_id: Annotated[str | None, _flag("peer_id", "ID")] = None,
+    host: Annotated[str | None, _flag("host", "ADDRESS")] = None,
+    port: Annotated[int | None, _flag("port", "N")] = None,
+    store: Annotated[str | None, _flag("store", "URL")] = None,
+    nats: Annotated[str | None, _flag("nats", "URL")] = None,
+    hold_ttl: Annotated[int | None, _flag("hold_ttl", "SECONDS")] = None,
+    nats_creds: Annotated[str | None, _flag("nats_creds", "FILE")] = None,
+    nats_ca: Annotated[str | None, _flag("nats_ca", "FILE")] = None,
+    allow_peer: Annotated[list[str] | None, _flag("allow_peer", "ID")] = None,
+    bandwidth: Annotated[str | None, _flag("bandwidth", "BYTES")] = None,
+    cors_origin: Annotated[list[str] | None, _flag("cors_origin", "URL")] = None,
+    slurm: Annotated[bool | None, _flag("slurm")] = None,
+    kubeconfig: Annotated[str | None, _flag("kubeconfig", "FILE")] = None,
+    nomad: Annotated[str | None, _flag("nomad", "URL")] = None,
 ) -> None:
     """Run one peer.
 

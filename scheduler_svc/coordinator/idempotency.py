@@ -15,9 +15,9 @@ from scheduler_svc.model.errors import Invalid, Refused, TooMany
 
 T = TypeVar("T")
 
-KEPT_S = 24 * 3600
-LONGEST = 255
-MOST = 200_000  # of one project, as each stays in memory
+KEPT_S = 24 * 3600  #: How long an idempotency key is remembered
+LONGEST = 255  #: Characters in an idempotency key
+MOST = 200_000  #: Remembered idempotency keys of a project, as each stays in memory (429)
 
 
 class Key(Struct, frozen=True):

@@ -16,10 +16,10 @@ from scheduler_svc.model.quantities import Dimension
 from scheduler_svc.model.time import FOREVER, Time
 
 DEFAULT_CURRENCY = "credits"
-PLACES = 6  # of a price
-RATE_PLACES = 9
-MOST_RATE = 10**9
-MOST_MONEY = 10**12
+PLACES = 6  #: Decimals in a sum of money
+RATE_PLACES = 9  #: Decimals in a rate
+MOST_RATE = 10**9  #: A tariff's rate
+MOST_MONEY = 10**12  #: A sum in `max_price` or `max_spend`
 
 Money = Annotated[str, Meta(max_length=64)] | int | float
 Sums = Annotated[
@@ -104,7 +104,7 @@ class Statement(Message, frozen=True, kw_only=True):
 class Partnership(Input, frozen=True, kw_only=True):
     """`members` are named as the subjects of quotas are. From `until` on, its tariffs are not offered."""
 
-    members: Annotated[list[Label], Meta(max_length=10_000)]
+    members: Annotated[list[Label], Meta(max_length=limits.MEMBERS)]
     until: Time | None = None
 
 

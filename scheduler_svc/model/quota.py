@@ -15,7 +15,7 @@ from scheduler_svc.model.quantities import Numbers, Quantities, as_amount
 from scheduler_svc.model.time import Seconds
 
 OTHER_PEERS = "peers"
-MOST_HOURS = 10**24  # an exabyte for a century
+MOST_HOURS = 10**24  #: An amount in `max_hours`, which is an exabyte for a century
 
 Subject = Annotated[str, Meta(pattern=r"^((project|peer):[A-Za-z0-9_-]{1,128}|peers)$(?!\n)")]
 _NAMED = r"(project|peer):[A-Za-z0-9_-]{1,128}|user:[^\x00-\x1f\x7f]{1,256}|peers"

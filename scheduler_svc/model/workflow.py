@@ -50,7 +50,7 @@ class Workflow(Input, frozen=True, kw_only=True):
 
     name: Text = ""
     steps: Annotated[list[Step], Meta(max_length=limits.STEPS)] = []
-    storage: Annotated[list[Storage], Meta(max_length=limits.BOOKINGS - limits.STEPS)] = []
+    storage: Annotated[list[Storage], Meta(max_length=limits.STORAGE_ITEMS)] = []
 
     def doubts(self) -> list[str]:
         lists: dict[str, Sequence[Step | Storage]] = {"steps": self.steps, "storage": self.storage}

@@ -35,7 +35,7 @@ from scheduler_svc.planning.plan import Plan, PlannedBooking
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Query
 
-MOST_CONFLICTS = 1_000
+MOST_CONFLICTS = 1_000  #: `conflicts` that a result lists
 MOST_REASONS = 10  # why the resources that `*` may stand for never fit
 
 NO_END = "No later start fits either: open-ended bookings or maintenance are in the way"

@@ -27,7 +27,7 @@ from scheduler_svc.planning.query import Query, Snapshot
 from scheduler_svc.planning.quotes import unknown_prices
 from scheduler_svc.planning.search import Search
 
-MOST_COMBINATIONS = 256  # of resources on one peer, for the steps whose resource id is `*`
+MOST_COMBINATIONS = 256  #: Combinations of resources that are tried on one peer for `PEER/*`
 
 _RANKS = {Status.AVAILABLE: 0, Status.BUSY: 1, Status.OVER_QUOTA: 1, Status.UNKNOWN: 2, Status.NEVER_FITS: 3}
 

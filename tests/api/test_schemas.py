@@ -30,7 +30,7 @@ OPENAPI, ASYNCAPI = openapi(), asyncapi()
 # A page names an example's schema after the language, as in ```json workflow.
 EXAMPLES = [
     pytest.param(name, text, id=f"{page.name}-{name}")
-    for page in sorted([CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")])
+    for page in sorted([CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md")])
     for name, text in re.findall(r"^```json ([\w-]+)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 ]
 

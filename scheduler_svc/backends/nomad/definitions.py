@@ -19,8 +19,8 @@ from scheduler_svc.settings import Settings
 
 LEAST_MEMORY = 10 * MIB  # Nomad's minimum
 MOST_CPU = 10_000_000 * 1000
-CONFIG_BYTES = 64 * 1024
-CONFIG_DEPTH = 16
+CONFIG_BYTES = 64 * 1024  #: A provisioner's or an environment's `config`
+CONFIG_DEPTH = 16  #: Levels of nesting in that `config`
 VALIDATE_TIMEOUT_S = 2
 
 
