@@ -84,6 +84,7 @@ class Peer:
         self.pool = Pool(settings.pool_workers, settings.pool_queue, settings.pool_heavy_from)
         # One worker, as a faulty body takes many times its size in memory. The throttle bounds the queue.
         self.decoding_pool = Pool(workers=1, queue=sys.maxsize, heavy_from=limits.LARGE_BODY_BYTES)
+        self.import_pool = Pool(limits.IMPORTS, limits.IMPORTS_WAITING, heavy_from=0)
         self._rules = OwnersRules(ledger, link, self.cache, self.background)
         snapshots = Snapshots(ledger, self.cache, self.loads, self._rules)
         holds = Holds(ledger, snapshots, agreement, self.pool, settings, random)
@@ -174,6 +175,7 @@ class Peer:
         await self.background.close()
         await self.pool.close()
         await self.decoding_pool.close()
+        await self.import_pool.close()
         await self.backends.close()
         await self.ledger.close()
         await self.lease.release()

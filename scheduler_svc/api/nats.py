@@ -195,7 +195,7 @@ def _encoded(reply: object, limit: int) -> bytes:
     encoded = encode(reply)
     if len(encoded) > limit and isinstance(reply, CheckResult | SchedulingView):
         # The call has taken effect, so its answer must arrive. The caller can get the bookings over HTTP.
-        encoded = encode(structs.replace(reply, bookings=[]))
+        encoded = encode(structs.replace(reply, bookings=[], waits=[], critical_path=None))
     if len(encoded) > limit and isinstance(reply, Listed):
         raise TooLarge(f"The page is over the {spell_bytes(limit)} that NATS carries. Give a lower `limit`")
     if len(encoded) > limit:

@@ -12,7 +12,7 @@ from typer import Argument, BadParameter, Option
 
 from scheduler_svc.cli import views
 from scheduler_svc.cli.apply import read_workflow
-from scheduler_svc.cli.gantt import After, Chart, chart_of
+from scheduler_svc.cli.gantt import Chart, chart_of
 from scheduler_svc.cli.gantt_svg import Svg, save_chart
 from scheduler_svc.cli.money import MaxPrice, keyword, typed_sums
 from scheduler_svc.cli.options import (
@@ -42,6 +42,7 @@ from scheduler_svc.model.codec import convert
 from scheduler_svc.model.names import ANY, Id, ResourceName, is_id
 from scheduler_svc.model.page import PAGE_ITEMS
 from scheduler_svc.model.price import Buying, Prefer, Strategy
+from scheduler_svc.planning.critical_path import After
 
 
 def _question_flags(

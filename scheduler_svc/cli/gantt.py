@@ -1,8 +1,8 @@
-"""A plan as a Gantt chart: its bars and critical path, and how they are drawn in a terminal."""
+"""A plan as a Gantt chart: its bars, and how they are drawn in a terminal."""
 
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from enum import Enum
 
@@ -12,11 +12,9 @@ from scheduler_svc.cli.folding import grouped, spell_ids
 from scheduler_svc.cli.output import encodable, local_zone, say
 from scheduler_svc.client.wording import spell_length
 from scheduler_svc.model.booking import BookingView
-from scheduler_svc.model.check import Transfer
-from scheduler_svc.model.names import peer_of
+from scheduler_svc.model.check import CriticalPath, Transfer, Wait
 from scheduler_svc.model.quantities import spell_number
-
-After = Mapping[str, Sequence[str]]  # each step's predecessors
+from scheduler_svc.planning.critical_path import After, trace
 
 WAIT = "."
 _ROWS, _WIDEST = 30, 160
@@ -105,7 +103,7 @@ def chart_of(bookings: Sequence[BookingView], transfers: Sequence[Transfer], aft
     if not bookings or any(not each.step or not each.end or each.occurrence for each in bookings):
         return None
     steps: dict[str, Bar] = {}
-    storage, peers = [], {}
+    storage = []
     for own in grouped(bookings, lambda each: (each.step, each.resource, list(each.demand) == ["storage"])):
         name, resource = own[0].step or "", own[0].resource
         start, end = min(_seconds(b.start) for b in own), max(_seconds(b.end or b.start) for b in own)
@@ -113,36 +111,24 @@ def chart_of(bookings: Sequence[BookingView], transfers: Sequence[Transfer], aft
         if name in steps or (name not in after if after else list(own[0].demand) == ["storage"]):
             storage.append(structs.replace(bar, mark=Mark.STORAGE))
         else:
-            steps[name], peers[name] = bar, peer_of(resource)
+            steps[name] = bar
     transfers = [each for each in transfers if each.step in steps]
-    summary = _trace(steps, peers, transfers, after) if after and steps else ""
+    summary = _mark(steps, *trace(bookings, transfers, after))
     bars = sorted([*steps.values(), *map(_transfer_bar, transfers), *storage], key=lambda bar: bar.start)
     return Chart(bars, bars[0].start, max(bar.end for bar in bars), summary)
 
 
-def _trace(steps: dict[str, Bar], peers: dict[str, str], transfers: Sequence[Transfer], after: After) -> str:
-    """Give the steps their waits, mark the critical path, and say where its time goes.
-
-    That path leads back from the step that ends last, each time to the predecessor whose output came last.
-    """
-    arrivals = {(each.step, each.target): _seconds(each.end) for each in transfers}
-    start, awaited = min(bar.start for bar in steps.values()), {}
-    for name, bar in steps.items():
-        inputs = {
-            each: arrivals.get((each, peers[name]), steps[each].end)
-            for each in after[name]
-            if each in steps and steps[each].start < bar.start
-        }
-        awaited[name] = max(inputs, key=inputs.__getitem__, default="")
-        steps[name] = structs.replace(bar, ready=min(bar.start, inputs.get(awaited[name], start)))
-    path, name = [], max(steps, key=lambda name: steps[name].end)
-    while name:
-        path.append(steps[name])
-        steps[name], name = structs.replace(steps[name], mark=Mark.CRITICAL_PATH), awaited[name]
-    running, waiting = sum(bar.end - bar.start for bar in path), sum(bar.start - bar.ready for bar in path)
-    shares = {"running": running, "waiting": waiting, "in transfer": path[0].end - start - running - waiting}
-    told = ", ".join(f"{spell_length(seconds)} {what}" for what, seconds in shares.items() if seconds > 0)
-    return f"Critical path: {len(path)} of {len(steps)} steps, {told}."
+def _mark(steps: dict[str, Bar], waits: list[Wait], path: CriticalPath | None) -> str:
+    """Give the steps their waits, mark the critical path, and say where its time goes."""
+    if not path:
+        return ""
+    for wait in waits:
+        steps[wait.step] = structs.replace(steps[wait.step], ready=_seconds(wait.start))
+    for name in path.steps:
+        steps[name] = structs.replace(steps[name], mark=Mark.CRITICAL_PATH)
+    shares = {"running": path.running_s, "waiting": path.waiting_s, "in transfer": path.transfer_s}
+    told = ", ".join(f"{spell_length(seconds)} {what}" for what, seconds in shares.items() if seconds)
+    return f"Critical path: {len(path.steps)} of {len(steps)} steps, {told}."
 
 
 def _transfer_bar(transfer: Transfer) -> Bar:

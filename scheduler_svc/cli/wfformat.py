@@ -8,7 +8,7 @@ from typer import Argument, Option
 from scheduler_svc.cli.output import print_json, print_warnings
 from scheduler_svc.cli.pipelines import AlwaysJson, Compute, StorageAt, typed_answers
 from scheduler_svc.importers.documents import Format, errors_in, read_document
-from scheduler_svc.importers.wfformat import to_workflow
+from scheduler_svc.importers.wfformat import to_workflow, warnings
 
 
 def import_wfformat(
@@ -24,7 +24,4 @@ def import_wfformat(
         document = read_document(file, Format.JSON)
         workflow = to_workflow(document, answers.compute, answers.storage, memory=memory)
     print_json(workflow)
-    if str(document.get("schemaVersion")) in ("1.2", "1.3"):
-        print_warnings(
-            ["File sizes are read as bytes, as in WfCommons' own runs. This version's schema says KB"]
-        )
+    print_warnings(warnings(document))

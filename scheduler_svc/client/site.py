@@ -1,6 +1,8 @@
 """The client's calls for resources, workflows, quotas, maintenance and reports."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeVar
 
 from scheduler_svc.client.connection import Connection
@@ -14,6 +16,7 @@ from scheduler_svc.client.question import (
 )
 from scheduler_svc.client.typed import read_month
 from scheduler_svc.model.backend import BackendView
+from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.feed import PeerView, PlannerView
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceView
@@ -23,6 +26,7 @@ from scheduler_svc.model.page import Page
 from scheduler_svc.model.price import Partnership, PartnershipView
 from scheduler_svc.model.quota import Quota, QuotaView
 from scheduler_svc.model.resource import Resource, ResourceView
+from scheduler_svc.model.upload import ImportedWorkflow, Upload
 from scheduler_svc.model.usage import CHARGE_KEYS, ChargeRow, GroupBy, Side, UsageRow
 from scheduler_svc.model.workflow import WorkflowView
 
@@ -66,6 +70,16 @@ class SiteCalls:
 
     def workflows(self) -> Iterator[WorkflowView]:
         return self._connection.items("/v1/workflows", Page[WorkflowView])
+
+    def import_workflow(self, file: str | PathLike[str], **answers: Any) -> ImportedWorkflow:
+        """Have the service read a file: our own format, WfFormat, Argo or packed CWL. Nothing is stored.
+
+        `answers` are fields of `Upload`, such as `compute` and `default_duration_s`. What the file still
+        leaves open is in `facts["questions"]` of the `Invalid`.
+        """
+        path = Path(file)
+        upload = convert({"content": path.read_bytes(), "filename": path.name, **answers}, Upload)
+        return self._connection.call("POST", "/v1/import", ImportedWorkflow, upload)
 
     def workflow_peers(self, workflow_id: str) -> list[str]:
         return list(self._connection.items(f"{path_of('workflows', workflow_id)}/peers", Page[str]))

@@ -36,6 +36,7 @@ from scheduler_svc.model.scheduling import (
 )
 from scheduler_svc.model.time import FOREVER, spell_time, to_end, to_time
 from scheduler_svc.owner.parts import end_part, find_part, view_part
+from scheduler_svc.planning.critical_path import trace
 
 
 class Schedulings:
@@ -205,8 +206,13 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
     over = record.ended or record.state is State.COMPLETED or end <= now
     usable, preempted = record.state is State.CONFIRMED, record.state is State.PREEMPTED
     last = next((each for each in reversed(record.changes) if each.type in CHANGES), None)
-    bookings = [] if summary else record.bookings()
+    bookings = [
+        record.view(peer_id, each, with_access=usable, now=now)
+        for each in ([] if summary else record.bookings())
+    ]
     planned = generation.flexible.workflow.steps if generation.flexible and not summary else []
+    after = {each.id: each.after for each in planned}
+    waits, critical_path = trace(bookings, generation.transfers, after)
     due = record.checkins_due(now).values()
     return SchedulingView(
         scheduling_id=record.id,
@@ -224,7 +230,9 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
         priority=generation.priority,
         layout=Layout.FLEXIBLE if generation.flexible else Layout.RIGID,
         transfers=[] if summary else generation.transfers,
-        after={each.id: each.after for each in planned},
+        after=after,
+        waits=waits,
+        critical_path=critical_path,
         when_possible=record.awaits_rebooking if preempted else generation.not_before is not None,
         hold_expires_at=to_time(generation.expires_at) if record.state is State.HELD else None,
         by=last.by if last else None,
@@ -234,7 +242,7 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
         checkin_by=to_time(min(each.by for each in due)) if due else None,
         checked_in_at=None if generation.recurring else _checked_in_at(record, 0),
         occurrences=_occurrences(record, now) if generation.recurring else [],
-        bookings=[record.view(peer_id, each, with_access=usable, now=now) for each in bookings],
+        bookings=bookings,
     )
 
 

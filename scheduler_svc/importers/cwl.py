@@ -10,13 +10,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice, product
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from msgspec import Struct
 
 from scheduler_svc.importers.cwl_files import (
     Documents,
+    LocalFiles,
+    OneText,
     Process,
     by_class,
     misspelt_hints,
@@ -67,8 +69,19 @@ class _Scope(Struct, frozen=True):
 
 
 def to_workflow(file: Path, fragment: str, job_file: Path | None, draft: Draft) -> Workflow:
-    documents = Documents()
-    process = documents.process(f"{file.resolve().as_uri()}#{fragment}")
+    return _to_workflow(Documents(LocalFiles()), file.resolve(), fragment, job_file, draft)
+
+
+def packed_to_workflow(text: str, filename: str, fragment: str, draft: Draft) -> Workflow:
+    """From the text of one file, without touching the disk."""
+    file = PurePosixPath("/", PurePosixPath(filename).name)
+    return _to_workflow(Documents(OneText(file.as_uri(), text)), file, fragment, None, draft)
+
+
+def _to_workflow(
+    documents: Documents, file: PurePath, fragment: str, job_file: Path | None, draft: Draft
+) -> Workflow:
+    process = documents.process(f"{file.as_uri()}#{fragment}")
     job = dict(documents.job(job_file)) if job_file else {}
     if added := job.get("cwl:requirements"):
         process.requirements = [*(process.requirements or ()), *_listed(added)]

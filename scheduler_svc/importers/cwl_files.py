@@ -1,6 +1,5 @@
-"""Loads CWL documents with cwl-utils, from this machine's files only."""
+"""Loads CWL documents with cwl-utils, from this machine's files or from one text. Nothing is fetched."""
 
-import codecs
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,12 +15,15 @@ from schema_salad.exceptions import SchemaSaladException
 from schema_salad.fetcher import DefaultFetcher
 from schema_salad.utils import yaml_no_ts
 
+from scheduler_svc.importers.documents import errors_in, to_text
+from scheduler_svc.importers.draft import open_choice
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
 
 VERSIONS = ("v1.0", "v1.1", "v1.2")
 
 _SURROGATES = re.compile(r"\\\\|(?:\\u[dD][89a-fA-F][0-9a-fA-F]{2})+")
+_PACK = "Pack the workflow into one file with `cwltool --pack`"
 _BOOKED = {
     "ResourceRequirement": {
         f"{kind}{end}" for kind in ("cores", "ram", "tmpdir", "outdir") for end in ("Min", "Max")
@@ -39,13 +41,28 @@ _BOOKED = {
 Process = Any  # cwl-utils has a class of its own for each kind of process in each version
 
 
-class _LocalFetcher(DefaultFetcher):
+class _Source(DefaultFetcher):
     """Every `run`, `$import` and `$include` is read through this. It has no HTTP session."""
 
     def __init__(self) -> None:
         super().__init__({}, None)
 
+    def read(self, url: str) -> str:
+        raise NotImplementedError
+
+    def vet(self, document: Mapping[str, Any]) -> None:
+        """Refuse a document that names what this source does not have."""
+
     def fetch_text(self, url: str, content_types: list[str] | None = None) -> str:
+        return _SURROGATES.sub(_whole_characters, self.read(url))
+
+    def check_exists(self, url: str) -> bool:
+        """Data files need not be here for planning, and a missing document is named when it is read."""
+        return True
+
+
+class LocalFiles(_Source):
+    def read(self, url: str) -> str:
         parts = urlsplit(url)
         if parts.scheme != "file" or parts.netloc:
             raise Invalid(f"It refers to {url}, and nothing is fetched: save that file, and name the copy")
@@ -55,26 +72,38 @@ class _LocalFetcher(DefaultFetcher):
                 raise Invalid(f"There is no file {path}")
             if path.stat().st_size > limits.BODY_BYTES:
                 raise Invalid(f"{path} is larger than {limits.BODY_BYTES} bytes")
-            content = path.read_bytes()
-            wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            text = content.decode("utf-16" if wide else "utf-8-sig")
+            with errors_in(path):
+                return to_text(path.read_bytes())
         except OSError as error:
             raise Invalid(f"Cannot read {path}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise Invalid(f"{path} is not UTF-8: save the file as UTF-8", code="malformed") from None
-        text = _SURROGATES.sub(_whole_characters, text)
-        return text.replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
-    def check_exists(self, url: str) -> bool:
-        """Data files need not be here for planning, and a missing document is named when it is read."""
-        return True
+
+class OneText(_Source):
+    """An upload, which may refer only to itself."""
+
+    def __init__(self, url: str, text: str) -> None:
+        super().__init__()
+        self._url = url
+        self._text = text
+
+    def read(self, url: str) -> str:
+        if urldefrag(url).url != self._url:
+            other = url.removeprefix("file:///")[:300]
+            raise Invalid(f"It refers to {other}, and no other file is read. {_PACK}, and upload that")
+        return self._text
+
+    def vet(self, document: Mapping[str, Any]) -> None:
+        if document.get("$schemas"):
+            raise Invalid(
+                f"Its `$schemas` names other files, and none is read. {_PACK}, and delete `$schemas`"
+            )
 
 
 class Documents:
     """Each file is loaded once, however many steps run it."""
 
-    def __init__(self) -> None:
-        self._fetcher = _LocalFetcher()
+    def __init__(self, source: _Source) -> None:
+        self._fetcher = source
         self._loaded: dict[str, Process | list[Process]] = {}
 
     def process(self, uri: str) -> Process:
@@ -89,7 +118,8 @@ class Documents:
         if len(loaded) == 1 and not fragment:
             return loaded[0]
         if (wanted := fragment or "main") not in packed:
-            raise Invalid(f"{_file_name(file)} has no #{wanted}. Choose one as FILE#ID: {', '.join(packed)}")
+            detail = f"{_file_name(file)} has no #{wanted}. Choose one as FILE#ID: {', '.join(packed)}"
+            raise open_choice(detail, "name", packed)
         return packed[wanted]
 
     def job(self, path: Path) -> Mapping[str, Any]:
@@ -109,8 +139,20 @@ class Documents:
                 raise Invalid(f"{name} has no `cwlVersion`, so it is not CWL")
             if document["cwlVersion"] not in VERSIONS:
                 raise Invalid(f"{name} is CWL {document['cwlVersion']}. Only {', '.join(VERSIONS)} are read")
-            options = LoadingOptions(fetcher=self._fetcher, fileuri=uri, no_link_check=True)
-            return load_document_by_yaml(document, uri, options, load_all=True)
+            if _size(document, {}) > limits.VALUES:
+                raise Invalid(f"With its aliases written out, {name} has over {limits.VALUES} values")
+            self._fetcher.vet(document)
+            options = LoadingOptions(
+                fetcher=self._fetcher, fileuri=uri, no_link_check=True, namespaces=document.get("$namespaces")
+            )
+            try:
+                return load_document_by_yaml(document, uri, options, load_all=True)
+            except SchemaSaladException:
+                # cwl-utils loses the cause of a fault within `$graph`, but gives it for the process alone.
+                for process in document.get("$graph", ()):
+                    process["cwlVersion"] = document["cwlVersion"]
+                    load_document_by_yaml(process, uri, options)
+                raise
 
 
 def typed_value(name: str, text: str) -> object:
@@ -143,6 +185,16 @@ def misspelt_hints(hints: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
 def short_name(uri: str) -> str:
     """`align` for `file:///wf.cwl#main/align`, and `Loop` for `cwltool:Loop`."""
     return re.split(r"[#/]", uri)[-1].removeprefix("cwltool:")
+
+
+def _size(value: object, sizes: dict[int, int]) -> int:
+    """Count the values that cwl-utils would visit. An alias is the same object at each of its places."""
+    if not isinstance(value, Mapping | list):
+        return 1
+    if id(value) not in sizes:
+        parts = value.values() if isinstance(value, Mapping) else value
+        sizes[id(value)] = 1 + sum(_size(part, sizes) for part in parts)
+    return sizes[id(value)]
 
 
 def _whole_characters(escapes: re.Match[str]) -> str:

@@ -17,12 +17,19 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.quantities import Quantities
+from scheduler_svc.model.upload import OpenQuestion
 from scheduler_svc.model.workflow import Step, Storage, Workflow
 from scheduler_svc.planning import graph
 
 T = TypeVar("T")
 
 MOST_NAMED = 30  # unknowns in one error
+_FIELDS = {
+    "--duration": "durations",
+    "--loop-size": "loop_sizes",
+    "--when": "conditions",
+    "--param": "parameters",
+}
 _INDEX = re.compile(r"\[\d+\]")
 
 
@@ -46,13 +53,14 @@ class Draft:
         self.steps: list[Step] = []
         self.storage: list[Storage] = []
         self.notes: dict[str, None] = {}
-        self._unknowns: dict[str, str] = {}  # by the flag that settles each
+        self._unknowns: dict[str, OpenQuestion] = {}  # by the flag that settles each
         self._links = 0
         self._used: set[tuple[str, str]] = set()
 
     def unknown(self, cause: str, flag: str, value: str = "") -> None:
         """Record what cannot be known, as in `unknown("It has no input n", "--param", "n=VALUE")`."""
-        self._unknowns.setdefault(f"{flag} {shlex.quote(value)}" if value else flag, cause)
+        question = OpenQuestion(field=_FIELDS.get(flag, ""), key=value.rpartition("=")[0], cause=cause)
+        self._unknowns.setdefault(f"{flag} {shlex.quote(value)}" if value else flag, question)
 
     def note(self, text: str) -> None:
         """Warn, once, of something that was left out or assumed."""
@@ -150,29 +158,30 @@ class Draft:
     def _questions(self) -> Invalid:
         # Durations come last, as one flag can settle them all.
         flags = sorted(self._unknowns, key=lambda flag: flag.startswith("--duration"))
-        lines = [f"  {self._unknowns[flag]}: give {flag}" for flag in flags[:MOST_NAMED]]
+        lines = [f"  {self._unknowns[flag].cause}: give {flag}" for flag in flags[:MOST_NAMED]]
         if len(flags) > MOST_NAMED:
             lines.append(f"  and {len(flags) - MOST_NAMED} more")
         if flags[-1].startswith("--duration"):
             lines.append("--default-duration LENGTH settles every missing duration")
-        problem = Invalid("Some things cannot be known from the file:")
+        questions = [self._unknowns[flag] for flag in flags[:MOST_NAMED]]
+        problem = Invalid("Some things cannot be known from the file:", questions=questions)
         problem.__notes__ = lines
         return problem
 
     def _note_unused_answers(self) -> None:
         answers = self.answers
-        given: dict[str, Iterable[str]] = {
-            "--duration": answers.durations,
-            "--loop-size": answers.loop_sizes,
-            "--when": answers.conditions,
-            "--param": answers.parameters,
-        }
-        for flag, keys in given.items():
-            for key in keys:
+        for flag, field in _FIELDS.items():
+            for key in getattr(answers, field):
                 if (flag, key) not in self._used:
                     self.note(f"{flag} {key} was not used: nothing of that name needs it")
         if answers.storage and not self.storage:
             self.note("--storage was not used: the file gives no size to book")
+
+
+def open_choice(detail: str, field: str, choices: Iterable[str]) -> Invalid:
+    """The refusal of a file that does not say which of its parts to run."""
+    question = OpenQuestion(field=field, cause=detail, choices=[*choices])
+    return Invalid(detail, questions=[question] if question.choices else [])
 
 
 def without_rounds(name: str) -> str:

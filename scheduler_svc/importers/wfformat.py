@@ -114,6 +114,12 @@ def to_workflow(document: dict[str, Any], compute: str, storage: str | None, *, 
     return workflow
 
 
+def warnings(document: dict[str, Any]) -> list[str]:
+    if str(document.get("schemaVersion")) in ("1.2", "1.3"):
+        return ["File sizes are read as bytes, as in WfCommons' own runs. This version's schema says KB"]
+    return []
+
+
 def _to_run(document: dict[str, Any]) -> _Run:
     workflow = document.get("workflow")
     parts = workflow if isinstance(workflow, dict) else {}

@@ -111,6 +111,23 @@ class Transfer(Message, frozen=True, kw_only=True):
     end: datetime
 
 
+class Wait(Message, frozen=True, kw_only=True):
+    """A step is ready at `start`, when the last of its inputs has arrived, and runs from `end`."""
+
+    step: str
+    start: datetime
+    end: datetime
+
+
+class CriticalPath(Message, frozen=True, kw_only=True):
+    """The chain of steps that decides when a plan ends, first to last, and where its time goes."""
+
+    steps: list[str]
+    running_s: int
+    waiting_s: int
+    transfer_s: int
+
+
 class Span(Message, frozen=True, kw_only=True):
     start: datetime
     end: datetime | None = None
@@ -142,6 +159,8 @@ class CheckResult(Message, frozen=True, kw_only=True):
     victims: list[BookingView] = []
     bookings: list[BookingView] = []
     transfers: list[Transfer] = []
+    waits: list[Wait] = []  # of a flexible plan
+    critical_path: CriticalPath | None = None  # of a flexible plan
     occurrences: list[Occurrence] = []
     scheduling_id: str | None = None
     revision: int | None = None

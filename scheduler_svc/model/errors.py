@@ -8,6 +8,8 @@ CODES: dict[int | None, dict[str, str]] = {
     400: {
         "malformed": "The body or the file cannot be parsed.",
         "invalid": "A value is wrong. `detail` names the field, and any choices.",
+        "incomplete": "An uploaded workflow leaves something open. `questions` says what.",
+        "not_installed": "The service lacks the extra that reads this format.",
         "start_in_past": "The start has passed.",
         "end_in_past": "The end has passed.",
     },

@@ -44,3 +44,8 @@ BODIES_BYTES = 64 * 1024 * 1024  #: Large bodies under way on a replica, half fo
 STREAMS_BYTES = 64 * 1024 * 1024  #: The largest messages of a replica's streams together (close code 1013)
 READ_WITHIN_S = 30  #: How long a client may leave its reply unread, before it is closed
 UNSENT_BYTES = 64 * 1024 * 1024  #: Unread replies on a replica. Past it, the slowest clients are closed
+
+IMPORT_WITHIN_S = 10  #: The time to read an uploaded workflow (413)
+IMPORT_BYTES = 512 * 1024 * 1024  #: The memory to read it, on Linux (413)
+IMPORTS = 2  #: Uploads that a replica reads at once
+IMPORTS_WAITING = 16  #: Uploads that wait for their turn (503)

@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from scheduler_svc.model.booking import BookingView
-from scheduler_svc.model.check import Layout, Transfer
+from scheduler_svc.model.check import CriticalPath, Layout, Transfer, Wait
 from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Id, Label, Text
@@ -92,6 +92,8 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     bookings: list[BookingView]
     transfers: list[Transfer] = []
     after: dict[str, list[str]] = {}  # of a flexible one: each step's predecessors
+    waits: list[Wait] = []  # of a flexible one
+    critical_path: CriticalPath | None = None  # of a flexible one
     warnings: list[str] = []  # of the call that it answers
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduler_svc.model.booking import Booking, view_booking
 from scheduler_svc.model.check import (
@@ -29,6 +29,7 @@ from scheduler_svc.model.time import (
     to_time,
 )
 from scheduler_svc.planning.candidates import Candidates, Lack
+from scheduler_svc.planning.critical_path import trace
 from scheduler_svc.planning.fit import FreeCapacity, lacking
 from scheduler_svc.planning.fleet import Fleet
 from scheduler_svc.planning.plan import Plan, PlannedBooking
@@ -72,7 +73,7 @@ def reply(fit: Fit, query: Query) -> CheckResult:
     if LATEST < fit.end < FOREVER:
         raise Invalid(f"With this `start` and `duration_s`, it would end after the year {LAST_YEAR}")
     available = fit.status is Status.AVAILABLE or (fit.status is Status.UNKNOWN and query.assume_available)
-    return CheckResult(
+    result = CheckResult(
         available=available,
         status=fit.status,
         start=to_time(fit.start),
@@ -117,6 +118,12 @@ def reply(fit: Fit, query: Query) -> CheckResult:
         transfers=fit.transfers,
         occurrences=fit.occurrences,
     )
+    if not query.flexible:
+        return result
+    waits, path = trace(
+        result.bookings, fit.transfers, {each.id: each.after for each in query.flexible.steps}
+    )
+    return structs.replace(result, waits=waits, critical_path=path)
 
 
 def _conflicts(lacks: list[Lack]) -> list[Conflict]:

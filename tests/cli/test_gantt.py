@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from scheduler_svc.cli.gantt import chart_of, show_chart
 from scheduler_svc.model.booking import BookingView
-from scheduler_svc.model.check import Transfer
+from scheduler_svc.model.check import CriticalPath, Transfer, Wait
 from tests.sites import at, step
 from tests.waiting import until
 
@@ -55,6 +55,19 @@ def test_check_and_show_draw_the_same_waits_and_critical_path(run, client, write
             "b": " " * 25 + "." * 25 + "#" * 26,
         }
         assert "Critical path: 2 of 3 steps, 2 h running, 1 h waiting." in each.lines
+
+
+def test_the_service_gives_the_waits_and_the_critical_path_of_a_flexible_plan(client):
+    client.book({"steps": [hour("other")]}, start=at("2100-01-04 11:00"))
+    steps = [hour("a", gpus=4), hour("b", "a"), hour("c", gpus=4, seconds=60)]
+
+    held = client.hold({"steps": steps}, layout="flexible", start=at("2100-01-04 10:00"))
+
+    for each in (held, client.scheduling(held.scheduling_id)):
+        assert each.waits == [Wait(step="b", start=at("2100-01-04 11:00"), end=at("2100-01-04 12:00"))]
+        assert each.critical_path == CriticalPath(
+            steps=["a", "b"], running_s=7200, waiting_s=3600, transfer_s=0
+        )
 
 
 def test_a_transfer_has_its_own_row_and_is_no_wait(capsys):

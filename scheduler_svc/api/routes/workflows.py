@@ -6,12 +6,14 @@ from typing import Any
 from litestar import Response, delete, get, post, put
 
 from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentContext, CurrentPeer, IfMatch, Paged, PathId
-from scheduler_svc.api.requests import put_response
+from scheduler_svc.api.requests import decode_body, put_response
+from scheduler_svc.importers.isolation import read_apart
 from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.check import CheckRequest, CheckResult, Slots
 from scheduler_svc.model.codec import Input
 from scheduler_svc.model.names import ResourceName
 from scheduler_svc.model.page import Page
+from scheduler_svc.model.upload import ImportedWorkflow, Upload
 from scheduler_svc.model.workflow import Workflow, WorkflowView
 
 
@@ -86,6 +88,22 @@ async def list_slots(
 ) -> Slots:
     """The stretches of starts at which the `workflow` in the body fits. Nothing is held."""
     return await peer.checks.slots(caller, data, params, None, context.gone)
+
+
+@post("/v1/import", status_code=200, tags=["imports"])
+async def import_workflow(
+    peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, data: Body[Upload]
+) -> ImportedWorkflow:
+    """Turn a file into a workflow: our own format (JSON or YAML), WfFormat, Argo or packed CWL.
+
+    Nothing is stored, run or fetched, and a file that refers to another is refused. So is one that takes
+    over 10 seconds or 512 MiB to read. Where the file leaves something open, the problem has the code
+    `incomplete`, and `questions`: each has a `cause`, the `field` that answers it, and perhaps a `key` in
+    that field or its `choices`. Any problem may have the file's `format`, and `notes` with more detail.
+    """
+    async with peer.import_pool.worker(caller.project, context.gone) as place:
+        imported = await read_apart(data, place)
+    return await decode_body(peer, caller.project, imported, ImportedWorkflow)
 
 
 class WfFormatImport(Input, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from scheduler_svc.importers.draft import open_choice
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Invalid
 
@@ -182,8 +183,8 @@ def choose(manifests: list[Manifest], name: str | None) -> Manifest:
     else:
         chosen = [each for each in manifests if each.name == name]
     if len(chosen) != 1:
-        names = ", ".join(each.name for each in (chosen or manifests)[:20])
-        raise Invalid(f"It has {names}: choose one with --name NAME")
+        names = [each.name for each in chosen or manifests]
+        raise open_choice(f"It has {', '.join(names[:20])}: choose one with --name NAME", "name", names)
     return chosen[0]
 
 

@@ -26,7 +26,7 @@ from scheduler_svc.importers.argo.manifests import (
     by_name,
 )
 from scheduler_svc.importers.argo.values import GLOBAL, Place, Values, errors_at, quoted, written_value
-from scheduler_svc.importers.draft import Draft
+from scheduler_svc.importers.draft import Draft, open_choice
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.quantities import to_bytes, to_quantities
@@ -89,7 +89,8 @@ class _Walk:
         spec, top = self.spec, Place(self.spec)
         if not (entrypoint := entrypoint or spec.entrypoint):
             names = ", ".join(each.name for each in spec.templates[:20]) or "it has none"
-            raise Invalid(f"It has no `entrypoint`: give --entrypoint with one of its templates ({names})")
+            detail = f"It has no `entrypoint`: give --entrypoint with one of its templates ({names})"
+            raise open_choice(detail, "entrypoint", (each.name for each in spec.templates))
         self._note_settings(spec)
         if spec.active_deadline_seconds:
             self.draft.note("The workflow's own `activeDeadlineSeconds` is left out: see `book --finish-by`")
