@@ -1,4 +1,11 @@
-# From the top of a clone: docker build --file deploy/Dockerfile --tag scheduler-svc:0.1.0 .
+# One peer, which keeps SQLite in /data and needs a token before it starts. From the top of a clone:
+#
+#   docker build --file deploy/Dockerfile --tag scheduler-svc:0.1.0 .
+#   docker run --rm -v lyon:/data scheduler-svc:0.1.0 token create --peer-id lyon --project ops --role admin
+#   docker run -d --stop-timeout 30 -v lyon:/data -p 127.0.0.1:8700:8700 scheduler-svc:0.1.0 serve --peer-id lyon
+#
+# This file has passed hadolint 2.15, and its install command and health check have been run directly.
+# No image has been built.
 FROM python:3.11-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./

@@ -1,5 +1,14 @@
-# Three peers on one machine, to try a federation. See docs/deploy.md.
-# They share a volume of secrets and a MongoDB without passwords, which real sites would not.
+# Three peers on ports 8700 to 8702 of one machine, to try a federation. In this folder:
+#
+#   docker compose build && docker compose up --detach
+#   export SCHEDULER_TOKEN=$(docker compose exec -T lyon cat /setup/lyon.token)
+#   scheduler-svc list peers
+#   docker compose down --volumes    # deletes it all
+#
+# The peers can read each other's secrets, MongoDB has no password and NATS no TLS, unlike at real sites.
+#
+# This file has passed `docker-compose config`, and the setup script shellcheck. The script and three peers
+# with these variables have been run directly, but not the health checks, and nothing under Compose.
 name: scheduler
 
 x-image: &image

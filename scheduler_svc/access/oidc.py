@@ -1,4 +1,8 @@
-"""Tokens of an OpenID Connect provider, checked against its published keys."""
+"""Tokens of an OpenID Connect provider, checked against its published keys.
+
+The keys come only over HTTPS or from loopback. While the provider is down, the last ones stay in use. With
+none yet, callers get 503.
+"""
 
 import asyncio
 from typing import Any

@@ -24,6 +24,14 @@ def import_slurm(
     """Print a site file with a resource for each Slurm partition.
 
     It runs Slurm's commands, and changes nothing.
+
+    A node in several partitions goes to one. Those that are up and open to all come first, then those that
+    allow the longest jobs, then the smallest. Warnings say what was left out.
+
+    Nodes that are down are included. `cpu` counts Slurm's CPUs, which may be threads, less what is set aside
+    for the system. A feature becomes a label with the value `true`, and GPUs of one type give `gpu_model`.
+    Each resource gets `pack`, each GPU's share of a node as `default_per_gpu`, and a `buffer_s` of 60 in
+    which jobs can end.
     """
     from scheduler_svc.backends.slurm.commands import Commands
     from scheduler_svc.backends.slurm.resources import resources_of
@@ -51,6 +59,11 @@ def import_kubernetes(
     """Print a site file with a resource for each node pool of Kubernetes.
 
     It changes nothing.
+
+    It knows the pools of GKE, EKS, Karpenter and AKS, and leaves out the control plane. A node offers what is
+    allocatable, less the requests of DaemonSets and static pods. The GPU that it has most of is `gpu`, and
+    other devices keep their names. It keeps up to 64 labels, with `gpu_model` and `gpu_memory` where they
+    tell these. Each resource gets a `buffer_s` of 30 in which pods can stop.
     """
     from scheduler_svc.backends.kubernetes.kubeconfig import Kubeconfig
     from scheduler_svc.backends.kubernetes.resources import read_resources

@@ -43,7 +43,11 @@ def nats_config(
         Path, Option(metavar="FOLDER", help="Has NAME.pub for each user. A new user also gets NAME.nk there.")
     ] = Path("nats-keys"),
 ) -> None:
-    """Print a NATS server's authorization block for a federation."""
+    """Print a NATS server's authorization block for a federation.
+
+    It holds public keys, and no secret. Peers can write to each other's inboxes but cannot read them, and
+    each request names a reply subject with 128 random bits, so only the peer that was asked can answer.
+    """
     with as_usage_error("--peer"):
         peers = [require_id(each.strip(), "ID") for each in peer]
     with as_usage_error("--service"):

@@ -30,7 +30,17 @@ def set_notification(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Create or replace a notification."""
+    """Create or replace a notification.
+
+    \b
+    Mail with STARTTLS  mailtos://USER:PASSWORD@HOST:587?from=ADDRESS&to=ADDRESS
+    A local mail relay  mailto://localhost:25?from=ADDRESS&to=ADDRESS
+    Slack               slack://TOKEN_A/TOKEN_B/TOKEN_C
+    A webhook           jsons://HOST/PATH, or json:// without TLS
+
+    A webhook gets a POST of JSON with `title` and `message`. Setting a notification again retries its waiting
+    messages at once.
+    """
     address = sys.stdin.read().lstrip("\ufeff") if to == "-" else to
     types = [name for each in events for name in each.split(",") if name.strip()] if events else None
     with connected(url, as_json) as client:

@@ -35,7 +35,17 @@ def replay(
     plot: Annotated[Path | None, Option(metavar="FILE", help="Save a plot: .png, .svg or .pdf.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Run a job trace through the planner on a virtual clock."""
+    """Run a job trace through the planner on a virtual clock.
+
+    The trace is in UTF-8 or UTF-16. Each row needs 18 fields, or as many more as all the others have.
+    Decimals are rounded up, and a negative number means unknown. A malformed row stops the replay.
+
+    With --nodes, a job that fits on one node shares the fullest that has room, and a wider job takes whole
+    nodes. Utilisation counts only the cores that it asked for.
+
+    Response is wait plus run time. Bounded slowdown is response over run time, where the run time counts as
+    at least 10 s and the result as at least 1. --plot needs the extra `plot`.
+    """
     from scheduler_svc.replay.machine import runs, summarise
 
     with errors_as_json(as_json):

@@ -63,7 +63,11 @@ def report(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare what was booked on this peer with what it had, or list the charges."""
+    """Compare what was booked on this peer with what it had, or list the charges.
+
+    Usage is in core-hours, byte-hours, or any other amount times hours. An admin sees all charges, and anyone
+    else their own project's. In CSV, a name that a spreadsheet would run as a formula gets a ' in front.
+    """
     if as_csv and as_json:
         raise BadParameter("Give --csv or --json, not both")
     if month is not None and (since or until):

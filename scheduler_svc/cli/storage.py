@@ -37,7 +37,12 @@ PeerId = Annotated[str | None, Option(metavar="ID", help="The peer. A store or a
 def backup(
     context: typer.Context, file: File, store: Store = None, peer_id: PeerId = None, config: Config = None
 ) -> None:
-    """Copy a peer's store to a file. The peer may be running."""
+    """Copy a peer's store to a file. The peer may be running.
+
+    It saves all live records as they were at one moment, and then the history. The file appears whole or not
+    at all, can be read only by you, and replaces only an earlier backup. It has a format version and a
+    SHA-256.
+    """
     from scheduler_svc.ledger.backup import back_up
     from scheduler_svc.ledger.standalone import open_standalone
 
@@ -51,7 +56,12 @@ def backup(
 def restore(
     context: typer.Context, file: File, store: Store = None, peer_id: PeerId = None, config: Config = None
 ) -> None:
-    """Fill an empty store, of either kind, from a backup."""
+    """Fill an empty store, of either kind, from a backup.
+
+    A backup that is cut short, edited or from a newer release is refused, and so is a store on which a peer
+    has started. No peer starts on the store until the restore has finished. The old store does not start
+    beside the restored one.
+    """
     from scheduler_svc.ledger import backup
     from scheduler_svc.store import open_store
 
@@ -81,7 +91,12 @@ def verify(
     peer_id: PeerId = None,
     config: Config = None,
 ) -> None:
-    """Look for damage in a store or a backup, without changing it."""
+    """Look for damage in a store or a backup, without changing it.
+
+    The peer may be running. Damage is named, and the exit code is then 1. Each log entry, snapshot part and
+    history record has a CRC-32, which notices accidents but not someone who can write to the store. What the
+    first release wrote has none, so only its form is checked. A backup and a restore give it checksums.
+    """
     from scheduler_svc.ledger import backup
     from scheduler_svc.ledger.verify import verify_store
     from scheduler_svc.store import open_store
@@ -150,7 +165,15 @@ def create_token(
     peer_id: PeerId = None,
     config: Config = None,
 ) -> None:
-    """Print a new token. From the first on, every caller needs one."""
+    """Print a new token. From the first on, every caller needs one.
+
+    Callers send it as `Authorization: Bearer TOKEN`, and commands take it from SCHEDULER_TOKEN. Only its hash
+    is stored. Add --peer-id if the store is new. If the peer runs, this waits the second in which its
+    replicas read the change.
+
+    A user's name is compared exactly, and means the same person in every project. It cannot be `*`, or begin
+    with `project:` or `peer:`.
+    """
     from scheduler_svc.access import tokens
 
     with as_usage_error("--project"):

@@ -4,6 +4,12 @@ Every coordinator asks the owners in the order of their ids, so that of two riva
 not each a half. This peer's own answer costs no log entry when it comes first or last: it shares the entry
 of the intent or of the decision. With no other owner, the whole step is one entry. Where a back end has to
 agree, this peer is asked like any other.
+
+Holding and confirming on lyon and paris, with lyon as the coordinator, thus takes eight entries:
+
+- lyon: the intent to hold, with its own drafts. paris: its drafts. lyon: the decision.
+- lyon: the intent to confirm, with its own prepare. paris: its prepare. lyon: the decision and the event.
+- paris: the confirmation. lyon: the acknowledgement.
 """
 
 import asyncio

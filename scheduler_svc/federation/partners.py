@@ -3,6 +3,10 @@
 A peer remembers, with each dealing, how far its partner's log had come. A replica greets a partner before it
 first deals with it, and is told what that one remembers. So it learns that its store is a stranger under the
 peer's name, or an old copy, before it can end or sell anything of theirs.
+
+A peer that names no store, such as one in memory or of the first release, is never greeted, and is believed
+whenever it begins an epoch. One of the first release gives an old copy away only when it next asks for the
+planner.
 """
 
 import asyncio

@@ -1,4 +1,8 @@
-"""Snapshots, which keep start-up proportional to what is live and not to all that has happened."""
+"""Snapshots, which keep start-up proportional to what is live and not to all that has happened.
+
+The entries before a snapshot are emptied, but their numbers stay taken, or a slow replica would insert them
+again.
+"""
 
 import asyncio
 from collections.abc import Iterable

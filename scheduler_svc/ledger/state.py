@@ -1,4 +1,8 @@
-"""A peer's state: tables of records, changed only by putting and deleting whole records."""
+"""A peer's state: tables of records, changed only by putting and deleting whole records.
+
+Entries hold changed records and not commands. Replay reads no clock, so replicas agree even when their clocks
+do not.
+"""
 
 import collections
 from collections.abc import Iterable, Iterator, Mapping

@@ -36,7 +36,10 @@ class Grant(Input, frozen=True, kw_only=True):
 
 
 class Backend(Input, frozen=True, kw_only=True):
-    """`grants` are by `project:NAME`, `peer:NAME` or `peers`. Left out, they stay as they are."""
+    """`grants` are by `project:NAME`, `peer:NAME` or `peers`. Left out, they stay as they are.
+
+    Only admins see them. A resource that loses its `backend` loses its reservations too.
+    """
 
     kind: BackendKind
     grants: Annotated[dict[Subject, Grant], Meta(max_length=10_000)] | None = None

@@ -20,6 +20,15 @@ class Maintenance(Input, frozen=True, kw_only=True):
 
     `end` or `duration_s` gives the length of each window, of which `cron` and `rolling` make several.
     With `soonest`, it begins at the first time from `start` on at which no booking is in the way.
+
+    `soonest` cannot go with `cron`. `rolling` closes so many instances at a time, one window straight after
+    the other, in the order of `instances` or of the resource. The turns are fixed when it is put. All the
+    windows are closed or none is, and they are removed together.
+
+    With `force`, a scheduling keeps its `where` and `same`, so if its rack has no room, all its nodes move to
+    one that has. What it has on one instance is never split, and a whole instance needs another of the same
+    capacity. A series moves whole if it can. Otherwise it moves occurrence by occurrence, unless a peer of
+    the first release coordinates it.
     """
 
     resource: OwnResource
@@ -59,7 +68,7 @@ class MaintenanceView(Message, frozen=True, kw_only=True):
     closes one instance or all of them once.
 
     The reply to a forced PUT or a dry run counts the bookings `in_the_way`, and lists what was `moved` to
-    another instance, and what was `preempted`.
+    another instance, and what was `preempted`, with the time as `needed_at`. Each list has up to 1,000.
     """
 
     id: str

@@ -32,6 +32,9 @@ class Notification(Input, frozen=True, kw_only=True):
     """`subject` is `project:NAME`, `user:NAME` or `project:*`, and `url` is an address of Apprise.
 
     Without `url`, it keeps the address that it has. Without `events`, it gets the usual types.
+
+    Those are `confirmed`, `moved`, `starting`, `ending`, `preempted`, `cancelled`, `at_risk`, `checkin_due`
+    and `budget_low`. Of a hold that was never confirmed, only `expired` is sent.
     """
 
     subject: Label

@@ -52,7 +52,11 @@ class Prefer(StrEnum):
 
 
 class Tariff(Input, frozen=True, kw_only=True):
-    """`rates` are for an hour of one core, one GB of memory or storage, or one of anything else."""
+    """`rates` are for an hour of one core, one GB of memory or storage, or one of anything else.
+
+    A GB is 10^9 bytes. Write sums as text, as in "2.50". A `currency` of three letters is read in upper case,
+    and any other in lower case.
+    """
 
     rates: Annotated[dict[Dimension, Money], Meta(max_length=limits.DIMENSIONS)]
     currency: Label = DEFAULT_CURRENCY

@@ -40,6 +40,14 @@ class Quota(Input, frozen=True, kw_only=True):
 
     With `*` as the name, it is a default for each one that has no quota of its own on that resource.
     `max_hours` and `max_spend` are budgets for each `period`, in UTC.
+
+    `max_duration_s` counts from a scheduling's first start to its last end on the covered resources. In a
+    series it is for each occurrence, and those that touch count as one. Of the quotas with `max_priority`,
+    only the narrowest applies: `peer:NAME` before `peers`, and then one resource before all. A quota on other
+    peers' resources cannot have one.
+
+    A dimension that `resource` lacks is refused. Without `resource`, one that no resource has gets a warning.
+    Budgets do not count the bookings that the first release had already moved to its history.
     """
 
     subject: QuotaSubject

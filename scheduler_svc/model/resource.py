@@ -36,6 +36,9 @@ class Instance(Input, frozen=True, kw_only=True):
 
     `node` is its name in a back end, if that is not its `id`, or else a Nomad node, for its live load.
     With `keep_access` and no `access`, it keeps the access that it has.
+
+    A label's name has letters, digits and `_./-`. Its value is text in which case matters, and cannot begin
+    with `<`, `>`, `!` or `=`. `True` matches `true` and `4.0` matches `4`, but `12.10` does not match `12.1`.
     """
 
     id: Id

@@ -38,7 +38,10 @@ def drain_reason(time: str) -> str:
 
 
 class NomadState(StrEnum):
-    """How the answering replica's last exchange with Nomad went."""
+    """How the answering replica's last exchange with Nomad went.
+
+    `forbidden` means that the token may not list jobs. A forbidden submit shows in `last_failure`.
+    """
 
     UNKNOWN = "unknown"
     OK = "ok"
@@ -48,7 +51,20 @@ class NomadState(StrEnum):
 
 
 class Provisioner(Input, frozen=True, kw_only=True):
-    """Without `target_cores`, it follows the confirmed bookings on `resource`, `lead_s` ahead."""
+    """Without `target_cores`, it follows the confirmed bookings on `resource`, `lead_s` ahead.
+
+    The target is the peak of confirmed `cpu` in that time, rounded up to whole jobs. Jobs never add up to
+    more than `max_cores` or `max_jobs`, counting those being stopped. Scaling down stops pending jobs first,
+    and then the newest. Cores may be fractional, and `memory_per_job` is at least `10Mi`.
+
+    `driver` and `config` are those of a Nomad task, which gets `WORKER_CORES`, `WORKER_MEMORY` in bytes, and
+    `ORCHESTRATOR_URL`. For Dask, `args` might be `["worker", "${ORCHESTRATOR_URL}"]`. A container is held to
+    its cores only if `config` has `cpu_hard_limit`. `node_pool` defaults to the pool that the resource's
+    nodes share, or else `default`. Changing any of these, or a job's size, replaces all the jobs.
+
+    With `stop_on_exit`, the jobs stop when the leading replica shuts down, and the next leader starts new
+    ones.
+    """
 
     resource: OwnResource | None = None
     driver: Id
@@ -97,7 +113,15 @@ class ProvisionerView(Message, frozen=True, kw_only=True):
 
 
 class Environment(Input, frozen=True, kw_only=True):
-    """`cpu` and `memory` are for each runner. A container has no network unless it asks, or exposes ports."""
+    """`cpu` and `memory` are for each runner. A container has no network unless it asks, or exposes ports.
+
+    Other drivers keep the host's network, and `raw_exec` does not hold a task to its `cpu`. A container
+    listens on an exposed port itself, and any other task on `NOMAD_PORT_<port>`. `node_pool` defaults to the
+    template's pool, or else `default`.
+
+    `prewarming_pool_size` includes runners that are still starting, and changing only that replaces none. A
+    runner is idle once its task has started, which may be before it listens.
+    """
 
     driver: Id
     config: Config = {}
@@ -134,7 +158,15 @@ class EnvironmentView(Message, frozen=True, kw_only=True):
 
 
 class Claim(Input, frozen=True, kw_only=True):
-    """The runner is destroyed once `inactivity_timeout_s` passes with no keep-alive."""
+    """The runner is destroyed once `inactivity_timeout_s` passes with no keep-alive.
+
+    If an instance names the runner's node, the claim takes the environment's `cpu` and `memory` there until
+    `expires_at`. Nothing preempts it, and it counts against `max_concurrent` and `max_duration_s`. If no idle
+    runner has room for the whole timeout, the refusal gives the longest that would fit. A keep-alive reaches
+    only as far as there is room, so read `expires_at` in its reply.
+
+    A runner that died in the last 5 s can still be claimed.
+    """
 
     environment: Id
     inactivity_timeout_s: Annotated[int, Meta(ge=1, le=limits.DURATION_S)] = INACTIVITY_S

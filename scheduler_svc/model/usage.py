@@ -52,6 +52,13 @@ class UsageRow(Message, frozen=True, kw_only=True):
 
     `available_hours` is capacity less maintenance, booked or not: the resource's, or else the whole peer's.
     `utilisation` is booked over available, and is absent when nothing was available.
+
+    A booking that ended early counts up to then. `available_hours` follows resources as they are added,
+    deleted and resized, back to the last 100 changes of each. A cluster's own work and its nodes that are
+    down count as available and not booked.
+
+    By resource, idle resources have rows too. By project or peer, each group that booked anything has a row
+    for every dimension on offer. If nobody did, those rows are the caller's own.
     """
 
     group: str

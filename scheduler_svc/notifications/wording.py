@@ -1,4 +1,7 @@
-"""An event as a message. Titles hold no user's text, and in a body such text stays on its own line."""
+"""An event as a message. Titles hold no user's text, and in a body such text stays on its own line.
+
+A repeated message can be recognised by its `Event` line. No message has a booking's `access`.
+"""
 
 from datetime import datetime
 

@@ -2,6 +2,8 @@
 
 The reconciler notes that in *bindings*. An owner waits briefly for them before it agrees to a confirmation or
 a change, so that a cluster's refusal comes while the user can still be told.
+
+It waits 4 s, or 70% of `peer_timeout_s` when another peer asks, and then agrees with `pending`.
 """
 
 import asyncio

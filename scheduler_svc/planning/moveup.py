@@ -1,6 +1,6 @@
 """Which waiting schedulings are offered capacity that has come free, and in what order.
 
-The service and `replay` both follow `moves` and ask `Openings`, so a change here shows in docs/replay.md.
+The service and `replay` both follow `moves` and ask `Openings`, so a replay shows what a change here does.
 """
 
 from bisect import bisect_left

@@ -1,4 +1,7 @@
-"""What bookings cost, and how that and their hours fall into periods. All sums are of whole numbers."""
+"""What bookings cost, and how that and their hours fall into periods. All sums are of whole numbers.
+
+A period's share is the difference of two values of `charged_until`, so adjoining periods add up exactly.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime

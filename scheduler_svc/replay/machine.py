@@ -1,4 +1,10 @@
-"""Runs jobs as `when_possible` bookings on a pool of cores or on nodes, under a virtual clock."""
+"""Runs jobs as `when_possible` bookings on a pool of cores or on nodes, under a virtual clock.
+
+Within one second, ends come first, then moves, arrivals and starts. Under `eager`, each waiter gets one turn
+for each early end, whereas the service goes round until nobody moves. Under `near`, turns repeat as they do
+in the service. The time grows with the queue, so on a machine that is far too small it grows at least with
+the square of the number of jobs.
+"""
 
 from collections import deque
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""A store in one MongoDB database, on a standalone server or a replica set. The only user of motor."""
+"""A store in one MongoDB database, on a standalone server or a replica set. The only user of motor.
+
+Motor's fixes end in May 2027, and moving to pymongo's own asynchronous client touches only this module.
+Values over 4 MiB are stored in chunks.
+"""
 
 import asyncio
 import re

@@ -1,5 +1,4 @@
 import json
-import re
 import tomllib
 from pathlib import Path
 
@@ -11,8 +10,10 @@ from scheduler_svc.model.codec import convert
 from scheduler_svc.model.errors import Forbidden, Invalid, Misconfigured
 from scheduler_svc.settings import Settings
 
-PAGE = (Path(__file__).parents[2] / "docs/sign-in.md").read_text()
-KEYCLOAK, ENTRA, DEX = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", PAGE, re.S))
+EXAMPLES = Path(__file__).parents[2] / "examples/sign-in"
+KEYCLOAK, ENTRA, DEX = (
+    tomllib.loads((EXAMPLES / f"{name}.toml").read_text()) for name in ("keycloak", "entra", "dex")
+)
 GUID = "5f0c1a52-7d3e-4b19-9a64-2c8e0d7b41f3"
 ADA = {"sub": "1", "preferred_username": "ada", "oid": "o-1", "email": "ada@example.org"}
 

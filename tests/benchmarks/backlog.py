@@ -1,4 +1,9 @@
-"""A dense backlog of bookings on one instance, from the KTH trace or else from a generated load."""
+"""A dense backlog of bookings on one instance, from the KTH trace or else from a generated load.
+
+The trace's 28,481 usable jobs are repeated to reach the size. Each books its cores and time at its earliest
+fit on 100 cores, and 100,000 of them merge to a skyline of 4,008 steps. In a *ragged* backlog, each ends up
+to 59 s early, which leaves 147,926 steps.
+"""
 
 import gzip
 import os

@@ -1,4 +1,8 @@
-"""Holding and confirming on MongoDB: the rate on one peer, and a crowd through three."""
+"""Holding and confirming on MongoDB: the rate on one peer, and a crowd through three.
+
+A booking is two HTTP calls, on a replica set of one node. The baseline inserts 500 bytes with `w=majority`
+and `j=true`, so the ratio varies with the disk's speed. The bookings are counted after each load.
+"""
 
 import asyncio
 import json

@@ -1,4 +1,9 @@
-"""Look-only checks over HTTP, against cached calendars of several sizes and beside a bare handler."""
+"""Look-only checks over HTTP, against cached calendars of several sizes and beside a bare handler.
+
+The calendar is ragged, has four dimensions, and is fed over NATS to a `serve` process. 32 clients send
+ready-made requests, each with another start. Each of five rounds times every case for 1.5 s, and the median
+of the rounds' ratios counts. 50 answers of each kind must equal those of a plain scan.
+"""
 
 import random
 from datetime import datetime

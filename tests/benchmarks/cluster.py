@@ -1,4 +1,10 @@
-"""Look-only checks on a busy cluster. The unit is the server's CPU time for a check on one instance."""
+"""Look-only checks on a busy cluster. The unit is the server's CPU time for a check on one instance.
+
+Each request has its own start and length, and all of one figure ask for the same amounts. A timetable
+remembers the last four amounts until a booking lands, so a booking before each check takes that help away.
+Memory is the growth of the resident set as a cache takes in each cluster. Every node and booking has a fixed
+cost, so ten times the nodes cannot take less than ten times the memory.
+"""
 
 import asyncio
 import json

@@ -1,4 +1,10 @@
-"""Earliest fit in a dense backlog, beside a plain scan of all bookings at each 15-minute step."""
+"""Earliest fit in a dense backlog, beside a plain scan of all bookings at each 15-minute step.
+
+15 jobs of the trace are asked from the start of the backlog, on skyline blocks that have not seen their
+amounts. A block remembers those, so a repeated query in one dimension takes about 35 microseconds. A whole
+scan takes minutes, so about 20 steps are timed, and their median is multiplied up. Against two full scans at
+10,000 bookings, that was 10% and 18% too high.
+"""
 
 import random
 from itertools import accumulate

@@ -1,4 +1,9 @@
-"""A workflow of many steps against a full calendar: what it costs, and what it does to small checks."""
+"""A workflow of many steps against a full calendar: what it costs, and what it does to small checks.
+
+Each heavy check has a workflow that the service has not seen, and must fit at its answer and not a second
+before. For the p99, two clients keep sending them. A small check must win the interpreter lock back after
+each system call, and cannot while a worker collects garbage (about 1.5 ms) or frees a request (0.4 ms).
+"""
 
 import asyncio
 import json

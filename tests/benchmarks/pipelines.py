@@ -1,4 +1,9 @@
-"""Flexible plans of recorded pipelines on a busy cluster, beside HEFT's, and what planning them costs."""
+"""Flexible plans of recorded pipelines on a busy cluster, beside HEFT's, and what planning them costs.
+
+Each is planned from five starts, on 16 nodes of 48 cores that generated jobs fill to 85% for three days. The
+lower bound is the later of the longest path through the gaps, and the time at which the free cores add up to
+the work.
+"""
 
 import json
 import random

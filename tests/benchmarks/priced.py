@@ -1,4 +1,8 @@
-"""The server's CPU time for a look-only check with a price and under a budget, beside a plain one."""
+"""The server's CPU time for a look-only check with a price and under a budget, beside a plain one.
+
+It is taken over 4,000 checks, with one tariff and a default budget in hours and money. The past bookings are
+held, confirmed and retired by the service itself.
+"""
 
 import tempfile
 import time

@@ -1,6 +1,9 @@
 """A round over bookings that have not changed, on a real Slurm, Kubernetes and Nomad.
 
 Calls are Slurm's commands or HTTP requests. CPU time is the service's and its commands', not the servers'.
+
+It is the median of five rounds. The bookings are of one core, in the future, on one node, and Nomad holds one
+worker for them all. Kubernetes' nodes and pods are read 500 at a time, so a larger cluster adds calls.
 """
 
 import asyncio

@@ -1,4 +1,7 @@
-"""A restart with many live bookings, with and without ten times as many in the history."""
+"""A restart with many live bookings, with and without ten times as many in the history.
+
+It is timed from the start of the process until it is ready, on SQLite, after a SIGKILL.
+"""
 
 import asyncio
 import tempfile

@@ -1,4 +1,10 @@
-"""Memory and the stores under a steady load, after one length of time and after ten, on a virtual clock."""
+"""Memory and the stores under a steady load, after one length of time and after ten, on a virtual clock.
+
+Two peers on SQLite run for 36 and 360 hours. Every hour, each asks for four holds on both: one runs, one is
+cancelled, one lapses, and one is refused. Memory is what `tracemalloc` sees, so SQLite's cache is left out.
+It still rises after 36 hours, as each peer keeps its last 1,000 planner updates. A store's size counts its
+free pages, but not its write-ahead log.
+"""
 
 import asyncio
 import gc

@@ -1,4 +1,7 @@
-"""Many open streams: what an update costs those that do not watch its peer, and how soon others hear."""
+"""Many open streams: what an update costs those that do not watch its peer, and how soon others hear.
+
+The time starts when the request is sent, before its commit, so it is an upper bound.
+"""
 
 import asyncio
 import json

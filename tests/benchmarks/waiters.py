@@ -1,6 +1,20 @@
 """A long queue on a busy cluster after one release, and the `near` rule on the KTH trace.
 
 The unit is the server's CPU time for a look-only check on one instance.
+
+Nine waiters in ten want 1 to 8 GPUs, and the tenth 2 to 16 whole nodes, for 1 to 24 hours. The release is all
+that one node had booked. The cost is the CPU time from then until a second after the last log entry, with a
+check every 50 ms. Afterwards, a full search must find no earlier start for any waiter, and none may start
+later than before.
+
+Other rules were tried on KTH, by changing `moves` in `planning/moveup.py`. Their mean response and mean
+bounded slowdown were:
+
+- In order of arrival: 16,176 s and 88.97.
+- Those that can start at once, then the rest, each smallest first: 15,193 s and 69.87.
+- Only those that can start at once, smallest first: 14,666 s and 61.40. But a waiter starts without notice.
+- `near` with one turn for each early end: 14,726 s and 62.31. But a gap that opens more than an hour ahead
+  stays empty unless another release follows.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""The docs' proxy, on a port of its own, in front of a real peer."""
+"""deploy/nginx.conf, on a port of its own, in front of a real peer."""
 
 import json
 import ssl
@@ -12,11 +12,10 @@ from scheduler_svc.access import tokens
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Role
 from tests.api.serving import served
-from tests.guides.pages import first_example
 from tests.servers import free_port
 from tests.servers.certificates import nats_tls
 from tests.servers.nginx import nginx
-from tests.servers.programs import nginx_program, required
+from tests.servers.programs import CHECKOUT, nginx_program, required
 
 
 @pytest.fixture
@@ -25,7 +24,7 @@ async def proxied(lyon, tmp_path):
     required(nginx_program)
     nats_tls(tmp_path)
     async with served(lyon) as peer_port:
-        site, port = first_example("deploy.md", "nginx"), free_port()
+        site, port = (CHECKOUT / "deploy/nginx.conf").read_text(), free_port()
         for printed, here in {
             "listen 8443": f"listen 127.0.0.1:{port}",
             "127.0.0.1:8700": f"127.0.0.1:{peer_port}",

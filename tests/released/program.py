@@ -1,4 +1,8 @@
-"""The released program, built from git history, and today's beside it."""
+"""The released program, built from git history, and today's beside it.
+
+It is kept in `.released_cache/`, and runs with today's dependencies. Without its commit, as in a shallow
+clone, the tests skip.
+"""
 
 import io
 import os

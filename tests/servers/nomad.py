@@ -16,7 +16,7 @@ from tests.waiting import until
 
 CLIENTS = {"n1": "default", "n2": "default", "g1": "gpu"}  # each with its node pool
 FIRST_TASK_PORT = 11_000  # and 1,000 for each client, below those of `free_port`
-# What docs/nomad.md asks for.
+# What docs/site/nomad.md asks for.
 POLICY = """
 namespace "%s" { capabilities = ["list-jobs", "read-job", "parse-job", "submit-job"] }
 node { policy = "read" }

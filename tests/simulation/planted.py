@@ -1,4 +1,8 @@
-"""Protocol bugs to plant on purpose, which show that the auditor can catch them."""
+"""Protocol bugs to plant on purpose, which show that the auditor can catch them.
+
+Some need a meeting that the usual storm seldom has. Their tests name one of `mixes`, so that none depends on
+a lucky seed.
+"""
 
 import asyncio
 import contextlib

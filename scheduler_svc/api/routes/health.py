@@ -148,7 +148,10 @@ def _readings(peer: Peer) -> Iterator[Metric]:
         "requests_under_way": ("Requests that are being answered.", peer.throttle.requests),
         "heavy_checks": ("Heavy checks that run or wait.", peer.pool.checks),
         "streams": ("Open streams and waiting requests.", peer.throttle.streams.total()),
-        **{name.removeprefix("scheduler_"): ("Nomad.", value) for name, value in peer.nomad.gauges().items()},
+        **{
+            name: ("Whether Nomad answers." if name == "nomad_up" else "A sum over this peer's jobs.", value)
+            for name, value in peer.nomad.gauges().items()
+        },
     }
     for name, (meaning, value) in gauges.items():
         yield GaugeMetricFamily(f"scheduler_{name}", meaning, value)

@@ -34,7 +34,18 @@ class ResourceQuery(Input, frozen=True):
 async def put_resource(
     peer: CurrentPeer, id: PathId, data: Body[Resource], precondition: IfMatch
 ) -> Response[ResourceView]:
-    """Create or replace a resource of this peer."""
+    """Create or replace a resource of this peer.
+
+    An edit that would break a booking or a hold, by its capacity, `where` or `same`, gets 409 with those
+    `bookings`.
+
+    An instance whose new labels match a maintenance's `where` is closed too, with a warning, or with 409 if
+    it is booked then. A rolling maintenance only warns.
+
+    A removed instance takes its maintenance with it, with a warning. If another is added in the same edit, as
+    in a rename, the answer is 409 `in_use`: add the new one, move the window, and then remove the old one.
+    Removing a dimension that a quota limits gives a warning.
+    """
     return put_response(*await peer.site.put_resource(id, data, precondition))
 
 
@@ -56,7 +67,11 @@ async def delete_resource(peer: CurrentPeer, id: PathId, precondition: IfMatch) 
 
 @put("/v1/resources/{id:str}/usage", guards=[admin_only])
 async def put_load(peer: CurrentPeer, id: PathId, data: Body[Load]) -> LoadUpdate:
-    """Report the live load of some instances, for dynamic placement."""
+    """Report the live load of some instances, for dynamic placement.
+
+    The body gives amounts by instance, as in `{"a": {"cpu": 1.7}}`. Each instance needs `cpu` and `memory`,
+    if its capacity has them. Measurements go to the other peers, last 120 s, and are not stored.
+    """
     return await peer.loads.put(id, data)
 
 

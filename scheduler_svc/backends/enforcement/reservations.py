@@ -1,4 +1,9 @@
-"""The reservations that the ledger wants of a cluster."""
+"""The reservations that the ledger wants of a cluster.
+
+The bookings of one scheduling on one resource over the same time make one reservation, which keeps its name
+when it is moved, extended or resized. A hold has none. While a change is being decided, the cluster holds the
+changed bookings, unless that would take something from one that runs.
+"""
 
 from collections import Counter
 from collections.abc import Iterator

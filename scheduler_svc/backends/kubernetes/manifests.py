@@ -1,4 +1,11 @@
-"""What stands in the cluster for one reservation. deploy/kubernetes-backend/ uses the same names."""
+"""What stands in the cluster for one reservation. deploy/kubernetes-backend/ uses the same names.
+
+From the confirmation on, there is a namespace `sched-NAME` with a quota of no pods and a limit range. Once
+the quota is in force, the grant gets the role `scheduler-svc-user` there. At the start, the nodes get the
+label `booking.scheduler-svc/NAME`, and the quota admits what was booked. The peer's mark is the label
+`scheduler-svc/peer`. A namespace that is deleted by hand is made again once it has gone, and the booking is
+at risk until then.
+"""
 
 import re
 from collections.abc import Mapping

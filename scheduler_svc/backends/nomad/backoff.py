@@ -2,6 +2,9 @@
 
 The state is in the leader's memory only, so a new leader starts afresh. A user can end their booking's
 runner, so that runner's failures delay only that booking.
+
+A job has failed if it ends, vanishes, is refused, or is pending for over `nomad_pending_s`. One that Nomad
+finds invalid is sent again only after a change or a restart.
 """
 
 from random import Random

@@ -1,6 +1,8 @@
 """Recovers environments and runners from Nomad when the store is new or was restored.
 
 This happens once in each epoch. After that the ledger knows every job, so an unknown job is a leftover.
+
+A stopped or malformed template is logged and skipped. What an admin has deleted meanwhile stays deleted.
 """
 
 import msgspec

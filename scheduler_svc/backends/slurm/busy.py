@@ -1,4 +1,8 @@
-"""What takes up Slurm's nodes besides bookings: jobs, other reservations, and what ours hold in excess."""
+"""What takes up Slurm's nodes besides bookings: jobs, other reservations, and what ours hold in excess.
+
+A running or suspended job counts until its time limit, and Slurm takes no limit to be a year. A reservation
+with `TIME_FLOAT` does not count.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

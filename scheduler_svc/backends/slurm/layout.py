@@ -1,4 +1,9 @@
-"""Which reservation a booking needs on this version of Slurm, and whether the one that is there will do."""
+"""Which reservation a booking needs on this version of Slurm, and whether the one that is there will do.
+
+From Slurm 23.11, each node gets the core count of the one that needs most. Counted GPUs take at least a core
+on each socket. A booking with no end is reserved until 2100. The partition is the first that has all the
+nodes, in the order of the import.
+"""
 
 from datetime import UTC, datetime
 

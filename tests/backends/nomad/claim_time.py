@@ -1,4 +1,8 @@
-"""`python -m tests.backends.nomad.claim_time`: a caller's wait for a warm runner, and for a cold one."""
+"""`python -m tests.backends.nomad.claim_time`: a caller's wait for a warm runner, and for a cold one.
+
+Cold is from raising an empty pool's size until a claim succeeds. The task is `sleep` under `raw_exec`, so
+nothing is pulled or started up. It includes up to 250 ms for the service to notice that the task runs.
+"""
 
 import statistics
 import tempfile
