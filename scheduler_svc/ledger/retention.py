@@ -1,6 +1,6 @@
 """Deletes from the history what the settings no longer keep. By default, they keep everything.
 
-Only the leader deletes, and it never deletes anything that is live. Events of format 1 go only with the history.
+Only the leader deletes, and never what is live. Events of format 1 go only with the history.
 With either setting, each snapshot also deletes the rows of the entries that it replaces, but for the last
 `snapshot_after`. Deleting follows a jump of the clock only slowly.
 """

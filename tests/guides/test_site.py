@@ -1,5 +1,6 @@
 """docs/site, docs/federation and docs/develop: the guides, and the examples that go on from them."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -38,11 +39,12 @@ def test_nomad_takes_the_provisioner_and_hands_out_a_runner_of_the_environment(n
     assert first_example("site/nomad.md", "hcl").strip() == (POLICY % "default").strip()
     with nomad_servers.namespace() as space:
         settings = {f"SCHEDULER_{name.upper()}": value for name, value in space.settings.items()}
-        with Terminal(tmp_path, **settings) as terminal, Client(terminal.url, "") as client:
+        with Terminal(tmp_path, **settings) as terminal:
             (tmp_path / "hpc.yaml").write_text(first_example("site/resources.md", "yaml hpc.yaml"))
             terminal.type("scheduler-svc serve &\nscheduler-svc apply hpc.yaml")
             terminal.follow("site/nomad.md")
-            assert [list(each.ports) for each in client.runners()] == [["8888"]]
+            (runner,) = json.loads(terminal.run("curl http://127.0.0.1:8700/v1/runners").stdout)["items"]
+            assert list(runner["ports"]) == ["8888"]
 
 
 def test_the_quick_commands_for_developers_pass(tmp_path):
@@ -55,4 +57,4 @@ def test_the_quick_commands_for_developers_pass(tmp_path):
 def test_the_settings_in_the_examples_are_accepted(page, tmp_path):
     (text,) = (text for language, _, text in blocks(page) if language == "toml")
     (tmp_path / "peer.toml").write_text(text)
-    assert read_settings({}, tmp_path / "peer.toml") != read_settings({}, None)
+    assert read_settings(tmp_path / "peer.toml", {}, {}) != read_settings(None, {}, {})
