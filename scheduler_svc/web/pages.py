@@ -13,7 +13,7 @@ from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.model.login import Login
 
 STATIC = Path(__file__).with_name("static")
-VIEWS = ["/", "/book", "/schedulings", "/site", "/docs"]
+VIEWS = ["/", "/book", "/pipelines", "/schedulings", "/site", "/docs"]
 
 # Python's `mimetypes` reads the system's table, which on some machines gives scripts `text/plain`.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

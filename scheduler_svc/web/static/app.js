@@ -7,6 +7,7 @@ import { fill, loading, refill, state } from "./base/dom.js";
 import { pause } from "./base/poll.js";
 import { bookView } from "./book/view.js";
 import { timelineView } from "./chart/view.js";
+import { pipelinesView } from "./pipelines/view.js";
 import { referenceView } from "./reference/view.js";
 import { schedulingsView } from "./schedulings/view.js";
 import { watchConnection } from "./shell/connection.js";
@@ -19,6 +20,7 @@ const RETRY_MS = 1000;
 const VIEWS = {
   "": { title: "Timeline", icon: "timeline", show: timelineView },
   book: { title: "Book", icon: "plus", show: bookView },
+  pipelines: { title: "Pipelines", icon: "pipeline", show: pipelinesView },
   schedulings: { title: "My bookings", icon: "list", show: schedulingsView },
   site: { title: "Site", icon: "server", show: siteView, admin: true },
   docs: { title: "API", icon: "code", show: referenceView, open: true },

@@ -4,6 +4,7 @@ const SVG = "http://www.w3.org/2000/svg";
 const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 0 0 0-12.5";
 const PATHS = {
   timeline: "M2 4h7M5.5 8H14M3.5 12H9",
+  pipeline: "M1.5 6h4v4h-4zM10.5 2h4v4h-4zM10.5 10h4v4h-4zM5.5 8H8M10.5 4H8v8h2.5",
   plus: "M8 3v10M3 8h10",
   minus: "M3 8h10",
   list: "M6 4h8M6 8h8M6 12h8M2.5 4h.1M2.5 8h.1M2.5 12h.1",
