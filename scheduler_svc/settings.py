@@ -40,17 +40,17 @@ class Settings(Input, frozen=True, kw_only=True):
     port: Annotated[int, Meta(ge=0, le=65535)] = 8700
     #: sqlite:PATH, or mongodb[+srv]://HOST/DB. Default: sqlite:scheduler-PEER.db.
     store: str | None = None
-    #: NATS URLs, with commas between. Without one, the peer is alone.
+    #: NATS URLs (nats://, tls://, or else all wss://), with commas between. Without one, it is alone.
     nats: str | None = None
     #: A file with an nkey seed, a JWT and its seed, or USER:PASSWORD.
     nats_creds: str | None = None
-    #: A CA's PEM file. With it, NATS is reached only over TLS.
+    #: A CA's PEM file, which makes TLS to NATS required. Without it, tls:// trusts the system's CAs.
     nats_ca: str | None = None
     #: A client certificate for NATS, in PEM form.
     nats_cert: str | None = None
     #: Its key, without a password. Default: in `nats_cert`.
     nats_key: str | None = None
-    #: Begin TLS before the NATS server's greeting.
+    #: Begin TLS before NATS' greeting, as `handshake_first` or a proxy that ends TLS needs.
     nats_tls_first: bool = False
     #: Deal only with these peers. Default: with all.
     allow_peer: list[Id] = []

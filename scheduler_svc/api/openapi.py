@@ -42,7 +42,8 @@ _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"t
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
-    "description": "Makes a repeat of this request harmless. With another request, the key gets 409.",
+    "description": "Makes a repeat of this request harmless for a day, on any replica. With another request, "
+    "the key gets 409. Each user has keys of their own, and a check that only looks does not use one up.",
     "schema": {"type": "string", "maxLength": idempotency.LONGEST},
 }
 _PROJECT = {
@@ -70,7 +71,11 @@ _BEARER = "Not needed by a peer without authentication, which listens on loopbac
 
 @get("/openapi.json", media_type=JSON, tags=["health"], opt={"public": True})
 async def get_openapi() -> Response[bytes]:
-    """This API, as OpenAPI 3.1."""
+    """This API, as OpenAPI 3.1.
+
+    A field's default is given as `x-default`, because generators of clients take a field with a `default` as
+    always present.
+    """
     return Response(_encoded())
 
 

@@ -29,6 +29,21 @@ def import_argo(
     """Print an Argo workflow as one of ours, in JSON.
 
     It runs nothing of the file, and fetches nothing.
+
+    It reads a Workflow, CronWorkflow, WorkflowTemplate or ClusterWorkflowTemplate. Each pod, also a container
+    set, becomes a step with its containers' requests, or else their limits, added up. `podSpecPatch` counts,
+    and `*/gpu` is `gpu`. A pod with neither cpu nor GPUs gets 1 cpu. Its `activeDeadlineSeconds` or `timeout`
+    is its duration. `volumeClaimTemplates` become storage for the whole run.
+
+    `dag`, `steps` and exit handlers give the order. Every task is taken to succeed at its first attempt, so
+    one that waits for a failure needs --when. So does a `when` that compares unknown values. `withItems`,
+    `withSequence` and `withParam` give a step for each round. A template that calls itself needs --loop-size
+    TEMPLATE=N. Under `parallelism: N`, each start waits for the Nth before it, which can be stricter than
+    Argo.
+
+    A `suspend` is a step of 0.001 cpu. Nothing waits for a daemon, and the plan does not ensure that it
+    overlaps its users. Schedules, locks, node selectors, device claims and what a `resource` template creates
+    are left out, with a warning.
     """
     from scheduler_svc.importers.argo.manifests import choose, read_manifests
     from scheduler_svc.importers.argo.walk import to_workflow

@@ -48,7 +48,10 @@ from scheduler_svc.planning.critical_path import After
 def _question_flags(
     workflow: Annotated[
         str | None,
-        Argument(metavar="WORKFLOW", help="A stored workflow's id, a file, or - for standard input."),
+        Argument(
+            metavar="WORKFLOW",
+            help="A stored workflow's id, a file (with a . or /), or - for standard input.",
+        ),
     ] = None,
     on: Annotated[
         str | None,
@@ -154,7 +157,14 @@ def check(
     as_json: AsJson = False,
     **flags: Any,
 ) -> None:
-    """Ask whether something fits, and if not, why and when."""
+    """Ask whether something fits, and if not, why and when.
+
+    A window that is shorter than the workflow's plan is refused, with exit code 4.
+
+    A plan of several steps is drawn as a chart, in which `>` is a transfer. Past 30 rows, or 60 in SVG, steps
+    share rows: those whose names differ only in numbers, or else neighbours in time. In a browser, each bar
+    of the SVG tells its instances and times when you point at it.
+    """
     with connected(url, as_json) as client:
         question, workflow = _question(flags | {"scheduling_id": scheduling_id}), _workflow(flags)
         result = _ask(client, workflow, question, hold=hold)

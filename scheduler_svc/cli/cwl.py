@@ -29,6 +29,19 @@ def import_cwl(
     """Print a CWL workflow as one of ours, in JSON.
 
     It runs none of the file's code, and fetches nothing.
+
+    A `run`, `$import` or `$include` of a URL is refused, and `$schemas` is ignored. Plain references such as
+    $(inputs.threads) are looked up.
+
+    Each tool or operation becomes a step, which waits for the whole of each step that it reads from. An
+    ExpressionTool books nothing. ResourceRequirement and cwltool:CUDARequirement give its demand: each
+    minimum, or else the maximum. They are inherited, and any requirement wins over a hint. For an expression,
+    give --param STEP.ramMin=N. ToolTimeLimit is its duration. With --storage, tmpdirMin and outdirMin are
+    booked while it runs.
+
+    A scatter gives a step for each round. Its size comes from defaults, --job, --param or an earlier scatter,
+    or else from --loop-size. A cwltool:Loop runs as many rounds as --loop-size says, one after another. A
+    `when` needs --when, unless it is a plain reference to a known value.
     """
     answers = pipelines.typed_answers(
         compute, storage, default_duration, durations, loop_sizes, conditions, parameters

@@ -118,7 +118,11 @@ def show(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show one scheduling, workflow or resource."""
+    """Show one scheduling, workflow or resource.
+
+    A scheduling of several steps has a chart. Only a flexible one remembers their order, and so shows waits
+    and the critical path. An owner's admin can also show, and cancel, another peer's scheduling by its id.
+    """
     with connected(url, as_json) as client:
         found = _find(client, name)
     chart = (

@@ -13,7 +13,13 @@ from scheduler_svc.model.caller import Identity
 def login(url: Url = None, as_json: AsJson = False) -> None:
     """Sign in with the site's identity provider, and stay signed in.
 
-    With --project, later commands act for that project unless they name another.
+    With --project, later commands act for that project unless they name another. Otherwise it is the one that
+    your provider names, or else your first by name.
+
+    The sign-in is renewed for as long as the provider allows. It is kept under
+    ~/.local/state/scheduler-svc/logins (or XDG_STATE_HOME), in a file that only you can read, and is sent
+    only to this address, which must be HTTPS or loopback. Confirm a code only for a peer that you trust,
+    since the peer receives your access token.
     """
     with connected(url, as_json, token="") as client:
         _show(client.login(lambda code: _instruct(client.url, code)), client.url, as_json)
@@ -22,7 +28,10 @@ def login(url: Url = None, as_json: AsJson = False) -> None:
 
 
 def logout(url: Url = None) -> None:
-    """Forget the sign-in to this peer, and revoke it at the provider."""
+    """Forget the sign-in to this peer, and revoke it at the provider.
+
+    An access token that was already issued works until it expires.
+    """
     with connected(url, as_json=False, token="") as client:
         try:
             say(f"Signed out of {client.url}." if client.logout() else f"Not signed in to {client.url}.")

@@ -19,7 +19,12 @@ DefaultDuration = Annotated[
 ]
 Durations = Annotated[
     list[str] | None,
-    Option("--duration", metavar="STEP=LENGTH", help="Overrides the file. STEP may have a *. Repeatable."),
+    Option(
+        "--duration",
+        metavar="STEP=LENGTH",
+        help="Overrides the file. Repeatable. STEP is a step, template, tool or rule, and may have a *. "
+        "align.sort[2] is the third round of sort, inside align, and align.sort is every round.",
+    ),
 ]
 LoopSizes = Annotated[
     list[str] | None,

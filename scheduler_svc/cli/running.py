@@ -41,7 +41,20 @@ def run(
     occurrence: Occurrence = None,
     url: Url = None,
 ) -> None:
-    """Wait for the start, run a command in the booking on Slurm or Kubernetes, and exit with its code."""
+    """Wait for the start, run a command in the booking on Slurm or Kubernetes, and exit with its code.
+
+    It calls your own srun or kubectl, so use it where they reach the cluster. Ctrl-C ends the job. It waits
+    while the booking is pending, and if that is at risk, it warns and tries. With several reservations,
+    choose one by --step, which is PEER/RES where steps share a booking.
+
+    On Slurm, one task runs on each booked node, with all that is booked there, and with srun's input and
+    output. Its time limit ends up to 90 s before the booking. srun's variables apply, so set SLURM_ACCOUNT if
+    the booking is not for your default account.
+
+    On Kubernetes, one pod runs with all that is booked on one node, and is deleted afterwards. It gets no
+    input, and its log goes to standard output. At the booking's end the pod is removed, and the exit code is
+    1. KUBECONFIG applies.
+    """
     choose = partial(_choose, step=step, image=image, command=command)
     with connected(url, as_json=False) as client:
         wait = partial(client.wait, scheduling_id, occurrence=occurrence, on_change=Progress())

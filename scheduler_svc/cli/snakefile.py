@@ -48,6 +48,19 @@ def import_snakemake(
     """Print the jobs of a Snakemake dry run as a workflow, in JSON.
 
     A Snakefile is a program: its Python runs here, with your rights. Import only one that you trust.
+
+    No job runs, and Snakemake keeps its state in a temporary folder. What the Snakefile does as it loads
+    still happens, such as writing a file, creating its `workdir` or fetching a remote module. --param
+    NAME=VALUE sets `config`.
+
+    Each job that is due becomes a step, named after its rule and numbered in the order of its wildcards'
+    values. Its demand comes from `threads`, from `mem`, `mem_mb` or `mem_mib`, and from `gpu`, `gpus` or
+    `nvidia_gpu`. `runtime` is its duration. With --storage, `disk`, `disk_mb` or `disk_mib` is booked while
+    it runs. Other resources are left out, with a warning. For a value that depends on files yet to be made,
+    give --param RULE.mem_mb=N.
+
+    What follows a checkpoint cannot be known: book the rest with --until-checkpoints, and import again when
+    that has run. A `pipe` or `service` output is refused, as steps cannot be booked to run together.
     """
     draft = Draft(
         pipelines.typed_answers(compute, storage, default_duration, durations, parameters=parameters)

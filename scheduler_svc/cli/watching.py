@@ -41,7 +41,15 @@ def wait(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Wait until a scheduling starts, and print how to get in."""
+    """Wait until a scheduling starts, and print how to get in.
+
+    It returns at once if the scheduling is running. It keeps waiting while a hold is unconfirmed, while a
+    preempted --soonest scheduling is booked again, and while the peer restarts. The peer must answer when it
+    begins. Each new start goes to standard error.
+
+    If a step has an environment, it waits up to five minutes more for the runner. It exits with 1 after
+    --timeout, which may also be a number of seconds, or if the scheduling has ended.
+    """
     timeout_s = typed_timeout(timeout)
     with connected(url, as_json) as client:
         started = client.wait(scheduling_id, timeout=timeout_s, occurrence=occurrence, on_change=Progress())

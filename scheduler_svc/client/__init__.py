@@ -1,4 +1,4 @@
-"""A typed, synchronous client for the HTTP API. docs/client.md describes it."""
+"""A typed, synchronous client for the HTTP API. docs/build/python.md describes it."""
 
 from scheduler_svc.client.client import Client
 from scheduler_svc.client.errors import DoesNotFit, InTheWay, TimedOut, Unreachable

@@ -47,7 +47,15 @@ DEFAULT_URL = "http://127.0.0.1:8700"
 
 
 class Client(SiteCalls):
-    """Talks to one peer, which coordinates with the others. Every failure is a `Problem`."""
+    """Talks to one peer, which coordinates with the others. Every failure is a `Problem`.
+
+    `url` defaults to SCHEDULER_URL, else port 8700 on this machine, and `token` to SCHEDULER_TOKEN, else the
+    stored sign-in. `project` chooses among yours.
+
+    A call is tried again after a lost connection, a timeout, 429, 502, 503 or 504, up to `retries` times. The
+    pause doubles from 0.25 s and honours `Retry-After`. A pause above 30 s raises at once, as does a first
+    connection that fails. A DELETE that gets 404 after an attempt that may have taken effect counts as done.
+    """
 
     def __init__(
         self,

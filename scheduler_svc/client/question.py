@@ -36,7 +36,13 @@ _OF_THE_STEP = ("demand", "nodes", "copies", "where", "same")
 
 
 class Question(TypedDict, total=False):
-    """What `check`, `hold` and `book` take beside a workflow. docs/client.md describes each."""
+    """What `check`, `hold` and `book` take beside a workflow.
+
+    `on` names one resource in place of a workflow, and `demand`, `nodes`, `copies`, `where` and `same` go
+    with it. `instance`, `partnership`, `buying` and `strategy` take one choice, or a map of choices by
+    `PEER/RES`. A naive `datetime` is local, a length may be a number of seconds, and `timezone` defaults to
+    this machine's. The rest are as in `CheckRequest`.
+    """
 
     name: str | None
     metadata: Mapping[str, str] | None

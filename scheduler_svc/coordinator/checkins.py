@@ -2,6 +2,11 @@
 
 Check-ins and releases are both entries of the coordinator's log, so whichever comes first stands. Owners only
 tell it their terms, and whether their back ends have seen work.
+
+Nobody loses a booking to an outage. A reminder leaves at least half of `checkin_within_s`, and a release that
+is more than a minute overdue is preceded by another reminder. On a back end, the release waits until the
+owner has seen that the cluster holds the booking and that nothing runs in it. The cluster is read every five
+seconds, so a shorter job may be missed.
 """
 
 from msgspec import structs

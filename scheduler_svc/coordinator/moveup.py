@@ -2,6 +2,12 @@
 
 A round offers each waiter a move, in the rule's order. The cache tells which can take one, and only those
 cost a ledger command. A move frees capacity in turn, so rounds follow each other until nobody moves.
+
+While a release is being passed on, a new `when_possible` request for the same resource waits up to
+`GIVE_WAY_S` for the waiters to move. If they need longer, it is booked from the start of the last of them,
+and moves up once it is confirmed. One with `finish_by` gets 503 instead. A request with a fixed start does
+not wait, and under `near`, a gap that is more than an hour away is open to new requests. Each coordinator
+orders only its own waiters, so those of different coordinators race.
 """
 
 import asyncio

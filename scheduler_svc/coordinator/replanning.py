@@ -1,4 +1,8 @@
-"""Planning again the steps of a flexible scheduling that have not started."""
+"""Planning again the steps of a flexible scheduling that have not started.
+
+Committed steps stay on their resource. While an owner is away, the coordinator keeps trying until a lost step
+is due, and then the scheduling is preempted. A `when_possible` one is later booked again from its first step.
+"""
 
 from collections.abc import Collection
 

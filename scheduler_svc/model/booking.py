@@ -51,7 +51,11 @@ class Booking(Message, frozen=True, kw_only=True, gc=False):
 
 
 class BookingView(Message, frozen=True, kw_only=True):
-    """`end` is absent when open, and `instance` when the peer is unknown."""
+    """`end` is absent when open, and `instance` when the peer is unknown.
+
+    Its `state` is `draft` while held, `prepared` during a confirmation, and then `confirmed`. All three count
+    against capacity, and only drafts expire. Its `price` is rounded half up to six decimals.
+    """
 
     id: str | None = None
     scheduling_id: str | None = None

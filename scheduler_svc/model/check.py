@@ -35,7 +35,34 @@ class Layout(StrEnum):
 
 
 class CheckRequest(Input, frozen=True, kw_only=True):
-    """When, where and how to fit a workflow. Every field is optional."""
+    """When, where and how to fit a workflow. Every field is optional.
+
+    `start` defaults to now plus the peer's `asap_buffer_s`, and `asap` forces that default. `end` wins over
+    `duration_s`, and a duration of 0 or the time 0001-01-01T00:00:00Z counts as not given. With either, each
+    resource is booked for the whole window, and a plan that is longer gets a warning. With neither, each step
+    is booked for its own duration, and a step without one makes the booking open-ended.
+
+    `when_possible` takes the earliest start from `start` on, and evicts nobody, even with `preemption`. Its
+    `end` gives only the length. `finish_by` is the deadline: a preempted one is booked again only if it can
+    still meet it, and occurrences that end later do not fit.
+
+    `selected_instances` gives an instance's id, its index from 0, or a list of ids to choose from. The other
+    `selected_` fields give a name, or an index into the different names in the order in which they are
+    offered, and their key `*/*` stands for all resources. `max_price` allows only the currencies that it
+    names. Among tariffs in several currencies, one that it names is taken, or else the first.
+
+    `scheduling_id` checks again within that hold, whose own bookings are then not in the way. A new hold
+    replaces it, under a higher `revision`. It also replaces `name` and `metadata` if it has them, and empty
+    ones clear them. Without a `name`, the workflow's stands in.
+
+    `cron` repeats the window at each match from `start` on, in `timezone`, which defaults to UTC. It needs a
+    length, and `count` or `until`, the latest start. The first that is reached ends the series. It does not
+    go with `asap`, `when_possible` or `preemption`.
+
+    With a flexible `layout`, `start` means "not before", and there is no `end`, `duration_s`, `cron` or
+    `preemption`. Earlier steps are put off to meet `max_wait_s`. The same request on the same bookings gives
+    the same plan.
+    """
 
     workflow: Workflow | None = None
     name: Annotated[str, Meta(max_length=limits.NAME)] | None = None
@@ -101,7 +128,11 @@ class Shortfall(Message, frozen=True, kw_only=True):
 
 
 class Transfer(Message, frozen=True, kw_only=True):
-    """A step's `output` on its way from one peer to another. It is an estimate, and books nothing."""
+    """A step's `output` on its way from one peer to another. It is an estimate, and books nothing.
+
+    It takes `bytes` over the lesser of the two peers' bandwidths. If only one is known, that one counts, and
+    with neither there is no delay. A warning names each peer whose bandwidth is unknown.
+    """
 
     step: str
     source: str = field(name="from")
@@ -141,7 +172,29 @@ class Occurrence(Message, frozen=True, kw_only=True):
 
 
 class CheckResult(Message, frozen=True, kw_only=True):
-    """The answer to a check. Absent values and empty lists are left out."""
+    """The answer to a check. Absent values and empty lists are left out.
+
+    `earliest_start` is the first later second at which everything fits together. If there is none, a warning
+    says why. `next_slot` is the first fit on the peer's grid of starts. `longest_fit_s` is how long a given
+    window could be from `start`. `largest_fit` is the most nodes or copies that could be booked there, and is
+    left out unless that is sure to fit.
+
+    `conflicts` has up to 50 shortages for each instance and dimension. A cluster gives only the first of each
+    of the 20 instances that come closest. A conflict whose `cause` is `hold` may lapse. Each resource that is
+    short or unknown also has a warning.
+
+    With `preemptible`, it is available by evicting the `victims`, and keeps its conflicts and alternatives so
+    that you can choose to wait. No victim could be spared, but a smaller set may exist where victims span
+    several nodes. The confirmation works out again whom it needs, and each one's `needed_at`.
+
+    `scheduling_id`, `revision` and `hold_expires_at` are present if this check made a hold. `held` is the
+    window of an earlier hold that still stands.
+
+    A peer whose planner is missing or stale is asked for it, for half of `peer_timeout_s`. If it stays
+    silent, `status` is `unknown`. `available` is then true only with `hold: false` and the setting
+    `assume_available`. If an owner has not told its tariffs, a warning says that the price is unknown. A hold
+    has the owner's price, even where that is above the quote, and `max_price` applies to that.
+    """
 
     available: bool
     status: Status
@@ -177,7 +230,11 @@ class Slot(Message, frozen=True, kw_only=True):
 
 
 class Slots(Message, frozen=True, kw_only=True, omit_defaults=False):
-    """A page of slots. With none, `status`, `warnings` and `earliest_start` say why and when."""
+    """A page of slots. With none, `status`, `warnings` and `earliest_start` say why and when.
+
+    Without `finish_by`, the work must end within 14 days of `start`. What is longer, or has no end, must
+    start within them. Slots evict nobody, take no `cron`, and leave out peers of which nothing is known.
+    """
 
     items: list[Slot]
     next: str | None = None
@@ -187,7 +244,11 @@ class Slots(Message, frozen=True, kw_only=True, omit_defaults=False):
 
 
 class StreamRequest(CheckRequest, frozen=True, kw_only=True):
-    """A message on a check stream. It supersedes the last."""
+    """A message on a check stream. It supersedes the last.
+
+    Only a message holds, and never a result that is pushed. A start that the service chose stays the same
+    until it has come, and for at least a minute. A stored workflow is followed as it is replaced.
+    """
 
     hold: bool = False
     request_id: RequestId | None = None

@@ -39,7 +39,13 @@ class NoticeType(StrEnum):
 
 
 class News(Message, frozen=True, kw_only=True):
-    """An event, or a notice such as `at_risk`. Notices gain types, so skip any that you do not know."""
+    """An event, or a notice such as `at_risk`. Notices gain types, so skip any that you do not know.
+
+    `id` rises on each peer, and `time` is when it was recorded. `start` and `end` are those of the scheduling
+    or the occurrence. `budget_low` has its period there, with `quota`, `subject` and an empty
+    `scheduling_id`. Bookings that change together for one reason get one notice, which lists only them. For a
+    claimed runner, `scheduling_id` is the runner's id.
+    """
 
     id: str
     type: str
@@ -79,7 +85,11 @@ class EventQuery(Paging, frozen=True, kw_only=True):
 
 
 class CloudNews(Message, frozen=True, kw_only=True, omit_defaults=False):
-    """A notice on NATS. It may arrive twice, with the same `source` and `id`."""
+    """A notice on NATS. It may arrive twice, with the same `source` and `id`.
+
+    Its attributes are as in a CloudEvent. For a budget, `subject` is the quota's id, or `budget` if it is a
+    user's. A notice that NATS' permissions deny is left to HTTP, and holds up no event.
+    """
 
     specversion: str = "1.0"
     id: str
@@ -92,6 +102,11 @@ class CloudNews(Message, frozen=True, kw_only=True, omit_defaults=False):
 
 
 class CloudEvent(CloudNews, frozen=True, kw_only=True):
-    """An event on NATS. It may arrive twice, with the same `source` and `id`."""
+    """An event on NATS. It may arrive twice, with the same `source` and `id`.
+
+    `source` is /scheduler/PEER, and `type` is scheduler.v1.scheduling.TYPE. `id` is the store's epoch, a dash
+    and the event's id. `subject` is the scheduling's id. `data` has no `user`, no `by` of a person or a
+    project, and no `bookings` if they would make the message too large.
+    """
 
     data: Event

@@ -83,6 +83,11 @@ class PlannerUpdate(Message, frozen=True, kw_only=True):
     """A whole planner (`full`), the change from `seq` - 1 to `seq`, or an empty heartbeat.
 
     A change that happens to be empty has `since`, which is `seq` - 1, to tell it from a heartbeat.
+
+    `peer_id` must match the subject. A change adds or replaces `resources` and `bookings` by id, and drops
+    `removed` and `removed_resources`. An update with a lower `seq`, or from an epoch that the cache has left,
+    is ignored. Any other is a gap, after which the cache asks for a snapshot. Caches drop a `draft` by
+    themselves at its `expires_at`.
     """
 
     peer_id: Id

@@ -21,7 +21,7 @@ Amounts = dict[str, int]
 
 BYTE_DIMENSIONS = ("memory", "storage")
 
-MOST_DOUBTS = 5  # that one reply warns of
+MOST_DOUBTS = 5  #: Warnings of doubtful amounts in one reply
 
 _FEW_BYTES = 10**6  # less than anybody books
 _FRACTIONS = {"m": Fraction(1, 10**3), "u": Fraction(1, 10**6), "n": Fraction(1, 10**9)}

@@ -20,7 +20,11 @@ from scheduler_svc.model.time import FOREVER, Time, to_seconds
 
 
 class MoveUpRule(StrEnum):
-    """How `when_possible` schedulings move up."""
+    """How `when_possible` schedulings move up.
+
+    `eager` takes the smallest first, by its share of a resource's capacity times its length. `near` takes the
+    highest (wait + length) / length first, where the wait counts from the `start` that it asked for.
+    """
 
     EAGER = "eager"
     NEAR = "near"
@@ -53,7 +57,11 @@ class OccurrenceView(Message, frozen=True, kw_only=True):
 
 
 class Change(Message, frozen=True, kw_only=True):
-    """What was done to a scheduling, by a user, `project:NAME` or `peer:NAME`. `type` is as in an event."""
+    """What was done to a scheduling, by a user, `project:NAME` or `peer:NAME`. `type` is as in an event.
+
+    What the service does, such as a move-up or an expiry, is by this peer. A preemption, and what another
+    peer's admin or maintenance does, is by the owner, and never names a person there.
+    """
 
     type: str
     time: datetime
@@ -63,7 +71,15 @@ class Change(Message, frozen=True, kw_only=True):
 
 
 class SchedulingView(Message, frozen=True, kw_only=True):
-    """A scheduling. One that was cancelled, expired or preempted lists only the bookings that ran."""
+    """A scheduling. One that was cancelled, expired or preempted lists only the bookings that ran.
+
+    `user` is whoever first held it. `phase` says where the present lies. `revision` rises when the bookings
+    are replaced or end early. With `preempted_at`, it has notice, and runs until then. It is released at
+    `checkin_by`, unless it has `checked_in_at` by then.
+
+    `changes` lists the last 32, and of like changes in a row only the last. `by` and `reason` are those of
+    the latest. With `coordinator`, it is another peer's scheduling, and this is only its part on this peer.
+    """
 
     scheduling_id: str
     coordinator: str | None = None  # if that is another peer, and this is only the part on this one
@@ -108,6 +124,16 @@ class ChangeRequest(Input, frozen=True, kw_only=True):
 
     Only a scheduling of one step has a size. Dimensions that `demand` leaves out stay as they are, and an
     empty one takes whole instances.
+
+    With a new length, the bookings that lasted to the old end last to the new one. What lies past the new end
+    is cut off, and extending again does not bring it back. An `end` of now completes it. A hold stays a hold,
+    with the same expiry. A change never lowers the price of what is committed.
+
+    In a new `demand`, amounts that were at `default_per_gpu` follow the GPUs, and 0 gives a dimension back.
+    Before its start, it keeps its nodes where it can, and may go to another rack where it must. Once it runs,
+    it gains nodes that meet its `where` and `same`, and gives back the last in `bookings`. The nodes that
+    stay keep their runners. If its instances were selected, it stays among those that it has. What has run
+    stays in `bookings`, at the size that it had.
     """
 
     start: Time | None = None
@@ -167,6 +193,10 @@ class SchedulingFilter(Period, frozen=True, kw_only=True):
     """`q` has words that must all be in the id, name, user, workflow id, metadata or reasons, in any case.
 
     `summary` leaves out the bookings.
+
+    `resource` is PEER/RES, in which each part may be `*`, or RES of this peer. Only an admin may name another
+    `project`. The history has no index of users, resources or words, so `project`, `state` and a period make
+    a long search quicker.
     """
 
     state: State | None = None

@@ -20,7 +20,11 @@ LabelValue = LabelText | bool | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] 
 Labels = Annotated[dict[LabelName, LabelValue], Meta(max_length=limits.LABELS)]
 Where = Annotated[
     dict[LabelName, LabelValue | Annotated[list[LabelValue], Meta(min_length=1, max_length=limits.PAGE)]],
-    Meta(max_length=limits.LABELS, description='A value, a list of values, or a comparison such as ">=40Gi"'),
+    Meta(
+        max_length=limits.LABELS,
+        description="By label: a value, a list of values of which one must match, or comparisons such as "
+        '">=40Gi" and "!=r1", which must all hold. Case matters, but True matches true, and 4.0 matches 4.',
+    ),
 ]
 Nodes = Annotated[int, Meta(ge=1, le=limits.INSTANCES)]
 Copies = Annotated[int, Meta(ge=1, le=limits.COPIES)]

@@ -46,7 +46,12 @@ class Storage(Input, frozen=True, kw_only=True):
 
 
 class Workflow(Input, frozen=True, kw_only=True):
-    """A graph of steps, and the storage that they use."""
+    """A graph of steps, and the storage that they use.
+
+    Cycles, unknown or repeated step ids, and a `demand` that is all zeros are refused. Steps on one resource
+    share their instances if their `nodes`, `copies`, `where` and `same` are equal, and their demands add up
+    where they overlap.
+    """
 
     name: Text = ""
     steps: Annotated[list[Step], Meta(max_length=limits.STEPS)] = []

@@ -1,36 +1,12 @@
-"""docs/pipelines.md."""
+"""A step's output between two sites, as docs/book/pipelines.md describes it."""
 
 import json
-import re
-import shlex
 
 import nats
-import pytest
 
-from scheduler_svc.cli import main
-from tests.client.served import serving
 from tests.flexible.test_flexible import chain
-from tests.guides.pages import DOCS
-from tests.guides.test_prices import COMMAND
 from tests.processes import Processes
 from tests.released.test_clusters import offer
-
-
-def test_each_command_prints_what_the_guide_shows(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "80")
-    (tmp_path / "examples").symlink_to(DOCS.parent / "examples")
-    commands = COMMAND.findall((DOCS / "pipelines.md").read_text("utf-8").replace("\n\n$", "\n$"))
-    assert len(commands) == 4
-    with serving(tmp_path) as client:
-        for line, shown in commands:
-            with pytest.raises(SystemExit) as ended:
-                main([*shlex.split(line), "--url", client.url])
-            printed = capsys.readouterr().out.strip()
-            pattern = ".*".join(map(re.escape, re.split(r"(?<!\S)\.\.\.(?!\S)", shown.strip())))
-            assert ended.value.code == 0
-            assert re.fullmatch(pattern, printed, re.S), printed
-    assert "train-large" in (tmp_path / "plan.svg").read_text()
 
 
 async def test_output_takes_its_time_between_two_sites_on_nats(nats_url, tmp_path):

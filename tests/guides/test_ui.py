@@ -1,4 +1,4 @@
-"""The page of docs/guide-ui.md in Chromium, served from another origin than its peer."""
+"""examples/ui.html in Chromium, served from another origin than its peer."""
 
 import shutil
 import socket
@@ -12,7 +12,7 @@ from playwright.async_api import async_playwright, expect
 from scheduler_svc import app
 from scheduler_svc.access import tokens
 from scheduler_svc.model.caller import Role
-from tests.guides.pages import first_example
+from tests.guides.pages import EXAMPLES
 from tests.sites import iso
 
 DOCUMENTED_PEER = "http://127.0.0.1:8700"
@@ -36,7 +36,7 @@ def origin(tmp_path):
 async def lyon(federation, tmp_path, origin):
     lyon = await federation.site("lyon", cors_origin=[origin])
     await lyon.offer("gpu", gpu=2)
-    example = first_example("guide-ui.md", "html")
+    example = (EXAMPLES / "ui.html").read_text("utf-8")
     assert example.count(DOCUMENTED_PEER) == 1
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

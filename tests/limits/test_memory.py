@@ -1,4 +1,8 @@
-"""A real `serve` under the memory cap that docs/settings.md gives."""
+"""A real `serve` under the memory cap that docs/site/operating.md gives.
+
+It idles at about 100 MB, and peaks at about 350 MB here. Live bookings, stored workflows and the messages of
+streams come on top of that.
+"""
 
 import json
 import resource

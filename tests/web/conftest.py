@@ -55,9 +55,7 @@ def audit():
         size = page.viewport_size
         for viewport in (PHONE, DESKTOP):
             await page.set_viewport_size(viewport)
-            await page.evaluate(
-                _DRAWN
-            )
+            await page.evaluate(_DRAWN)
             assert await page.evaluate(_SERIOUS) == []
             assert await page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
         await page.set_viewport_size(size)

@@ -80,7 +80,16 @@ async def get_calendar(
 async def get_calendar_feed(
     peer: CurrentPeer, caller: CurrentCaller, precondition: IfMatch
 ) -> Response[bytes]:
-    """The project's schedulings that were ever confirmed, from 30 days ago on, as an iCalendar feed."""
+    """The project's schedulings that were ever confirmed, from 30 days ago on, as an iCalendar feed.
+
+    A scheduling stays until 30 days after its planned end. The feed asks to be fetched every 15 minutes, but
+    each client sets its own pace.
+
+    Each occurrence is one event, in UTC. It keeps its UID, and its SEQUENCE rises with each change. Its
+    description lists the first 20 bookings, without `access`, since calendars get shared. One that ended
+    before its start is CANCELLED. One that was released or preempted while it ran ends at that moment. One
+    with no end lasts 365 days, and says so in its title.
+    """
     shown = await calendar.feed(peer.ledger, peer.schedulings, caller)
     return await _if_changed(peer, caller, shown, precondition, "calendar.ics")
 
@@ -104,7 +113,12 @@ class CalendarLink(Message, frozen=True):
 
 @post("/v1/calendar/links", status_code=200, tags=["calendars"])
 async def create_calendar_link(peer: CurrentPeer, caller: CurrentCaller) -> CalendarLink:
-    """A link for calendar clients. Its token reads the project's calendars and nothing else."""
+    """A link for calendar clients. Its token reads the project's calendars and nothing else.
+
+    That holds even if an admin made it. It outlasts the token that asked for it: `token list` shows it with
+    the role `calendar`, and `token revoke` ends it. Each call makes a new one, whatever its idempotency key,
+    as the secret is not stored.
+    """
     if not peer.authenticator.required:
         return CalendarLink("/v1/calendar.ics")
     secret = await tokens.create(peer.ledger, caller.project, Role.USER, calendar=True)

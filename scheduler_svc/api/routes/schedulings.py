@@ -22,7 +22,10 @@ from scheduler_svc.model.scheduling import (
 async def confirm(
     peer: CurrentPeer, caller: CurrentCaller, context: CurrentContext, id: PathId, data: Body[ConfirmRequest]
 ) -> SchedulingView:
-    """Confirm a hold, on all of its peers or on none."""
+    """Confirm a hold, on all of its peers or on none.
+
+    It may be repeated. After a 503 or a lost connection, confirm again.
+    """
     return await peer.schedulings.confirm(caller, id, data, context.idempotency_key)
 
 
@@ -30,7 +33,14 @@ async def confirm(
 async def checkin(
     peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: Params[CheckinQuery]
 ) -> SchedulingView:
-    """Say that a scheduling or one occurrence is in use, so that it is not released as a no-show."""
+    """Say that a scheduling or one occurrence is in use, so that it is not released as a no-show.
+
+    It opens 15 minutes before the start. In a workflow, the time allowed runs from the start of the step on
+    the resource that asks for it, and one check-in covers all steps. A booking that ends within that time
+    needs none. A check-in stands through changes, unless one puts the start off to more than 15 minutes from
+    now. Giving a running booking another `demand` before its check-in starts the time anew. After the
+    confirmation, the owner can lengthen or lift the time, but not shorten it.
+    """
     return await peer.schedulings.checkin(caller, id, params.occurrence)
 
 
@@ -56,13 +66,22 @@ async def change(
     data: Body[ChangeRequest],
     params: Params[ChangeQuery],
 ) -> SchedulingView:
-    """Extend, shorten, move or resize a scheduling or one occurrence, on all of its peers or on none."""
+    """Extend, shorten, move or resize a scheduling or one occurrence, on all of its peers or on none.
+
+    A scheduling is never in its own way, and a change evicts nobody. A refusal changes nothing, and has
+    `conflicts`, `earliest_start` and `longest_fit_s` as in a check. A change to one that has notice of a
+    preemption starts from its whole plan, and lifts the notice.
+    """
     return await peer.changes.change(caller, id, data, params.occurrence)
 
 
 @delete("/v1/schedulings/{id:str}", opt={"errors": [409]})
 async def cancel(peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: Params[CancelQuery]) -> None:
-    """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now."""
+    """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now.
+
+    It may be repeated, and works while an owner is down. An owner's admin can name another peer's scheduling,
+    which is then preempted on all of its peers.
+    """
     await peer.schedulings.cancel(caller, id, params.occurrence, params.reason)
 
 
