@@ -51,6 +51,7 @@ from scheduler_svc.owner.quotas import Quotas
 from scheduler_svc.owner.site import Site
 from scheduler_svc.owner.tariffs import Partnerships
 from scheduler_svc.pool import Pool
+from scheduler_svc.reports.heatmap import Heatmap
 from scheduler_svc.reports.timeline import Timeline
 from scheduler_svc.settings import Settings
 from scheduler_svc.store.interface import Store
@@ -96,6 +97,7 @@ class Peer:
         self.changes = Changes(ledger, self.schedulings, holds, self.cache)
         self.streams = Streams(ledger, self.checks, holds, self.schedulings, Watches(ledger, self.cache))
         self.timeline = Timeline(ledger, self.cache)
+        self.heatmap = Heatmap(ledger, self.timeline)
         self.quotas = Quotas(ledger)
         self.partnerships = Partnerships(ledger)
         self.maintenance = MaintenanceWindows(ledger, self._delivery.report_now)

@@ -1,6 +1,5 @@
 """What all client commands share: their options, and the client that these lead to."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,12 +15,9 @@ from scheduler_svc.cli.output import errors_as_json, local_zone
 from scheduler_svc.client import Client, Invalid
 from scheduler_svc.client.typed import is_ago, read_length, read_time
 from scheduler_svc.model import limits
-from scheduler_svc.model.codec import Input, convert
+from scheduler_svc.model.codec import convert
 from scheduler_svc.model.quantities import Quantities, to_amounts
-from scheduler_svc.model.ranges import expand
-from scheduler_svc.model.selector import Where, read_where
-
-_CONDITION = re.compile(r"\s*([^<>!=]*?)\s*([<>!=]+)\s*(.*?)\s*", re.DOTALL)
+from scheduler_svc.model.selector import Where, parse_where
 
 Url = Annotated[
     str | None,
@@ -38,10 +34,6 @@ Timezone = Annotated[str | None, typer.Option(metavar="ZONE", help="The rule's I
 Count = Annotated[
     int | None, typer.Option(min=1, max=limits.OCCURRENCES, metavar="N", help="With --cron: how often.")
 ]
-
-
-class _Conditions(Input, frozen=True):
-    where: Where
 
 
 _project: ContextVar[str | None] = ContextVar("project", default=None)
@@ -146,20 +138,8 @@ def typed_amounts(
 
 
 def typed_where(texts: Sequence[str] | None) -> Where:
-    """From `gpu_model=h100,a100`, `rack!=r[1-2]` and `gpu_memory>=40Gi`. All of them must hold."""
-    where: dict[str, list[str]] = {}
     with as_usage_error("--where"):
-        for text in texts or ():
-            if not (match := _CONDITION.fullmatch(text)) or not (match[1] and match[3]):
-                raise Invalid(f"Write it as LABEL=VALUE, or in quotes as 'LABEL>=AMOUNT': got {text!r}")
-            label, sign, value = match.groups()
-            sign, wanted = "" if sign in ("=", "==") else sign, where.setdefault(label, [])
-            if not sign and any(each[0] not in "<>!=" for each in wanted):
-                raise Invalid(f"{label!r} is given twice. For either of two values, write {label}=A,B")
-            wanted += [sign + each for each in (expand(value, label) if sign in ("", "!=") else [value])]
-        checked = convert({"where": where}, _Conditions).where
-        read_where(checked, "where")
-    return checked
+        return parse_where(texts or ())
 
 
 def typed_pairs(

@@ -26,6 +26,7 @@ from scheduler_svc.model.page import Page
 from scheduler_svc.model.price import Partnership, PartnershipView
 from scheduler_svc.model.quota import Quota, QuotaView
 from scheduler_svc.model.resource import Resource, ResourceView
+from scheduler_svc.model.timeline import HeatmapFilters, HeatmapRow
 from scheduler_svc.model.upload import ImportedWorkflow, Upload
 from scheduler_svc.model.usage import CHARGE_KEYS, ChargeRow, GroupBy, Side, UsageRow
 from scheduler_svc.model.workflow import WorkflowView
@@ -222,6 +223,42 @@ class SiteCalls:
         query = _charges_query(month, since, until, side, group_by)
         return self._text("/v1/reports/charges", "text/csv", **query, format="csv")
 
+    def heatmap(
+        self,
+        *,
+        since: When | None = None,
+        until: When | None = None,
+        buckets: int = 24,
+        dimension: str | None = None,
+        resources: Sequence[str] = (),
+        instances: Sequence[str] = (),
+        where: Sequence[str] = (),
+        project: str | None = None,
+        user: str | None = None,
+        group_by: str | None = None,
+        opened: Sequence[str] = (),
+        closed: Sequence[str] = (),
+    ) -> Iterator[HeatmapRow]:
+        """Peak use, by default for a day from now, with instances folded by resource and label.
+
+        `where` has conditions such as "gpu_memory>=40Gi", and `opened` and `closed` have keys of rows.
+        """
+        lists = {"resources": resources, "instances": instances, "open": opened, "closed": closed}
+        query = {
+            **period_query(since, until),
+            **{name: _joined(given, ",") for name, given in lists.items()},
+            "buckets": buckets,
+            "dimension": dimension,
+            "where": _joined(where, ";"),
+            "project": project,
+            "user": user,
+            "group_by": group_by,
+        }
+        return self._connection.items("/v1/heatmap", Page[HeatmapRow], query)
+
+    def heatmap_filters(self) -> HeatmapFilters:
+        return self._connection.call("GET", "/v1/heatmap/filters", HeatmapFilters)
+
     def backends(self) -> Iterator[BackendView]:
         return self._connection.items("/v1/backends", Page[BackendView])
 
@@ -258,8 +295,11 @@ def _charges_query(
     if month is not None and (since or until):
         raise Invalid("Give either `month`, or `since` and `until`")
     period = period_query(since, until) if month is None else period_query(*read_month(month))
-    keys = group_by if isinstance(group_by, str) else ",".join(group_by)
-    return {**period, "side": str(side), "group_by": keys}
+    return {**period, "side": str(side), "group_by": _joined(group_by, ",")}
+
+
+def _joined(texts: Sequence[str], separator: str) -> str:
+    return texts if isinstance(texts, str) else separator.join(texts)
 
 
 def period_query(since: When | None, until: When | None) -> dict[str, str]:

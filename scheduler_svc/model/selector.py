@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from functools import lru_cache
 from typing import Annotated, Literal, cast
@@ -10,9 +10,10 @@ from typing import Annotated, Literal, cast
 from msgspec import Meta
 
 from scheduler_svc.model import limits
-from scheduler_svc.model.codec import Message
+from scheduler_svc.model.codec import Input, Message, convert
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.quantities import as_amount
+from scheduler_svc.model.ranges import expand
 
 LabelName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_./-]*$(?!\n)", max_length=320)]
 LabelText = Annotated[str, Meta(max_length=limits.LABEL_VALUE)]
@@ -31,6 +32,7 @@ Copies = Annotated[int, Meta(ge=1, le=limits.COPIES)]
 Operator = Literal["=", "!=", "<", "<=", ">", ">="]
 
 _COMPARISON = re.compile(r"\s*([<>!=]+)\s*(.*?)\s*", re.DOTALL)
+_CONDITION = re.compile(r"([^<>!=]*)([<>!=]+)(.*)", re.DOTALL)
 _WHOLE = re.compile(r"-?[0-9]+\.0")
 _COMPARE: dict[str, Callable[[Fraction, Fraction], bool]] = {
     "!=": operator.ne,
@@ -120,6 +122,27 @@ def read_where(where: Where, field: str) -> tuple[Condition, ...]:
     if len(conditions) > limits.PAGE:
         raise Invalid(f"`{field}` has more than {limits.PAGE} conditions")
     return tuple(conditions)
+
+
+class _Conditions(Input, frozen=True):
+    where: Where
+
+
+def parse_where(texts: Iterable[str]) -> Where:
+    """From `gpu_model=h100,a100`, `rack!=r[1-2]` and `gpu_memory>=40Gi`. All of them must hold."""
+    where: dict[str, list[str]] = {}
+    for text in texts:
+        match = _CONDITION.fullmatch(text)
+        label, sign, value = map(str.strip, match.groups()) if match else ("", "", "")
+        if not (label and value):
+            raise Invalid(f"Write it as LABEL=VALUE, or in quotes as 'LABEL>=AMOUNT': got {text!r}")
+        sign, wanted = "" if sign in ("=", "==") else sign, where.setdefault(label, [])
+        if not sign and any(each[0] not in "<>!=" for each in wanted):
+            raise Invalid(f"{label!r} is given twice. For either of two values, write {label}=A,B")
+        wanted += [sign + each for each in (expand(value, label) if sign in ("", "!=") else [value])]
+    checked = convert({"where": where}, _Conditions).where
+    read_where(checked, "where")
+    return checked
 
 
 def read_labels(labels: Labels, field: str) -> dict[str, str]:

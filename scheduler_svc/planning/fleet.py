@@ -40,6 +40,15 @@ class Fleet:
     def everything(self) -> "Selection":
         return Selection(self, list(range(len(self.names))))
 
+    @cached_property
+    def by_label(self) -> dict[str, dict[str, list[int]]]:
+        """For each label and each of its values, the instances that have it."""
+        found: dict[str, dict[str, list[int]]] = {}
+        for index in range(len(self.names)):
+            for label, value in self.labels(index).items():
+                found.setdefault(label, {}).setdefault(value, []).append(index)
+        return found
+
     def labels(self, index: int) -> dict[str, str]:
         return self.offer.labels.get(self.names[index], {})
 

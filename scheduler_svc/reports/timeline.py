@@ -1,18 +1,16 @@
 """The timeline: peak use of each instance in buckets of time.
 
-It is computed from skylines, so its cost depends on the steps in view and not on the number of bookings.
+All use comes from skylines, so its cost depends on the steps in view and not on the number of bookings.
 """
 
-from collections import Counter, OrderedDict
-from collections.abc import Iterable, Mapping
+import asyncio
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scheduler_svc.federation.cache import PlannerCache
-from scheduler_svc.ledger.log import Commit, Ledger
-from scheduler_svc.ledger.records import Record
-from scheduler_svc.ledger.records.scheduling import Scheduling
+from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.model.booking import booking_id, group_of
 from scheduler_svc.model.caller import Caller
 from scheduler_svc.model.check import Span
@@ -24,121 +22,52 @@ from scheduler_svc.model.page import Page
 from scheduler_svc.model.quantities import to_number, to_numbers
 from scheduler_svc.model.ranges import expand
 from scheduler_svc.model.time import FOREVER, to_end, to_time
-from scheduler_svc.model.timeline import Lane, Level, NamedBooking, TimelineQuery
+from scheduler_svc.model.timeline import Lane, Level, NamedBooking, TimelineQuery, ViewQuery
 from scheduler_svc.planning.fit import FreeCapacity
-from scheduler_svc.planning.plan import PlannedBooking
-from scheduler_svc.planning.profile import Piece
-from scheduler_svc.planning.skyline import Skyline
+from scheduler_svc.planning.fleet import Fleet
+from scheduler_svc.planning.instance import Instances
+from scheduler_svc.planning.timetable import Ints
+from scheduler_svc.reports.booked import Booked, InstanceBookings, Whose
 
 DAY_S = 86_400
 MAIN_DIMENSIONS = ("gpu", "cpu", "storage", "memory")
-PROJECTS = 32  # how many projects' own use is cached
 MOST_NAMED = 100  # a lane with more bookings in view names none
 MOST_SEARCHED = 2_000  # nor does one where the project has more bookings than this in all
-COARSE_BITS = 24  # that are dropped from a project's amounts where their sum would not fit in 64
-
-Edges = NDArray[np.int64]
-
-_NOTHING = Skyline.flat(0)
 
 
-class _OwnUse:
-    """One project's use, as negative skylines by resource, instance, dimension and confirmed-only."""
+class Offered(NamedTuple):
+    """A resource as it was when a request began. `frees` never change, whereas `instances` are live."""
 
-    def __init__(self, project: str, records: Mapping[str, Scheduling]) -> None:
-        self.project = project
-        self.shifts: dict[tuple[str, str, str, bool], int] = {}  # of the lines that count coarsely
-        self._records = records
-        self._count_afresh()
-
-    def _count_afresh(self) -> None:
-        self.lines: dict[tuple[str, str, str, bool], Skyline] = {}
-        self.confirmed: dict[tuple[str, str], dict[str, tuple[Scheduling, list[PlannedBooking]]]] = {}
-        self.counts: Counter[tuple[str, str]] = Counter()
-        self.follow((record, -1) for record in self._records.values())
-
-    def follow(self, records: Iterable[tuple[Record | None, int]]) -> None:
-        pieces: dict[tuple[str, str, str, bool], list[Piece]] = {}
-        for record, sign in records:
-            if isinstance(record, Scheduling) and record.project == self.project:
-                bookings = record.bookings()
-                if record.confirmed_at is not None:
-                    self._index(record, bookings, sign)
-                for each in bookings:
-                    for dimension, amount in each.demand.items():
-                        for firm in {False, record.confirmed_at is not None}:
-                            key = each.resource, each.instance, dimension, firm
-                            counted = amount >> self.shifts.get(key, 0)
-                            pieces.setdefault(key, []).append((each.start, each.end, sign * counted))
-        coarse = len(self.shifts)
-        for key, changes in pieces.items():
-            try:
-                self.lines[key] = self.lines.get(key, _NOTHING).plus(changes)
-            except OverflowError:  # a hold beside its victims may add up to more than the instance has
-                self.shifts[key] = COARSE_BITS
-        if len(self.shifts) > coarse:
-            self._count_afresh()
-
-    def peaks(self, key: tuple[str, str, str, bool], edges: Edges) -> NDArray[np.int64]:
-        """The most in each bucket, up to the largest amount that there is."""
-        shift, lows = self.shifts.get(key, 0), self.lines.get(key, _NOTHING).lows(edges)
-        return np.asarray(-lows.clip(-(AMOUNT >> shift)) << shift, np.int64)
-
-    def _index(self, record: Scheduling, bookings: list[PlannedBooking], sign: int) -> None:
-        for each in bookings:
-            place = each.resource, each.instance
-            records = self.confirmed.setdefault(place, {})
-            self.counts[place] -= sign
-            if sign < 0:
-                records.setdefault(record.id, (record, []))[1].append(each)
-            else:
-                records.pop(record.id, None)
-
-    def named(self, peer_id: str, place: tuple[str, str], edges: Edges) -> list[NamedBooking]:
-        if self.counts[place] > MOST_SEARCHED:
-            return []
-        since, until = int(edges[0]), int(edges[-1])
-        found = [
-            (record, each)
-            for record, bookings in self.confirmed.get(place, {}).values()
-            for each in bookings
-            if each.start < until and since < each.end
-        ]
-        if len(found) > MOST_NAMED:
-            return []
-        return [
-            NamedBooking(
-                id=booking_id(group_of(peer_id, record.id), record.generation.number, each.number),
-                name=record.name,
-                start=to_time(each.start),
-                end=to_end(each.end),
-                demand=to_numbers(each.demand),
-            )
-            for record, each in sorted(found, key=lambda pair: (pair[1].start, pair[0].id))
-        ]
+    name: str
+    fresh: bool
+    fleet: Fleet
+    instances: Instances
+    frees: list[FreeCapacity]
 
 
 class Timeline:
     def __init__(self, ledger: Ledger, cache: PlannerCache) -> None:
+        self.booked = Booked(ledger)
         self._ledger = ledger
         self._cache = cache
-        self._own: OrderedDict[str, _OwnUse] = OrderedDict()
 
-    def lanes(self, caller: Caller, query: TimelineQuery) -> Page[Lane]:
-        edges, own = self._edges(query), self._own_use(caller.project)
-        named = {convert(name.strip(), ResourceName) for name in query.resources.split(",") if name}
-        wanted = set(expand(query.instances, "instances") if query.instances else ())
+    async def lanes(self, caller: Caller, query: TimelineQuery) -> Page[Lane]:
+        edges, wanted, most = self.edges(query), named_instances(query), query.per_resource
+        await self.booked.catch_up()
+        own = self.booked.numbers(Whose(caller, caller.project))
         places = (
-            (f"{peer}/{resource_id}/{index:04}", (peer, resource_id, instance))
-            for peer, cached in self._cache.peers.items()
-            if query.peer in (None, peer)
-            for resource_id, offer in cached.planner.offers.items()
-            if not named or named & {f"{site}/{key}" for site in (peer, ANY) for key in (resource_id, ANY)}
-            for index, instance in _listed(offer.capacities, wanted, query.per_resource)
+            (f"{resource.name}/{index:04}", (resource, index))
+            for resource in self.resources(query)
+            for index in _listed(resource.fleet.names, wanted, most)
         )
-        return query.page(places, lambda place: self._lane(*place, query, edges, own))
+        page, lanes = query.page(places, lambda place: place), []
+        for resource, index in page.items:
+            unlisted = max(0, len(resource.frees) - most) if most else 0
+            lanes.append(self.lane(resource, index, query.dimension, edges, own, unlisted))
+            await asyncio.sleep(0)
+        return Page(lanes, page.next)
 
-    def _edges(self, query: TimelineQuery) -> Edges:
+    def edges(self, query: ViewQuery) -> Ints:
         since, until = query.span()
         since = since if query.since else self._ledger.now()
         until = since + DAY_S if until == FOREVER else until
@@ -147,20 +76,40 @@ class Timeline:
         bucket_s = -(-(until - since) // query.buckets)
         return np.arange(since, until + bucket_s, bucket_s, dtype=np.int64)
 
-    def _lane(
-        self, peer: str, resource_id: str, instance: str, query: TimelineQuery, edges: Edges, own: _OwnUse
+    def resources(self, query: ViewQuery) -> Iterator[Offered]:
+        named = {convert(name.strip(), ResourceName) for name in query.resources.split(",") if name}
+        for peer in [each for each in self._cache.peers if query.peer in (None, each)]:
+            planner, fresh = self._cache.planner(peer), self._cache.fresh(peer) is not None
+            for key, fleet in planner.fleets.items():
+                if not named or named & {f"{site}/{each}" for site in (peer, ANY) for each in (key, ANY)}:
+                    instances = planner.instances(key)
+                    yield Offered(f"{peer}/{key}", fresh, fleet, instances, instances.frees)
+
+    def lane(
+        self,
+        resource: Offered,
+        index: int,
+        wanted: str | None,
+        edges: Ints,
+        own: list[int],
+        unlisted: int = 0,
     ) -> Lane:
-        planner, resource = self._cache.planner(peer), f"{peer}/{resource_id}"
-        free = planner.instance(resource_id, instance).free
-        choices = query.dimension, *MAIN_DIMENSIONS, *free.capacity
-        dimension = next(name for name in choices if name in free.capacity)
-        offer = planner.offers[resource_id]
-        own_peaks = [own.peaks((resource, instance, dimension, firm), edges) for firm in (False, True)]
+        """`own` has the numbers of the holders whose bookings count as the caller's."""
+        free = resource.frees[index]
+        dimension = shown_dimension(wanted, free.capacity)
+        bookings = self.booked.on(resource.name, free.instance)
+        table = bookings.table(dimension)
+        table = table[:, np.isin(table[3], own)]
+        confirmed = table[:, table[4] == 1]
+        own_peaks = [peaks(each, edges).clip(max=AMOUNT).astype(np.int64) for each in (table, confirmed)]
+        is_named = (
+            confirmed.shape[1] <= MOST_SEARCHED and overlapping(confirmed, edges).shape[1] <= MOST_NAMED
+        )
         return Lane(
-            resource=resource,
-            instance=instance,
-            kind=offer.kind,
-            fresh=self._cache.fresh(peer) is not None,
+            resource=resource.name,
+            instance=free.instance,
+            kind=resource.fleet.offer.kind,
+            fresh=resource.fresh,
             capacity=to_numbers(free.capacity),
             dimension=dimension,
             start=to_time(int(edges[0])),
@@ -171,39 +120,76 @@ class Timeline:
                 for start, end in sorted(free.maintenance)
                 if start < edges[-1] and edges[0] < end
             ],
-            named=own.named(self._ledger.peer_id, (resource, instance), edges),
-            unlisted=max(0, len(offer.capacities) - query.per_resource) if query.per_resource else 0,
+            named=self._named(bookings, set(own), int(edges[0]), int(edges[-1])) if is_named else [],
+            unlisted=unlisted,
         )
 
-    def _own_use(self, project: str) -> _OwnUse:
-        if not (own := self._own.pop(project, None)):
-            self._ledger.listen(self._on_commit, "schedulings")
-            own = _OwnUse(project, self._ledger.state.schedulings.records)
-        self._own[project] = own
-        if len(self._own) > PROJECTS:
-            self._own.popitem(last=False)
-        return own
+    def _named(self, booked: InstanceBookings, own: set[int], since: int, until: int) -> list[NamedBooking]:
+        found = [
+            (record, each)
+            for record, holder, bookings in booked.by_scheduling.values()
+            if holder in own and record.confirmed_at is not None
+            for each in bookings
+            if each.start < until and since < each.end
+        ]
+        return [
+            NamedBooking(
+                id=booking_id(
+                    group_of(self._ledger.peer_id, record.id), record.generation.number, each.number
+                ),
+                name=record.name,
+                start=to_time(each.start),
+                end=to_end(each.end),
+                demand=to_numbers(each.demand),
+            )
+            for record, each in sorted(found, key=lambda pair: (pair[1].start, pair[0].id))
+        ]
 
-    def _on_commit(self, commit: Commit) -> None:
-        if commit.full:
-            self._own.clear()
-        for own in self._own.values():
-            own.follow(pair for change in commit.changes for pair in ((change.old, 1), (change.new, -1)))
+
+def named_instances(query: ViewQuery) -> set[str]:
+    return set(expand(query.instances, "instances") if query.instances else ())
 
 
-def _listed(instances: Iterable[str], wanted: set[str], most: int | None) -> list[tuple[int, str]]:
-    """Those that get a lane, with their indexes."""
+def shown_dimension(wanted: str | None, offered: Iterable[str]) -> str:
+    names = list(offered)
+    return next(name for name in (wanted, *MAIN_DIMENSIONS, *names) if name and name in names)
+
+
+def overlapping(table: Ints, edges: Ints) -> Ints:
+    """The columns in view, of a table whose first two rows are starts and ends."""
+    return table[:, (table[0] < edges[-1]) & (table[1] > edges[0])]
+
+
+def peaks(table: Ints, edges: Ints) -> Ints:
+    """The highest sum in each bucket, of a table whose first rows are starts, ends and amounts."""
+    starts, ends, amounts = overlapping(table, edges)[:3]
+    if not len(starts):
+        return np.zeros(len(edges) - 1, np.int64)
+    if amounts.sum(dtype=np.float64) > AMOUNT / 2:
+        amounts = amounts.astype(object)  # Python's integers do not wrap round
+    times = np.concatenate([edges[:1], starts, ends]).clip(edges[0], edges[-1])
+    order = times.argsort()
+    times, sums = times[order], np.concatenate([[0], amounts, -amounts])[order].cumsum()
+    settled = np.append(times[1:] != times[:-1], True)
+    times, sums = times[settled], sums[settled]
+    firsts, lasts = times.searchsorted(edges[:-1], "right") - 1, times.searchsorted(edges[1:]) - 1
+    highest: Ints = np.maximum(np.maximum.reduceat(sums, firsts), sums[lasts])
+    return highest
+
+
+def _listed(instances: list[str], wanted: set[str], most: int | None) -> list[int]:
+    """The indexes of those that get a lane."""
     if most:
-        return sorted(enumerate(instances), key=lambda pair: pair[1] not in wanted)[:most]
-    return [pair for pair in enumerate(instances) if not wanted or pair[1] in wanted]
+        return sorted(range(len(instances)), key=lambda index: instances[index] not in wanted)[:most]
+    return [index for index, name in enumerate(instances) if not wanted or name in wanted]
 
 
-def _levels(free: FreeCapacity, dimension: str, own: list[NDArray[np.int64]], edges: Edges) -> list[Level]:
+def _levels(free: FreeCapacity, dimension: str, own: list[Ints], edges: Ints) -> list[Level]:
     capacity = free.capacity[dimension]
     lows = [line[dimension].lows(edges).clip(0) for line in (free.skylines, free.without_holds)]
-    peaks = np.stack([capacity - each for each in lows] + own, axis=1)
-    changed = np.append(True, (peaks[1:] != peaks[:-1]).any(axis=1)).nonzero()[0]
+    levels = np.stack([capacity - each for each in lows] + own, axis=1)
+    changed = np.append(True, (levels[1:] != levels[:-1]).any(axis=1)).nonzero()[0]
     return [
         Level(bucket, *(to_number(dimension, amount) for amount in amounts))
-        for bucket, amounts in zip(changed.tolist(), peaks[changed].tolist(), strict=True)
+        for bucket, amounts in zip(changed.tolist(), levels[changed].tolist(), strict=True)
     ]

@@ -23,7 +23,7 @@ from scheduler_svc.model.load import Load, LoadUpdate
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.resource import Resource, ResourceView
 from scheduler_svc.model.scheduling import Period, ReasonQuery
-from scheduler_svc.model.timeline import Lane, TimelineQuery
+from scheduler_svc.model.timeline import HeatmapFilters, HeatmapQuery, HeatmapRow, Lane, TimelineQuery
 
 
 class ResourceQuery(Input, frozen=True):
@@ -102,7 +102,25 @@ async def get_planner(peer: CurrentPeer, peer_id: PathId) -> PlannerView:
 @get("/v1/timeline")
 async def get_timeline(peer: CurrentPeer, caller: CurrentCaller, params: Params[TimelineQuery]) -> Page[Lane]:
     """Use against capacity on every instance of every peer, as peaks in equal buckets of time."""
-    return peer.timeline.lanes(caller, params)
+    return await peer.timeline.lanes(caller, params)
+
+
+@get("/v1/heatmap")
+async def get_heatmap(
+    peer: CurrentPeer, caller: CurrentCaller, params: Params[HeatmapQuery]
+) -> Page[HeatmapRow]:
+    """The timeline with its instances folded by resource and label, as rows from top to bottom.
+
+    A resource with up to 8 instances to show is not folded. A larger one is open at first if that shows up
+    to 64 folds. More than 64 instances open to runs of 64. Read on until `next` is null.
+    """
+    return await peer.heatmap.rows(caller, params)
+
+
+@get("/v1/heatmap/filters")
+async def get_heatmap_filters(peer: CurrentPeer, caller: CurrentCaller) -> HeatmapFilters:
+    """The peers, dimensions, labels, projects and users that the heat map can be filtered by."""
+    return await peer.heatmap.filters(caller)
 
 
 @get("/v1/bookings")

@@ -1,4 +1,4 @@
-// Drawing one lane. Its full height is the instance's capacity.
+// Drawing one row. A lane's full height is its instance's capacity, and a fold is darker where it is fuller.
 
 import { palette } from "./palette.js";
 import { within } from "./summary.js";
@@ -6,8 +6,12 @@ import { within } from "./summary.js";
 const HEADROOM_PX = 5;
 const LEAST_PX = 2; // so that a small booking on a large instance still shows
 const TEXT_PX = 12;
+const MARK_PX = 9; // the height of a mark's band, at least
+const OWN_PX = 3;
+const FAINTEST = 0.12; // so that the least use differs from none
 
-export function paint(canvas, { width, height }, lane, named, viewport, ticks) {
+/** An empty canvas to draw on, where `x` turns a time into a pixel. */
+function sheetOf(canvas, { width, height }, viewport) {
   const ratio = devicePixelRatio;
   const pixels = { width: Math.round(width * ratio), height: Math.round(height * ratio) };
   if (canvas.width !== pixels.width || canvas.height !== pixels.height) Object.assign(canvas, pixels);
@@ -17,17 +21,84 @@ export function paint(canvas, { width, height }, lane, named, viewport, ticks) {
   const ink = palette();
   const x = (time) =>
     Math.round(Math.min(width + 4, Math.max(-4, viewport.place(time) * width)) * ratio) / ratio;
+  const visible = (spans) => within(spans, viewport.from, viewport.to);
+  Object.assign(pen, { font: ink.font, textBaseline: "middle" });
+  return { pen, ink, x, width, height, visible };
+}
+
+export function paintLane(canvas, size, lane, named, viewport, ticks) {
+  const { height } = size;
   const y = (amount) =>
     height -
     (amount > 0 ? Math.max(LEAST_PX, Math.round((amount / lane.total) * (height - HEADROOM_PX))) : 0);
-  const sheet = { pen, ink, x, y, width, height };
-  const visible = (spans) => within(spans, viewport.from, viewport.to);
-  Object.assign(pen, { font: ink.font, textBaseline: "middle" });
+  const sheet = { ...sheetOf(canvas, size, viewport), y };
+  const { visible } = sheet;
 
   paintGrid(sheet, ticks);
   paintUse(sheet, visible(lane.runs), named.length > 0);
   for (const booking of visible(named)) paintBooking(sheet, booking.name, visible(booking.blocks));
   for (const span of visible(lane.closed)) paintMaintenance(sheet, span);
+  paintMarks(sheet, visible(lane.marks), 1);
+}
+
+/** With a project or a user chosen, the heat is theirs. Otherwise a line below it shows the viewer's own. */
+export function paintFold(canvas, size, { cells, marks, total, instances, whose }, viewport) {
+  const sheet = sheetOf(canvas, size, viewport);
+  const { pen, ink, x, height, visible } = sheet;
+  const boxes = visible(cells).map((cell) => ({ ...cell, left: x(cell.start), right: x(cell.end) - 1 }));
+  pen.fillStyle = ink.grid;
+  for (const { left, right } of boxes) pen.fillRect(left, 0, right - left, height);
+  pen.fillStyle = whose ? ink.own : ink.heat;
+  for (const { left, right, taken, own } of boxes) {
+    const used = whose ? own : taken;
+    pen.globalAlpha = used && FAINTEST + ((1 - FAINTEST) * used) / total;
+    pen.fillRect(left, 0, right - left, height);
+  }
+  pen.globalAlpha = 1;
+  for (const { left, right } of whose ? [] : boxes.filter((box) => box.own)) {
+    pen.clearRect(left, height - OWN_PX - 1, right - left, 1);
+    pen.fillStyle = ink.own;
+    pen.fillRect(left, height - OWN_PX, right - left + 1, OWN_PX);
+  }
+  paintMarks(sheet, visible(marks), instances);
+}
+
+/**
+ * Each kind has a pattern and a place of its own. Maintenance hangs from the top, as far as its share of the
+ * instances. Jobs lie at the bottom, and a risk is a line with a warning sign.
+ */
+function paintMarks({ pen, ink, x, height }, marks, all) {
+  let signed = -Infinity;
+  for (const { kind, start, end, instances } of marks) {
+    const [left, width] = [x(start), Math.max(LEAST_PX, x(end) - x(start))];
+    if (kind === "at_risk") {
+      pen.fillStyle = ink.surface;
+      pen.fillRect(left, height / 2 - 2.5, width, 5);
+      pen.fillStyle = ink.bad;
+      pen.fillRect(left, height / 2 - 1.5, width, 3);
+      continue;
+    }
+    const tall = kind === "closed" ? Math.max(MARK_PX, (height * instances) / all) : MARK_PX;
+    const top = kind === "closed" ? 0 : height - tall - OWN_PX;
+    pen.fillStyle = kind === "closed" ? ink.maintenance : ink.outside;
+    pen.fillRect(left, top, width, tall);
+    pen.strokeStyle = ink["others-edge"];
+    pen.strokeRect(left + 0.5, top + 0.5, width - 1, tall - 1);
+  }
+  for (const { start } of marks.filter((mark) => mark.kind === "at_risk")) {
+    const left = Math.max(0, x(start));
+    if (left > signed + 4 * TEXT_PX) paintWarning(pen, ink, (signed = left) + 8, height / 2);
+  }
+}
+
+function paintWarning(pen, ink, x, y) {
+  const sign = new Path2D(`M${x} ${y - 8}l8 14h-16z`);
+  Object.assign(pen, { fillStyle: ink.bad, strokeStyle: ink.surface, lineWidth: 2, lineJoin: "round" });
+  pen.stroke(sign);
+  pen.fill(sign);
+  pen.fillStyle = ink.surface;
+  pen.fillRect(x - 1, y - 3, 2, 4.5);
+  pen.fillRect(x - 1, y + 2.5, 2, 2);
 }
 
 function paintGrid({ pen, ink, x, height }, { major, minor }) {

@@ -1,4 +1,4 @@
-// The theme's colours and patterns, for a canvas. css/chart.css draws the same in the legend.
+// The theme's colours and patterns, for a canvas. css/legend.css draws the same in the legend.
 
 import { h } from "../base/dom.js";
 
@@ -10,6 +10,8 @@ const COLOURS = [
   "others-edge",
   "hold",
   "hold-soft",
+  "heat",
+  "bad",
   "surface",
   "line",
   "grid",
@@ -21,11 +23,29 @@ let cached;
 
 addEventListener("theme", () => (cached = null));
 
-function stripes(ground, ink, width, crossed) {
+function tileOf(ground) {
   const tile = new OffscreenCanvas(TILE * 2, TILE * 2).getContext("2d");
   tile.scale(2, 2);
   tile.fillStyle = ground;
   tile.fillRect(0, 0, TILE, TILE);
+  return tile;
+}
+
+function repeated(tile) {
+  const pattern = tile.createPattern(tile.canvas, "repeat");
+  pattern.setTransform(new DOMMatrix().scale(0.5));
+  return pattern;
+}
+
+function dots(ground, ink) {
+  const tile = tileOf(ground);
+  tile.fillStyle = ink;
+  for (const x of [1, 5]) for (const y of [1, 5]) tile.fillRect(x, y, 1.5, 1.5);
+  return repeated(tile);
+}
+
+function stripes(ground, ink, width, crossed) {
+  const tile = tileOf(ground);
   for (const shift of [-TILE, 0, TILE]) {
     tile.moveTo(shift - TILE, TILE * 2);
     tile.lineTo(shift + TILE * 2, -TILE);
@@ -34,9 +54,7 @@ function stripes(ground, ink, width, crossed) {
     tile.lineTo(shift + TILE * 2, TILE * 2);
   }
   Object.assign(tile, { strokeStyle: ink, lineWidth: width }).stroke();
-  const pattern = tile.createPattern(tile.canvas, "repeat");
-  pattern.setTransform(new DOMMatrix().scale(0.5));
-  return pattern;
+  return repeated(tile);
 }
 
 function read() {
@@ -51,6 +69,7 @@ function read() {
     ownHold: stripes(colours.surface, colours.own, 2.8),
     othersHold: stripes(colours["hold-soft"], colours.hold, 1.2),
     maintenance: stripes(colours.surface, colours["others-edge"], 0.8, true),
+    outside: dots(colours.surface, colours.text),
     font: `600 11px ${getComputedStyle(document.body).fontFamily}`,
   };
 }

@@ -1,63 +1,67 @@
 // The Timeline view.
 
-import { link, navigate, parameters, remember } from "../base/address.js";
-import { all } from "../base/api.js";
-import { heading, input } from "../base/controls.js";
-import { h, state } from "../base/dom.js";
+import { link, navigate } from "../base/address.js";
+import { button, heading } from "../base/controls.js";
+import { fill, h, state } from "../base/dom.js";
 import { icon } from "../base/icons.js";
-import { poll } from "../base/poll.js";
 import { DAY, MINUTE, iso, now, snap } from "../base/time.js";
-import { Chart } from "./chart.js";
-import { addressedSelect, dimensionSelect, dimensionsOf } from "./filters.js";
+import { heatmapFilters } from "./filters.js";
+import { Heatmap } from "./heatmap.js";
+import { whoseIn } from "./summary.js";
 import { legend, toolbar } from "./toolbar.js";
 import { Viewport } from "./viewport.js";
 
+const HINT = "Drag to pan · Ctrl and scroll to zoom · Click a lane to book it";
+
 export function timelineView({ me, signal }) {
   const viewport = Viewport.addressed(innerWidth < 720 ? DAY : 3 * DAY);
-  const filter = () => ({ dimension: dimension.value, peer: peer.value, instances: instances.value.trim() });
-  const refilter = () => Object.assign(chart, { filter: filter() }).refresh();
-  const dimension = dimensionSelect(refilter);
-  const peer = addressedSelect("peer", "Peer", "All peers", String, refilter);
-  const instances = input({
-    value: parameters().instances ?? "",
-    "aria-label": "Instances",
-    placeholder: "Instances, as in g[01-16]",
-    onchange: () => (remember({ instances: instances.value }), refilter()),
+  const key = h("div");
+  const filters = heatmapFilters(signal, () => {
+    Object.assign(chart, { filter: filters.values() }).refresh();
+    explain();
   });
 
+  function explain() {
+    const whose = whoseIn(filters.values());
+    const kinds = {
+      ...(whose && { own: `Of ${whose}`, "own-hold": `Holds of ${whose}` }),
+      outside: "The cluster’s own jobs",
+      at_risk: "At risk",
+      [whose ? "own-heat" : "heat"]: "Folded: idle to full",
+    };
+    fill(key, legend(HINT, kinds));
+  }
+
   function empty() {
-    if (instances.value.trim()) return state("No such instance", "Give whole ids, or a range of them.");
-    if (peer.value) return state(`${peer.value} offers nothing`, "Choose another peer above.");
+    if (filters.narrows()) {
+      const whose = whoseIn(filters.values());
+      const why = whose
+        ? `None has a booking of ${whose} that you may see.`
+        : "Labels and ids must be whole.";
+      return state("No instance matches the filters", why, button("Show all instances", filters.clear));
+    }
     if (me.role !== "admin") return state("No resources yet", "Ask an admin of this site to add one.");
     const add = h("a.button.primary", { href: link("site") }, "Add a resource");
     return state("No resources yet", "Describe what this site offers, and it shows up here.", add);
   }
 
-  function onPick({ lane }, time) {
+  function onPick({ lane, fold }, time) {
+    if (fold) return chart.toggle(fold);
     const start = snap(time, 15 * MINUTE);
     navigate(
       link("book", { on: lane.resource, instance: lane.instance, start: start > now() ? iso(start) : null }),
     );
   }
 
-  const chart = new Chart({ me, signal, viewport, filter: filter(), linked: true, empty, onPick });
-  poll({ signal, everyMs: 10_000 }, async () => {
-    const resources = await all("v1/resources");
-    dimension.offer(dimensionsOf(resources));
-    peer.offer(resources.map((each) => each.peer_id));
-  });
+  const chart = new Heatmap({ me, signal, viewport, filter: filters.values(), empty, onPick });
+  explain();
 
   return [
     heading(
       "Timeline",
-      "What is booked on every instance. A lane’s full height is its capacity.",
+      "What is booked, and when. A cluster is folded into a heat map, which opens down to each node.",
       h("a.button.primary", { href: link("book") }, icon("plus"), "New booking"),
     ),
-    h(
-      ".card.chart",
-      toolbar(viewport, instances, peer, dimension),
-      chart.element,
-      legend("Drag to pan · Ctrl and scroll to zoom · Click a lane to book it"),
-    ),
+    h(".card.chart", toolbar(viewport, filters.showing, filters.opener), filters.bar, chart.element, key),
   ];
 }
