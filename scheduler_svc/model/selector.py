@@ -135,7 +135,8 @@ def parse_where(texts: Iterable[str]) -> Where:
         match = _CONDITION.fullmatch(text)
         label, sign, value = map(str.strip, match.groups()) if match else ("", "", "")
         if not (label and value):
-            raise Invalid(f"Write it as LABEL=VALUE, or in quotes as 'LABEL>=AMOUNT': got {text!r}")
+            form = "LABEL=VALUE, or as LABEL>=AMOUNT, which a shell needs in quotes"
+            raise Invalid(f"Write it as {form}: got {text!r}")
         sign, wanted = "" if sign in ("=", "==") else sign, where.setdefault(label, [])
         if not sign and any(each[0] not in "<>!=" for each in wanted):
             raise Invalid(f"{label!r} is given twice. For either of two values, write {label}=A,B")

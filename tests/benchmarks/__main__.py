@@ -21,6 +21,7 @@ from tests.benchmarks import (
     restart,
     steady,
     streams,
+    timeline,
     updates,
     waiters,
 )
@@ -43,6 +44,7 @@ BENCHMARKS = {
         steady,
         waiters,
         reconciliation,
+        timeline,
     )
 }
 

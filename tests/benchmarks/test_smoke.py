@@ -15,6 +15,7 @@ from tests.benchmarks import (
     reconciliation,
     steady,
     streams,
+    timeline,
     updates,
     waiters,
 )
@@ -113,3 +114,9 @@ def test_priced_checks_count_what_has_retired():
 def test_flexible_plans_of_generated_pipelines_are_held_against_heft():
     mean, worst, *_ = (each for each in pipelines.run(starts=1, steps=30, rounds=1) if each.target)
     assert 0 < mean.value <= worst.value
+
+
+def test_a_small_fleet_is_drawn_with_the_right_peak_and_its_data_and_frames_are_counted():
+    figures = list(timeline.run(nodes=80, bookings=400, cold=1, warm=1, frames=4))
+    assert [figure.unit for figure in figures if figure.target] == ["x", "kB", "x", "kB"]
+    assert min(figure.value for figure in figures) > 0

@@ -144,3 +144,24 @@ def test_a_booking_is_resized_or_says_what_is_short(client):
     assert client.resize(mine, demand={"gpu": 5}).bookings[0].demand == {"gpu": 5}
     with pytest.raises(DoesNotFit, match="short of 1 gpu"):
         client.resize(mine, demand={"gpu": 6})
+
+
+def test_the_heat_map_is_read_folded_opened_and_filtered(client):
+    nodes = [{"id": f"n{n:02}", "capacity": {"gpu": 4}, "labels": {"rack": f"r{n // 6}"}} for n in range(12)]
+    client.put_resource("hpc", {"instances": nodes})
+    step = {"id": "main", "resource": "lyon/hpc", "demand": {"gpu": 3}, "nodes": 2, "where": {"rack": "r1"}}
+    client.book({"steps": [step]}, start=NINE, duration="1h")
+
+    def rows(**query):
+        return list(client.heatmap(since=NINE, until=NINE + 2 * HOUR, buckets=2, resources="*/hpc", **query))
+
+    whole, idle, busy = rows()
+    assert [(row.name, row.taken) for row in (whole, idle, busy)] == [
+        ("hpc", [6, 0]),
+        ("r0", []),
+        ("r1", [6, 0]),
+    ]
+    assert [row.name for row in rows(closed=[whole.key])] == ["hpc"]
+    assert rows(opened=[idle.key, busy.key])[9].lane.levels[0].taken == 3
+    assert [row.name for row in rows(where=["rack=r0,r1", "rack!=r0"], project="default")] == ["n06", "n07"]
+    assert client.heatmap_filters().labels == {"rack": ["r0", "r1"]}

@@ -1,8 +1,9 @@
-"""`python -m tests.web.screenshot [FILE]` takes the README's picture of the demo's timeline."""
+"""`python -m tests.web.screenshot [FILE]` takes the README's picture: the timeline of the demo's `paris`."""
 
 import asyncio
 import sys
 import tempfile
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -23,8 +24,8 @@ def later(hours):
     return (datetime.now(UTC) + timedelta(hours=hours)).strftime("%Y-%m-%dT%H:00:00Z")
 
 
-def add_what_passes_quickly(lyon, paris):
-    """The demo has no holds, which lapse within minutes, and its maintenance lies beyond the first view."""
+def add_holds(lyon, paris):
+    """The demo has no holds, as they lapse within minutes."""
     with httpx.Client(trust_env=False) as http:
         for url, resource, demand, hours in [
             (lyon, "lyon/gpu", {"gpu": 3}, 8),
@@ -33,30 +34,34 @@ def add_what_passes_quickly(lyon, paris):
             workflow = {"steps": [{"id": "main", "resource": resource, "demand": demand}]}
             request = {"workflow": workflow, "start": later(hours), "duration_s": 8 * 3600}
             http.post(f"{url}/v1/check", json=request | {"when_possible": True}).raise_for_status()
-        closed = {"resource": "cpu", "instance": "node-1", "start": later(48), "end": later(58)}
-        http.put(f"{lyon}/v1/maintenance/fans", json=closed | {"force": True}).raise_for_status()
 
 
 async def photograph(url):
     async with launched() as browser:
-        size = {"width": 1280, "height": 920}
-        page = await browser.new_page(viewport=size, device_scale_factor=1.75, timezone_id=ZONE)
+        size = {"width": 1520, "height": 1080}
+        page = await browser.new_page(viewport=size, device_scale_factor=1.25, timezone_id=ZONE)
         await page.goto(url)
         await expect(page.get_by_role("img", name="on hold")).to_have_count(2, timeout=30_000)
         await page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
         return await page.screenshot()
 
 
-def main(target=TARGET):
+@contextmanager
+def demo():
+    """The addresses of `lyon` and `paris`, once their samples are booked."""
     port = three_free_ports()
-    lyon, paris = (f"http://127.0.0.1:{port + offset}" for offset in range(2))
     with (
         tempfile.TemporaryDirectory() as folder,
         started([*PROGRAM, "demo", "--port", str(port)], Path(folder), TZ=ZONE) as (_, so_far),
     ):
         until(lambda: "Ctrl-C" in so_far(), 90)
-        add_what_passes_quickly(lyon, paris)
-        picture = asyncio.run(photograph(lyon))
+        yield [f"http://127.0.0.1:{port + offset}" for offset in range(2)]
+
+
+def main(target=TARGET):
+    with demo() as (lyon, paris):
+        add_holds(lyon, paris)
+        picture = asyncio.run(photograph(paris))
     if len(picture) > MOST_BYTES:
         sys.exit(f"The picture has {len(picture)} bytes, and may have {MOST_BYTES}")
     Path(target).write_bytes(picture)

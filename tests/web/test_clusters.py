@@ -52,17 +52,30 @@ async def test_nodes_are_booked_by_their_labels_and_shown_as_ranges(cluster, vis
     await expect(region(page, "Shortages").locator("tbody tr")).to_have_count(1)
 
 
-async def test_a_cluster_leaves_room_on_the_timeline_and_any_node_can_be_found(cluster, visit):
+async def test_a_cluster_is_folded_on_the_timeline_and_any_node_can_be_found(cluster, visit):
     book(cluster, offer(cluster, gpu=4), "10:00-12:00", gpu=1)
     page = await visit(cluster, f"/?{WHOLE_DAY}")
-    await expect(page.locator(".lane")).to_have_count(17)
-    await expect(page.get_by_role("main")).to_contain_text("lyon/hpc has 1,984 more instances")
-    await button(page, "Show more").click()
-    await expect(page.locator(".lane")).to_have_count(117)
+    await expect(page.locator(".lane")).to_have_count(1 + 50 + 1)
 
-    await page.get_by_label("Instances").fill("n[1999-2000]")
+    await page.get_by_label("Fold by").select_option("model")
+    await button(page, "lyon/hpc, model a100, 1,600 instances").click()
+    for run in ("n0001 to n0064", "n0065 to n0128", "n0129 to n0192"):
+        await button(page, f"lyon/hpc, {run}, 64 instances").click()
+    await expect(page.get_by_text("These are the first 200 rows")).to_be_visible()
+    await button(page, "Show more").click()
+    await expect(page.locator(".lane")).to_have_count(1 + 2 + 25 + 3 * 64 + 1)
+
+    await page.get_by_label("Instances", exact=True).fill("n[1999-2000]")
     await page.keyboard.press("Enter")
     await expect(page.locator(".lane strong")).to_have_text(["n1999", "n2000"])
+
+
+async def test_the_lanes_beside_a_booking_form_come_a_few_at_a_time(cluster, visit):
+    page = await visit(cluster, f"/book?on=lyon/hpc&start={at('10:00')}&{WHOLE_DAY}")
+    await expect(page.locator(".lane")).to_have_count(16)
+    await expect(page.get_by_role("main")).to_contain_text("lyon/hpc has 1,984 more instances")
+    await button(page.locator(".unlisted"), "Show more").click()
+    await expect(page.locator(".lane")).to_have_count(116)
 
 
 async def test_the_site_lists_a_cluster_in_a_line_and_its_form_keeps_the_nodes(cluster, visit):

@@ -27,5 +27,8 @@ workflows:
     steps:
       - {id: session, resource: paris/gpu, demand: {cpu: 8, memory: 64Gi, gpu: 1}, duration_s: 14400}
 
+maintenance:
+  cooling: {resource: hpc, where: {rack: r4}, start: +48h, end: +8h, reason: Cooling repair}
+
 quotas:
   guests: {subject: peers, max_duration_s: 604800, max_priority: 50}

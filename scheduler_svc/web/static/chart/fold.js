@@ -19,7 +19,7 @@ export class Fold {
     this.track = h(".track", this.canvas);
     this.button = h(
       "button",
-      { type: "button", "data-key": key, onclick: () => onToggle(this.fold) },
+      { type: "button", onclick: () => onToggle(this.fold) },
       icon("right"),
       h(
         "span",

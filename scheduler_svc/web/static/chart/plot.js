@@ -152,6 +152,7 @@ export class Plot {
   /** Rows that stay are kept, so that they do not blink when others come or go. */
   #arrange(items, more) {
     const places = items.map(({ key, depth, unlisted }) => [key, depth, unlisted]);
+    const focused = document.activeElement;
     refill(this.body, [places, more], () => {
       const isHome = ([peer]) => peer === this.me.peer_id;
       const byPeer = [...Map.groupBy(items, (item) => item.resource.split("/")[0])].sort(
@@ -178,6 +179,7 @@ export class Plot {
         more && this.footer(),
       ];
     });
+    if (this.body.contains(focused)) focused.focus({ preventScroll: true }); // a row loses it when it is moved
   }
 
   #showInstead(message) {

@@ -19,7 +19,7 @@ export class Row {
     this.marks = h(".marks");
     this.track = h(".track", this.canvas, this.marks);
     const title = linked
-      ? h("a", { href, title: `Book ${this.key}`, "data-key": this.key }, name)
+      ? h("a", { href, title: `Book ${this.key}` }, name)
       : h("span", { title: this.key }, name);
     this.element = h(".lane", h(".label", title, this.reading), this.track);
   }
