@@ -20,6 +20,7 @@ from scheduler_svc.coordinator.delivery import Delivery
 from scheduler_svc.coordinator.events import Events
 from scheduler_svc.coordinator.hold import Holds
 from scheduler_svc.coordinator.moveup import MoveUp
+from scheduler_svc.coordinator.previews import Previews
 from scheduler_svc.coordinator.recovery import Recovery
 from scheduler_svc.coordinator.rules import OwnersRules
 from scheduler_svc.coordinator.schedulings import Schedulings
@@ -95,6 +96,7 @@ class Peer:
         self.schedulings = Schedulings(ledger, agreement, self._delivery.report_now)
         self.checks = Checks(ledger, snapshots, self.workflows, self.schedulings, holds, self.pool, settings)
         self.changes = Changes(ledger, self.schedulings, holds, self.cache)
+        self.previews = Previews(self.changes)
         self.streams = Streams(ledger, self.checks, holds, self.schedulings, Watches(ledger, self.cache))
         self.timeline = Timeline(ledger, self.cache)
         self.heatmap = Heatmap(ledger, self.timeline)

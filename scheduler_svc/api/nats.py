@@ -23,6 +23,8 @@ from scheduler_svc.model.scheduling import (
     ChangeRequest,
     CheckinQuery,
     ConfirmRequest,
+    Preview,
+    PreviewRequest,
     SchedulingFilter,
     SchedulingView,
 )
@@ -62,10 +64,19 @@ class GetCall(Input, frozen=True, kw_only=True):
 
 
 class ChangeCall(ChangeRequest, frozen=True, kw_only=True):
-    """A series is changed one `occurrence` at a time."""
+    """Of a series, name the `occurrence`. With `onwards`, all that start later change with it."""
 
     scheduling_id: Id
     occurrence: Annotated[int, Meta(ge=0)] | None = None
+    onwards: bool = False
+
+
+class PreviewCall(PreviewRequest, frozen=True, kw_only=True):
+    """A dry run of `change` or, with `cancel`, of `cancel`."""
+
+    scheduling_id: Id
+    occurrence: Annotated[int, Meta(ge=0)] | None = None
+    onwards: bool = False
 
 
 class Listed(Message, frozen=True):
@@ -102,7 +113,9 @@ async def _confirm(peer: Peer, caller: Caller, call: ConfirmCall) -> SchedulingV
 
 async def _cancel(peer: Peer, caller: Caller, call: CancelCall) -> Cancelled:
     """Drop a hold, cancel a scheduling, or release a running one from now."""
-    await peer.schedulings.cancel(caller, call.scheduling_id, call.occurrence, call.reason)
+    await peer.schedulings.cancel(
+        caller, call.scheduling_id, call.occurrence, call.reason, revision=call.revision, held=call.held
+    )
     return Cancelled()
 
 
@@ -124,7 +137,14 @@ async def _list(peer: Peer, caller: Caller, call: SchedulingFilter) -> Listed:
 
 async def _change(peer: Peer, caller: Caller, call: ChangeCall) -> SchedulingView:
     """Extend, shorten, move or resize a scheduling or one occurrence, on all of its peers or on none."""
-    return await peer.changes.change(caller, call.scheduling_id, call, call.occurrence)
+    return await peer.changes.change(caller, call.scheduling_id, call, call.occurrence, onwards=call.onwards)
+
+
+async def _preview(peer: Peer, caller: Caller, call: PreviewCall) -> Preview:
+    """A dry run of a change or a cancellation: what it would do and cost."""
+    return await peer.previews.preview(
+        caller, call.scheduling_id, call, call.occurrence, onwards=call.onwards
+    )
 
 
 class Verb(Struct, frozen=True):
@@ -141,6 +161,7 @@ VERBS = {
     "get": Verb(GetCall, SchedulingView, _get),
     "list": Verb(SchedulingFilter, Listed, _list),
     "change": Verb(ChangeCall, SchedulingView, _change),
+    "preview": Verb(PreviewCall, Preview, _preview),
     "checkin": Verb(CheckinCall, SchedulingView, _checkin),
 }
 

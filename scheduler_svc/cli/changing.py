@@ -24,12 +24,18 @@ from scheduler_svc.client.typed import is_clock_alone
 from scheduler_svc.client.watching import movable_start, narrowed
 from scheduler_svc.model import limits
 from scheduler_svc.model.check import Layout
-from scheduler_svc.model.scheduling import Phase, SchedulingView, State
+from scheduler_svc.model.scheduling import OccurrenceView, Phase, Preview, SchedulingView, State
 
 By = Annotated[str | None, Option(metavar="LENGTH", help="As in 30m, 2h or 1d.")]
 Occurrence = Annotated[
     int | None, Option(min=0, metavar="N", help="Only this one of a series, as `show` numbers them.")
 ]
+Onwards = Annotated[bool, Option("--onwards", help="With --occurrence: the later ones change alike.")]
+KeepInstances = Annotated[bool, Option("--keep-instances", help="Refuse, rather than take other instances.")]
+Revision = Annotated[
+    int | None, Option(min=0, metavar="N", help="Only if it is still at this revision, as `show` gives it.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Change nothing, and say what it would do and cost.")]
 
 
 def extend(
@@ -38,6 +44,10 @@ def extend(
     until: Annotated[str | None, Option(metavar="TIME", help="17:00 and +2h follow the present end.")] = None,
     max_price: MaxPrice = None,
     occurrence: Occurrence = None,
+    onwards: Onwards = False,
+    keep_instances: KeepInstances = False,
+    revision: Revision = None,
+    dry_run: DryRun = False,
     reason: Reason = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -51,7 +61,19 @@ def extend(
         end = typed_time(until, "--until", after=old) or old + length
         if end < old:
             raise Invalid(f"{scheduling_id} already lasts until {moment(old)}: use `shorten`")
-        _change(client, scheduling_id, as_json, occurrence, max_price, end=end, reason=reason)
+        _change(
+            client,
+            scheduling_id,
+            as_json,
+            dry_run,
+            occurrence,
+            max_price,
+            end=end,
+            reason=reason,
+            onwards=onwards,
+            keep_instances=keep_instances,
+            revision=revision,
+        )
 
 
 def shorten(
@@ -62,6 +84,10 @@ def shorten(
     ] = None,
     max_price: MaxPrice = None,
     occurrence: Occurrence = None,
+    onwards: Onwards = False,
+    keep_instances: KeepInstances = False,
+    revision: Revision = None,
+    dry_run: DryRun = False,
     reason: Reason = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -79,7 +105,19 @@ def shorten(
         if end < since or end == old.start:
             way = "release" if old.phase is Phase.ACTIVE else "cancel"
             raise Invalid(f"Nothing would be left of {scheduling_id} if it ended {moment(end)}: use `{way}`")
-        _change(client, scheduling_id, as_json, occurrence, max_price, end=end, reason=reason)
+        _change(
+            client,
+            scheduling_id,
+            as_json,
+            dry_run,
+            occurrence,
+            max_price,
+            end=end,
+            reason=reason,
+            onwards=onwards,
+            keep_instances=keep_instances,
+            revision=revision,
+        )
 
 
 def move(
@@ -87,6 +125,10 @@ def move(
     to: Annotated[str, Option(metavar="TIME", help="The new start. 15:00 is on the day of the present one.")],
     max_price: MaxPrice = None,
     occurrence: Occurrence = None,
+    onwards: Onwards = False,
+    keep_instances: KeepInstances = False,
+    revision: Revision = None,
+    dry_run: DryRun = False,
     reason: Reason = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -97,7 +139,19 @@ def move(
         if is_clock_alone(to):
             present = narrowed(client.scheduling(scheduling_id), occurrence)
             start = typed_time(to, "--to", day_of=movable_start(present))
-        _change(client, scheduling_id, as_json, occurrence, max_price, start=start, reason=reason)
+        _change(
+            client,
+            scheduling_id,
+            as_json,
+            dry_run,
+            occurrence,
+            max_price,
+            start=start,
+            reason=reason,
+            onwards=onwards,
+            keep_instances=keep_instances,
+            revision=revision,
+        )
 
 
 def resize(
@@ -115,6 +169,10 @@ def resize(
     ] = None,
     max_price: MaxPrice = None,
     occurrence: Occurrence = None,
+    onwards: Onwards = False,
+    keep_instances: KeepInstances = False,
+    revision: Revision = None,
+    dry_run: DryRun = False,
     reason: Reason = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -131,17 +189,25 @@ def resize(
             client,
             scheduling_id,
             as_json,
+            dry_run,
             occurrence,
             max_price,
             demand=amounts or None,
             nodes=nodes,
             copies=copies,
             reason=reason,
+            onwards=onwards,
+            keep_instances=keep_instances,
+            revision=revision,
         )
 
 
 def release(
-    scheduling_id: SchedulingId, reason: Reason = None, url: Url = None, as_json: AsJson = False
+    scheduling_id: SchedulingId,
+    dry_run: DryRun = False,
+    reason: Reason = None,
+    url: Url = None,
+    as_json: AsJson = False,
 ) -> None:
     """Give back what is running, from now. Later occurrences of a series stay."""
     with connected(url, as_json) as client:
@@ -151,7 +217,11 @@ def release(
             running if old.occurrences else old.phase is Phase.ACTIVE
         ):
             raise Refused(f"{scheduling_id} is not running. To give it up, use `cancel`", code="not_running")
-        client.cancel(scheduling_id, occurrence=running[0].occurrence if running else None, reason=reason)
+        occurrence = running[0].occurrence if running else None
+        if dry_run:
+            _show_preview(client.preview(scheduling_id, occurrence=occurrence, cancel=True), as_json)
+            return
+        client.cancel(scheduling_id, occurrence=occurrence, reason=reason)
         scheduling = client.scheduling(scheduling_id)
     if as_json:
         print_json(scheduling)
@@ -166,13 +236,19 @@ def release(
 def cancel(
     scheduling_id: SchedulingId,
     occurrence: Occurrence = None,
+    revision: Revision = None,
+    dry_run: DryRun = False,
     reason: Reason = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Drop a hold, or cancel a scheduling or one occurrence."""
     with connected(url, as_json) as client:
-        client.cancel(scheduling_id, occurrence=occurrence, reason=reason)
+        if dry_run:
+            preview = client.preview(scheduling_id, occurrence=occurrence, revision=revision, cancel=True)
+            _show_preview(preview, as_json)
+            return
+        client.cancel(scheduling_id, occurrence=occurrence, reason=reason, revision=revision)
         scheduling = client.scheduling(scheduling_id)
     one = next((each for each in scheduling.occurrences if each.occurrence == occurrence), None)
     if as_json:
@@ -219,13 +295,18 @@ def _change(
     client: Client,
     scheduling_id: str,
     as_json: bool,
+    dry_run: bool,
     occurrence: int | None,
     max_price: list[str] | None,
+    reason: str | None,
     **changes: Any,
 ) -> None:
-    most = typed_sums(max_price, "--max-price", "max_price")
+    changes |= {"occurrence": occurrence, "max_price": typed_sums(max_price, "--max-price", "max_price")}
     try:
-        scheduling = client.change(scheduling_id, occurrence=occurrence, max_price=most, **changes)
+        if dry_run:
+            _show_preview(client.preview(scheduling_id, **changes), as_json)
+            return
+        scheduling = client.change(scheduling_id, reason=reason, **changes)
     except DoesNotFit as refusal:
         if as_json:
             raise
@@ -234,11 +315,28 @@ def _change(
     if as_json:
         print_json(scheduling)
         return
-    views.show_scheduling(narrowed(scheduling, occurrence))
+    views.show_scheduling(narrowed(scheduling, None if changes["onwards"] else occurrence))
     if scheduling.layout is Layout.FLEXIBLE:
         say(_what_moved(scheduling))
     for warning in scheduling.warnings:
         say(f"Warning: {warning}")
+
+
+def _show_preview(preview: Preview, as_json: bool) -> None:
+    if as_json:
+        print_json(preview)
+        return
+    after, affected = preview.scheduling, set(preview.occurrences)
+    parts: dict[str, SchedulingView | OccurrenceView] = {
+        f"Occurrence {each.occurrence}": each for each in after.occurrences if each.occurrence in affected
+    }
+    for which, each in (parts or {after.scheduling_id: after}).items():
+        say(f"{which} would be {each.state}: {window(each.start, each.end)}.")
+    for loss in preview.losses:
+        say(f"{loss}.")
+    if after.price:
+        say(f"It would cost {spell_price(after.price)} in all.")
+    say("Nothing has changed.")
 
 
 def _what_moved(scheduling: SchedulingView) -> str:

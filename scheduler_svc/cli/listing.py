@@ -61,9 +61,13 @@ def list_items(
         str | None, Option(metavar="PEER/RES", help="Only schedulings on it. Either part may be '*'.")
     ] = None,
     search: Annotated[
-        str | None, Option("--search", "-q", metavar="WORDS", help="In names, metadata and reasons.")
+        str | None,
+        Option("--search", "-q", metavar="WORDS", help="In names, resources, metadata and reasons."),
     ] = None,
-    order: Annotated[Order | None, Option(case_sensitive=False, help="By when they were made.")] = None,
+    order: Annotated[
+        Order | None,
+        Option(case_sensitive=False, help="By when they were made or, of those that are live, by start."),
+    ] = None,
     summary: Annotated[bool, Option("--summary", help="Leave out the bookings of schedulings.")] = False,
     url: Url = None,
     as_json: AsJson = False,
@@ -101,6 +105,7 @@ def list_items(
                 q=search,
                 order=order,
                 summary=summary,
+                live=True if order is Order.SOONEST else None,
             ),
             Listed.BOOKINGS: client.bookings(since=start, until=end),
             Listed.RESOURCES: client.resources(),

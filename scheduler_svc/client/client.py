@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Self, Unpack, overload
+from typing import Self, TypeVar, Unpack, overload
 
 from msgspec import structs
 
@@ -38,12 +38,16 @@ from scheduler_svc.model.scheduling import (
     ChangeRequest,
     ConfirmRequest,
     Order,
+    Preview,
+    PreviewRequest,
     ReasonQuery,
     SchedulingView,
     State,
 )
 
 DEFAULT_URL = "http://127.0.0.1:8700"
+
+T = TypeVar("T")
 
 
 class Client(SiteCalls):
@@ -165,28 +169,63 @@ class Client(SiteCalls):
         max_price: MostToPay | None = None,
         occurrence: int | None = None,
         reason: str | None = None,
+        onwards: bool = False,
+        keep_instances: bool = False,
+        revision: int | None = None,
     ) -> SchedulingView:
         """Move, extend, shorten or resize, or raise `DoesNotFit`. `start` alone keeps the length.
 
-        A `start` such as "15:00" keeps the scheduling's day. Of a series, name the `occurrence`.
+        A `start` such as "15:00" keeps the scheduling's day. Of a series, name the `occurrence`: with
+        `onwards`, the later ones change alike. With `revision`, it is refused if the scheduling has changed.
         """
+        size = {"demand": demand if demand is None else dict(demand), "nodes": nodes, "copies": copies}
+        terms = {"max_price": to_sums(max_price), "keep_instances": keep_instances, "revision": revision}
+        request = convert(size | terms | {"reason": reason}, ChangeRequest)
+        return self._change(scheduling_id, request, start, end, occurrence, onwards, SchedulingView)
 
+    def preview(
+        self,
+        scheduling_id: str,
+        *,
+        start: When | None = None,
+        end: When | None = None,
+        demand: Mapping[str, Quantity] | None = None,
+        nodes: int | None = None,
+        copies: int | None = None,
+        max_price: MostToPay | None = None,
+        occurrence: int | None = None,
+        onwards: bool = False,
+        keep_instances: bool = False,
+        revision: int | None = None,
+        cancel: bool = False,
+    ) -> Preview:
+        """A dry run of `change` or, with `cancel`, of `cancel`: what it would do and cost."""
+        size = {"demand": demand if demand is None else dict(demand), "nodes": nodes, "copies": copies}
+        terms = {"max_price": to_sums(max_price), "keep_instances": keep_instances, "revision": revision}
+        request = convert(size | terms | {"cancel": cancel}, PreviewRequest)
+        return self._change(scheduling_id, request, start, end, occurrence, onwards, Preview)
+
+    def _change(
+        self,
+        scheduling_id: str,
+        request: ChangeRequest,
+        start: When | None,
+        end: When | None,
+        occurrence: int | None,
+        onwards: bool,
+        reply: type[T],
+    ) -> T:
         def present() -> SchedulingView:
             return watching.narrowed(self.scheduling(scheduling_id), occurrence)
 
         keeps_day = isinstance(start, str) and is_clock_alone(start)
         since = to_moment(start, day_of=watching.movable_start(present()) if keeps_day else None)
-        size = {"demand": demand if demand is None else dict(demand), "nodes": nodes, "copies": copies}
-        request = convert(size | {"max_price": to_sums(max_price), "reason": reason}, ChangeRequest)
         request = structs.replace(request, start=since, end=to_moment(end, after=since))
+        method, suffix = ("POST", "/preview") if isinstance(request, PreviewRequest) else ("PATCH", "")
+        path = path_of("schedulings", scheduling_id) + suffix
+        query = {"occurrence": occurrence, "onwards": "true" if onwards else None}
         try:
-            return self._connection.call(
-                "PATCH",
-                path_of("schedulings", scheduling_id),
-                SchedulingView,
-                request,
-                {"occurrence": occurrence},
-            )
+            return self._connection.call(method, path, reply, request, query)
         except Refused as problem:
             raise refused_change(problem, request, present) from None
 
@@ -212,9 +251,21 @@ class Client(SiteCalls):
             reason=reason,
         )
 
-    def cancel(self, scheduling_id: str, *, occurrence: int | None = None, reason: str | None = None) -> None:
-        """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now."""
+    def cancel(
+        self,
+        scheduling_id: str,
+        *,
+        occurrence: int | None = None,
+        reason: str | None = None,
+        revision: int | None = None,
+        held: bool = False,
+    ) -> None:
+        """Drop a hold, cancel a scheduling or one occurrence, or release a running one from now.
+
+        It is refused if the scheduling is no longer at `revision` or, with `held`, no longer a hold.
+        """
         query = {"occurrence": occurrence, "reason": convert({"reason": reason}, ReasonQuery).reason}
+        query |= {"revision": revision, "held": "true" if held else None}
         self._connection.send("DELETE", path_of("schedulings", scheduling_id), query=query)
 
     def checkin(self, scheduling_id: str, *, occurrence: int | None = None) -> SchedulingView:
@@ -283,8 +334,9 @@ class Client(SiteCalls):
         q: str | None = None,
         order: Order | str | None = None,
         summary: bool = False,
+        live: bool | None = None,
     ) -> Iterator[SchedulingView]:
-        """`q` has words to search for, and `summary` leaves out the bookings."""
+        """`q` has words to search for, `summary` leaves out the bookings, and `live` ones have not ended."""
         query = {
             "state": state and str(state),
             "project": project,
@@ -295,6 +347,7 @@ class Client(SiteCalls):
         query |= {
             "order": order and str(order),
             "summary": "true" if summary else None,
+            "live": None if live is None else str(live).lower(),
             **period_query(since, until),
         }
         return self._connection.items("/v1/schedulings", Page[SchedulingView], query)

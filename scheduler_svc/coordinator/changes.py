@@ -1,14 +1,14 @@
 """Giving a scheduling other times or another size: new bookings are held beside the old, and replace them."""
 
 from collections.abc import Collection
-from datetime import timedelta
 
 from msgspec import Struct, structs
 
 from scheduler_svc.coordinator import occurrences, replanning, steps
 from scheduler_svc.coordinator.check import require_current, window_length
-from scheduler_svc.coordinator.hold import HoldRequest, HoldResult, Holds
-from scheduler_svc.coordinator.schedulings import Schedulings, with_pending_warnings
+from scheduler_svc.coordinator.hold import HoldResult, Holds
+from scheduler_svc.coordinator.replacement import Overtaken, Replacement, runs
+from scheduler_svc.coordinator.schedulings import Schedulings, require_unchanged, with_pending_warnings
 from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
@@ -16,7 +16,7 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Act, Caller
-from scheduler_svc.model.check import CheckResult, Status, Transfer
+from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.errors import Invalid, Problem, Refused, Unavailable
 from scheduler_svc.model.price import read_sums
 from scheduler_svc.model.quantities import doubts, to_amounts
@@ -24,81 +24,16 @@ from scheduler_svc.model.resource import Offer
 from scheduler_svc.model.scheduling import ChangeRequest, SchedulingView, State
 from scheduler_svc.model.time import FOREVER, later, spell_time, to_seconds
 from scheduler_svc.planning import resize
-from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.fit import lacking
 from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import Plan, PlannedBooking, Plans, stretched
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Query
-from scheduler_svc.planning.quotes import choice_for
-from scheduler_svc.settings import Settings
 
 NO_PLANS = Plans(Plan([]))
 TRIES = 10
 MOVED_UP = "It moved up, as capacity came free"
 BOOKED_AGAIN = "It was booked again after its preemption"
-ARRIVAL_S = 300  # within which the new bookings must reach their owners, whose clocks may differ
-
-
-class Overtaken(Unavailable):
-    """The scheduling has changed or started since its new bookings were planned."""
-
-
-class _Change(HoldRequest, frozen=True, kw_only=True):
-    planned_on: Scheduling
-    occurrence: int | None = None  # the only one that changes, of a series
-    resizes: bool = False
-    cause: str | None = None  # where nobody has asked for it
-
-    def scheduling(self, tx: Transaction, record: Scheduling | None, settings: Settings) -> Scheduling:
-        if not record or (record.revision, record.state) != (self.planned_on.revision, self.planned_on.state):
-            raise Overtaken("The scheduling has changed")
-        if _runs(occurrences.alone(record, self.occurrence), tx.now) != self.query.running:
-            raise Overtaken("The scheduling has started")
-        if self.query.flexible and replanning.has_started_since(record, self.query, tx.now):
-            raise Overtaken("A step has started")
-        if self.occurrence is not None and not self.query.running and self.query.start <= record.announced:
-            raise Overtaken("The series has been announced past the new start")
-        return record
-
-    def generation(self, record: Scheduling, fit: Fit, now: int, settings: Settings) -> Generation:
-        old = occurrences.alone(record, self.occurrence).generation
-        if self.resizes and self.query.running:
-            bookings = resize.spliced(old.bookings, fit.bookings, self.query.now)
-            fit = structs.replace(fit, start=old.start, bookings=bookings)
-        new = self._successor(record, old, fit, now)
-        if self.occurrence is not None:
-            new = occurrences.put_back(record.generation, new, self.occurrence, self.query.now)
-        if (count := len(new.bookings)) > limits.BOOKINGS:
-            raise Invalid(f"The change would make {count} bookings, and the limit is {limits.BOOKINGS}")
-        return new
-
-    def _successor(self, record: Scheduling, old: Generation, fit: Fit, now: int) -> Generation:
-        """A start that the user has chosen no longer moves up."""
-        flexible, chosen = old.flexible, not self.query.when_possible and fit.start != old.start
-        if flexible and not self.query.when_possible:  # if it runs, it keeps its start though its steps move
-            flexible, chosen = structs.replace(flexible, moved_to=self.query.start), True
-        return Generation(
-            name=old.name,
-            resized=self.resizes,
-            changing=True,
-            flexible=flexible,
-            transfers=fit.transfers if old.flexible else _shifted(old.transfers, fit.start - old.start),
-            cause=self.cause and replanning.outcome(self.cause, old.end, fit.end),
-            choices=old.choices | {b.resource: choice_for(self.query, b.resource) for b in fit.bookings}
-            if self.query.choices
-            else old.choices,
-            max_price=self.query.max_price,
-            start=fit.start,
-            end=max(booking.end for booking in fit.bookings),
-            expires_at=old.expires_at if record.confirmed_at is None else now + ARRIVAL_S,
-            bookings=fit.bookings,
-            priority=old.priority,
-            pinned=fit.pinned if old.flexible else old.pinned,
-            not_before=None if chosen else old.not_before,
-            finish_by=old.finish_by if fit.end <= old.finish_by else FOREVER,
-            since=self.query.now if self.query.running else 0,
-        )
 
 
 class Changes(Struct, frozen=True):
@@ -108,12 +43,18 @@ class Changes(Struct, frozen=True):
     cache: PlannerCache
 
     async def change(
-        self, caller: Caller, scheduling_id: str, request: ChangeRequest, occurrence: int | None = None
+        self,
+        caller: Caller,
+        scheduling_id: str,
+        request: ChangeRequest,
+        occurrence: int | None = None,
+        *,
+        onwards: bool = False,
     ) -> SchedulingView:
         warnings = doubts([("demand", request.demand or {})])
         for _ in range(TRIES):
             record = await self.schedulings.record(caller, scheduling_id)
-            if not (change := await self._plan(record, request, occurrence)):
+            if not (change := await self.plan(record, request, occurrence, onwards)):
                 return self.schedulings.view(record)
             query = structs.replace(change.query, act=caller.act(request.reason))
             try:
@@ -121,7 +62,7 @@ class Changes(Struct, frozen=True):
             except Overtaken:
                 continue
             if not result.record:
-                raise _refusal(result.reply, other_times=not (change.resizes and change.query.running))
+                raise refusal(change, result.reply)
             view = structs.replace(self.schedulings.view(result.record), warnings=warnings)
             return with_pending_warnings(view)
         raise Unavailable(f"The scheduling {scheduling_id} kept changing")
@@ -140,7 +81,7 @@ class Changes(Struct, frozen=True):
         start = max(soon, old.not_before or old.start, old.flexible.moved_to if old.flexible else 0)
         for keep_before, finish_by in [(FOREVER, old.end), *((soon, each) for each in deadlines)]:
             query = self._unasked(record, start, keep_before, finish_by)
-            change = _Change(scheduling_id=record.id, query=query, planned_on=record, cause=cause)
+            change = Replacement(scheduling_id=record.id, query=query, planned_on=record, cause=cause)
             if (result := await self.holds.hold(change)).record:
                 return
             if result.reply.status is Status.UNKNOWN:
@@ -168,7 +109,7 @@ class Changes(Struct, frozen=True):
     def _replanning(self, record: Scheduling, start: int, keep_before: int) -> Query:
         now = self.ledger.now()
         return replanning.flexible_query(
-            record, self._base(record, record.generation, start, _runs(record, now)), keep_before
+            record, self._base(record, record.generation, start, runs(record, now)), keep_before
         )
 
     def moving_up(self, record: Scheduling, since: int, latest: int) -> Query:
@@ -190,18 +131,36 @@ class Changes(Struct, frozen=True):
         return found
 
     async def _move(self, record: Scheduling, query: Query) -> HoldResult:
-        return await self.holds.hold(_Change(scheduling_id=record.id, query=query, planned_on=record))
+        return await self.holds.hold(Replacement(scheduling_id=record.id, query=query, planned_on=record))
 
-    async def _plan(
-        self, record: Scheduling, request: ChangeRequest, occurrence: int | None
-    ) -> _Change | None:
-        """None if the scheduling is as the request wants it already."""
+    async def plan(
+        self, record: Scheduling, request: ChangeRequest, occurrence: int | None, onwards: bool
+    ) -> Replacement | None:
+        """None if the scheduling is as the request wants it already, so that a repeated call succeeds."""
         _require_sound(request)
         _require_changeable(record, occurrence, self.ledger.now())
+        change: Replacement | None
         if record.generation.flexible:
-            return _Change(scheduling_id=record.id, query=self._moving(record, request), planned_on=record)
-        occurrence = occurrence if record.generation.recurring else None
-        offers = await self._offers(record) if request.resizes or occurrence is not None else {}
+            query = self._moving(record, request)
+            change = Replacement(scheduling_id=record.id, query=query, planned_on=record)
+        else:
+            occurrence = occurrence if record.generation.recurring else None
+            offers = await self._offers(record) if request.resizes or occurrence is not None else {}
+            if onwards and occurrence is not None:
+                change = self._onwards(record, request, occurrence, offers)
+            else:
+                change = self._single(record, request, occurrence, offers)
+        if change:
+            require_unchanged(record, request.revision)
+        return change
+
+    def _single(
+        self,
+        record: Scheduling,
+        request: ChangeRequest,
+        occurrence: int | None,
+        offers: dict[str, Offer],
+    ) -> Replacement | None:
         now, alone = self.ledger.now(), occurrences.alone(record, occurrence)
         start, length = self._window(alone, request)
         moves = (start, later(length, start)) != alone.generation.span()
@@ -211,19 +170,40 @@ class Changes(Struct, frozen=True):
         staying = [] if occurrence is None else [name for name in offers if offers[name].single_instance]
         for resource in staying:
             occurrences.require_any_owner_can(record, resource, now, moves=moves)
-        query = self._query(record, start, length, _runs(alone, now), occurrence, staying)
+        if request.keep_instances:
+            staying = list({each.resource for each in alone.generation.bookings})
+        query = self._query(record, start, length, runs(alone, now), occurrence, staying)
         if size:
             query = _resizing(query, alone.generation, size, length, staying)
         if request.max_price is not None:
             query = structs.replace(query, max_price=read_sums(request.max_price, "max_price"))
-        return _Change(
+        return Replacement(
             scheduling_id=record.id, query=query, planned_on=record, occurrence=occurrence, resizes=bool(size)
         )
+
+    def _onwards(
+        self, record: Scheduling, request: ChangeRequest, occurrence: int, offers: dict[str, Offer]
+    ) -> Replacement | None:
+        coming, changes = occurrences.onwards(record, occurrence, self.ledger.now()), {}
+        for number, alone in coming.items():
+            alike = occurrences.alike(request, coming[occurrence].generation, alone.generation)
+            if change := self._single(record, alike, number, offers):
+                changes[number] = change
+        if not changes:
+            return None
+        first, together = next(iter(changes.values())), {n: each.query for n, each in changes.items()}
+        widest = max((each.plans for each in together.values()), key=lambda plans: len(plans.resources))
+        return structs.replace(first, query=structs.replace(first.query, plans=widest), together=together)
 
     def _moving(self, record: Scheduling, request: ChangeRequest) -> Query:
         """The steps of a flexible scheduling that have not started, from another time on."""
         start, now = to_seconds(request.start, "start"), self.ledger.now()
-        if start is None or request.resizes or to_seconds(request.end, "end") is not None:
+        if (
+            start is None
+            or request.resizes
+            or request.keep_instances
+            or to_seconds(request.end, "end") is not None
+        ):
             raise Refused(
                 "Of a flexible scheduling only `start` can change, as its steps make the rest",
                 code="flexible",
@@ -231,7 +211,7 @@ class Changes(Struct, frozen=True):
         if record.confirmed_at is not None and all(each.start <= now for each in record.generation.bookings):
             raise Refused("All its steps have started, so none can move", code="already_started")
         query = self._replanning(
-            record, max(require_current(start, now), now + 1), now + 1 if _runs(record, now) else 0
+            record, max(require_current(start, now), now + 1), now + 1 if runs(record, now) else 0
         )
         return structs.replace(
             query, max_price=None if request.max_price is None else read_sums(request.max_price, "max_price")
@@ -295,7 +275,7 @@ class Changes(Struct, frozen=True):
         old, now = record.generation, self.ledger.now()
         if start in (None, old.start):
             start = old.start
-        elif _runs(record, now):
+        elif runs(record, now):
             detail = f"The scheduling has run since {spell_time(old.start)}, so only `end` can change"
             raise Refused(detail, code="already_started")
         else:
@@ -306,15 +286,6 @@ class Changes(Struct, frozen=True):
             return start, later(old.span()[1], -start) if start == old.start else old.length
         window_length(start, end)
         return start, max(require_current(end, now, "end"), now) - start
-
-
-def _shifted(transfers: list[Transfer], by_s: int) -> list[Transfer]:
-    by = timedelta(seconds=by_s)
-    return [structs.replace(each, start=each.start + by, end=each.end + by) for each in transfers]
-
-
-def _runs(record: Scheduling, now: int) -> bool:
-    return record.state is State.CONFIRMED and record.generation.start <= now
 
 
 def _split_at(old: Generation, now: int) -> tuple[list[PlannedBooking], list[PlannedBooking]]:
@@ -388,8 +359,8 @@ def _require_changeable(record: Scheduling, occurrence: int | None, now: int) ->
         raise Refused(f"Occurrence {occurrence} is {state}, and cannot be changed", code="ended")
 
 
-def _refusal(reply: CheckResult, *, other_times: bool) -> Problem:
-    if not other_times:
+def refusal(change: Replacement, reply: CheckResult) -> Problem:
+    if change.together or (change.resizes and change.query.running):  # no other times would help
         reply = structs.replace(reply, earliest_start=None, longest_fit_s=None)
     detail = ". ".join(reply.warnings)
     if reply.status is Status.UNKNOWN:

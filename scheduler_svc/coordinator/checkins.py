@@ -21,6 +21,10 @@ from scheduler_svc.model.time import spell_length, spell_time
 OPENS_BEFORE_S = 900
 
 
+def opens_at(record: Scheduling, occurrence: int) -> int:
+    return spans(record.standing())[occurrence][0] - OPENS_BEFORE_S
+
+
 def checked_in(record: Scheduling, occurrence: int | None, now: int) -> Scheduling:
     """By its user. By default it is for the first occurrence that is not over."""
     if record.is_hold:
@@ -35,7 +39,7 @@ def checked_in(record: Scheduling, occurrence: int | None, now: int) -> Scheduli
         raise Refused(f"It is too late to check in: it is {cut.state if cut else 'over'}{why}", code="ended")
     if not (attendance := record.attendance) or number in attendance.checked_in:
         return record
-    if now < (opens := coming[number] - OPENS_BEFORE_S):
+    if now < (opens := opens_at(record, number)):
         detail = f"Check-in opens at {spell_time(opens)}, {spell_length(OPENS_BEFORE_S)} before the start"
         raise Refused(detail, code="too_early")
     return _with(record, checked_in=attendance.checked_in | {number: now})

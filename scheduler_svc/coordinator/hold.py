@@ -32,7 +32,7 @@ from scheduler_svc.planning import explain
 from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.find import FitResult, find
 from scheduler_svc.planning.pricing import price_of
-from scheduler_svc.planning.query import Query, Refusal
+from scheduler_svc.planning.query import Query, Refusal, Snapshot
 from scheduler_svc.planning.quotes import choice_for
 from scheduler_svc.pool import Gone, Pool, abandoned
 from scheduler_svc.settings import Settings
@@ -42,7 +42,7 @@ SHORTEST_HOLD_S = 5  # even where the ASAP buffer is set to less
 
 
 class HoldRequest(Struct, frozen=True, kw_only=True):
-    """The hold that a check asks for. A change of a scheduling is one too, with its own two methods."""
+    """The hold that a check asks for. A change of a scheduling is one too, with methods of its own."""
 
     scheduling_id: str
     query: Query
@@ -58,6 +58,14 @@ class HoldRequest(Struct, frozen=True, kw_only=True):
     @property
     def group(self) -> str:
         return self.query.group or ""
+
+    @property
+    def searches(self) -> int:
+        """How many `find` makes."""
+        return 1
+
+    def find(self, snapshot: Snapshot, abandoned: Callable[[], bool] = bool) -> FitResult:
+        return find(snapshot, self.query, abandoned)
 
     def scheduling(self, tx: Transaction, record: Scheduling | None, settings: Settings) -> Scheduling:
         """The scheduling that gets the new bookings. Raises if it may not have them."""
@@ -154,6 +162,13 @@ class Holds:
                 return HoldResult(_held(found.reply, decision.record), decision.record)
             request = await self._next_try(request, found.fit, decision)
 
+    async def look(self, request: HoldRequest) -> FitResult:
+        """What `hold` would find now. It holds nothing."""
+        await self._snapshots.fetch(request.query)
+        snapshot = self._snapshots.take(request.query, to_hold=True).frozen()
+        units = max(snapshot.units * request.searches, self._pool.heavy_from)
+        return await self._pool.run(units, request.find, snapshot, abandoned, project=request.query.project)
+
     def request(
         self,
         query: Query,
@@ -180,14 +195,14 @@ class Holds:
     async def _find_if_heavy(self, request: HoldRequest, gone: Gone | None) -> FitResult | None:
         """Heavy holds on the same resources are planned in turn, so that each sees the last one's choice."""
         query = request.query
-        if self._snapshots.take(query).units < self._pool.heavy_from:
+        if self._snapshots.take(query).units * request.searches < self._pool.heavy_from:
             return None
         await self._ledger.refresh()
         async with self._pool.worker(
             query.project, gone, exclusive=frozenset(query.plans.resources)
         ) as place:
             snapshot = self._snapshots.take(query, to_hold=True).frozen()
-            found = await self._pool.call(place, find, snapshot, query, abandoned)
+            found = await self._pool.call(place, request.find, snapshot, abandoned)
             self._snapshots.pending[request.group] = found.fit
         return found
 
@@ -205,7 +220,7 @@ class Holds:
         if key and (reply := key.reply(tx, tx.now, CheckResult)):
             return reply
         expire_drafts(tx)
-        found = found or find(self._snapshots.take(query, tx, to_hold=True), query)
+        found = found or request.find(self._snapshots.take(query, tx, to_hold=True))
         fits = found.fit.status is Status.AVAILABLE
         if record and (fits or key):
             steps.require_decided(record)

@@ -1,11 +1,16 @@
-"""Changing one occurrence of a series: it is planned as a scheduling of its own, and then put back."""
+"""Changing occurrences of a series: each is planned as a scheduling of its own, and then put back."""
+
+from collections.abc import Collection
 
 from msgspec import structs
 
 from scheduler_svc.ledger.records.milestones import spans
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
-from scheduler_svc.model.errors import NotFound, Refused
-from scheduler_svc.model.scheduling import State
+from scheduler_svc.model import limits
+from scheduler_svc.model.errors import Invalid, NotFound, Refused
+from scheduler_svc.model.scheduling import ChangeRequest, State
+from scheduler_svc.model.time import to_seconds, to_time
+from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking
 
 
@@ -25,19 +30,48 @@ def alone(record: Scheduling, occurrence: int | None) -> Scheduling:
     """The scheduling as if it had only this occurrence. None is all of it."""
     if occurrence is None:
         return record
-    series = record.generation
-    bookings = [booking for booking in series.bookings if booking.occurrence == occurrence]
-    start, end = spans(bookings)[occurrence]
-    return structs.replace(record, current=structs.replace(series, start=start, end=end, bookings=bookings))
+    return _having(record, [each for each in record.generation.bookings if each.occurrence == occurrence])
+
+
+def _having(record: Scheduling, bookings: list[PlannedBooking]) -> Scheduling:
+    [(start, end)] = spans(bookings).values()
+    generation = structs.replace(record.generation, start=start, end=end, bookings=bookings)
+    return structs.replace(record, current=generation)
+
+
+def onwards(record: Scheduling, occurrence: int, now: int) -> dict[int, Scheduling]:
+    """This occurrence and those that start later, each alone, soonest first."""
+    standing = spans(record.standing())
+    if (since := standing[occurrence][0]) <= now:
+        detail = f"Occurrence {occurrence} has started. Change it alone, or the next one and those after it"
+        raise Refused(detail, code="already_started")
+    later = sorted((number for number in standing if standing[number][0] >= since), key=standing.__getitem__)
+    if len(later) * len(bookings := record.generation.bookings) > limits.SERIES_CHANGE:
+        most = limits.SERIES_CHANGE // len(bookings)
+        detail = f"Of a series of {len(bookings)} bookings, at most {most} occurrences can change together"
+        raise Invalid(f"{detail}, and this asks for {len(later)}")
+    by_occurrence = grouped(bookings, lambda each: each.occurrence)
+    return {number: _having(record, by_occurrence[number]) for number in later}
+
+
+def alike(request: ChangeRequest, first: Generation, other: Generation) -> ChangeRequest:
+    """What the request does to the first occurrence, for another: its start and end shift by as much."""
+    start, end = to_seconds(request.start, "start"), to_seconds(request.end, "end")
+    return structs.replace(
+        request,
+        start=None if start is None else to_time(other.start + start - first.start),
+        end=None if end is None else to_time(other.end + end - first.end),
+    )
 
 
 def others(record: Scheduling, occurrence: int) -> list[PlannedBooking]:
     return [booking for booking in record.standing() if booking.occurrence != occurrence]
 
 
-def put_back(series: Generation, changed: Generation, occurrence: int, now: int) -> Generation:
-    """The series with this occurrence replaced. The others stay as they are, and keep their notices."""
-    kept = [booking for booking in series.remaining() if booking.occurrence != occurrence]
+def put_back(series: Generation, changed: Generation, numbers: Collection[int], now: int) -> Generation:
+    """The series with these occurrences replaced. The others stay as they are, and keep their notices."""
+    numbers = set(numbers)
+    kept = [booking for booking in series.remaining() if booking.occurrence not in numbers]
     bookings = sorted([*kept, *changed.bookings], key=lambda booking: booking.occurrence)
     return structs.replace(
         changed,
@@ -46,8 +80,8 @@ def put_back(series: Generation, changed: Generation, occurrence: int, now: int)
         bookings=bookings,
         recurring=True,
         since=now,
-        notices={number: at for number, at in series.notices.items() if number != occurrence},
-        changed_occurrence=occurrence,
+        notices={number: at for number, at in series.notices.items() if number not in numbers},
+        changed_occurrence=min(numbers) if len(numbers) == 1 else None,
     )
 
 

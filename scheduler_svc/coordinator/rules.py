@@ -14,10 +14,12 @@ from scheduler_svc.background import Background, wait_briefly
 from scheduler_svc.bus.interface import Unreachable
 from scheduler_svc.federation.cache import CachedPlanner, PlannerCache
 from scheduler_svc.federation.link import Link
+from scheduler_svc.ledger.accounts import Usage, count, replaceable
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import BookingState
+from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.price import Rate
 from scheduler_svc.model.protocol import OwnerRules, RulesRequest, SharedTariff
 from scheduler_svc.owner.admission import Admission, Applicant, rules_for
@@ -134,18 +136,38 @@ class OwnersRules:
             if query.changing
             else []
         )
-        # Only the owner knows what a scheduling that has bookings already would get back of a budget.
-        used = {} if query.changing or query.preferred or learned.seq != cached.seq else learned.used
         return Admission(
             peer_id=peer,
             applicant=Applicant.of(self._ledger.peer_id, query),
             quotas=learned.quotas,
             allowances=learned.allowances,
-            budgets={name: Budget(learned.quotas[name], each, {}) for name, each in used.items()},
+            budgets=self._budgets(peer, learned, query) if learned.used and learned.seq == cached.seq else {},
             tariffs=learned.offered(query.now),
             environments=learned.environments,
             entitled=[booking for booking in own if booking.state is not BookingState.DRAFT],
         )
+
+    def _budgets(self, peer: str, learned: _Learned, query: Query) -> dict[str, Budget]:
+        """A change that somebody asks for gets back what its bookings use, so that a refusal says what fits.
+
+        Other queries of a scheduling that has bookings already leave the budgets to the owner.
+        """
+        own: Usage = {}
+        if query.changing or query.preferred:
+            record = self._ledger.state.schedulings.get(query.scheduling_id or "")
+            if not record or not query.changing or query.when_possible:
+                return {}
+            own = {
+                (resource.partition("/")[2], month): use
+                for (resource, month), use in replaceable(record).items()
+                if peer_of(resource) == peer
+            }
+        budgets = {}
+        for name, used in learned.used.items():
+            replaced: dict[int, Use] = {}
+            count(replaced, learned.quotas[name], own)
+            budgets[name] = Budget(learned.quotas[name], used, replaced)
+        return budgets
 
     def are_unknown(self, peer: str) -> bool:
         """Whether it has said that it has rules, which may be tariffs, but has not told them."""

@@ -19,6 +19,7 @@ from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.backend import Enforcement
+from scheduler_svc.model.booking import view_booking
 from scheduler_svc.model.caller import Act, Caller, Role
 from scheduler_svc.model.check import Layout
 from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable
@@ -26,17 +27,22 @@ from scheduler_svc.model.events import CHANGES
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.price import to_text
 from scheduler_svc.model.protocol import Cut, Outcome
+from scheduler_svc.model.quantities import to_numbers
 from scheduler_svc.model.scheduling import (
     ConfirmRequest,
     OccurrenceView,
     Phase,
     SchedulingFilter,
     SchedulingView,
+    Size,
     State,
 )
 from scheduler_svc.model.time import FOREVER, spell_time, to_end, to_time
 from scheduler_svc.owner.parts import end_part, find_part, view_part
+from scheduler_svc.planning import resize
 from scheduler_svc.planning.critical_path import trace
+from scheduler_svc.planning.instance import grouped
+from scheduler_svc.planning.plan import PlannedBooking
 
 
 class Schedulings:
@@ -125,15 +131,26 @@ class Schedulings:
         return with_pending_warnings(self.view(decision.record))
 
     async def cancel(
-        self, caller: Caller, scheduling_id: str, occurrence: int | None = None, reason: str | None = None
+        self,
+        caller: Caller,
+        scheduling_id: str,
+        occurrence: int | None = None,
+        reason: str | None = None,
+        *,
+        revision: int | None = None,
+        held: bool = False,
     ) -> None:
+        """What has ended is left as it is, whatever the `revision`, so that a repeated call succeeds."""
         act = caller.act(reason)
 
         def begin(tx: Transaction, record: Scheduling | None) -> Decision:
             record = visible(caller, scheduling_id, record)
             if occurrence is not None:
-                record = _cancel_occurrence(tx, record, occurrence, act)
-            elif record.awaits_rebooking or not (record.ended or record.state is State.COMPLETED):
+                record = _cancel_occurrence(tx, record, occurrence, act, revision)
+            elif can_be_cancelled(record):
+                require_unchanged(record, revision)
+                if held and record.state is not State.HELD:
+                    raise Refused(f"The scheduling is {record.state}, and no longer held", code="not_held")
                 record = steps.end(tx, record, State.CANCELLED, act=act)
             return Decision(record, agreed=True)
 
@@ -181,11 +198,24 @@ def visible(caller: Caller, scheduling_id: str, record: Scheduling | None) -> Sc
     return record
 
 
-def _cancel_occurrence(tx: Transaction, record: Scheduling, occurrence: int, act: Act) -> Scheduling:
+def can_be_cancelled(record: Scheduling) -> bool:
+    return record.awaits_rebooking or not (record.ended or record.state is State.COMPLETED)
+
+
+def require_unchanged(record: Scheduling, revision: int | None) -> None:
+    if revision not in (None, record.revision):
+        detail = f"The scheduling has changed since it was read: its `revision` is {record.revision}"
+        raise Refused(f"{detail}, and not {revision}", code="hold_changed", revision=record.revision)
+
+
+def _cancel_occurrence(
+    tx: Transaction, record: Scheduling, occurrence: int, act: Act, revision: int | None
+) -> Scheduling:
     steps.require_decided(record)
     require_occurrence(record, occurrence)
     if is_over(record, occurrence, tx.now):
         return record
+    require_unchanged(record, revision)
     return steps.end_occurrence(tx, record, occurrence, Cut(at=tx.now, state=State.CANCELLED), act)
 
 
@@ -203,7 +233,6 @@ def _not_confirmed(decision: Decision) -> Problem:
 
 def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool = False) -> SchedulingView:
     generation, (start, end) = record.generation, record.span()
-    over = record.ended or record.state is State.COMPLETED or end <= now
     usable, preempted = record.state is State.CONFIRMED, record.state is State.PREEMPTED
     last = next((each for each in reversed(record.changes) if each.type in CHANGES), None)
     bookings = [
@@ -213,7 +242,9 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
     planned = generation.flexible.workflow.steps if generation.flexible and not summary else []
     after = {each.id: each.after for each in planned}
     waits, critical_path = trace(bookings, generation.transfers, after)
-    due = record.checkins_due(now).values()
+    due = record.checkins_due(now)
+    next_due = min(due, key=lambda occurrence: due[occurrence].by, default=None)
+    dropped = [] if summary else record.dropped()
     return SchedulingView(
         scheduling_id=record.id,
         name=record.name,
@@ -222,7 +253,7 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
         workflow_id=record.workflow_id,
         metadata=record.metadata,
         state=record.state,
-        phase=Phase.ENDED if over else Phase.ACTIVE if start <= now else Phase.UPCOMING,
+        phase=Phase.ENDED if record.has_ended(now) else Phase.ACTIVE if start <= now else Phase.UPCOMING,
         revision=record.revision,
         start=to_time(start),
         end=to_end(end),
@@ -239,11 +270,30 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
         reason=last.reason if last else record.ended.reason if record.ended else None,
         changes=list(record.changes),
         preempted_at=to_end(record.preempted_at()),
-        checkin_by=to_time(min(each.by for each in due)) if due else None,
+        checkin_from=None if next_due is None else to_time(checkins.opens_at(record, next_due)),
+        checkin_by=None if next_due is None else to_time(due[next_due].by),
         checked_in_at=None if generation.recurring else _checked_in_at(record, 0),
         occurrences=_occurrences(record, now) if generation.recurring else [],
+        resources=list(dict.fromkeys(each.resource for each in generation.bookings)),
+        size=None if generation.recurring else size_of(generation.bookings),
+        at_risk=usable and _is_at_risk(record, now),
+        evicts=sum(map(len, generation.victims.values())) if record.state is State.HELD else 0,
         bookings=bookings,
+        dropped=[view_booking(each.resource, each, step=each.step) for each in dropped],
     )
+
+
+def size_of(bookings: list[PlannedBooking]) -> Size | None:
+    """Of one occurrence, if it is one step."""
+    if not bookings or not resize.is_one_step(bookings):
+        return None
+    size = resize.Size.of(max(bookings, key=lambda each: each.end))
+    return Size(demand=to_numbers(size.demand), nodes=size.selector.nodes, copies=size.selector.copies)
+
+
+def _is_at_risk(record: Scheduling, now: int) -> bool:
+    risky = {n for n, each in record.generation.bindings.items() if each.enforcement is Enforcement.AT_RISK}
+    return bool(risky) and any(each.number in risky and now < each.end for each in record.standing())
 
 
 def with_pending_warnings(view: SchedulingView) -> SchedulingView:
@@ -264,6 +314,7 @@ def _checked_in_at(record: Scheduling, occurrence: int) -> datetime | None:
 
 def _occurrences(record: Scheduling, now: int) -> list[OccurrenceView]:
     views, due = [], record.checkins_due(now)
+    own = grouped(record.generation.bookings, lambda each: each.occurrence)
     for occurrence, (start, end) in spans(record.generation.remaining()).items():
         cut, preempted_at = record.cuts.get(occurrence, record.ended), record.preempted_at(occurrence)
         if record.confirmed_at is not None and end <= (cut.at if cut else now):
@@ -276,6 +327,7 @@ def _occurrences(record: Scheduling, now: int) -> list[OccurrenceView]:
                 start=to_time(start),
                 end=to_time(end),
                 state=state,
+                size=size_of(own[occurrence]),
                 preempted_at=to_end(preempted_at),
                 checkin_by=to_time(due[occurrence].by) if occurrence in due else None,
                 checked_in_at=_checked_in_at(record, occurrence),

@@ -2,9 +2,11 @@
 
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.records.milestones import spans
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Caller
+from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import ANY
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.scheduling import Order, SchedulingFilter, State
@@ -17,9 +19,12 @@ async def find_schedulings(ledger: Ledger, caller: Caller, wanted: SchedulingFil
     A page ends after `limits.SEARCHED` finished ones, full or not, and its cursor goes on from there.
     """
     (since, until), newest = wanted.span(), wanted.order is Order.NEWEST
+    if wanted.order is Order.SOONEST and not wanted.live:
+        raise Invalid("The `order` `soonest` needs `live` to be true")
     if wanted.project and not caller.sees(wanted.project):
         return Page([])
     project, words = wanted.project or caller.confined_to, wanted.q.casefold().split()
+    now = ledger.now()
 
     def matches(record: Scheduling) -> bool:
         if not record.current or project not in (None, record.project):
@@ -29,6 +34,7 @@ async def find_schedulings(ledger: Ledger, caller: Caller, wanted: SchedulingFil
             start < until
             and since < end
             and wanted.state in (None, record.state)
+            and (wanted.live is None or wanted.live == (record.awaits_rebooking or not record.has_ended(now)))
             and wanted.user in (None, record.user)
             and (not wanted.resource or _uses(record, wanted.resource, ledger.peer_id))
             and (not words or _mentions(record, words))
@@ -39,8 +45,11 @@ async def find_schedulings(ledger: Ledger, caller: Caller, wanted: SchedulingFil
 
     table = ledger.state.schedulings
     live, horizon, read = dict(table.records), None, 0
+    if wanted.order is Order.SOONEST:
+        keyed = ((f"{_next_start(each, now):020} {key}", each) for key, each in live.items() if matches(each))
+        return wanted.page(keyed, lambda record: record)
     found = {key: each for key, each in live.items() if follows(key, wanted.cursor) and matches(each)}
-    if wanted.state not in (State.HELD, State.CONFIRMING, State.CONFIRMED):
+    if not wanted.live and wanted.state not in (State.HELD, State.CONFIRMING, State.CONFIRMED):
         search = Search(
             kind=table.name,
             project=project,
@@ -63,6 +72,12 @@ async def find_schedulings(ledger: Ledger, caller: Caller, wanted: SchedulingFil
     return Page([found[key] for key in keys[: wanted.limit]], cursor)
 
 
+def _next_start(record: Scheduling, now: int) -> int:
+    """Of a series, that of its first occurrence that is not over."""
+    coming = spans(record.standing()).values() if record.generation.recurring else ()
+    return min((start for start, end in coming if now < end), default=record.generation.start)
+
+
 def _uses(record: Scheduling, resource: str, peer_id: str) -> bool:
     peer, _, resource_id = resource.rpartition("/")
     used = {booking.resource for booking in record.generation.bookings}
@@ -75,6 +90,7 @@ def _uses(record: Scheduling, resource: str, peer_id: str) -> bool:
 def _mentions(record: Scheduling, words: list[str]) -> bool:
     entries = (f"{key}={value}" for key, value in record.metadata.items())
     reasons = (each.reason for each in record.changes)
-    texts = (record.id, record.name, record.user, record.workflow_id, *entries, *reasons)
+    resources = {booking.resource for booking in record.generation.bookings}
+    texts = (record.id, record.name, record.user, record.workflow_id, *resources, *entries, *reasons)
     text = " ".join(filter(None, texts)).casefold()
     return all(word in text for word in words)

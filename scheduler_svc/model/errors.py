@@ -29,7 +29,7 @@ CODES: dict[int | None, dict[str, str]] = {
         "never_fits": "A change's instance is gone or too small, or its cluster refuses.",
         "already_started": "What is running keeps its start.",
         "ended": "The scheduling or the occurrence is over.",
-        "recurring": "A series is changed one `occurrence` at a time.",
+        "recurring": "A change of a series needs an `occurrence`.",
         "flexible": "Of a flexible scheduling, only `start` can change.",
         "several_steps": "Only a scheduling of one step can be resized.",
         "too_early": "Check-in has not opened yet.",

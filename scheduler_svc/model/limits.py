@@ -30,6 +30,7 @@ CLAIMS = 1_000  #: Runners that a project has claimed at once (429)
 ACCESS = 32  #: Entries in an instance's `access`
 TARIFFS = 256  #: Tariffs of a resource
 MEMBERS = 10_000  #: Members of a partnership
+SERIES_CHANGE = 250_000  #: Occurrences that change together, times the bookings of their series
 CLOSURES = 50_000  #: Occurrences times instances of a maintenance
 
 PAGE = 1_000  #: Items in a page

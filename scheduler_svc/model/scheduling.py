@@ -13,7 +13,7 @@ from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Id, Label, Text
 from scheduler_svc.model.page import Paging
 from scheduler_svc.model.price import PriceText, Sums
-from scheduler_svc.model.quantities import Quantities
+from scheduler_svc.model.quantities import Numbers, Quantities
 from scheduler_svc.model.quota import QuotaResource
 from scheduler_svc.model.selector import Copies, Nodes
 from scheduler_svc.model.time import FOREVER, Time, to_seconds
@@ -46,11 +46,20 @@ class Phase(StrEnum):
     ENDED = "ended"
 
 
+class Size(Message, frozen=True, kw_only=True):
+    """Of a scheduling of one step. `demand` is of one node or copy, and absent for whole instances."""
+
+    demand: Numbers = {}
+    nodes: int = 1
+    copies: int = 1
+
+
 class OccurrenceView(Message, frozen=True, kw_only=True):
     occurrence: int
     start: datetime
     end: datetime
     state: State
+    size: Size | None = None
     preempted_at: datetime | None = None
     checkin_by: datetime | None = None
     checked_in_at: datetime | None = None
@@ -79,6 +88,10 @@ class SchedulingView(Message, frozen=True, kw_only=True):
 
     `changes` lists the last 32, and of like changes in a row only the last. `by` and `reason` are those of
     the latest. With `coordinator`, it is another peer's scheduling, and this is only its part on this peer.
+
+    Those that its early end cost it are `dropped`, as they were planned. `resources`, `size` and `at_risk`
+    are in a summary too. A hold `evicts` so many bookings when it is confirmed. Check-in opens at
+    `checkin_from`.
     """
 
     scheduling_id: str
@@ -102,10 +115,16 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     by: str | None = None  # who last changed or ended it
     reason: str | None = None  # and why
     changes: list[Change] = []
+    checkin_from: datetime | None = None
     checkin_by: datetime | None = None  # it is released then, or of a series, the next occurrence is
     checked_in_at: datetime | None = None  # a series has it for each occurrence
     occurrences: list[OccurrenceView] = []
+    resources: list[str] = []
+    size: Size | None = None  # a series has it for each occurrence
+    at_risk: bool = False  # on a back end
+    evicts: int = 0
     bookings: list[BookingView]
+    dropped: list[BookingView] = []
     transfers: list[Transfer] = []
     after: dict[str, list[str]] = {}  # of a flexible one: each step's predecessors
     waits: list[Wait] = []  # of a flexible one
@@ -134,6 +153,9 @@ class ChangeRequest(Input, frozen=True, kw_only=True):
     it gains nodes that meet its `where` and `same`, and gives back the last in `bookings`. The nodes that
     stay keep their runners. If its instances were selected, it stays among those that it has. What has run
     stays in `bookings`, at the size that it had.
+
+    One that has not started may be given other instances, unless `keep_instances` is set. With `revision`,
+    it is refused as `hold_changed` if the scheduling is no longer at that one.
     """
 
     start: Time | None = None
@@ -142,6 +164,8 @@ class ChangeRequest(Input, frozen=True, kw_only=True):
     nodes: Nodes | None = None
     copies: Copies | None = None
     max_price: Sums | None = None  # for the whole scheduling
+    keep_instances: bool = False
+    revision: Annotated[int, Meta(ge=0)] | None = None
     reason: Text | None = None
 
     @property
@@ -150,9 +174,33 @@ class ChangeRequest(Input, frozen=True, kw_only=True):
 
 
 class ChangeQuery(Input, frozen=True, kw_only=True):
-    """A series is changed one `occurrence` at a time."""
+    """Of a series, name the `occurrence`.
+
+    With `onwards`, all that start later change with it, or none does: each takes the new size, and its start
+    and end shift by as much.
+    """
 
     occurrence: Annotated[int, Meta(ge=0)] | None = None
+    onwards: bool = False
+
+
+class PreviewRequest(ChangeRequest, frozen=True, kw_only=True):
+    """A change or, with `cancel`, a cancellation."""
+
+    cancel: bool = False
+
+
+class Preview(Message, frozen=True, kw_only=True):
+    """The `scheduling` as it would be, with its new price, and the `occurrences` that would be affected.
+
+    `losses` has a sentence for each thing that it would cost: steps that are deleted or cut short, instances
+    that are left, and `committed` tariffs that are still paid.
+    """
+
+    scheduling: SchedulingView
+    occurrences: list[int] = []
+    changes_instances: bool = False
+    losses: list[str] = []
 
 
 class ReasonQuery(Input, frozen=True, kw_only=True):
@@ -160,9 +208,14 @@ class ReasonQuery(Input, frozen=True, kw_only=True):
 
 
 class CancelQuery(ReasonQuery, frozen=True, kw_only=True):
-    """With `occurrence`, only that one of a series is cancelled."""
+    """With `occurrence`, only that one of a series is cancelled.
+
+    It is refused if the scheduling is no longer at `revision` or, with `held`, no longer a hold.
+    """
 
     occurrence: Annotated[int, Meta(ge=0)] | None = None
+    revision: Annotated[int, Meta(ge=0)] | None = None
+    held: bool = False
 
 
 class CheckinQuery(Input, frozen=True, kw_only=True):
@@ -183,16 +236,18 @@ class Period(Paging, frozen=True, kw_only=True):
 
 
 class Order(StrEnum):
-    """Which schedulings come first, by when they were made."""
+    """Which schedulings come first: by when they were made or, for `soonest`, by their next start."""
 
     OLDEST = "oldest"
     NEWEST = "newest"
+    SOONEST = "soonest"
 
 
 class SchedulingFilter(Period, frozen=True, kw_only=True):
-    """`q` has words that must all be in the id, name, user, workflow id, metadata or reasons, in any case.
+    """`q` has words that must all be in the id, name, user, workflow id, resources, metadata or reasons.
 
-    `summary` leaves out the bookings.
+    Case does not matter. `summary` leaves out the bookings. `live` ones have not ended, or wait to be booked
+    again. Only those can have the `order` `soonest`.
 
     `resource` is PEER/RES, in which each part may be `*`, or RES of this peer. Only an admin may name another
     `project`. The history has no index of users, resources or words, so `project`, `state` and a period make
@@ -200,6 +255,7 @@ class SchedulingFilter(Period, frozen=True, kw_only=True):
     """
 
     state: State | None = None
+    live: bool | None = None
     project: Id | None = None
     user: Label | None = None
     resource: QuotaResource | None = None

@@ -75,6 +75,7 @@ def view_part(state: LedgerState, owned: OwnedBookings, now: int) -> SchedulingV
         preempted_at=to_end(preempted_at if preempted_at <= end else FOREVER),
         by=act.by if act else None,
         reason=act.reason or (act.cause and f"On {state.peer_id}, {act.cause}") if act else None,
+        resources=list(dict.fromkeys(each.resource for each in views)),
         bookings=views,
     )
 

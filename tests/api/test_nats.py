@@ -137,7 +137,10 @@ async def test_a_service_gets_lists_and_changes(ask, lyon):
     named = {"scheduling_id": (await ask("check", request))["scheduling_id"]}
     await ask("confirm", named)
 
-    changed = await ask("change", named | {"occurrence": 1, "demand": {"gpu": 2}})
+    change = named | {"occurrence": 1, "onwards": True, "demand": {"gpu": 2}, "revision": 1}
+    assert (await ask("preview", change))["occurrences"] == [1]
+    changed = await ask("change", change)
+    assert (await ask("cancel", named | {"revision": 1}))["code"] == "hold_changed"
     assert [each["demand"] for each in changed["bookings"]] == [{"gpu": 1}, {"gpu": 2}]
     assert await ask("get", named) == changed
     assert await ask("list", {"state": "confirmed"}) == await lyon.call("GET", "/v1/schedulings")

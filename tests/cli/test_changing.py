@@ -151,3 +151,21 @@ def test_one_occurrence_is_changed_alone(run):
     assert "2100-01-05 20:00 to 21:00" in run(f"shorten {series} --occurrence 1 --until 21:00").lines[0]
     resized = run(f"resize {series} --occurrence 2 --gpu 1 --json").json
     assert [each["demand"]["gpu"] for each in resized["bookings"]] == [4, 4, 1]
+
+
+def test_a_dry_run_says_what_would_happen_and_a_stale_change_is_refused(run):
+    series = run(f"book {NIGHTLY} --count 3 --json").json["scheduling_id"]
+
+    said = run(f"extend {series} --by 1h --occurrence 1 --onwards --dry-run").lines
+    assert [line.partition(":")[0] for line in said] == [
+        "Occurrence 1 would be confirmed",
+        "Occurrence 2 would be confirmed",
+        "Nothing has changed.",
+    ]
+    assert "01:00" in said[1]
+    assert run(f"cancel {series} --dry-run --json").json["occurrences"] == [0, 1, 2]
+
+    changed = run(f"extend {series} --by 1h --occurrence 1 --onwards --keep-instances --revision 1 --json")
+    assert [each["end"][11:16] for each in changed.json["occurrences"]] == ["23:00", "00:00", "00:00"]
+    assert run(f"cancel {series} --revision 1 --json").json["code"] == "hold_changed"
+    assert [each["state"] for each in run("list --order soonest --json").json["items"]] == ["confirmed"]

@@ -123,3 +123,23 @@ async def test_peers_and_planners_show_the_cache(federation, lyon, paris):
     assert planner["resources"]["pool"]["instances"] == [{"id": "a", "capacity": {"gpu": 2}}]
     assert [each["id"] for each in planner["bookings"]] == [booked.bookings[0].id]
     assert booked.scheduling_id not in str(planner)
+
+
+async def test_live_schedulings_are_paged_by_their_next_start(lyon, federation):
+    await lyon.offer(gpu=8)
+    await lyon.book(gpu=1, during="12:00-13:00", name="late")
+    await lyon.book(gpu=1, during="09:00-09:10", cron="0 9,11 * * *", count=2, name="series")
+    await lyon.book(gpu=2, during="10:00-11:00", name="early")
+    await lyon.book(gpu=1, during="08:30-09:00", name="over")
+    await federation.at("09:30")
+
+    asked = {"live": True, "order": "soonest", "summary": True, "limit": 2, "q": "lyon/pool"}
+    first = await lyon.call("GET", "/v1/schedulings", params=asked)
+    rest = await lyon.call("GET", "/v1/schedulings", params=asked | {"cursor": first["next"]})
+    assert [each["name"] for each in first["items"] + rest["items"]] == ["early", "series", "late"]
+    assert (first["items"][0]["resources"], first["items"][0]["size"]) == (
+        ["lyon/pool"],
+        {"demand": {"gpu": 2}},
+    )
+    assert [each["name"] for each in await lyon.items("/v1/schedulings", live=False)] == ["over"]
+    await lyon.call("GET", "/v1/schedulings", params={"order": "soonest"}, expect=400)

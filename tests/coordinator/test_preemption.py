@@ -35,6 +35,17 @@ async def test_preemption_is_available_with_the_victims_and_the_alternative(pari
     assert (named.start, named.end, named.demand, named.priority) == (at("09:00"), at("12:10"), {"gpu": 1}, 0)
 
 
+async def test_a_hold_counts_its_victims_and_a_victim_keeps_what_it_had(paris, nice, federation, victim):
+    held = await paris.hold(on=BOTH, **URGENT)
+    assert (await paris.get(held)).evicts == 2
+    assert (await paris.confirm(held)).evicts == 0
+    await federation.work()
+
+    lost = await nice.get(victim)
+    assert (lost.state, lost.bookings, lost.resources) == ("preempted", [], BOTH)
+    assert [(each.resource, each.end) for each in lost.dropped] == [(name, at("12:10")) for name in BOTH]
+
+
 @pytest.mark.parametrize(("theirs", "ours", "evicts"), [(49, None, True), (50, None, False), (0, 0, False)])
 async def test_only_a_strictly_lower_priority_is_evicted(lyon, theirs, ours, evicts):
     await lyon.offer(gpu=1)

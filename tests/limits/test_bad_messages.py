@@ -99,6 +99,7 @@ API_VERBS = {
     "list": [{"state": "held", "limit": 5, "cursor": "0"}],
     "checkin": [{"scheduling_id": "ID", "occurrence": 0}],
     "change": [{"scheduling_id": "ID", "demand": {"gpu": 1}, "nodes": 2, "occurrence": 0}],
+    "preview": [{"scheduling_id": "ID", "nodes": 2, "occurrence": 0, "onwards": True, "revision": 1}],
 }
 
 

@@ -13,6 +13,8 @@ from scheduler_svc.model.scheduling import (
     ChangeRequest,
     CheckinQuery,
     ConfirmRequest,
+    Preview,
+    PreviewRequest,
     SchedulingFilter,
     SchedulingView,
 )
@@ -72,7 +74,22 @@ async def change(
     `conflicts`, `earliest_start` and `longest_fit_s` as in a check. A change to one that has notice of a
     preemption starts from its whole plan, and lifts the notice.
     """
-    return await peer.changes.change(caller, id, data, params.occurrence)
+    return await peer.changes.change(caller, id, data, params.occurrence, onwards=params.onwards)
+
+
+@post("/v1/schedulings/{id:str}/preview", status_code=200, opt={"errors": [409]})
+async def preview(
+    peer: CurrentPeer,
+    caller: CurrentCaller,
+    id: PathId,
+    data: Body[PreviewRequest],
+    params: Params[ChangeQuery],
+) -> Preview:
+    """A dry run of a change or a cancellation: what it would do and cost.
+
+    It is refused as the change would be, and then has `alternatives`: similar changes that do fit.
+    """
+    return await peer.previews.preview(caller, id, data, params.occurrence, onwards=params.onwards)
 
 
 @delete("/v1/schedulings/{id:str}", opt={"errors": [409]})
@@ -82,7 +99,9 @@ async def cancel(peer: CurrentPeer, caller: CurrentCaller, id: PathId, params: P
     It may be repeated, and works while an owner is down. An owner's admin can name another peer's scheduling,
     which is then preempted on all of its peers.
     """
-    await peer.schedulings.cancel(caller, id, params.occurrence, params.reason)
+    await peer.schedulings.cancel(
+        caller, id, params.occurrence, params.reason, revision=params.revision, held=params.held
+    )
 
 
 @get("/v1/events", opt={"errors": [409], "with": {"notices": Page[News]}})

@@ -202,6 +202,16 @@ class Scheduling(Record, frozen=True, kw_only=True):
                 found.append(pricing.cut(booking, cut.at, by_owner=cut.state is State.PREEMPTED))
         return found
 
+    def dropped(self) -> list[PlannedBooking]:
+        """Of one that has ended early, the bookings that this cost it, as they were planned."""
+        if not self.ended:
+            return []
+        lost = (each for each in self.generation.bookings if each.occurrence not in self.cuts)
+        return [each for each in lost if self.confirmed_at is None or each.end > self.ended.at]
+
+    def has_ended(self, now: int) -> bool:
+        return bool(self.ended) or self.state is State.COMPLETED or self.span()[1] <= now
+
     def charges(self) -> Iterator[tuple[str, Charge]]:
         """What its owners have stated, each with the name of its resource."""
         for stated in self.statements:
