@@ -32,6 +32,7 @@ TARIFFS = 256  #: Tariffs of a resource
 MEMBERS = 10_000  #: Members of a partnership
 SERIES_CHANGE = 250_000  #: Occurrences that change together, times the bookings of their series
 CLOSURES = 50_000  #: Occurrences times instances of a maintenance
+EXPANDED = 200_000  #: Ids that the ranges of one `POST /v1/ranges` stand for
 
 PAGE = 1_000  #: Items in a page
 SEARCHED = 20_000  #: Records of the history that are searched for one page, which may then be short

@@ -3,15 +3,42 @@
 import itertools
 import re
 from collections.abc import Iterable
+from typing import Annotated
+
+from msgspec import Meta
 
 from scheduler_svc.model import limits
+from scheduler_svc.model.codec import Input, Message
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.names import require_id
 
 ID = "${id}"  # in the text that goes with a range, it stands for each of its ids
 
 _TOKEN = re.compile(r"\[[^\[\]]*\]|[^\[\],]+|.", re.DOTALL)
 _SPAN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _LAST_NUMBER = re.compile(r"(.*[^0-9]|)([0-9]{1,18})([^0-9]*)")
+
+
+class Ranges(Input, frozen=True):
+    """Each may stand for 10,000 ids, and all together for 200,000."""
+
+    ranges: Annotated[list[str], Meta(max_length=limits.EXPANDED)]
+
+
+class ExpandedRanges(Message, frozen=True):
+    """The ids of each range, in the order given."""
+
+    ids: list[list[str]]
+
+
+def expand_all(request: Ranges) -> ExpandedRanges:
+    expanded, total = [], 0
+    for text in request.ranges:
+        ids = [require_id(each, "ranges") for each in expand(text, "ranges")]
+        if (total := total + len(ids)) > limits.EXPANDED:
+            raise Invalid(f"`ranges` stands for more than {limits.EXPANDED:,} ids in all")
+        expanded.append(ids)
+    return ExpandedRanges(expanded)
 
 
 def expand(text: str, field: str, most: int = limits.INSTANCES) -> list[str]:

@@ -34,15 +34,23 @@ class Site:
     _others_tariffs: Callable[[], Awaitable[Mapping[str, Mapping[str, list[Rate]] | None]]]  # by peer
 
     async def put_resource(
-        self, resource_id: str, resource: Resource, precondition: Precondition = UNCONDITIONAL
+        self,
+        resource_id: str,
+        resource: Resource,
+        precondition: Precondition = UNCONDITIONAL,
+        *,
+        dry_run: bool = False,
     ) -> tuple[ResourceView, bool]:
-        """Returns it, and whether it is new."""
+        """Returns it, and whether it is new. A dry run is undone before anything is logged."""
 
         def command(tx: Transaction) -> tuple[ResourceView, bool]:
-            created = resource_id not in tx.resources
+            mark, created = len(tx.journal), resource_id not in tx.resources
             with _guarding(precondition, tx, resource_id):
                 warnings = resources.put_resource(tx, resource_id, resource)
             view = resources.view_own(tx, resource_id, with_grants=True)
+            if dry_run:
+                tx.roll_back(mark)
+                return structs.replace(view, warnings=warnings), False
             etag = resources.resource_etag(tx, resource_id)
             return structs.replace(view, etag=etag, warnings=warnings), created
 
@@ -66,8 +74,11 @@ class Site:
 
         await self._ledger.execute(command)
 
-    async def resources(self, caller: Caller, paging: Paging) -> Page[ResourceView]:
-        others, state = await self._others_tariffs(), await self._ledger.latest()
+    async def resources(
+        self, caller: Caller, paging: Paging, only_peer: str | None = None
+    ) -> Page[ResourceView]:
+        others = {} if only_peer == self._ledger.peer_id else await self._others_tariffs()
+        state = await self._ledger.latest()
         tariffs = {**others, state.peer_id: shown_to(state, caller, self._ledger.now())}
 
         def view(peer: str, resource_id: str, offer: Offer) -> ResourceView:
@@ -78,6 +89,7 @@ class Site:
         offers = (
             (f"{peer}/{resource_id}", (peer, resource_id, offer))
             for peer, cached in self._cache.peers.items()
+            if only_peer in (None, peer)
             for resource_id, offer in cached.planner.offers.items()
         )
         return paging.page(offers, lambda each: view(*each))

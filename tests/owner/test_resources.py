@@ -122,3 +122,35 @@ async def test_a_resource_is_not_withdrawn_from_under_its_maintenance_or_quota(l
     assert name in (await lyon.call("DELETE", POOL, expect=409))["detail"]
     await lyon.call("DELETE", path, expect=204)
     await lyon.call("DELETE", POOL, expect=204)
+
+
+async def test_a_dry_run_gives_the_warnings_or_the_refusal_and_changes_nothing(lyon):
+    before = await lyon.call("PUT", POOL, resource("a", "b", gpu=1), expect=201)
+    await lyon.call("PUT", "/v1/maintenance/fans", {"resource": "pool", "instance": "b"}, expect=201)
+    await lyon.book(gpu=1, during="10:00-11:00")
+
+    tried = await lyon.call("PUT", f"{POOL}?dry_run=true", resource("a", gpu=1))
+    assert tried["warnings"] == ["The maintenance fans is removed along with its instance, b"]
+    await lyon.call("PUT", f"{POOL}?dry_run=true", resource("b", gpu=1), expect=409)
+    await lyon.call("PUT", "/v1/resources/new?dry_run=true", resource("a", gpu=1))
+
+    assert await lyon.call("GET", POOL) == before
+    assert [len(await lyon.items(f"/v1/{each}")) for each in ("maintenance", "resources")] == [1, 1]
+
+
+async def test_the_resources_of_one_peer_are_listed(lyon, paris):
+    await lyon.offer(gpu=1)
+    await paris.offer(gpu=1)
+    await lyon.check(on="paris/pool", gpu=1, during="10:00-11:00")
+    for peer in ("lyon", "paris"):
+        assert [each["resource"] for each in await lyon.items("/v1/resources", peer=peer)] == [f"{peer}/pool"]
+
+
+async def test_ranges_are_expanded_as_in_a_site_file(lyon):
+    async def expand(*ranges, expect=200):
+        return await lyon.call("POST", "/v1/ranges", {"ranges": ranges}, expect=expect)
+
+    assert await expand("g[08-10],h", "a") == {"ids": [["g08", "g09", "g10", "h"], ["a"]]}
+    assert "not closed" in (await expand("g[1", expect=400))["detail"]
+    assert "letters, digits" in (await expand("g.[1-2]", expect=400))["detail"]
+    assert "200,000" in (await expand(*["g[1-10000]"] * 21, expect=400))["detail"]

@@ -1,6 +1,6 @@
 """Resources, planners and this peer's bookings."""
 
-from litestar import Response, delete, get, put
+from litestar import Response, delete, get, post, put
 
 from scheduler_svc.api.hooks import (
     Body,
@@ -20,7 +20,9 @@ from scheduler_svc.model.codec import Input
 from scheduler_svc.model.errors import Forbidden
 from scheduler_svc.model.feed import PeerView, PlannerView
 from scheduler_svc.model.load import Load, LoadUpdate
-from scheduler_svc.model.page import Page
+from scheduler_svc.model.names import Id
+from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.ranges import ExpandedRanges, Ranges, expand_all
 from scheduler_svc.model.resource import Resource, ResourceView
 from scheduler_svc.model.scheduling import Period, ReasonQuery
 from scheduler_svc.model.timeline import HeatmapFilters, HeatmapQuery, HeatmapRow, Lane, TimelineQuery
@@ -30,9 +32,25 @@ class ResourceQuery(Input, frozen=True):
     access: bool = False
 
 
+class ResourceOptions(Input, frozen=True):
+    """A dry run changes nothing, and gives the warnings or the refusal that the change would get."""
+
+    dry_run: bool = False
+
+
+class ResourceListQuery(Paging, frozen=True, kw_only=True):
+    """With `peer`, only that peer's."""
+
+    peer: Id | None = None
+
+
 @put("/v1/resources/{id:str}", guards=[admin_only], opt={"errors": [409]})
 async def put_resource(
-    peer: CurrentPeer, id: PathId, data: Body[Resource], precondition: IfMatch
+    peer: CurrentPeer,
+    id: PathId,
+    data: Body[Resource],
+    params: Params[ResourceOptions],
+    precondition: IfMatch,
 ) -> Response[ResourceView]:
     """Create or replace a resource of this peer.
 
@@ -46,7 +64,7 @@ async def put_resource(
     in a rename, the answer is 409 `in_use`: add the new one, move the window, and then remove the old one.
     Removing a dimension that a quota limits gives a warning.
     """
-    return put_response(*await peer.site.put_resource(id, data, precondition))
+    return put_response(*await peer.site.put_resource(id, data, precondition, dry_run=params.dry_run))
 
 
 @get("/v1/resources/{id:str}")
@@ -76,9 +94,17 @@ async def put_load(peer: CurrentPeer, id: PathId, data: Body[Load]) -> LoadUpdat
 
 
 @get("/v1/resources")
-async def list_resources(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -> Page[ResourceView]:
+async def list_resources(
+    peer: CurrentPeer, caller: CurrentCaller, params: Params[ResourceListQuery]
+) -> Page[ResourceView]:
     """The resources of all peers, with the tariffs that the caller is offered."""
-    return await peer.site.resources(caller, params)
+    return await peer.site.resources(caller, params, params.peer)
+
+
+@post("/v1/ranges", status_code=200, guards=[admin_only], tags=["resources"])
+async def expand_ranges(data: Body[Ranges]) -> ExpandedRanges:
+    """The ids that ranges such as `g[01-16],h1` stand for, as site files read them. It changes nothing."""
+    return expand_all(data)
 
 
 @get("/v1/backends", guards=[admin_only])
