@@ -1,5 +1,7 @@
 """The pages of a site that has a back end."""
 
+import re
+
 import pytest
 from playwright.async_api import expect
 
@@ -64,8 +66,9 @@ async def test_a_risk_shows_with_its_cause_and_odd_access_gives_no_line(lyon, vi
 
 
 async def test_an_admin_sees_the_back_end_and_edits_a_resource_without_losing_it(lyon, visit):
-    page = await visit(lyon, "/site")
-    await expect(region(page, "Back ends")).to_contain_text("Reachable")
+    page = await visit(lyon, "/site?tab=backends")
+    await expect(region(page, "Back ends")).to_contain_text(re.compile("Reachable.*\\d\\d:\\d\\d: "))
+    await page.get_by_role("link", name="Resources").click()
     await button(page, "Edit the resource hpc").click()
     await page.get_by_label("Buffer after a booking").fill("1min")
     await button(page, "Save").click()

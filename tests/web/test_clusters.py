@@ -80,7 +80,7 @@ async def test_the_lanes_beside_a_booking_form_come_a_few_at_a_time(cluster, vis
 
 async def test_the_site_lists_a_cluster_in_a_line_and_its_form_keeps_the_nodes(cluster, visit):
     before = cluster.call("GET", "/v1/resources/hpc?access=true")["instances"]
-    page = await visit(cluster, "/site")
+    page = await visit(cluster, "/site?tab=resources")
     await expect(page.locator(".instance").first).to_have_text(
         re.compile(r"n\[0001-2000\]2,000 nodes of 8 GPU.*rack=r\[1-50\]")
     )

@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import pytest
 from playwright.async_api import expect
 
@@ -8,7 +10,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 TARIFFS = [{"rates": {"gpu": "2.50"}, "currency": "EUR"}]
 
 
-async def test_a_price_is_shown_throughout_and_the_forms_keep_tariffs_and_budgets(processes, visit):
+async def test_a_price_is_shown_throughout_and_the_forms_keep_budgets(processes, visit):
     site = processes.serve("lyon")
     pool = offer(site, gpu=8)
     name = pool.partition("/")[2]
@@ -27,12 +29,14 @@ async def test_a_price_is_shown_throughout_and_the_forms_keep_tariffs_and_budget
     await page.get_by_role("link", name="Open the booking").click()
     await expect(page.locator(".facts")).to_contain_text("Price20.00 EUR")
 
-    await page.goto(f"{site.url}/site")
+    await page.goto(f"{site.url}/site?tab=quotas")
     await expect(region(page, "Quotas")).to_contain_text("92 of 100 GPU-hours left in total")
     await expect(region(page, "Quotas")).to_contain_text("480.10 of 500.10 EUR left in total")
-    before = [site.call("GET", path) for path in (resource, "/v1/quotas")]
-    for item in (f"resource {name}", "quota lab", "quota away"):
-        await button(page, f"Edit the {item}").click()
+    await expect(region(page, "Quotas")).to_contain_text("Used or booked: 8 GPU-hours, 20.00 EUR")
+    before = site.items("/v1/quotas")
+    for item in ("lab", "away"):
+        await button(page, f"Edit the quota {item}").click()
+        await page.get_by_label("Longest booking").fill("1h")
         await button(page.get_by_role("dialog"), "Save").click()
         await expect(page.get_by_role("dialog")).to_be_hidden()
-    assert [site.call("GET", path) for path in (resource, "/v1/quotas")] == before
+    assert site.items("/v1/quotas") == [each | {"max_duration_s": 3600, "etag": ANY} for each in before]

@@ -1,88 +1,109 @@
-"""The Site view."""
+"""The Site view: its sections, and what they report."""
 
 import re
+from datetime import datetime
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.async_api import expect
 
+from scheduler_svc.model.backend import BackendView
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.runtime import EnvironmentView, NomadState, ProvisionerStats, ProvisionerView
-from tests.web.stage import DAY, book, button, offer, region
+from tests.web.stage import at, book, button, offer, region
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
-async def test_saving_a_resource_keeps_what_the_form_does_not_show(site, visit):
-    instance = {"id": "g1", "capacity": {"gpu": 8}, "labels": {"rack": "r1", "cuda": "12.10"}, "node": "n1"}
-    cluster = {"pack": True, "default_per_gpu": {"cpu": 0.5, "memory": 2**36}, "instances": [instance]}
-    site.call("PUT", "/v1/resources/labelled", cluster, expect=201)
-    page = await visit(site, "/site")
-    dialog = page.get_by_role("dialog")
+async def test_usage_counts_idle_days_and_comes_back_after_an_outage(processes, visit, audit):
+    site = processes.serve("lyon")
+    pool = offer(site, gpu=16)
+    book(site, pool, "06:00-11:00", gpu=8)
+    [idle] = site.items("/v1/reports/usage", **{"from": at("12:00"), "to": at("22:00")})
+    assert (idle["booked_hours"], idle["available_hours"]) == (0, 160)
 
-    await button(page, "Edit the resource labelled").click()
-    await dialog.get_by_label("Capacity").fill("gpu=4")
-    await button(dialog, "Save").click()
-    await expect(dialog).to_be_hidden()
+    # 40 GPU-hours are a tenth of their day, and between 1.3 and 1.5% of the 7 to 8 days that are on offer.
+    page = await visit(site, "/site?by=project&period=around&dimension=gpu")
+    usage = region(page, "Usage")
+    await expect(usage.locator(".about")).to_have_text("default1% of GPU40 GPU-hours")
+    await expect(usage.get_by_role("img", name=": 10% booked")).to_have_count(1)
+    await button(usage, "Peer").click()
+    await expect(usage.locator(".about")).to_have_text("lyon1% of GPU40 GPU-hours")
+    await audit(page)
 
-    saved = site.call("GET", "/v1/resources/labelled")
-    assert {name: saved[name] for name in cluster} == cluster | {
-        "instances": [instance | {"capacity": {"gpu": 4}}]
-    }
-
-
-async def test_an_admin_edits_resources_maintenance_and_quotas(site, visit):
-    pool = offer(site, {"ssh": "kept.example"}, gpu=8, memory="1536Gi", cpu=0.5)
-    name = pool.partition("/")[2]
-    book(site, pool, "00:00-12:00", gpu=8)
-    page = await visit(site, "/site?dimension=gpu")
-    dialog = page.get_by_role("dialog")
-
-    async def save(**fields):
-        for label, text in fields.items():
-            await dialog.get_by_label(label.replace("_", " "), exact=True).fill(text)
-        await button(dialog, "Save").click()
-
-    bars = region(page, "Usage").locator(f".about:has(b:text-is('{pool}')) + .bars")
-    await expect(bars.get_by_role("img", name=": 50% booked")).to_have_count(1)
-
-    await button(page, f"Edit the resource {name}").click()
-    await expect(dialog.get_by_label("Capacity")).to_have_value("gpu=8, cpu=0.5, memory=1536Gi")
-    await save(Capacity="gpu 16")
-    await expect(dialog).to_contain_text("as name=value")
-    await save(Capacity="gpu = 16")
-    await expect(dialog).to_be_hidden()
-    [instance] = site.call("GET", f"/v1/resources/{name}?access=true")["instances"]
-    assert instance == {"id": "node", "capacity": {"gpu": 16}, "access": {"ssh": "kept.example"}}
-
-    await button(page, "Plan maintenance").click()
-    await dialog.get_by_label("Resource").select_option(name)
-    await save(Id="fans", Reason="New fans", Start=f"{DAY}T11:00", End=f"{DAY}T13:00")
-    await expect(dialog.get_by_role("table")).to_contain_text("8 GPU")
-    visit.excuse("409")
-    await save(Start=f"{DAY}T12:00")
-    await expect(region(page, "Maintenance")).to_contain_text(re.compile("New fans.*12:00 . 13:00"))
-
-    await button(page, "Add a quota").click()
-    await save(Id="small", Applies_to="project:students", Most_at_once="gpu=2", Longest_booking="1d 12h")
-    await expect(region(page, "Quotas")).to_contain_text("0 of 2 GPU in use")
-    quota = site.call("GET", "/v1/quotas/small")
-    assert quota["max_duration_s"] == 36 * 3600
-
-    await button(page, "Edit the quota small").click()
-    site.call("PUT", "/v1/quotas/small", quota | {"max_priority": 7})
-    await save(Most_at_once="gpu=3")
-    await expect(dialog).to_contain_text("has been changed since it was read")
-    visit.excuse("412")
-    await page.keyboard.press("Escape")
-    await expect(region(page, "Quotas")).to_contain_text("Priority up to 7")
-
-    await button(page, "Remove the quota small").click()
-    await button(dialog, "Remove").click()
-    await expect(region(page, "Quotas")).to_contain_text("No quotas")
+    await page.context.set_offline(True)
+    await button(usage, "Resource").click()
+    await expect(usage).to_contain_text("Could not load the usage")
+    await expect(usage.locator(".about")).to_have_count(0)
+    book(site, pool, "12:00-22:00", gpu=16)
+    await page.context.set_offline(False)
+    await expect(usage.locator(".about")).to_have_text(re.compile(f"{pool}7% of GPU200 GPU-hours"))
+    await expect(usage).not_to_contain_text("Could not load")
+    visit.excuse("ERR_INTERNET_DISCONNECTED")
 
 
-async def test_nomads_pools_are_listed(site, visit):
+async def test_a_section_has_an_address_loads_only_its_own_and_says_when_it_fails_or_is_cut_off(site, visit):
+    items = [{"id": f"q{n:03}", "subject": "peers", "max_priority": 1} for n in range(101)]
+    replies = [{"status": 500}]
+    page = await visit(site, "/site?tab=notifications")
+    await expect(region(page, "Notifications")).to_contain_text("No notifications")
+    asked = set()
+    page.on("request", lambda request: asked.add(urlsplit(request.url).path))
+
+    async def answer(route):
+        rest = "cursor=" in route.request.url
+        reply = {"items": items[100:]} if rest else {"items": items[:100], "next": "q099"}
+        await route.fulfill(**(replies[0] if replies else {"json": reply}))
+
+    await page.route("**/v1/quotas?*", answer)
+    await page.get_by_role("link", name="Quotas").press("Enter")
+    await expect(page).to_have_url(f"{site.url}/site?tab=quotas")
+    await expect(region(page, "Quotas")).to_contain_text("Could not load the quotas")
+    visit.excuse("500")
+    replies.clear()
+    await expect(region(page, "Quotas")).to_contain_text("These are the first 100")
+    await button(page, "Show more").click()
+    await expect(region(page, "Quotas").locator("tbody tr")).to_have_count(101)
+    assert {path for path in asked if path.startswith("/v1/")} - {"/v1/notifications"} == {"/v1/quotas"}
+    await page.go_back()
+    await expect(region(page, "Notifications")).to_be_visible()
+
+
+async def test_charges_are_shown_by_month_side_and_grouping_and_as_a_file(processes, visit, audit):
+    site = processes.serve("lyon")
+    for name, rate in ("a", "2.50"), ("b", "0.10"):
+        priced = {
+            "instances": [{"id": "n", "capacity": {"gpu": 8}}],
+            "tariffs": [{"rates": {"gpu": rate}, "currency": "EUR"}],
+        }
+        site.call("PUT", f"/v1/resources/{name}", priced, expect=201)
+        book(site, f"lyon/{name}", "10:00-12:00", gpu=1)
+    month = at("10:00")[:7]
+    page = await visit(site, f"/site?tab=charges&month={month}")
+    charges = region(page, "Charges")
+
+    await expect(charges.locator("tbody tr")).to_have_text(["defaultlyon/a5.00 EUR", "defaultlyon/b0.20 EUR"])
+    await expect(charges.locator(".total")).to_contain_text("5.20 EURearned")
+    await audit(page)
+    await charges.get_by_label("Resource").uncheck()
+    await button(charges, "Spent anywhere").click()
+    await expect(page).to_have_url(re.compile("side=spent"))
+    await page.reload()
+    await expect(charges.locator("tbody tr")).to_have_text(["default5.20 EUR"])
+    async with page.expect_download() as saving:
+        await button(charges, "CSV").click()
+    saved = await saving.value
+    assert saved.suggested_filename == f"spent-{month}.csv"
+    assert (await saved.path()).read_text("utf-8-sig").split() == [
+        "project,currency,amount",
+        "default,EUR,5.20",
+    ]
+    await button(charges, "Next month").click()
+    await expect(charges).to_contain_text("Nothing spent in")
+
+
+async def test_nomads_pools_are_listed(site, visit, audit):
     sizes = {"cpu": 0.5, "memory": 2**30, "network_access": False, "exposed_ports": []}
     runners = {"prewarming_pool_size": 4, "idle_runners": 3, "starting_runners": 1, "used_runners": 7}
     environment = EnvironmentView(id="python", **sizes, **runners, nomad=NomadState.OK)
@@ -91,7 +112,7 @@ async def test_nomads_pools_are_listed(site, visit):
     )
     limits = {"max_cores": 8, "max_jobs": 4, "lead_s": 0, "stop_on_exit": False}
     provisioner = ProvisionerView(id="workers", cores_per_job=2, memory_per_job=2**30, **limits, stats=stats)
-    page = await visit(site, "/site")
+    page = await visit(site, "/site?tab=backends")
     await expect(region(page, "Nomad pools")).to_contain_text("Nomad is off")
 
     for name, reply in {
@@ -108,3 +129,27 @@ async def test_nomads_pools_are_listed(site, visit):
             re.compile("6 of 8 CPU.*1 pending.*No leader"),
         ]
     )
+    await audit(page)
+
+
+async def test_an_unreachable_back_end_says_why_and_all_its_differences_can_be_read(site, visit):
+    differences = [f"n{number} is drained" for number in range(100)]
+    view = BackendView(
+        kind="slurm",
+        reachable=False,
+        detail="scontrol timed out",
+        leads=True,
+        reconciled_at=datetime.fromisoformat(at("10:00")),
+        differences=differences,
+    )
+    page = await visit(site, "/site?tab=backends")
+    await expect(region(page, "Back ends")).to_contain_text("No back ends")
+    await page.route("**/v1/backends?*", lambda route: route.fulfill(body=encode(Page([view]))))
+    await page.reload()
+
+    await expect(region(page, "Back ends")).to_contain_text(
+        re.compile("Unreachablescontrol timed out.*10:00: it differed")
+    )
+    await page.get_by_text("95 more").click()
+    await expect(page.get_by_text("n99 is drained")).to_be_visible()
+    await expect(page.get_by_text("Only the first 100 are listed")).to_be_visible()

@@ -68,7 +68,7 @@ async def test_names_with_markup_stay_text_and_every_view_fits_a_phone(site, vis
         "/book?workflow=markup": f"{MARKUP}{pool} node",
         "/schedulings": MARKUP,
         f"/schedulings?id={scheduling_id}": "javascript:alert(1)",
-        "/site": MARKUP,
+        "/site?tab=maintenance": MARKUP,
         "/docs?route=check": "when_possible",
     }.items():
         await page.goto(site.url + path)

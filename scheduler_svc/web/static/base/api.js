@@ -114,6 +114,9 @@ export async function save(path, read, body) {
   return JSON.parse(await exchange("PUT", path, body, conditions));
 }
 
+/** Remove an item, unless somebody else has changed it since it was `read`. */
+export const remove = (path, read) => exchange("DELETE", path, undefined, { "if-match": read.etag });
+
 export const get = (path, query) => call("GET", withQuery(path, query));
 
 /** The items of a list, up to about `most`, and whether there are more. */

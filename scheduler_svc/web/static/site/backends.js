@@ -1,21 +1,31 @@
 // How each back end stands.
 
+import { all } from "../base/api.js";
 import { badge, table } from "../base/controls.js";
 import { h, state } from "../base/dom.js";
 import { moment, seconds } from "../base/time.js";
+import { plain } from "../base/wording.js";
+import { livePanel } from "./live.js";
 
-const MOST_DIFFERENCES = 5;
+const SHOWN = 5; // differences, until the rest are opened
+const REPORTED = 100; // the service lists no more
 
-const lines = (texts) => texts.map((text) => h("p.muted", text));
+const lines = (texts) => texts.map((text) => h("p.muted", plain(text)));
 
 function lastRound({ leads, reconciled_at: time, differences = [] }) {
   if (!leads) return h("p.muted", "Another replica compares it with the ledger");
   if (!time) return h("p.muted", "None yet");
-  const rest = differences.length - MOST_DIFFERENCES;
+  const rest = differences.length - SHOWN;
   return [
     h("p", `${moment(seconds(time))}: ${differences.length ? "it differed" : "all agreed"}`),
-    lines(differences.slice(0, MOST_DIFFERENCES)),
-    rest > 0 && h("p.muted", `and ${rest} more`),
+    lines(differences.slice(0, SHOWN)),
+    rest > 0 &&
+      h(
+        "details",
+        h("summary", `${rest} more`),
+        lines(differences.slice(SHOWN)),
+        differences.length >= REPORTED && h("p", `Only the first ${REPORTED} are listed.`),
+      ),
   ];
 }
 
@@ -23,12 +33,12 @@ const row = (each) => [
   [h("b", each.kind[0].toUpperCase() + each.kind.slice(1)), each.version && h("p.muted", each.version)],
   each.reachable
     ? badge("Reachable", "good", "yes")
-    : [badge("Unreachable", "bad", "warning"), h("p.muted", each.detail)],
+    : [badge("Unreachable", "bad", "warning"), lines([each.detail ?? ""])],
   lastRound(each),
   lines(each.not_enforced ?? []),
 ];
 
-export function backendTable({ backends }) {
+function backendTable(backends) {
   if (!backends.length)
     return state("No back ends", [
       "With ",
@@ -37,5 +47,15 @@ export function backendTable({ backends }) {
       h("code", "--kubeconfig FILE"),
       ", the cluster itself holds what is booked.",
     ]);
-  return table(["Back end", "State", "Last comparison", "Not enforced"], backends.map(row));
+  return table(["Back end", "State", "Last reconciliation", "Not enforced"], backends.map(row));
 }
+
+export const backendPanel = (signal) =>
+  livePanel({
+    title: "Back ends",
+    what: "the back ends",
+    signal,
+    everyMs: 10_000,
+    load: () => all("v1/backends"),
+    render: backendTable,
+  });

@@ -1,90 +1,278 @@
-// This peer's maintenance windows.
+// This peer's maintenance. Nothing is saved before a dry run has shown whom it hits.
 
-import { save } from "../base/api.js";
-import { checkbox, field, input, options, select, table, toast } from "../base/controls.js";
-import { dialog } from "../base/dialog.js";
-import { fill, h, state } from "../base/dom.js";
-import { where } from "../base/tables.js";
-import { ZONE, iso, periodOf, readTime, seconds, toInput } from "../base/time.js";
-import { idInput, inTheWay, requireNew, rowActions } from "./editing.js";
+import { amounts, count } from "../base/amounts.js";
+import { all } from "../base/api.js";
+import { badge, notice, table } from "../base/controls.js";
+import { h } from "../base/dom.js";
+import { folded, spellIds } from "../base/ranges.js";
+import { victimTable, where } from "../base/tables.js";
+import { ZONE, now, periodOf, seconds, toDate } from "../base/time.js";
+import {
+  QUOTED,
+  choiceField,
+  expand,
+  numberField,
+  readAll,
+  switchField,
+  textField,
+  timeField,
+} from "./fields.js";
 
-/** The instances of its next window, if a list or labels chose them. */
-const chosen = (each) => (each.instances || each.where ? (each.windows?.[0].instances ?? "none") : "");
+const MOST_WINDOWS = 5;
+const MOST_MOVED = 50;
+const NAMES = {
+  resource: "Resource",
+  instances: "Instances",
+  where: "Labels, a line each",
+  start: "Start",
+  end: "End",
+  cron: "Cron rule",
+  timezone: "Its time zone",
+  count: "Times",
+  until: "Or until",
+  rolling: "Instances at a time",
+  reason: "Reason",
+};
+const SCOPES = [
+  ["all", "All its instances"],
+  ["instances", "Some, by id or range"],
+  ["where", "Some, by label"],
+];
+const REPEATS = [
+  ["", "Never"],
+  ["day", "Every day"],
+  ["week", "Every week"],
+  ["month", "Every month"],
+  ["cron", "By a cron rule"],
+];
 
-export function maintenanceTable(site, done) {
-  if (!site.maintenance.length)
-    return state("No maintenance is planned", "Plan some to close an instance for a time.");
-  const row = (each) => [
-    [h("p", where({ ...each, instance: each.instance ?? chosen(each) })), h("p.muted", each.reason || each.id)],
-    [periodOf(each.windows?.[0] ?? each), each.windows?.length > 1 && h("p.muted", `${each.windows.length} windows`)],
-    rowActions(
-      `the maintenance ${each.id}`,
-      `v1/maintenance/${each.id}`,
-      "Its instances can be booked again at once.",
-      () => editMaintenance(site, done, each),
-      done,
+/** Conditions as on the command line: "rack=r1,r2" and "gpu_memory>=40Gi". An odd value is in quotes. */
+const writeWhere = (conditions = {}) =>
+  Object.entries(conditions).flatMap(([label, wanted]) => {
+    const { simple = [], other = [] } = Object.groupBy([wanted].flat().map(String), (text) =>
+      /^[\w./-]+$/.test(text) ? "simple" : "other",
+    );
+    const line = (text) =>
+      /^(!=|[<>]=?)[\w./-]+$/.test(text) ? label + text : `${label}=${JSON.stringify(text)}`;
+    return [...(simple.length ? [`${label}=${simple}`] : []), ...other.map(line)];
+  });
+
+async function readWhere(text) {
+  const conditions = new Map();
+  for (const line of text.split("\n").filter((each) => each.trim())) {
+    const [, label, sign, value] = line.match(/^\s*([\w./-]+)\s*(!=|[<>]=?|=)\s*(.*\S)\s*$/) ?? [];
+    const quoted = new RegExp(`^${QUOTED}$`).test(value);
+    if (!label || (!quoted && /[=<>]/.test(value)))
+      throw new Error(`Labels: write “${line.trim()}” as one condition on a line, such as rack=r1,r2`);
+    const values = quoted
+      ? [JSON.parse(value)]
+      : value.includes("[")
+        ? (await expand([value]))[0]
+        : value.split(/\s*,\s*/);
+    conditions.set(label, [
+      ...(conditions.get(label) ?? []),
+      ...values.map((each) => (sign === "=" ? "" : sign) + each),
+    ]);
+  }
+  // Without a condition, the service would close every instance.
+  if (!conditions.size) throw new Error("Labels: give a condition, such as rack=r1");
+  return Object.fromEntries(
+    [...conditions].map(([label, values]) => [label, values.length > 1 ? values : values[0]]),
+  );
+}
+
+function cronFor(repeat, start) {
+  const date = toDate(seconds(start));
+  const [day, weekday] = [repeat === "month" ? date.getDate() : "*", repeat === "week" ? date.getDay() : "*"];
+  return `${date.getMinutes()} ${date.getHours()} ${day} * ${weekday}`;
+}
+
+function form(planned, resources) {
+  const names = resources.map((each) => [each.resource, each.id]);
+  const required = { required: true };
+  const scope = choiceField(
+    "Closes",
+    SCOPES,
+    planned.instances ? "instances" : planned.where ? "where" : "all",
+  );
+  const repeat = choiceField("Repeat", REPEATS, planned.cron ? "cron" : "");
+  const fields = {
+    reason: textField(NAMES.reason, planned.reason),
+    resource: choiceField(NAMES.resource, names, planned.resource, required),
+    instances: textField(
+      NAMES.instances,
+      spellIds(planned.instances ?? [], Infinity),
+      { ...required, placeholder: "g[01-16],h1" },
+      async (text) => (await expand([text]))[0],
     ),
+    where: textField(
+      NAMES.where,
+      writeWhere(planned.where).join("\n"),
+      { ...required, lines: 2, placeholder: "rack=r[1-4]\ngpu_memory>=40Gi", hint: "All must hold." },
+      readWhere,
+    ),
+    start: timeField(NAMES.start, planned.start, { hint: `In ${ZONE}. Empty means now.` }),
+    end: timeField(NAMES.end, planned.end, { hint: "Of the first window. Empty means until it is removed." }),
+    cron: textField(NAMES.cron, planned.cron, { ...required, placeholder: "0 6 * * mon" }),
+    timezone: textField(NAMES.timezone, planned.cron ? (planned.timezone ?? "UTC") : ZONE, required),
+    count: numberField(NAMES.count, planned.count, { min: 1, max: 1000 }),
+    until: timeField(NAMES.until, planned.until),
+    rolling: numberField(NAMES.rolling, planned.rolling, { min: 1, placeholder: "All together" }),
+    soonest: switchField(
+      "Wait until nothing is in the way",
+      planned.soonest,
+      "It keeps its length, and begins at the first free time from its start on.",
+    ),
+  };
+
+  function offerFields() {
+    const [closes, repeats] = [scope.read(), repeat.read()];
+    const applies = {
+      instances: closes === "instances",
+      where: closes === "where",
+      cron: repeats === "cron",
+      timezone: repeats === "cron",
+      count: repeats,
+      until: repeats,
+      soonest: !repeats,
+    };
+    for (const [name, shown] of Object.entries(applies))
+      fields[name].hidden = fields[name].control.disabled = !shown;
+  }
+
+  async function read() {
+    const typed = await readAll(
+      Object.fromEntries(Object.entries(fields).filter(([, each]) => !each.hidden)),
+    );
+    if (!repeat.read()) return typed;
+    if (!typed.end || !(typed.start || typed.cron))
+      throw new Error("To repeat it, give the start and end of the first window");
+    if (!typed.count && !typed.until) throw new Error("To repeat it, say how many times, or until when");
+    return typed.cron ? typed : { ...typed, cron: cronFor(repeat.read(), typed.start), timezone: ZONE };
+  }
+
+  offerFields();
+  const content = h(
+    ".stack",
+    { onchange: offerFields },
+    fields.reason,
+    h(".pair", fields.resource, scope),
+    fields.instances,
+    fields.where,
+    h(".pair.wide", fields.start, fields.end),
+    h(".pair", repeat, fields.rolling),
+    h(".pair", fields.cron, fields.timezone),
+    h(".pair.wide", fields.count, fields.until),
+    fields.soonest,
+  );
+  return { content, read };
+}
+
+const windowsOf = (each) => each.windows ?? [{ ...each, instances: each.instance ?? "all instances" }];
+
+function row(each) {
+  const [next, ...later] = windowsOf(each);
+  const chosen = each.instances
+    ? spellIds(each.instances)
+    : each.where
+      ? writeWhere(each.where).join(", ")
+      : each.instance;
+  return [
+    [h("b", each.reason || each.id), each.reason && h("p.muted", each.id)],
+    [
+      h("p", where({ resource: each.resource, instance: chosen ?? "all instances" })),
+      each.where && h("p.muted", each.windows ? `Next: ${next.instances}` : "No instance matches"),
+      each.rolling && h("p.muted", `${each.rolling} at a time`),
+    ],
+    [
+      h("p", periodOf(next), " ", seconds(next.start) <= now() && badge("Under way", "warn")),
+      later.length > 0 && h("p.muted", `and ${count(later.length, "more window")}`),
+      each.cron && h("p.muted", "Repeats by ", h("code", each.cron), ` in ${each.timezone ?? "UTC"}`),
+    ],
   ];
-  return table(["Closes", "When", ""], site.maintenance.map(row));
 }
 
-/** An untouched input gives back the time that it got, with its seconds. */
-function timeInput(text) {
-  const value = text ? toInput(seconds(text)) : "";
-  const element = input({ type: "datetime-local", value });
-  const read = () => (element.value === value ? text : element.value ? iso(readTime(element.value)) : null);
-  return Object.assign(element, { read });
+function movedTable(moved) {
+  const rows = folded(moved, ({ instance, id, ...rest }) => [rest, id?.replace(/\d+$/, "")]);
+  const cells = (each) => [
+    where(each),
+    periodOf(each),
+    amounts(each.demand),
+    each.project ?? each.coordinator,
+  ];
+  return [
+    table(["Moves to", "When", "Amount", "Booked by"], rows.slice(0, MOST_MOVED).map(cells)),
+    rows.length > MOST_MOVED && h("p.muted", `and ${rows.length - MOST_MOVED} more`),
+  ];
 }
 
-export function editMaintenance({ resources, maintenance }, done, planned = {}) {
-  const id = idInput(planned.id);
-  const resource = select(
-    resources.map((each) => [each.id, each.id]),
-    { value: planned.resource?.split("/").pop(), required: true, onchange: offerInstances },
-  );
-  const instance = select([]);
-  const [start, end] = [planned.start, planned.end].map(timeInput);
-  const reason = input({ value: planned.reason });
-  const force = checkbox("Force", {}, "Moves the bookings in the way if it can, and preempts the rest.");
-
-  function offerInstances() {
-    const instances = resources.find((each) => each.id === resource.value)?.instances ?? [];
-    fill(instance, options([["", chosen(planned) ? "As planned" : "All"], ...instances.map((each) => [each.id, each.id])]));
-  }
-
-  async function submit() {
-    if (!planned.id) requireNew(id.value, maintenance);
-    const { instances, where, cron, timezone, count, until, rolling } = planned;
-    const { moved = [], preempted = [] } = await save(`v1/maintenance/${id.value}`, planned, {
-      ...(instance.value ? {} : { instances, where }),
-      ...{ cron, timezone, count, until, rolling },
-      resource: resource.value,
-      instance: instance.value || null,
-      start: start.read(),
-      end: end.read(),
-      reason: reason.value,
-      force: force.control.checked,
-    });
-    toast(`Planned${force.control.checked ? `: ${moved.length} moved, ${preempted.length} preempted` : ""}`);
-    done();
-  }
-
-  offerInstances();
-  instance.value = planned.instance ?? "";
-  dialog(
-    {
-      title: planned.id ? `Edit the maintenance ${planned.id}` : "Plan maintenance",
-      verb: "Save",
-      submit,
-      explain: inTheWay,
-    },
-    h(".pair", field("Id", id), field("Reason", reason)),
-    h(".pair", field("Resource", resource), field("Instance", instance)),
-    h(
-      ".pair.wide",
-      field("Start", start, `In ${ZONE}. Empty means now.`),
-      field("End", end, "Empty means until it is removed."),
+async function review({ tryOut }) {
+  const planned = await tryOut();
+  const { in_the_way: hit = 0, moved = [], preempted = [] } = planned;
+  const windows = windowsOf(planned);
+  const unlisted = hit - moved.length - preempted.length;
+  const content = [
+    !hit && notice("good", "No booking is in the way."),
+    preempted.length > 0 && [
+      notice(
+        "bad",
+        h("b", `This evicts ${count(preempted.length, "booking")}. `),
+        "Each one's whole workflow may end with it, on every site. In a series, only that run does. To evict nobody, go back and choose another time.",
+      ),
+      victimTable(preempted),
+    ],
+    moved.length > 0 && [
+      notice(
+        "warn",
+        h("b", `This moves ${count(moved.length, "booking")} to other instances, `),
+        "at the same time.",
+      ),
+      movedTable(moved),
+    ],
+    unlisted > 0 &&
+      notice("bad", `${count(unlisted, "more booking")} would be moved or evicted, too many to list.`),
+    table(
+      ["Closes", "When"],
+      windows
+        .slice(0, MOST_WINDOWS)
+        .map((each) => [where({ resource: planned.resource, instance: each.instances }), periodOf(each)]),
     ),
-    force,
-  );
+    windows.length > MOST_WINDOWS &&
+      h("p.muted", `and ${count(windows.length - MOST_WINDOWS, "more window")}`),
+  ];
+  return {
+    key: JSON.stringify([hit, ...[moved, preempted].map((bookings) => bookings.map((each) => each.id))]),
+    title: "What this maintenance would do",
+    verb: preempted.length
+      ? `Evict ${count(preempted.length, "booking")} and save`
+      : hit
+        ? "Move them and save"
+        : "Save",
+    danger: hit > 0,
+    consent: { force: hit > 0 },
+    content,
+  };
 }
+
+export const maintenance = (me) => ({
+  title: "Maintenance",
+  noun: "maintenance",
+  path: "v1/maintenance",
+  add: "Plan maintenance",
+  verb: "Preview",
+  empty: ["No maintenance is planned", "Plan some to close instances for a time."],
+  names: NAMES,
+  columns: ["Maintenance", "Closes", "When"],
+  row,
+  context: () => all("v1/resources", { peer: me.peer_id }),
+  // The form has one field for `instance` and `instances`.
+  editable: ({ instance, ...item }) => (instance ? { ...item, instances: [instance] } : item),
+  written: ({ instances, ...draft }) =>
+    instances?.length === 1 ? { ...draft, instance: instances[0] } : { ...draft, instances },
+  form,
+  review,
+  whenInTheWay: "Preview it again to see what can be moved, or choose another time.",
+  removal: (each) =>
+    `${windowsOf(each).length > 1 ? `All ${windowsOf(each).length} windows are called off, and its` : "Its"} instances can be booked again at once. ` +
+    "Bookings that it moved or evicted do not come back.",
+});

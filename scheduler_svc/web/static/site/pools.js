@@ -1,8 +1,10 @@
 // Nomad's warm pools and provisioners.
 
 import { amounts, share } from "../base/amounts.js";
+import { all } from "../base/api.js";
 import { badge, meter, table } from "../base/controls.js";
 import { h, state } from "../base/dom.js";
+import { livePanel } from "./live.js";
 
 const NOMAD = {
   ok: ["Reachable", "good", "yes"],
@@ -37,7 +39,7 @@ const provisioner = ({ id, resource, cores_per_job, memory_per_job, stats }) => 
   health(stats),
 ];
 
-export function poolTables({ environments, provisioners }) {
+function poolTables([environments, provisioners]) {
   if (!environments)
     return state("Nomad is off", [
       "Start the service with ",
@@ -58,4 +60,9 @@ export function poolTables({ environments, provisioners }) {
     provisioners.length > 0 &&
       table(["Provisioner", "Each job", "Target", "Jobs", "Nomad"], provisioners.map(provisioner)),
   ];
+}
+
+export function poolPanel(me, signal) {
+  const load = () => Promise.all(me.nomad ? [all("v1/environments"), all("v1/provisioners")] : []);
+  return livePanel({ title: "Nomad pools", what: "the pools", signal, load, render: poolTables });
 }

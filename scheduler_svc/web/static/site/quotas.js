@@ -1,96 +1,120 @@
 // Quotas and budgets.
 
-import { share } from "../base/amounts.js";
-import { save } from "../base/api.js";
+import { amount, price, share } from "../base/amounts.js";
 import { budgetMeters } from "../base/budgets.js";
-import { field, input, meter, notice, select, table, toast } from "../base/controls.js";
-import { dialog } from "../base/dialog.js";
-import { h, state } from "../base/dom.js";
-import { length } from "../base/time.js";
-import { idInput, optionalLength, requireNew, rowActions } from "./editing.js";
-import { readPairs, writeAmounts } from "./pairs.js";
+import { meter, notice } from "../base/controls.js";
+import { h } from "../base/dom.js";
+import { length, moment, seconds } from "../base/time.js";
+import { plain } from "../base/wording.js";
+import {
+  amountsField,
+  choiceField,
+  lengthField,
+  numberField,
+  pairsField,
+  readAll,
+  textField,
+} from "./fields.js";
 
-export function quotaTable(site, done) {
-  if (!site.quotas.length)
-    return state("No quotas", "Add one to limit what a project or another peer may book here.");
-  const row = (quota) => [
-    [
-      h("b", quota.subject === "peers" ? "All other peers" : quota.subject),
-      h("p.muted", `${quota.id}, on ${quota.resource ?? "all resources"}`),
-    ],
-    [
-      Object.entries(quota.max_concurrent ?? {}).map(([name, most]) =>
-        meter(quota.in_use?.[name] ?? 0, most, `${share(name, quota.in_use?.[name] ?? 0, most)} in use`),
-      ),
-      budgetMeters(quota),
-      quota.max_advance_s != null && h("p", `Ending within ${length(quota.max_advance_s)}`),
-      quota.max_duration_s != null && h("p", `At most ${length(quota.max_duration_s)} long`),
-      quota.max_priority != null && h("p", `Priority up to ${quota.max_priority}`),
-      (quota.warnings ?? []).map((warning) => notice("bad", warning)),
-    ],
-    rowActions(
-      `the quota ${quota.id}`,
-      `v1/quotas/${quota.id}`,
-      "Its limits end at once.",
-      () => editQuota(site, done, quota),
-      done,
-    ),
+const PERIODS = [
+  ["total", "In total"],
+  ["month", "Each month, in UTC"],
+  ["year", "Each year, in UTC"],
+];
+const NAMES = {
+  subject: "Applies to",
+  resource: "Resource",
+  max_concurrent: "Most at once",
+  max_duration_s: "Longest booking",
+  max_priority: "Highest priority",
+  max_advance_s: "Must end within",
+  max_hours: "Budget in hours",
+  max_spend: "Budget in money",
+  period: "Budgets count",
+};
+
+/** The use of each subject is counted apart, so a default has no use of its own to show. */
+const isDefault = ({ subject }) => subject.endsWith(":*");
+
+function subjectOf(quota) {
+  if (quota.subject === "peers") return "All other peers";
+  return isDefault(quota) ? `Each ${quota.subject.slice(0, -2)} without its own` : quota.subject;
+}
+
+const limits = (quota) => [
+  Object.entries(quota.max_concurrent ?? {}).map(([name, most]) =>
+    isDefault(quota)
+      ? h("p", `${amount(name, most)} at once`)
+      : meter(quota.in_use?.[name] ?? 0, most, `${share(name, quota.in_use?.[name] ?? 0, most)} in use`),
+  ),
+  quota.max_advance_s != null && h("p", `Ending within ${length(quota.max_advance_s)}`),
+  quota.max_duration_s != null && h("p", `At most ${length(quota.max_duration_s)} long`),
+  quota.max_priority != null && h("p", `Priority up to ${quota.max_priority}`),
+];
+
+function budgets(quota) {
+  const hours = Object.entries(quota.used_hours ?? {}).map(([name, used]) => `${amount(name, used)}-hours`);
+  const used = [...hours, price(quota.spent)].filter(Boolean);
+  return [
+    budgetMeters(quota),
+    used.length > 0 && !isDefault(quota) && h("p.muted", `Used or booked: ${used.join(", ")}`),
+    quota.period_ends && h("p.muted", `Starts again ${moment(seconds(quota.period_ends))}`),
   ];
-  return table(["Applies to", "Limits", ""], site.quotas.map(row));
 }
 
-export function editQuota({ resources, quotas }, done, quota = {}) {
-  const id = idInput(quota.id);
-  const subject = input({ value: quota.subject, required: true });
-  const limited = resources.find((each) => each.resource === quota.resource)?.id ?? quota.resource;
-  const names = new Set([...resources.map((each) => each.id), "*/*", ...(limited ? [limited] : [])]);
-  const resource = select([["", "All"], ...[...names].map((name) => [name, name])], { value: limited });
-  const concurrent = input({ value: writeAmounts(quota.max_concurrent), placeholder: "gpu=8, memory=512Gi" });
-  const duration = input({
-    value: quota.max_duration_s ? length(quota.max_duration_s, 4) : "",
-    placeholder: "7d",
-  });
-  const priority = input({ type: "number", min: 0, max: 100, value: quota.max_priority });
-  const hours = input({ value: writeAmounts(quota.max_hours), placeholder: "gpu=20000" });
-  const sums = Object.entries(quota.max_spend ?? {}).map((pair) => pair.join("="));
-  const money = input({ value: sums.join(", "), placeholder: "EUR=5000" });
-  const period = select(
+const orNone = (parts) => (parts.flat().some(Boolean) ? parts : h("p.muted", "None"));
+
+function form(quota) {
+  const fields = {
+    subject: textField(NAMES.subject, quota.subject, {
+      required: true,
+      hint: "project:NAME, user:NAME, peer:NAME, or peers. A NAME of * is a default.",
+    }),
+    resource: textField(NAMES.resource, quota.resource, {
+      placeholder: "All of this site",
+      hint: "One of this site, or PEER/RESOURCE, PEER/* or */* for what is booked elsewhere.",
+    }),
+    max_concurrent: amountsField(NAMES.max_concurrent, quota.max_concurrent, {
+      placeholder: "gpu=8, memory=512Gi",
+    }),
+    max_duration_s: lengthField(NAMES.max_duration_s, quota.max_duration_s, { placeholder: "7d" }),
+    max_advance_s: lengthField(NAMES.max_advance_s, quota.max_advance_s, { placeholder: "90d" }),
+    max_priority: numberField(NAMES.max_priority, quota.max_priority, { min: 0, max: 100 }),
+    max_hours: amountsField(NAMES.max_hours, quota.max_hours, { placeholder: "gpu=20000" }),
+    max_spend: pairsField(NAMES.max_spend, quota.max_spend, { placeholder: "EUR=5000" }),
+    period: choiceField(NAMES.period, PERIODS, quota.period),
+  };
+  const content = [
+    fields.subject,
+    fields.resource,
+    h(".pair", fields.max_concurrent, fields.max_priority),
+    h(".pair", fields.max_duration_s, fields.max_advance_s),
+    h(".pair", fields.max_hours, fields.max_spend),
+    fields.period,
+  ];
+  return { content, read: () => readAll(fields) };
+}
+
+export const quotas = () => ({
+  title: "Quotas",
+  noun: "quota",
+  path: "v1/quotas",
+  add: "Add a quota",
+  empty: ["No quotas", "Add one to limit what a project, a user or another peer may book or spend."],
+  names: NAMES,
+  columns: ["Applies to", "Limits", "Budgets"],
+  row: (quota) => [
     [
-      ["total", "In total"],
-      ["month", "Each month"],
-      ["year", "Each year"],
+      h("b", subjectOf(quota)),
+      h("p.muted", `${quota.id}, on ${quota.resource ?? "all resources"}`),
+      (quota.warnings ?? []).map((warning) => notice("warn", plain(warning))),
     ],
-    { value: quota.period },
-  );
-  const advance = input({
-    value: quota.max_advance_s ? length(quota.max_advance_s, 4) : "",
-    placeholder: "90d",
-  });
-
-  async function submit() {
-    if (!quota.id) requireNew(id.value, quotas);
-    const saved = await save(`v1/quotas/${id.value}`, quota, {
-      subject: subject.value.trim(),
-      resource: resource.value || null,
-      max_concurrent: readPairs(concurrent.value, "Most at once"),
-      max_duration_s: optionalLength(duration.value, "Longest booking"),
-      max_priority: priority.value ? Number(priority.value) : null,
-      max_advance_s: optionalLength(advance.value, "Must end within"),
-      max_hours: readPairs(hours.value, "Budget in hours"),
-      max_spend: readPairs(money.value, "Budget in money"),
-      period: hours.value.trim() || money.value.trim() ? period.value : null,
-    });
-    toast([`Saved the quota ${id.value}`, ...(saved.warnings ?? [])].join(". "));
-    done();
-  }
-
-  dialog(
-    { title: quota.id ? `Edit the quota ${quota.id}` : "Add a quota", verb: "Save", submit },
-    h(".pair", field("Id", id), field("Resource", resource)),
-    field("Applies to", subject, "project:NAME, user:NAME, peer:NAME, or peers. A NAME of * is a default."),
-    field("Most at once", concurrent),
-    h(".pair", field("Longest booking", duration), field("Highest priority", priority)),
-    h(".pair", field("Budget in hours", hours), field("Budget in money", money)),
-    h(".pair", field("Budgets count", period), field("Must end within", advance)),
-  );
-}
+    orNone(limits(quota)),
+    orNone(budgets(quota)),
+  ],
+  form,
+  // The service takes a period only with a budget.
+  written: (draft) =>
+    Object.keys({ ...draft.max_hours, ...draft.max_spend }).length ? draft : { ...draft, period: null },
+  removal: () => "These limits end at once. What is booked stays.",
+});

@@ -1,17 +1,15 @@
 // This peer's resources.
 
 import { amounts, count } from "../base/amounts.js";
-import { get, save } from "../base/api.js";
-import { button, field, iconButton, input, select, table, toast } from "../base/controls.js";
-import { dialog } from "../base/dialog.js";
-import { h, state } from "../base/dom.js";
-import { labelsOf, spellIds } from "../base/ranges.js";
+import { notice } from "../base/controls.js";
+import { h } from "../base/dom.js";
+import { spellIds } from "../base/ranges.js";
 import { length } from "../base/time.js";
-import { idInput, inTheWay, optionalLength, requireNew, rowActions } from "./editing.js";
-import { readPairs, writeAmounts } from "./pairs.js";
+import { plain } from "../base/wording.js";
+import { amountsField, choiceField, lengthField, readAll, switchField } from "./fields.js";
+import { changes } from "./merge.js";
+import { nodeList, nodesField } from "./nodes.js";
 
-const LISTED = 6;
-const MOST_EDITED = 32; // instances that the form has fields for
 const KINDS = [
   ["compute", "Compute"],
   ["storage", "Storage"],
@@ -21,126 +19,120 @@ const PLACEMENTS = [
   ["static", "Static"],
   ["dynamic", "Dynamic"],
 ];
+const NAMES = {
+  kind: "Kind",
+  placement: "Placement",
+  pack: "Pack",
+  buffer_s: "Buffer after a booking",
+  checkin_within_s: "Check in within",
+  default_per_gpu: "Default for each GPU",
+  instances: "Instances",
+  backend: "Back end",
+  tariffs: "Tariffs",
+};
 
-export function resourceTable({ resources }, done) {
-  if (!resources.length)
-    return state("No resources yet", "Add the compute or storage that this site offers.");
-  const row = ({ id, kind, placement, pack, buffer_s, backend, tariffs, instances }) => [
-    [
-      h("b", id),
-      h(
-        "p.muted",
-        `${kind}, ${pack ? "packed" : `${placement} placement`}${buffer_s ? `, ${length(buffer_s)} buffer` : ""}`,
-        backend && `, on ${backend.kind}`,
-        tariffs && `, ${count(tariffs.length, "tariff")}`,
-      ),
-    ],
-    instanceList(instances),
-    rowActions(
-      `the resource ${id}`,
-      `v1/resources/${id}`,
-      "Nobody can book it afterwards. One that has live bookings is not removed.",
-      async () => editResource({ resources }, done, await get(`v1/resources/${id}`, { access: true })),
-      done,
+/** Tariffs have no ids. These let two admins' edits of different tariffs be told apart. */
+function withTariffIds(tariffs = []) {
+  const seen = new Map();
+  return tariffs.map((tariff) => {
+    const { partnership = "everybody", buying, strategy, currency } = tariff;
+    const name = [partnership, buying, strategy, currency].filter(Boolean).join(" ").replaceAll("_", " ");
+    const number = seen.set(name, (seen.get(name) ?? 0) + 1).get(name);
+    return { ...tariff, id: number > 1 ? `${name} (${number})` : name };
+  });
+}
+
+/** A save asks first if it takes something away, or if the service would warn of it. */
+export async function reviewLosses(losses, tryOut) {
+  const { warnings = [] } = await tryOut();
+  const lines = [...losses, ...warnings.map(plain)];
+  if (!lines.length) return null;
+  const content = notice(
+    "warn",
+    lines.map((line) => h("p", line)),
+  );
+  return { key: lines.join(), title: "Before you save", verb: "Save anyway", danger: true, content };
+}
+
+/** What the resources and their tariffs have in common, as both edit the same item. */
+export const ownResources = (me) => ({
+  path: "v1/resources",
+  listQuery: { peer: me.peer_id },
+  itemQuery: { access: true },
+  names: NAMES,
+  editable: (item) => ({ ...item, tariffs: withTariffIds(item.tariffs) }),
+  written: (draft) => ({ ...draft, tariffs: draft.tariffs?.map(({ id, ...tariff }) => tariff) }),
+  whenInTheWay: "Wait until they end, or clear their instances with maintenance, which moves what it can.",
+});
+
+function terms({ kind, placement, pack, buffer_s, checkin_within_s, default_per_gpu, backend, tariffs }) {
+  return [
+    kind,
+    pack ? "packed" : `${placement} placement`,
+    buffer_s && `${length(buffer_s)} buffer`,
+    backend && `on ${backend.kind}`,
+    checkin_within_s && `check in within ${length(checkin_within_s)}`,
+    default_per_gpu && `${amounts(default_per_gpu)} for each GPU`,
+    tariffs && count(tariffs.length, "tariff"),
+  ].filter(Boolean);
+}
+
+function form(resource) {
+  const fields = {
+    kind: choiceField(NAMES.kind, KINDS, resource.kind),
+    placement: choiceField(NAMES.placement, PLACEMENTS, resource.placement),
+    pack: switchField(
+      NAMES.pack,
+      resource.pack,
+      "Takes the fullest instance that fits, whatever the placement.",
     ),
+    buffer_s: lengthField(NAMES.buffer_s, resource.buffer_s || null, { placeholder: "None" }),
+    checkin_within_s: lengthField(NAMES.checkin_within_s, resource.checkin_within_s, {
+      placeholder: "No check-in",
+      hint: "Or else the booking is released.",
+    }),
+    default_per_gpu: amountsField(NAMES.default_per_gpu, resource.default_per_gpu, {
+      placeholder: "cpu=8, memory=64Gi",
+      hint: "Added to a request that does not name them.",
+    }),
+    instances: nodesField(resource.instances),
+  };
+  const content = [
+    h(".pair", fields.kind, fields.placement),
+    fields.pack,
+    h(".pair.wide", fields.buffer_s, fields.checkin_within_s),
+    fields.default_per_gpu,
+    fields.instances,
+    resource.backend && h("p.muted", `It stays on ${resource.backend.kind}, with the grants that it has.`),
   ];
-  return table(["Resource", "Instances", ""], resources.map(row));
+  return { content, read: () => readAll(fields) };
 }
 
-/** Where there are too many for a line each, those of one size share a line. */
-function instanceList(instances) {
-  const likeness = (each) => (instances.length > LISTED ? amounts(each.capacity) : each.id);
-  const groups = [...Map.groupBy(instances, likeness).values()];
-  const line = (alike) =>
-    h(
-      "p.instance",
-      h("b", spellIds(alike.map((each) => each.id))),
-      h("span.muted", alike.length > 1 && `${count(alike.length, "node")} of `, amounts(alike[0].capacity)),
-      labelsOf(alike).map(([name, values]) =>
-        h("small", `${name}=${values.length > 3 ? spellIds(values) : values}`),
-      ),
-    );
-  const rest = groups.slice(LISTED).flat().length;
-  return [groups.slice(0, LISTED).map(line), rest > 0 && h("p.muted", `and ${rest} more`)];
-}
-
-export function editResource({ resources }, done, resource = { instances: [{}] }) {
-  const id = idInput(resource.id);
-  const kind = select(KINDS, { value: resource.kind });
-  const placement = select(PLACEMENTS, { value: resource.placement });
-  const buffer = input({ value: resource.buffer_s ? length(resource.buffer_s, 4) : "", placeholder: "None" });
-  const kept = resource.instances.length > MOST_EDITED ? resource.instances : [];
-  const instances = h(".stack", !kept.length && resource.instances.map(instanceFields));
-
-  async function submit() {
-    if (!resource.id) requireNew(id.value, resources);
-    const saved = await save(`v1/resources/${id.value}`, resource, {
-      kind: kind.value,
-      placement: placement.value,
-      buffer_s: optionalLength(buffer.value, "Buffer"),
-      pack: resource.pack,
-      checkin_within_s: resource.checkin_within_s,
-      backend: resource.backend,
-      tariffs: resource.tariffs,
-      default_per_gpu: resource.default_per_gpu,
-      instances: [...kept, ...[...instances.children].map((each) => each.read())],
-    });
-    toast([`Saved the resource ${id.value}`, ...(saved.warnings ?? [])].join(". "));
-    done();
-  }
-
-  dialog(
-    {
-      title: resource.id ? `Edit the resource ${resource.id}` : "Add a resource",
-      verb: "Save",
-      submit,
-      explain: inTheWay,
-    },
-    h(".pair", field("Id", id), field("Kind", kind)),
-    h(".pair", field("Placement", placement), field("Buffer after a booking", buffer)),
-    kept.length > 0 &&
-      h(
-        "p.muted",
-        `Its ${count(kept.length, "instance")} stay as they are. Change them in a file, with `,
-        h("code", "scheduler-svc apply"),
-        ".",
-      ),
-    instances,
-    button(
-      "Add an instance",
-      () => instances.appendChild(instanceFields({})).querySelector("input").focus(),
-      { symbol: "plus" },
-    ),
-  );
-}
-
-function instanceFields(instance) {
-  const id = Object.assign(idInput(instance.id), { readOnly: false });
-  const capacity = input({
-    value: writeAmounts(instance.capacity),
-    required: true,
-    placeholder: "cpu=64, memory=256Gi, gpu=8",
+/** The instances that an edit removes, and the dimensions, labels and access that it takes from others. */
+function losses(before, after) {
+  const removed = changes(before, after).filter(({ to }) => to == null);
+  return [...Map.groupBy(removed, ({ path }) => path.slice(1).join(" "))].map(([part, alike]) => {
+    const ids = spellIds(alike.map(({ path }) => path[0]));
+    return part
+      ? `This removes ${part} from ${ids}.`
+      : `This removes ${count(alike.length, "instance")}: ${ids}.`;
   });
-  const lines = Object.entries(instance.access ?? {}).map((pair) => pair.join("="));
-  const access = h("textarea", {
-    rows: Math.max(1, lines.length),
-    value: lines.join("\n"),
-    placeholder: "ssh=login.example.org",
-  });
-  const written = access.value;
-  const element = h(
-    ".instance-fields",
-    field("Instance", id),
-    field("Capacity", capacity),
-    iconButton("no", "Remove this instance", () => element.remove()),
-    field("Access, a line each", access),
-  );
-  const read = () => ({
-    ...instance,
-    id: id.value,
-    capacity: readPairs(capacity.value, `Capacity of ${id.value}`),
-    access:
-      access.value === written ? instance.access : readPairs(access.value, `Access of ${id.value}`, "\n"),
-  });
-  return Object.assign(element, { read });
 }
+
+export const resources = (me) => ({
+  ...ownResources(me),
+  title: "Resources",
+  noun: "resource",
+  add: "Add a resource",
+  empty: ["No resources yet", "Add the compute or storage that this site offers."],
+  columns: ["Resource", "Instances"],
+  row: (resource) => [
+    [h("b", resource.id), h("p.muted", terms(resource).join(", "))],
+    nodeList(resource.instances),
+  ],
+  form,
+  review: ({ before, after, tryOut }) => reviewLosses(losses(before?.instances, after.instances), tryOut),
+  removal: ({ instances }) =>
+    `Its ${count(instances.length, "instance")} can no longer be booked, and its labels, access and tariffs are lost. ` +
+    "One that has bookings, maintenance or quotas is not removed.",
+});

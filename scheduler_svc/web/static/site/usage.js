@@ -3,11 +3,11 @@
 import { parameters, remember } from "../base/address.js";
 import { amount, dimensionName, inOrder } from "../base/amounts.js";
 import { download, get, withQuery } from "../base/api.js";
-import { button, panel, segments, select } from "../base/controls.js";
-import { h, loading, percent, refill, state } from "../base/dom.js";
-import { poll } from "../base/poll.js";
+import { button, segments, select } from "../base/controls.js";
+import { h, percent, state } from "../base/dom.js";
 import { day, format, iso, midnight, now } from "../base/time.js";
 import { dimensionSelect } from "../chart/filters.js";
+import { livePanel } from "./live.js";
 
 const GROUPS = [
   ["resource", "Resource"],
@@ -32,8 +32,7 @@ export function usagePanel(signal) {
     by: GROUPS.some(([by]) => by === given.by) ? given.by : "resource",
     period: PERIODS.has(given.period) ? given.period : "around",
   };
-  const body = h("div", loading("the usage"));
-  const dimension = dimensionSelect(() => refresh());
+  const dimension = dimensionSelect(() => element.restart());
 
   function edges() {
     const { first, days, columns } = PERIODS.get(shown.period);
@@ -41,31 +40,32 @@ export function usagePanel(signal) {
   }
 
   const query = (from, to) => ({ from: iso(from), to: iso(to), group_by: shown.by });
-  const onProblem = (problem) =>
-    problem.status && refill(body, problem.message, (text) => state("No report", text));
-  const refresh = poll({ signal, everyMs: 60_000, onProblem }, async () => {
-    const times = edges();
-    const reports = await Promise.all(
-      times.slice(1).map((end, index) => get("v1/reports/usage", query(times[index], end))),
-    );
-    const columns = reports.map(({ items }, index) => ({
-      start: times[index],
-      end: times[index + 1],
-      items,
-    }));
-    while (columns.length > 7 && !columns[0].items.length) columns.shift(); // before the site offered anything
-    dimension.offer(inOrder(columns.flatMap(({ items }) => items.map((row) => row.dimension))));
-    refill(body, [columns, dimension.value], () => chart(columns, dimension.value, shown.by));
-  });
 
-  const set = (changes) => (Object.assign(shown, changes), remember(changes), refresh());
+  async function load() {
+    const times = edges();
+    const columns = await Promise.all(
+      times.slice(1).map(async (end, index) => {
+        const { items } = await get("v1/reports/usage", query(times[index], end));
+        return { start: times[index], end, items };
+      }),
+    );
+    while (columns.length > 7 && !columns[0].items.length) columns.shift(); // before the site offered anything
+    return columns;
+  }
+
+  function render(columns) {
+    dimension.offer(inOrder(columns.flatMap(({ items }) => items.map((row) => row.dimension))));
+    return chart(columns, dimension.value, shown.by);
+  }
+
+  const set = (changes) => (Object.assign(shown, changes), remember(changes), element.restart());
   const periods = [...PERIODS].map(([key, { name }]) => [key, name]);
   const csv = () =>
     download(
       withQuery("v1/reports/usage", { ...query(edges()[0], edges().at(-1)), format: "csv" }),
       "usage.csv",
     );
-  const controls = [
+  const actions = [
     segments("Group by", GROUPS, shown.by, (by) => set({ by })),
     dimension,
     select(periods, {
@@ -75,7 +75,16 @@ export function usagePanel(signal) {
     }),
     button("CSV", csv, { symbol: "download" }),
   ];
-  return panel("Usage", controls, body);
+  const element = livePanel({
+    title: "Usage",
+    what: "the usage",
+    signal,
+    everyMs: 60_000,
+    actions,
+    load,
+    render,
+  });
+  return element;
 }
 
 function chart(columns, wanted, by) {
