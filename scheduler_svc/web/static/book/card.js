@@ -3,6 +3,7 @@
 //   const card = holdCard({ me, signal, onChange, moveTo });
 //   card.ask({ request, workflowId, sentence });  // a check's body, perhaps for a stored workflow, and it in words
 //   card.ask({ mistake, title, sentence });       // while there is nothing to check; only `mistake` is needed
+//   card.ask({ mistake, title, refused: true });  // the same, shown as a refusal
 //
 // Show `card.element`, and `card.details` below it for the warnings, victims, shortages and access.
 // `onChange` is called soon after any of these changes:

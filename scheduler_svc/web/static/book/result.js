@@ -72,6 +72,7 @@ function schedulingHeadline(scheduling) {
 }
 
 function answerHeadline({ connected, question, problem, result }) {
+  if (question.refused) return say("bad", "no", question.title, question.mistake);
   if (!question.request)
     return say("plain", "calendar", question.title ?? "Say what you need", question.mistake);
   if (!connected) return say("plain", "warning", "No live answer", "Reconnecting to the service…");

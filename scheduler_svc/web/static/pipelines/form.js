@@ -21,7 +21,10 @@ const SOURCES = [
 export function pipelineForm({ signal, onChange, onFile }) {
   const given = parameters();
   let isStored = Boolean(given.workflow);
-  let [resources, stored, isForeign, shownQuestions] = [[], null, false, null];
+  let hasAskedForStored = false;
+  let isForeign = false; // whether the file is in another's format, which names no resources
+  let resources = [];
+  let shownQuestions;
 
   const chooser = (value = "") => select([[value, value]], { oninput: changed });
   const timeInput = (text) => {
@@ -110,8 +113,8 @@ export function pipelineForm({ signal, onChange, onFile }) {
 
   function showSource() {
     [uploading.hidden, choosing.hidden] = [isStored, !isStored];
-    if (!isStored || stored) return;
-    stored = true;
+    if (!isStored || hasAskedForStored) return;
+    hasAskedForStored = true;
     untilLoaded({ signal, onProblem: ({ message }) => fill(storedNote, message) }, async () => {
       const { items, more } = await some("v1/workflows", {}, MOST_STORED);
       const named = ({ id, name }) => [id, name ? `${id}: ${name}` : id];
@@ -170,7 +173,10 @@ export function pipelineForm({ signal, onChange, onFile }) {
     /** Fit the form to what is known of the workflow. */
     describe({ name, format, questions, lacksLengths }) {
       filename.textContent = name ?? "";
-      if (format && isForeign !== (format !== "native")) ((isForeign = !isForeign), showPlaces());
+      if (format && isForeign !== (format !== "native")) {
+        isForeign = !isForeign;
+        showPlaces();
+      }
       if (questions !== shownQuestions) {
         const fieldsOf = (test) => questions.filter(test).map((each) => questionField(each, onChange));
         fill(

@@ -68,8 +68,16 @@ export function ganttChart(plan) {
     canvas,
   );
   const reading = h("p.gantt-reading");
+  const cutOff = h("p.gantt-cut-off");
   const legend = h(".legend");
-  const chart = h("div", h(".gantt-axis", { "aria-hidden": true }, h("b"), scale), tree, reading, legend);
+  const chart = h(
+    "div",
+    h(".gantt-axis", { "aria-hidden": true }, h("b"), scale),
+    tree,
+    cutOff,
+    reading,
+    legend,
+  );
   const text = h("div");
   const style = { "--row": `${ROW_PX}px`, "--rows": ROWS_IN_SIGHT };
   const element = h(".gantt", { style }, summary, toolbar, chart, text);
@@ -172,8 +180,15 @@ export function ganttChart(plan) {
       ),
       [...new Set([...near, chosen])].map((index) => rowElement(index, index === chosen, view)),
     );
+    showRowsInSight();
     tree.setAttribute("aria-activedescendant", `${id}-${chosen}`);
     fill(reading, h("b", rows[chosen].name), " ", describe(rows[chosen]));
+  }
+
+  function showRowsInSight() {
+    const [top, bottom] = [0, tree.clientHeight].map((px) => Math.round((tree.scrollTop + px) / ROW_PX));
+    cutOff.hidden = bottom - top >= rows.length;
+    cutOff.textContent = `Rows ${top + 1} to ${bottom} of ${rows.length}. Scroll for the others.`;
   }
 
   function rowElement(index, isChosen, view) {
@@ -194,7 +209,12 @@ export function ganttChart(plan) {
     return h(
       ".gantt-row",
       attributes,
-      h(".gantt-name", row.members && icon("right"), h("span", row.name), h("small", row.members?.length)),
+      h(
+        ".gantt-name",
+        row.members && icon("right"),
+        h("span", h("bdi", row.name)),
+        h("small", row.members?.length),
+      ),
       h(".gantt-track", marksOf(row.members ?? [row], view)),
     );
   }
@@ -242,7 +262,7 @@ export function ganttChart(plan) {
   }
 
   search.addEventListener("input", refilter);
-  new ResizeObserver(draw).observe(scale);
+  new ResizeObserver(draw).observe(tree);
   show(plan);
   return Object.assign(element, { show });
 }

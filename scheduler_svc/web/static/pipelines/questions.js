@@ -1,7 +1,6 @@
 // What a file leaves open, as fields of the form, and the answers as the service takes them.
 
 import { field, input, select } from "../base/controls.js";
-import { h } from "../base/dom.js";
 import { readLength } from "../base/time.js";
 
 const YES_OR_NO = [
@@ -28,8 +27,7 @@ const identity = (question) => `${question.field} ${question.key}`;
 export const isOfLength = (question) => question.field === "durations";
 
 /** The service names a file's fields in backticks. */
-export const withCode = (text) =>
-  text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
+export const withQuotes = (text) => text.replace(/`([^`]+)`/g, "“$1”");
 
 /** A question stays once it is answered, so that the answer can be changed. */
 export function withAsked(questions, asked) {
@@ -60,6 +58,6 @@ export function questionField(question, onAnswer) {
   return field(
     kind.label(question.key),
     choices ? select([["", "Choose…"], ...choices], attributes) : input(attributes),
-    question.key && !isOfLength(question) && withCode(question.cause),
+    question.key && !isOfLength(question) && withQuotes(question.cause),
   );
 }

@@ -9,19 +9,24 @@ import { MINUTE, toInput } from "../base/time.js";
 import { holdCard } from "../book/card.js";
 import { ANYWHERE, pipelineForm } from "./form.js";
 import { ganttChart } from "./gantt.js";
-import { answersTo, withAsked, withCode } from "./questions.js";
+import { answersTo, withAsked, withQuotes } from "./questions.js";
 import { contentOf, keep, kept, readStored, readUpload } from "./source.js";
 
 const TYPING_MS = 250;
-const FORMATS = { native: "our own format", wfformat: "WfFormat", argo: "Argo", cwl: "CWL" };
+const FORMATS = { wfformat: "WfFormat", argo: "Argo", cwl: "CWL" };
 const NONE = [];
+
+function listNotice(tone, title, lines = []) {
+  const items = lines.map((line) => h("li", withQuotes(line)));
+  return items.length > 0 && notice(tone, h("b", title), h("ul", items));
+}
 
 export function pipelinesView({ me, signal }) {
   const named = parameters().file;
   // Without `content`, the file is still being opened, could not be, or was chosen in another tab.
   let upload = named ? (kept(named, me) ?? { filename: named, questions: NONE, isLost: true }) : null;
   let reading = {}; // the latest: what was asked as `key`, and then `imported` or a `problem`
-  let chart;
+  let chart, offered;
 
   const form = pipelineForm({ signal, onChange: update, onFile });
   const moveTo = (start) =>
@@ -30,7 +35,6 @@ export function pipelinesView({ me, signal }) {
   const findings = h(".stack", { role: "status" });
   const drawing = h("div");
   const plan = Object.assign(panel("Plan", null, drawing), { hidden: true });
-  let offered;
 
   const isStored = () => form.workflowId !== null;
   const nameOf = () => (isStored() ? form.workflowId : upload?.filename);
@@ -94,7 +98,11 @@ export function pipelinesView({ me, signal }) {
     if (mistake) return say("Check the form", mistake);
     if (problem?.questions || lacksLengths())
       return say(`${name} leaves something open`, "Answer under “What it leaves open”, to see the plan.");
-    if (problem) return say(`${name} cannot be planned`, "Nothing is held or booked.");
+    if (problem) {
+      const advice = problem.status === 400 && !isStored() ? " Mend the file, and choose it again." : "";
+      const cause = withQuotes(problem.detail).replace(/[.:]?$/, ".");
+      return { ...say(`${name} cannot be planned`, cause + advice), refused: true };
+    }
     if (!imported) return say(`Reading ${name}…`, "Its plan follows.");
     const { workflow, workflowId, format } = imported;
     const steps = count(workflow.steps?.length ?? 0, "step");
@@ -106,7 +114,7 @@ export function pipelinesView({ me, signal }) {
         name: workflow.name ? null : name,
         ...(!workflowId && { workflow }),
       },
-      sentence: `${workflow.name || name}: ${steps}${isStored() ? "" : `, read as ${FORMATS[format]}`}.`,
+      sentence: `${workflow.name || name}: ${steps}${format in FORMATS ? `, read as ${FORMATS[format]}` : ""}.`,
     };
   }
 
@@ -114,29 +122,12 @@ export function pipelinesView({ me, signal }) {
     const { imported, problem } = reading;
     const format = imported?.format ?? problem?.format;
     form.describe({ name: upload?.filename, format, questions: questions(), lacksLengths: lacksLengths() });
-    const refusal = problem && !problem.questions && { ...problem, name: nameOf() };
-    refill(findings, [refusal, imported?.warnings], ([refusal, warnings]) => [
-      refusal && refusalNotice(refusal),
-      warnings &&
-        notice(
-          "warn",
-          h("b", "Left out or assumed"),
-          h(
-            "ul",
-            warnings.map((each) => h("li", withCode(each))),
-          ),
-        ),
+    refill(findings, [problem?.notes, imported?.warnings], ([notes, warnings]) => [
+      listNotice("bad", "Where it goes wrong", notes),
+      listNotice("warn", "Left out or assumed", warnings),
     ]);
     card.ask(question());
   }
-
-  const refusalNotice = ({ name, detail, notes, status }) =>
-    notice(
-      "bad",
-      h("p", h("b", `${name}: `), withCode(detail)),
-      notes?.map((line) => h("p", withCode(line))),
-      status === 400 && !isStored() && h("p", "Mend the file, and choose it again."),
-    );
 
   /** The ways forward from a refusal: `[label, field, value]`, or only a label for reading the file again. */
   function waysForward() {
@@ -144,7 +135,8 @@ export function pipelinesView({ me, signal }) {
     const { on, storage, finish_by: deadline, wait } = form.fields;
     if (card.scheduling) return [];
     if (problem) return [400, 404, 413].includes(problem.status) ? [] : [["Try again"]];
-    if (!imported || !card.result || card.result.available) return [];
+    // An unknown site counts as `available`, and yet gives no plan.
+    if (!imported || !card.result || card.result.status === "available") return [];
     const isBusy = card.result.status === "busy";
     const isPlaced = (items = []) => items.some((each) => each.resource !== ANYWHERE);
     return [
@@ -159,8 +151,10 @@ export function pipelinesView({ me, signal }) {
     form.element.disabled = card.locked;
     const ways = waysForward();
     const take = (control, value) => (control ? form.set(control, value) : ((reading = {}), update()));
-    if (offered !== (offered = ways.map(([label]) => label).join()))
+    const labels = ways.map(([label]) => label).join();
+    if (labels !== offered)
       card.offer(ways.map(([label, ...change]) => button(label, () => take(...change))));
+    offered = labels;
     const shown = card.scheduling ?? card.result;
     plan.hidden = !shown?.bookings?.length;
     plan.ariaBusy = !card.scheduling && !card.current;
