@@ -55,7 +55,7 @@ async def _run(first_port: int) -> None:
     network, urls, running = LocalNetwork(), {}, []
     async with AsyncExitStack() as peers:
         for port, peer_id in enumerate(PEERS, start=first_port):
-            settings = Settings(peer_id=peer_id, port=port, store="sqlite::memory:")
+            settings = Settings(peer_id=peer_id, port=port, store="sqlite::memory:", bandwidth="1.25GB")
             running.append(
                 await peers.enter_async_context(app.running(settings, network=network, filling=True))
             )

@@ -37,8 +37,8 @@ workflows:
   variants:
     name: Call variants
     steps:
-      - {id: align-tumour, resource: lyon/cpu, demand: {cpu: 32, memory: 96Gi}, duration_s: 10800}
-      - {id: align-normal, resource: lyon/cpu, demand: {cpu: 32, memory: 96Gi}, duration_s: 7200}
+      - {id: align-tumour, resource: lyon/cpu, demand: {cpu: 32, memory: 96Gi}, duration_s: 10800, output: 900GB}
+      - {id: align-normal, resource: lyon/cpu, demand: {cpu: 32, memory: 96Gi}, duration_s: 7200, output: 600GB}
       - id: call
         after: [align-tumour, align-normal]
         resource: geneva/cpu
