@@ -32,6 +32,12 @@ class Aftermath:
             for key, record in books.all_schedulings.items()
             if all(booking.end <= world.latest() for booking in record.standing())
         }
+        self._earlier = [
+            (share.group, eviction)
+            for books in auditor.books.values()
+            for share in books.all_shares()
+            for eviction in share.evictions
+        ]
         auditor.watchers.append(self._watch)
         auditor.forgetful.add(struck)
 
@@ -108,6 +114,8 @@ class Aftermath:
         if self._older is None:
             self._check_sold_once()
         for eviction in new.evictions[len(old.evictions) if old else 0 :]:
+            if (new.group, eviction) in self._earlier:  # it has come back from the history with its record
+                continue
             if new.scheduling_id not in self._over and (self._older is None or self._fits(books, new)):
                 self._auditor.fail(self._promise, f"{books.peer_id} has ended {new.scheduling_id}")
             self._lost.add(new.scheduling_id)

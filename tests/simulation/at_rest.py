@@ -13,6 +13,7 @@ from scheduler_svc.model.events import EventQuery
 from tests.simulation.arithmetic import by
 
 ADMIN = Caller("operators", Role.ADMIN)
+HOUR = 3600
 
 
 def disagreements(world):
@@ -62,8 +63,9 @@ def _may_have_lapsed(expires_at, world):
 
 
 def stale_caches(world, since=0):
-    """Of the bookings that end after `since`, as a cache drops those that are long over."""
+    """Of the bookings that end after `since`, and within the last hour, as a cache drops older ones."""
     now = world.latest()
+    since = max(since, now - HOUR)
 
     def lasting(bookings):
         bookings = [each for each in bookings if each.end > since]

@@ -8,6 +8,12 @@ from scheduler_svc.store.interface import Search
 ALL = 10**6
 
 
+def _retires(change):
+    """Also when the same entry begins a new record for the scheduling, and so another statement or none."""
+    old, new = change.old, change.new
+    return not new or bool(old and old.opened and not 0 < new.opened <= old.opened)
+
+
 class Books(LedgerState):
     def __init__(self, peer_id):
         super().__init__(peer_id)
@@ -46,7 +52,7 @@ class Books(LedgerState):
                 self.tables[change.table].records[change.key] = change.new
         self.all_events += [change.new.event for change in changes["events"] if change.new]
         self.all_schedulings |= {change.key: change.new for change in changes["schedulings"] if change.new}
-        self.retired_shares += [change.old for change in changes["shares"] if not change.new]
+        self.retired_shares += [change.old for change in changes["shares"] if _retires(change)]
         self.older_than |= {change.key: set(self.owned) for change in changes["quotas"]}
         return changes
 

@@ -118,14 +118,30 @@ def overspent(books, changes):
                 quota = budgets[name]
                 everyone = books.all_schedulings.values() if elsewhere else books.all_shares()
                 counted = [each for each in everyone if subject in _subjects(books, each)]
+                given_back = _given_back(change.old, change.new) if elsewhere else ()
                 for period in _periods(quota.period, change.new):
                     for unit, limit in quota.max_use.items():
                         had, has, *all_have = (
-                            _use(each, covers, unit, *period) for each in (change.old, change.new, *counted)
+                            _use(each, covers, unit, *period, given_back if each is change.new else ())
+                            for each in (change.old, change.new, *counted)
                         )
                         if has > had and sum(all_have) > limit:
                             detail = f"{subject} has {sum(all_have)} {unit} of {limit} from {period[0]}"
                             yield f"{change.key} breaks {name} of {books.peer_id}: {detail}"
+
+
+def _given_back(old, new):
+    """(resource, start, end) of what a change frees before its start, on owners that have yet to hear."""
+
+    def places(record):
+        return {(b.resource, b.start, b.end) for b in record.current.bookings if b.owner in new.untold}
+
+    freed = places(old) - places(new) if old and old.current else ()
+    return {place for place in freed if place[1] > new.updated_at}
+
+
+def _is_told(record, resource):
+    return resource.partition("/")[0] not in record.untold
 
 
 def _periods(kind, record):
@@ -173,7 +189,7 @@ def _binding(books, budgets, record, elsewhere):
                 yield name, subject, by_default
 
 
-def _use(record, covers, unit, since, until):
+def _use(record, covers, unit, since, until, given_back):
     """The most that any of its outcomes takes, of GPU-seconds or of a currency."""
 
     def amount(booking):
@@ -185,7 +201,15 @@ def _use(record, covers, unit, since, until):
     if not record:
         return 0
     if hasattr(record, "current"):
-        outcomes = [[(each.resource, each) for each in record.standing()], record.charges()]
+        stated = [
+            (name, each)
+            for name, each in record.charges()
+            if each.rate.buying == "committed" or (name, each.start, each.end) not in given_back
+        ]
+        # A commitment that was changed for less is due where it was, and its owner's statement says so.
+        pledges = [(name, c) for name, c in stated if c.rate.buying == "committed" and _is_told(record, name)]
+        planned = [(each.resource, each) for each in record.standing()]
+        outcomes = [planned, stated, pledges + [each for each in planned if each[0] not in dict(pledges)]]
     else:
         generations = [None, *by(lambda each: each.generation, record.bookings).values()]
         outcomes = [[(each.resource_id, each) for each in owed(record, own)] for own in generations]
