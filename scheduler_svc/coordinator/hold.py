@@ -144,11 +144,11 @@ class Holds:
             behind = structs.replace(query, start=await self.give_way(query))
             request = structs.replace(request, query=behind, not_before=query.start)
         while True:
-            await self._snapshots.fetch(request.query)
+            fresh = await self._snapshots.fetch(request.query)
             group = request.group
             try:
                 found = request.found or await self._find_if_heavy(request, gone)
-                begin = partial(self._begin, request, found)
+                begin = partial(self._begin, request, found, fresh)
                 match await self._agreement.run_when_decided(request.scheduling_id, begin):
                     case _Begun(step, found):
                         decision = await self._agreement.finish(step)
@@ -207,12 +207,17 @@ class Holds:
         return found
 
     def _begin(
-        self, request: HoldRequest, found: FitResult | None, tx: Transaction, record: Scheduling | None
+        self,
+        request: HoldRequest,
+        found: FitResult | None,
+        fresh: list[str],
+        tx: Transaction,
+        record: Scheduling | None,
     ) -> _Begun | CheckResult | HoldRequest:
         """The ledger command that finds a place and logs the intent to hold it.
 
         It returns a reply if there is nothing to hold, and another request if an earlier call with the same
-        idempotency key has begun a scheduling of its own.
+        idempotency key has begun a scheduling of its own, or if a planner that was `fresh` has to be fetched.
         """
         key, query = request.key, request.query
         if key and (first := key.claim(tx, request.scheduling_id)).scheduling_id != request.scheduling_id:
@@ -222,6 +227,8 @@ class Holds:
         expire_drafts(tx)
         found = found or request.find(self._snapshots.take(query, tx, to_hold=True))
         fits = found.fit.status is Status.AVAILABLE
+        if not fits and not request.found and request.tries < TRIES and self._snapshots.fresh(fresh) != fresh:
+            return structs.replace(request, tries=request.tries + 1)
         if record and (fits or key):
             steps.require_decided(record)
         if not fits:

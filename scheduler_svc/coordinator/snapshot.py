@@ -27,13 +27,17 @@ class Snapshots:
         self._loads = loads
         self._rules = rules
 
-    async def fetch(self, query: Query) -> None:
-        """Ask briefly for the planners and rules that are needed and not fresh."""
+    async def fetch(self, query: Query) -> list[str]:
+        """Ask briefly for the planners and rules that are needed and not fresh. Returns who is fresh now."""
         plans = query.plans
         peers = [*plans.peers, *self._offering(query)] if plans.anywhere else plans.peers
         await self._cache.fetch(peers)
         if peers != [self._ledger.peer_id]:
             await self._rules.fetch(peers, environments=plans.needs_runners)
+        return self.fresh(peers)
+
+    def fresh(self, peers: list[str]) -> list[str]:
+        return [peer for peer in peers if self._cache.fresh(peer)]
 
     def take(self, query: Query, tx: Transaction | None = None, *, to_hold: bool = False) -> Snapshot:
         """Inside a command, this peer's own planner is that of `tx`. A hold also counts the pending ones."""

@@ -157,3 +157,19 @@ async def test_a_hold_keeps_its_claim_when_its_first_step_is_over(federation, ly
     assert (await lyon.hold(gpu=1, during="08:30-09:00")).status == "busy"
     await lyon.confirm(held)
     assert (await lyon.get(victim)).state == "preempted"
+
+
+async def test_a_hold_fetches_again_a_planner_that_falls_out_of_step_before_it_is_read(
+    federation, lyon, paris, monkeypatch
+):
+    await lyon.offer(gpu=1)
+    await federation.work()
+    ledger = paris.peer.ledger
+
+    async def after_a_gap(command):
+        monkeypatch.undo()
+        paris.peer.cache.peers["lyon"].in_step = False
+        return await ledger.execute(command)
+
+    monkeypatch.setattr(ledger, "execute", after_a_gap)
+    assert (await paris.hold(on="lyon/pool", gpu=1, during="10:00-11:00")).status == "available"
