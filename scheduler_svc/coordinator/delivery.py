@@ -119,7 +119,7 @@ class Delivery:
         def acknowledge(tx: Transaction) -> None:
             for owner, report in reports.items():
                 recovery.catch_up(tx, owner, report)
-            owner_reports.acknowledged(tx, record.id, record.decided, reports)
+            owner_reports.acknowledged(tx, record, reports)
 
         await asyncio.gather(*map(tell_one, owners))
         if reports:

@@ -23,12 +23,13 @@ from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER
 
 
-def acknowledged(tx: Transaction, scheduling_id: str, turn: int, reports: dict[str, Report]) -> None:
-    """These owners have carried out the decision of this turn."""
+def acknowledged(tx: Transaction, told: Scheduling, reports: dict[str, Report]) -> None:
+    """These owners have carried out the decision that they were `told`."""
     for owner, report in reports.items():
-        if report.scheduling_id == scheduling_id:
+        if report.scheduling_id == told.id:
             apply_owner_report(tx, owner, report)
-    if (record := tx.schedulings.get(scheduling_id)) and record.decided == turn:
+    record = tx.schedulings.get(told.id)
+    if record and (record.decided, record.comparisons) == (told.decided, told.comparisons):
         untold = [owner for owner in record.untold if owner not in reports]
         tx.schedulings.put(record.id, structs.replace(record, untold=untold))
 

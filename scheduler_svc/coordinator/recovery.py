@@ -105,7 +105,10 @@ async def _compare(ledger: Ledger, peer: str) -> None:
     def tell_again(tx: Transaction, key: str) -> None:
         if (record := tx.schedulings.get(key)) and record.state is State.CONFIRMED:
             owners = {owner for owner in record.generation.owners() if peer in (owner, own)} - {own}
-            tx.schedulings.put(key, structs.replace(record, untold=sorted({*record.untold, *owners})))
+            untold = sorted({*record.untold, *owners})
+            tx.schedulings.put(
+                key, structs.replace(record, untold=untold, comparisons=record.comparisons + 1)
+            )
 
     def ask_again(tx: Transaction, key: str) -> None:
         if (owned := tx.owned.get(key)) and owned.bookings:

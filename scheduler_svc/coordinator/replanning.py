@@ -9,10 +9,10 @@ from collections.abc import Collection
 from msgspec import structs
 
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
-from scheduler_svc.model.price import Buying
 from scheduler_svc.model.time import spell_time
 from scheduler_svc.planning.graph import Graph, read_workflow
 from scheduler_svc.planning.plan import Layouts, PlannedBooking
+from scheduler_svc.planning.pricing import is_committed
 from scheduler_svc.planning.query import Query
 
 LEAD_S = 5  # within which no step is made to start, as its owners have yet to agree
@@ -40,11 +40,7 @@ def flexible_query(record: Scheduling, base: Query, keep_before: int) -> Query:
         prefer=terms.prefer,
         selected=terms.selected,
         choices=terms.choices,
-        committed={
-            each.number % count: each.resource
-            for each in old.bookings
-            if each.rate and each.rate.buying is Buying.COMMITTED
-        },
+        committed={each.number % count: each.resource for each in old.bookings if is_committed(each)},
         finished=kept if record.standing() else [],
     )
 

@@ -19,7 +19,7 @@ from scheduler_svc.coordinator.reported import as_reported
 from scheduler_svc.coordinator.requests import to_ask
 from scheduler_svc.coordinator.spending import with_statement
 from scheduler_svc.ledger.records.milestones import announced_after_change, curtailed, milestones
-from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
+from scheduler_svc.ledger.records.scheduling import Generation, LeftOut, Scheduling
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.caller import Act
 from scheduler_svc.model.errors import Refused, Unavailable
@@ -98,13 +98,22 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
         record = structs.replace(record, confirmed_at=tx.now, confirmed_revision=record.revision)
         record = _log_decision(tx, record, current=generation, state=State.CONFIRMED)
         return announce(tx, record, EventType.CONFIRMED, act=act)
-    record = checkins.after_change(record, generation, tx.now)
+    record = checkins.after_change(_with_left_out(record, tx.now), generation, tx.now)
     announced = announced_after_change(record.announced, record.generation.remaining(), generation.bookings)
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
     record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
     reason = RESIZED if generation.resized else generation.cause
     record = announce(tx, record, EventType.MOVED, generation.changed_occurrence, reason, act=act)
     return announce_risks(tx, record)
+
+
+def _with_left_out(record: Scheduling, now: int) -> Scheduling:
+    """An owner that a change does not ask may miss many verdicts, so each tells it how its part ended."""
+    last = LeftOut(
+        generation=record.generation.number, cut=record.ended or Cut(at=now, state=State.CANCELLED)
+    )
+    former, asked = dict.fromkeys(record.generation.owners(), last) | record.left_out, to_ask(record)
+    return structs.replace(record, left_out={owner: former[owner] for owner in former if owner not in asked})
 
 
 def refused(tx: Transaction, record: Scheduling, owner: str, answer: Answer) -> Scheduling:

@@ -195,14 +195,20 @@ async def _retire_owned(ledger: Ledger, due: dict[str, OwnedBookings]) -> None:
 
     await ledger.execute_each(postpone, [key for key in over if needed_until[key] > now + 2 * PAST_S])
     finished = {key: each for key, each in over.items() if needed_until[key] <= now}
-    kept = [
-        # A scheduling that is booked again makes a new record, so the group alone is no key.
-        archived(table, f"{key}-{owned.turn}", owned, span, owned.project)
-        for key, owned in finished.items()
-        if (booked := [*owned.as_it_ran(), *owned.pledged])
-        for span in [(min(each.start for each in booked), max(each.end for each in booked))]
-    ]
+    kept = [_archived_owned(table, owned) for owned in finished.values() if owned.opened or owned.as_it_ran()]
     await retire(ledger, table, finished, kept)
+
+
+def _archived_owned(table: Table[OwnedBookings], owned: OwnedBookings) -> Archived:
+    """A scheduling that is booked again makes a new record, so the group alone is no key.
+
+    A record that changes while it retires is archived again later. If it has a statement, that must replace
+    the first copy, even when nothing is left to bill.
+    """
+    spans = [(each.start, each.end) for each in (*owned.as_it_ran(), *owned.pledged)]
+    starts, ends = zip(*spans or [(0, 0)], strict=True)
+    key = f"{owned.group}-{owned.opened or owned.turn}"
+    return archived(table, key, owned, (min(starts), max(ends)), owned.project)
 
 
 async def _retire_maintenance(ledger: Ledger, over: dict[str, StoredMaintenance]) -> None:

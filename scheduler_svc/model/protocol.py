@@ -85,7 +85,8 @@ class Verdict(Signed, frozen=True, kw_only=True):
     ended: Cut | None = None  # how the whole scheduling ended, if early
     cuts: dict[Count, Cut] = {}  # occurrences that ended early
     notices: dict[Count, Instant] = {}  # occurrences that run on, and the time at which each is preempted
-    last_confirmed: Count | None = None  # with `ended` or `cuts`: the generation that they end
+    last_confirmed: Count | None = None  # the generation that is ended, cut, given notice or dropped
+    dropped: Cut | None = None  # how its bookings on this owner ended, if a change has left the owner out
     fence_until: Instant = 0  # after which no hold of these generations can be granted
     hold: "Hold | None" = None  # the bookings of `keep`, for an owner whose store may have lost them
 

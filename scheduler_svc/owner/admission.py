@@ -15,6 +15,7 @@ from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.booking import Booking, BookingState
+from scheduler_svc.model.names import ANY
 from scheduler_svc.model.price import Rate
 from scheduler_svc.model.protocol import Line, Outcome, OwnerRules, SharedQuota, SharedTariff
 from scheduler_svc.model.quantities import spell_amount
@@ -25,7 +26,8 @@ from scheduler_svc.owner.tariffs import member_until, offered
 from scheduler_svc.planning.explain import some_of
 from scheduler_svc.planning.fit import DemandProfile, FreeCapacity, earliest, lacking, shortages
 from scheduler_svc.planning.instance import InstancePlanner
-from scheduler_svc.planning.pricing import Use
+from scheduler_svc.planning.plan import lines_for
+from scheduler_svc.planning.pricing import Use, is_committed
 from scheduler_svc.planning.profile import excess, footprint
 from scheduler_svc.planning.query import Query, Refusal
 
@@ -187,8 +189,16 @@ def _budgets(
             replaced: dict[int, Use] = {}
             if own:
                 count(replaced, quota, replaceable(own))
-            budgets[name] = Budget(quota, state.accounts.used.get((name, quota.subject), {}), replaced)
+            used = state.accounts.used.get((name, quota.subject), {})
+            committed = [b for b in _confirmed(own) if is_committed(b) and quota.covers(b.resource_id)]
+            budgets[name] = Budget(quota, used, replaced, committed)
     return budgets
+
+
+def _confirmed(record: OwnedBookings | Scheduling | None) -> Sequence[Booking | Line]:
+    if isinstance(record, OwnedBookings):
+        return record.having(BookingState.CONFIRMED)
+    return lines_for(ANY, record.standing()) if record and record.confirmed_at is not None else []
 
 
 def rules_for(state: LedgerState, coordinator: str, groups: Collection[str]) -> OwnerRules:

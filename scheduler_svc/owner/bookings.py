@@ -45,8 +45,15 @@ def advance(tx: Transaction, key: str, until: int = FOREVER) -> None:
             act = owned.evicted_by.get(occurrence) if preempted else None
             announce(tx, owned, EventType.PREEMPTED if preempted else kind, bookings, act=act)
             announced = time
+    if owned.opened and owned.coordinator != tx.peer_id and _has_just_ended(owned, announced):
+        owned = to_be_reported(tx, owned)  # it may have been cancelled unheard, so its bill is not final yet
     alive = tuple(each for each in owned.bookings if each.expires_at is None or each.expires_at > tx.now)
     tx.owned.put(key, structs.replace(owned, bookings=alive, announced=announced))
+
+
+def _has_just_ended(owned: OwnedBookings, announced: int) -> bool:
+    end = max((booking.end for booking in owned.having(BookingState.CONFIRMED)), default=FOREVER)
+    return owned.announced < end <= announced
 
 
 def announce(

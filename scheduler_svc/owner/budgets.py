@@ -1,17 +1,19 @@
 """Whether bookings are within a budget and, if they are not, when they would be."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, structs
 
 from scheduler_svc.ledger.records.site import StoredQuota
+from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.price import spell_money
 from scheduler_svc.model.protocol import Line
 from scheduler_svc.model.quantities import BYTE_DIMENSIONS, spell_bytes, to_number
 from scheduler_svc.model.quota import Period
 from scheduler_svc.model.time import FOREVER, LATEST, spell_time
-from scheduler_svc.planning.pricing import HOUR, MONEY, Use, add, period_at, shares
+from scheduler_svc.planning.instance import grouped
+from scheduler_svc.planning.pricing import HOUR, MONEY, Priced, Use, add, period_at, shares, total
 
 MOST_PERIODS = 240  # over which slots are looked for
 
@@ -30,6 +32,7 @@ class Budget(Struct, frozen=True):
     quota: StoredQuota
     used: Mapping[int, Use]
     replaced: Mapping[int, Use]  # the part of that which the scheduling's new bookings replace
+    committed: Sequence[Booking | Line] = ()  # among those, the ones that stay due if the new ones cost less
 
     def frozen(self) -> "Budget":
         return structs.replace(self, used={start: use.copy() for start, use in self.used.items()})
@@ -64,14 +67,29 @@ class Budget(Struct, frozen=True):
     def _limits(self, line: Line) -> bool:
         return any(line.demand.get(name) for name in self.quota.max_use)
 
-    def _asked(self, lines: list[Line]) -> dict[int, Use]:
-        asked: dict[int, Use] = {}
-        for line in lines:
-            for start, use in shares(line, self.quota.period):
-                if start in asked:
-                    add(asked[start], use)
+    def _use(self, bookings: Iterable[Priced]) -> dict[int, Use]:
+        found: dict[int, Use] = {}
+        for booking in bookings:
+            for start, use in shares(booking, self.quota.period):
+                if start in found:
+                    add(found[start], use)
                 else:
-                    asked[start] = use
+                    found[start] = use
+        return found
+
+    def _asked(self, lines: list[Line]) -> dict[int, Use]:
+        """A commitment that stays due counts where it was, in place of the lines that it was changed to."""
+        asked = self._use(lines)
+        if not self.committed:
+            return asked
+        new, old = grouped(lines, _lot), grouped(self.committed, _lot)
+        due = {lot: own for lot, own in old.items() if total(own) > total(new.get(lot, ()))}
+        others = self._use(line for line in lines if _lot(line) not in due)
+        for period, use in self._use(each for own in due.values() for each in own).items():
+            replaced, beside = self.replaced.get(period, NOTHING), others.get(period, NOTHING)
+            most = asked.setdefault(period, {})
+            for name, amount in use.items():
+                most[name] = max(most.get(name, 0), beside.get(name, 0) + min(amount, replaced.get(name, 0)))
         return asked
 
     def _left(self, period: int, name: str) -> int:
@@ -90,7 +108,7 @@ class Budget(Struct, frozen=True):
         first, last = min(line.start for line in lines), max(line.end for line in lines)
         begins, ends = period_at(over.period, self.quota.period)
         spanned = 2 + (last - first) // (ends - begins) * 2  # periods at the most, as months differ in length
-        whole = sum(use.get(over.name, 0) for use in self._asked(lines).values())
+        whole = sum(use.get(over.name, 0) for use in self._use(lines).values())
         if ends > LATEST or whole > self.quota.max_use[over.name] * (spanned + 1):
             return None
         left, delays = self._left(over.period, over.name), range(1, ends - first + 1)
@@ -120,6 +138,10 @@ def spell_use(name: str, amount: int) -> str:
     if name in BYTE_DIMENSIONS:
         return f"{spell_bytes(amount / HOUR)}-hours of {name}"
     return f"{round(to_number(name, amount) / HOUR, 6):.15g} {name}-hours"
+
+
+def _lot(booking: Booking | Line) -> tuple[str, int]:
+    return booking.resource_id, booking.occurrence
 
 
 def _delayed(lines: list[Line], by: int) -> list[Line]:

@@ -257,11 +257,10 @@ def _granted(tx: Transaction, owned: OwnedBookings) -> Answer:
 
 def _held(tx: Transaction, owned: OwnedBookings, request: Hold) -> Answer:
     """With the tariffs that are not as quoted. A booking that has notice keeps its own."""
-    quoted, notices = (
-        {line.number: line.rate for line in request.lines},
-        request.standing and request.standing.notices,
-    )
-    drafts = (each for each in owned.generation(request.generation) if each.occurrence not in (notices or ()))
+    quoted = {line.number: line.rate for line in request.lines}
+    standing = owned.generation(request.standing.keep) if request.standing else []
+    noticed = {(number_of(b), b.resource_id) for b in standing if owned.preempted_at(b) < FOREVER}
+    drafts = (b for b in owned.generation(request.generation) if (number_of(b), b.resource_id) not in noticed)
     rates = {each.resource_id: each.rate for each in drafts if each.rate != quoted.get(number_of(each))}
     return Answer(outcome=Outcome.GRANTED, report=report(tx, owned), rates=rates)
 

@@ -1,5 +1,7 @@
 """Carrying out a coordinator's decision. A verdict only confirms or frees, so it is never refused."""
 
+from functools import partial
+
 from msgspec import structs
 
 from scheduler_svc.ledger.records.milestones import announced_after_change
@@ -37,7 +39,7 @@ def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings
         latest, stated = tx.now + limits.HOLD_TTL_S, owned.statement()
         claimants = [booking for booking in owned.generation(verdict.keep) if booking.replaces]
         had_confirmed = any(each.end > tx.now for each in owned.having(BookingState.CONFIRMED))
-        owned = _cut(tx, owned, verdict)
+        owned = _cut(tx, _catch_up(tx, owned, verdict), verdict)
         if verdict.confirmed:
             evict_victims(tx, claimants, owned.generation(verdict.keep))
             owned = _confirm(tx, owned, verdict)
@@ -54,16 +56,27 @@ def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings
     return owned
 
 
-def _cut(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookings:
-    def cut_of(booking: Booking) -> Cut | None:
-        return verdict.cuts.get(booking.occurrence, verdict.ended)
+def _catch_up(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookings:
+    """A verdict that ends bookings may overtake their confirmation. They cost the same as if it had not."""
+    unheard = [b for b in owned.generation(verdict.last_confirmed) if b.state is BookingState.PREPARED]
+    if not any(booking.replaces for booking in unheard):
+        return _stand(tx, owned, unheard) if unheard else owned
+    # Their victims were never evicted, so they have not run, and only a commitment is due.
+    given_up = [b for b in unheard if (cut := _cut_of(verdict, b)) and cut.state is State.CANCELLED]
+    return _with_rates(owned, unheard).with_pledge(given_up, instead=given_up)
 
-    unheard = (b for b in owned.generation(verdict.last_confirmed) if b.state is BookingState.PREPARED)
-    owned = _pledge(owned, [b for b in unheard if (cut := cut_of(b)) and cut.state is State.CANCELLED])
-    for cut, bookings in grouped(owned.bookings, cut_of).items():
+
+def _cut_of(verdict: Verdict, booking: Booking) -> Cut | None:
+    dropped = verdict.dropped if booking.generation == verdict.last_confirmed else None
+    return verdict.cuts.get(booking.occurrence, dropped or verdict.ended)
+
+
+def _cut(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookings:
+    for cut, bookings in grouped(owned.bookings, partial(_cut_of, verdict)).items():
         if cut:
             why = EventType.PREEMPTED if cut.state is State.PREEMPTED else EventType.CANCELLED
-            owned = cut_short(tx, owned, bookings, min(cut.at, tx.now), why, cut.reason)
+            kept_until = verdict.end if cut is verdict.dropped else 0  # this clock may be behind
+            owned = cut_short(tx, owned, bookings, max(min(cut.at, tx.now), kept_until), why, cut.reason)
     for occurrence, at in verdict.notices.items():
         for generation in dict.fromkeys(booking.generation for booking in owned.bookings):
             if verdict.keep in (None, generation):
@@ -71,32 +84,37 @@ def _cut(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookin
     return owned
 
 
-def _pledge(owned: OwnedBookings, unheard: list[Booking]) -> OwnedBookings:
-    """Committed bookings are due in full, also when their cancellation overtakes their confirmation."""
-    if (pledging := owned.with_pledge(unheard, instead=unheard)) is owned:
-        return owned
-    return structs.replace(pledging, opened=owned.opened or unheard[0].generation)
-
-
 def _confirm(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookings:
     kept, former = owned.generation(verdict.keep), owned.having(BookingState.CONFIRMED)
-    announced = owned.announced
     if kept and kept[0].state is not BookingState.CONFIRMED:
-        kept = [structs.replace(b, state=BookingState.CONFIRMED, expires_at=None, replaces=()) for b in kept]
-        announce(tx, owned, EventType.MOVED if former else EventType.CONFIRMED, kept)
-        announced = announced_after_change(announced, former, kept)
-        if rates := {each.resource_id: each.rate for each in kept if each.rate}:
-            opened = owned.opened or kept[0].generation
-            owned = structs.replace(owned.with_pledge(former), rates=rates | owned.rates, opened=opened)
+        owned = _stand(tx, owned, kept)
     elif verdict.keep is not None and is_lost(tx, owned, verdict):
         owned = cut_short(tx, owned, former, tx.now, EventType.PREEMPTED, LOST, Act.of_peer(tx.peer_id))
         owned = lose(tx, owned, verdict.keep, LOST)
     elif not kept:
-        # A change leaves out an owner whose bookings are over, or are no longer wanted.
-        # They end when that was decided, however late it is heard: a turn is never before its time.
+        # Without `dropped` to say when they ended, the turn does: it is never before its time.
         at = max(min(tx.now, verdict.turn), verdict.end)
         owned = cut_short(tx, owned, former, at, EventType.CANCELLED)
-    return structs.replace(owned, bookings=tuple(kept), announced=announced)
+    return structs.replace(owned, bookings=tuple(owned.generation(verdict.keep)))
+
+
+def _stand(tx: Transaction, owned: OwnedBookings, bookings: list[Booking]) -> OwnedBookings:
+    """Confirm one generation in place of the former. What was committed in that stays due."""
+    former, generation = owned.having(BookingState.CONFIRMED), bookings[0].generation
+    new = [structs.replace(b, state=BookingState.CONFIRMED, expires_at=None, replaces=()) for b in bookings]
+    announce(tx, owned, EventType.MOVED if former else EventType.CONFIRMED, new)
+    later = (b for b in owned.bookings if b.generation > generation and b.state is not BookingState.CONFIRMED)
+    return structs.replace(
+        _with_rates(owned.with_pledge(former), new),
+        bookings=(*new, *later),
+        announced=announced_after_change(owned.announced, former, new),
+    ).without_met_pledges()
+
+
+def _with_rates(owned: OwnedBookings, confirmed: list[Booking]) -> OwnedBookings:
+    if not (rates := {each.resource_id: each.rate for each in confirmed if each.rate}):
+        return owned
+    return structs.replace(owned, rates=rates | owned.rates, opened=owned.opened or confirmed[0].generation)
 
 
 def is_lost(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> bool:

@@ -62,6 +62,15 @@ def price_of(bookings: Iterable[Priced]) -> Price:
     return price
 
 
+def total(bookings: Iterable[Priced]) -> int:
+    """Of bookings that have one currency."""
+    return sum(map(charged_until, bookings))
+
+
+def is_committed(booking: Priced) -> bool:
+    return bool(booking.rate and booking.rate.buying is Buying.COMMITTED)
+
+
 def cut(booking: P, at: int, *, by_owner: bool) -> P:
     """Ended early. An owner charges by the second for what it ends, and in full for what was committed."""
     if booking.end <= at:
@@ -138,10 +147,10 @@ def shares(booking: Priced, period: Period) -> Iterator[tuple[int, Use]]:
         since = ends
 
 
-def add(total: Use, use: Use, sign: int = 1) -> None:
+def add(to: Use, use: Use, sign: int = 1) -> None:
     for name, amount in use.items():
-        if amount := total.pop(name, 0) + sign * amount:
-            total[name] = amount
+        if amount := to.pop(name, 0) + sign * amount:
+            to[name] = amount
 
 
 def _count(booking: Priced) -> int:

@@ -4,11 +4,13 @@ import asyncio
 import sqlite3
 from contextlib import closing
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 
+from scheduler_svc.bus.interface import Unreachable
 from scheduler_svc.coordinator import recovery, requests
-from scheduler_svc.coordinator.delivery import VERBS
+from scheduler_svc.coordinator.delivery import VERBS, Delivery
 from scheduler_svc.ledger import lease
 from scheduler_svc.model.protocol import Answer, Hold, Verdict
 from scheduler_svc.owner import holds
@@ -247,3 +249,29 @@ async def test_both_sides_bill_alike_for_a_booking_that_its_owner_has_lost(
     lyon = await past.go_back()
     await federation.run_for(10)
     assert await billed(lyon, paris) == price
+
+
+async def test_an_acknowledgement_from_before_a_restore_does_not_count_after_it(
+    federation, past, lyon, paris
+):
+    await past.save(lyon)
+    ask, answered, restored = Delivery.ask, asyncio.Event(), asyncio.Event()
+
+    async def slow_to_return(delivery, owner, request, record):
+        if isinstance(request, Verdict) and answered.is_set():
+            raise Unreachable("lost")
+        answer = await ask(delivery, owner, request, record)
+        if isinstance(request, Verdict):
+            answered.set()
+            await restored.wait()
+        return answer
+
+    with patch.object(Delivery, "ask", slow_to_return):
+        booking = asyncio.create_task(paris.book(on="lyon/pool", gpu=4, during="16:00-17:00"))
+        await answered.wait()
+        lyon = await past.go_back()
+        await federation.run_for(2)
+        restored.set()
+        booked = await booking
+    await federation.run_for(6)
+    assert [each["scheduling_id"] for each in await lyon.bookings()] == [booked.scheduling_id]

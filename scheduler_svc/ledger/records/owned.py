@@ -9,7 +9,7 @@ from scheduler_svc.ledger.records.milestones import next_milestone
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of, view_booking
 from scheduler_svc.model.caller import Act
 from scheduler_svc.model.codec import Message
-from scheduler_svc.model.price import Buying, Charge, Rate, Statement
+from scheduler_svc.model.price import Charge, Rate, Statement
 from scheduler_svc.model.protocol import Binding, Eviction
 from scheduler_svc.model.time import FOREVER, to_end
 from scheduler_svc.planning import pricing
@@ -104,16 +104,14 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
             return bookings
         lots = grouped(bookings, _lot)
         for lot, pledged in grouped(self.pledged, _lot).items():
-            lots[lot] = max(
-                pledged, lots.get(lot, []), key=lambda each: sum(map(pricing.charged_until, each))
-            )
+            lots[lot] = max(pledged, lots.get(lot, []), key=pricing.total)
         return [booking for each in lots.values() for booking in each]
 
     def with_pledge(
         self, bookings: Iterable[Booking], instead: Sequence[Booking] | None = None
     ) -> "OwnedBookings":
         """Before these confirmed bookings go at their user's wish. `instead` is as in `billed`."""
-        lots = {_lot(each) for each in bookings if each.rate and each.rate.buying is Buying.COMMITTED}
+        lots = {_lot(each) for each in bookings if pricing.is_committed(each)}
         if not lots:
             return self
         kept = (each for each in self.pledged if _lot(each) not in lots)
@@ -122,13 +120,20 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
         )
 
     def without_pledge(self, bookings: Iterable[Booking]) -> "OwnedBookings":
-        """For bookings that their owner ends."""
+        """For bookings that their owner ends, or that are paid for by others."""
         lots = set(map(_lot, bookings)) if self.pledged else set()
         return (
             structs.replace(self, pledged=tuple(b for b in self.pledged if _lot(b) not in lots))
             if lots
             else self
         )
+
+    def without_met_pledges(self) -> "OwnedBookings":
+        """Where the confirmed bookings cost as much, they are billed, so that a bill moves with them."""
+        lots = grouped(self.having(BookingState.CONFIRMED), _lot)
+        pledges = grouped(self.pledged, _lot).items()
+        met = (own[0] for lot, own in pledges if pricing.total(own) <= pricing.total(lots.get(lot, ())))
+        return self.without_pledge(met)
 
     def statement(self) -> Statement | None:
         if not self.opened:

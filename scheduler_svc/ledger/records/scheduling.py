@@ -117,6 +117,13 @@ class Stated(Message, frozen=True, kw_only=True):
     statement: Statement
 
 
+class LeftOut(Message, frozen=True, kw_only=True):
+    """The last generation that an owner was asked for, and how its bookings there ended."""
+
+    generation: int
+    cut: Cut
+
+
 class Scheduling(Record, frozen=True, kw_only=True):
     """Users see it once it has a `current` generation. At most one step is undecided at a time."""
 
@@ -138,6 +145,8 @@ class Scheduling(Record, frozen=True, kw_only=True):
     ended: Cut | None = None
     cuts: dict[int, Cut] = {}  # by occurrence
     untold: list[str] = []  # owners that have not acknowledged the last decision
+    comparisons: int = 0  # with restored stores, each of which voids the acknowledgements on their way
+    left_out: dict[str, LeftOut] = {}  # by owner: those that a change had nothing more to ask of
     fence_until: int = 0
     announced: int = 0
     warned: list[int] = []  # the numbers of bookings that were announced as at risk, and not yet as enforced
@@ -273,6 +282,8 @@ class Scheduling(Record, frozen=True, kw_only=True):
 
     def verdict(self, owner: str) -> Verdict:
         ends = [booking.end for booking in self.standing() if booking.owner == owner]
+        left_out = self.left_out.get(owner)
+        is_cut = self.confirmed_at is not None and (self.ended or self.cuts or self.generation.notices)
         return Verdict(
             scheduling_id=self.id,
             turn=self.decided,
@@ -284,9 +295,8 @@ class Scheduling(Record, frozen=True, kw_only=True):
             ended=self.ended,
             cuts=self.cuts,
             notices=self.current.notices if self.current else {},
-            last_confirmed=self.generation.number
-            if self.confirmed_at and (self.ended or self.cuts)
-            else None,
+            last_confirmed=left_out.generation if left_out else self.generation.number if is_cut else None,
+            dropped=left_out.cut if left_out else None,
             fence_until=self.fence_until,
         )
 
