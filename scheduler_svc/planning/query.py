@@ -85,6 +85,14 @@ class Query(Struct, frozen=True, kw_only=True):
     refusals: Mapping[str, tuple[int, Refusal]] = {}  # by owner: until when it refuses this query, and why
 
 
+def selected_ids(fleet: Fleet, chosen: str | int | list[str]) -> tuple[list[str], list[str]]:
+    """For a value of `Query.selected`: the instances, once each, and those of them that do not exist."""
+    if isinstance(chosen, int):
+        return fleet.names[chosen : chosen + 1], [str(chosen)] * (chosen >= len(fleet.names))
+    names = list(dict.fromkeys(chosen)) if isinstance(chosen, list) else [chosen]
+    return names, [name for name in names if name not in fleet.indexes]
+
+
 class Reading(Struct, frozen=True):
     """The measured load of an instance."""
 

@@ -31,7 +31,7 @@ from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import Layouts, Plan, PlannedBooking
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.profile import footprint
-from scheduler_svc.planning.query import Query, Refusal, ResourceSnapshot, Snapshot
+from scheduler_svc.planning.query import Query, Refusal, ResourceSnapshot, Snapshot, selected_ids
 from scheduler_svc.planning.transfers import transfers
 
 MOST_REFUSALS = 200  # that are passed in looking for a start that both capacity and the rules allow
@@ -116,7 +116,7 @@ class Search:
             return
         fleet, only = known.fleet, None
         if (chosen := self.query.selected.get(resource)) is not None:
-            only, absent = _selected(fleet, chosen)
+            only, absent = selected_ids(fleet, chosen)
             if absent:
                 self.missing.append(f"{resource} has no instance {absent[0]}: it has {some_of(fleet.names)}")
                 return
@@ -394,14 +394,6 @@ class Search:
 
     def _ruled_out(self, fit: Fit) -> Refusal | None:
         return quotes.refusal(self.snapshot, self.query, fit.bookings, fit.victims)
-
-
-def _selected(fleet: Fleet, chosen: str | int | list[str]) -> tuple[list[str], list[str]]:
-    """The instances that the user chose, and those of them that do not exist."""
-    if isinstance(chosen, int):
-        return fleet.names[chosen : chosen + 1], [str(chosen)] * (chosen >= len(fleet.names))
-    names = list(dict.fromkeys(chosen)) if isinstance(chosen, list) else [chosen]
-    return names, [name for name in names if name not in fleet.indexes]
 
 
 def _joining(fleet: Fleet, target: Target, only: list[str] | None) -> Selection:

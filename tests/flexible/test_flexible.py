@@ -42,6 +42,16 @@ async def test_each_step_takes_its_own_instance_and_gap(site, paris):
     assert (booked.layout, booked.start, booked.end) == ("flexible", at("10:00"), at("14:00"))
 
 
+@pytest.mark.parametrize("layout", ["rigid", "flexible"])
+async def test_an_instance_that_is_selected_twice_counts_once(site, layout):
+    request = flexible(
+        chain("lyon/pool", nodes=2), layout=layout, selected_instances={"lyon/pool": ["x", "x"]}
+    )
+    result = await site.check(**request)
+    assert result.status == "never_fits"
+    assert "lyon/pool can never give 2 nodes: at most 1 of those that match fit" in result.warnings
+
+
 async def test_each_star_is_its_own_peer(federation, site, paris):
     await paris.offer(gpu=8)
     await site.book(steps=[step("lyon/pool", nodes=2)], during="11:00-20:00")

@@ -11,7 +11,7 @@ from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.planning.fit import DemandProfile, FreeCapacity, earliest, lacking, most_copies
 from scheduler_svc.planning.graph import WorkItem, add_defaults
 from scheduler_svc.planning.profile import envelope, negated
-from scheduler_svc.planning.query import Query, Snapshot
+from scheduler_svc.planning.query import Query, Snapshot, selected_ids
 from scheduler_svc.planning.skyline import Skyline
 
 Share = tuple[int, int]  # an instance's index, and the copies on it
@@ -98,9 +98,7 @@ class Options:
 
     def _selected(self, resource: str, item: WorkItem) -> list[str] | None:
         chosen = self._query.selected.get(item.target.resource, self._query.selected.get(resource))
-        if isinstance(chosen, int):
-            return self._snapshot.resources[resource].fleet.names[chosen : chosen + 1]
-        return [chosen] if isinstance(chosen, str) else chosen
+        return None if chosen is None else selected_ids(self._snapshot.resources[resource].fleet, chosen)[0]
 
 
 class Calendar:
