@@ -25,12 +25,12 @@ class PlanCandidates(Struct, frozen=True):
 
     plan: Plan
     targets: list[Candidates]
-    shared: bool = False  # some are on the same resource
+    shared: bool = False  # whether two of the targets are on the same resource
     latest: int = FOREVER  # the last start that meets a deadline
 
     @classmethod
     def of(cls, plan: Plan, targets: list[Candidates]) -> "PlanCandidates":
-        """Those that must stay where they are go first, and then those with the least choice."""
+        """Where targets share a resource, fixed ones choose first, and then those with the least choice."""
         if len(targets) < 2 or len({each.target.resource for each in targets}) == len(targets):
             return cls(plan, targets)
         in_turn = sorted(
@@ -72,7 +72,7 @@ def best_at(plan: PlanCandidates, start: int, warnings: list[str]) -> Assignment
 
 
 def _left_for(candidates: Candidates, taken: Assignment, start: int) -> Candidates:
-    """Steps of one scheduling hand an instance over without a buffer, so theirs is not in the way."""
+    """The candidates, less what earlier targets have taken. One scheduling's steps need no buffer between."""
     target, parts = candidates.target, candidates.plan.parts
     others: dict[int, list[tuple[Target, int]]] = {}
     for other, chosen in taken.chosen.items():

@@ -5,7 +5,7 @@ timetable, which costs little for each instance. Wherever both apply, they give 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, pairwise
@@ -32,12 +32,12 @@ from scheduler_svc.planning.fit import (
 from scheduler_svc.planning.fleet import Fleet, Selection
 from scheduler_svc.planning.graph import Target
 from scheduler_svc.planning.plan import Places, Plan
-from scheduler_svc.planning.query import Query, ResourceSnapshot
+from scheduler_svc.planning.query import Checkpoint, Query, ResourceSnapshot
 from scheduler_svc.planning.timetable import HORIZON, STRIDE, WHOLE, Intervals, Ints, Timetable, covered
 
-FEW = 20  # instances that are asked one by one, and the most that a busy answer speaks of
-FEW_BOXES = 32  # in a demand. Each takes a pass over the timetable
-INSTANCES_IN_A_UNIT = 10  # of work, in a timetable
+FEW = 20  # instances that are asked one by one, and the most that a busy answer lists
+FEW_BOXES = 32  # a demand with more avoids the timetable, where each box takes a pass
+INSTANCES_IN_A_UNIT = 10  # so many in a timetable cost as much work as one that is asked alone
 TYPICAL_LEVELS = 16  # different numbers of copies that instances have room for
 
 
@@ -58,7 +58,7 @@ class Lack(Struct, frozen=True):
     free: int  # nodes or copies
     instances: int  # that are large enough
     shortages: dict[str, list[Shortage]]  # of the instances that come closest
-    until: int  # up to this time it would have room, with time left for its buffer
+    until: int  # it would fit if it ended by this time, which leaves room for its buffer
 
 
 @dataclass(eq=False)
@@ -72,8 +72,8 @@ class Candidates(ABC):
     matching: Selection  # by their labels, whatever their size
     usable: Selection
     query: Query
-    checkpoint: Callable[[], None]  # raises once nobody waits for the answer
-    ran_s: int = 0  # of the plan, which needs no room any more
+    checkpoint: Checkpoint
+    ran_s: int = 0  # how much of the plan has run already, and needs no room
 
     @abstractmethod
     def room(self, start: int) -> Ints:
@@ -122,12 +122,12 @@ class Candidates(ABC):
         return int(np.bincount(self.usable.zones, room).max())
 
     def any_places(self) -> Places:
-        """For asking the admission rules, which do not care where the bookings lie."""
+        """Stand-in places, for admission rules and prices, which do not care where the bookings lie."""
         free, copies = self.frees[self.usable.indexes[0]], self.target.most_on_one
         return [(free.instance, free.capacity, copies)] * (self.target.count // copies)
 
     def ranked(self, indexes: list[int], start: int, warnings: list[str]) -> list[int]:
-        """By the resource's placement."""
+        """These instances, best first by the resource's placement."""
         usable = {index: self.frees[index] for index in self.matching.indexes}
         peaks = {index: self.demand(usable[index].capacity).peak for index in indexes}
 
@@ -314,14 +314,14 @@ class Many(Candidates):
         return lasts
 
     def _stretches(self, copies: int) -> Iterator[Intervals]:
-        """For each span."""
+        """For each of `_spans`, where its amounts are free this many times."""
         for amounts in self._spans.values():
             self.checkpoint()
             yield self._timetable.stretches(amounts, copies)
 
     @cached_property
     def _levels(self) -> list[int]:
-        """The numbers of copies that an instance can have room for. None has room for one between them."""
+        """The different numbers of copies that any instance ever has room for, rising."""
         if self.target.most_on_one == 1:
             return [1]
         found = [self._timetable.levels(amounts) for amounts in self._spans.values()]
@@ -330,6 +330,7 @@ class Many(Candidates):
 
     @cached_property
     def _weights(self) -> list[int]:
+        """The copies that each level adds to the one below."""
         return [higher - lower for lower, higher in pairwise([0, *self._levels])]
 
     @cached_property
@@ -349,7 +350,7 @@ class Many(Candidates):
         return self.resource.fleet.timetable(self.resource.instances, self.frees, self._demand.peak)
 
 
-def kind_for(target: Target, plan: Plan, usable: Selection) -> type[Candidates]:
+def candidates_class(target: Target, plan: Plan, usable: Selection) -> type[Candidates]:
     instances = len(usable.indexes)
     if target.count > 1 or (instances > 1 and usable.fleet.offer.pack):
         return Many
@@ -360,11 +361,9 @@ def kind_for(target: Target, plan: Plan, usable: Selection) -> type[Candidates]:
 
 
 def units_of_work(fleet: Fleet, query: Query) -> float:
-    """Of one step on this fleet. A unit is about one booking that is tried on one instance."""
-    instances, scored = (
-        len(fleet.names),
-        fleet.offer.placement is not Placement.BASIC and not fleet.offer.pack,
-    )
+    """The cost of fitting one step on this fleet. A unit is about one booking tried on one instance."""
+    instances = len(fleet.names)
+    scored = fleet.offer.placement is not Placement.BASIC and not fleet.offer.pack
     if instances <= FEW or scored or query.preemption:
         return instances
     levels = min(TYPICAL_LEVELS, max(target.most_on_one for target in query.plans.targets))
@@ -372,7 +371,10 @@ def units_of_work(fleet: Fleet, query: Query) -> float:
 
 
 def _best_zone(zones: Ints, room: Ints, kept: NDArray[Any], needed: int, tightness: NDArray[Any]) -> int:
-    """Of instances in the order of choice: the zone that keeps most, takes fewest, and is tightest."""
+    """The zone that keeps most of what the scheduling has, then needs the fewest instances, then is tightest.
+
+    `zones`, `room` and `kept` have an entry for each instance, best first.
+    """
     by_zone = zones.argsort(kind="stable")
     numbers, firsts, sizes = np.unique(zones[by_zone], return_index=True, return_counts=True)
     before = room[by_zone].cumsum() - room[by_zone]

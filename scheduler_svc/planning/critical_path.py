@@ -24,8 +24,9 @@ class _Run(Struct, gc=False):
 def trace(
     bookings: Sequence[BookingView], transfers: Sequence[Transfer], after: After
 ) -> tuple[list[Wait], CriticalPath | None]:
-    """The path leads back from the step that ends last, each time to the predecessor whose output came last.
+    """The waits and the critical path.
 
+    The path leads back from the step that ends last, each time to the predecessor whose output came last.
     A step without predecessors is ready when the plan's first step starts.
     """
     if not (runs := _runs(bookings, after)):

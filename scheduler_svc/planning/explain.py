@@ -37,7 +37,7 @@ from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Query
 
 MOST_CONFLICTS = 1_000  #: `conflicts` that a result lists
-MOST_REASONS = 10  # why the resources that `*` may stand for never fit
+MOST_REASONS = 10  # listed when none of the resources that `*` may stand for can ever fit
 
 NO_END = "No later start fits either: open-ended bookings or maintenance are in the way"
 TOGETHER = "{} has too few instances for all the steps that run on it at the same time"

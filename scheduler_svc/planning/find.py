@@ -4,7 +4,7 @@ All of it is synchronous and pure, so it can run inline, inside a ledger command
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice, product
 
 from msgspec import Struct, structs
@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from scheduler_svc.model import limits
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.codec import encode
-from scheduler_svc.model.errors import Invalid, Unavailable
+from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import ANY, peer_of, with_peer
 from scheduler_svc.model.price import Prefer
 from scheduler_svc.model.time import later, spell_length
@@ -23,7 +23,7 @@ from scheduler_svc.planning.fit import lacking
 from scheduler_svc.planning.flexible.search import FlexibleSearch
 from scheduler_svc.planning.graph import Target, add_defaults
 from scheduler_svc.planning.plan import Layouts, PlannedBooking
-from scheduler_svc.planning.query import Query, Snapshot
+from scheduler_svc.planning.query import Abandoned, Checkpoint, Query, Snapshot, checkpoint_for
 from scheduler_svc.planning.quotes import unknown_prices
 from scheduler_svc.planning.search import Search
 
@@ -39,12 +39,9 @@ class FitResult(Struct, frozen=True):
     reply: CheckResult
 
 
-def find(snapshot: Snapshot, query: Query, abandoned: Callable[[], bool] = bool) -> FitResult:
+def find(snapshot: Snapshot, query: Query, abandoned: Abandoned = lambda: False) -> FitResult:
     """It gives up, with `Unavailable`, soon after `abandoned` says that nobody waits for the answer."""
-
-    def checkpoint() -> None:
-        if abandoned():
-            raise Unavailable("The check was dropped")
+    checkpoint = checkpoint_for(abandoned)
 
     def rigid(snapshot: Snapshot, query: Query) -> Fit:
         if not query.plans.open:
@@ -83,7 +80,7 @@ def _require_within_limits(bookings: list[PlannedBooking]) -> None:
         )
 
 
-def searches(snapshot: Snapshot, query: Query, checkpoint: Callable[[], None]) -> Iterator[Search]:
+def searches(snapshot: Snapshot, query: Query, checkpoint: Checkpoint) -> Iterator[Search]:
     """One for each choice of resources, in the order of preference. Every `*` for a peer is the same peer."""
     plans = query.plans
     for peer in snapshot.anywhere if plans.anywhere else [ANY]:
@@ -97,7 +94,7 @@ def searches(snapshot: Snapshot, query: Query, checkpoint: Callable[[], None]) -
             yield _search(snapshot, there, checkpoint)
 
 
-def _search(snapshot: Snapshot, query: Query, checkpoint: Callable[[], None]) -> Search:
+def _search(snapshot: Snapshot, query: Query, checkpoint: Checkpoint) -> Search:
     per_gpu = {
         name: defaults
         for name in query.plans.resources
@@ -134,8 +131,11 @@ def _choices(snapshot: Snapshot, query: Query, target: Target, name: str) -> lis
     return list(filter(is_large_enough, matching)) or list(matching) or labelled
 
 
-def _cheapest(snapshot: Snapshot, query: Query, checkpoint: Callable[[], None]) -> Fit:
-    """Of the choices that fit as fully as any. Currencies are not compared: the soonest choice's decide."""
+def _cheapest(snapshot: Snapshot, query: Query, checkpoint: Checkpoint) -> Fit:
+    """The cheapest of the choices that fit as fully as any.
+
+    Currencies cannot be compared, so only prices in the currency of the soonest priced choice compete.
+    """
     fits = sorted((search.run() for search in searches(snapshot, query, checkpoint)), key=_rank)
     if not fits or fits[0].status is not Status.AVAILABLE:
         return _best(searches(snapshot, query, checkpoint), query)
@@ -179,6 +179,7 @@ def _best(choices: Iterator[Search], query: Query) -> Fit:
 
 
 def _bound(search: Search) -> Rank:
+    """The best rank that running it could give."""
     query = search.query
     if search.never:
         return _rank(search.never)
@@ -190,7 +191,7 @@ def _bound(search: Search) -> Rank:
 
 def _may_have_next_slot(bound: Rank, fits: dict[int, Fit], query: Query) -> bool:
     """Whether a busy search may have an earlier slot on the grid than any so far."""
-    if bound[0] != 1 or any(fit.status is Status.AVAILABLE for fit in fits.values()):
+    if bound[0] != _RANKS[Status.BUSY] or any(fit.status is Status.AVAILABLE for fit in fits.values()):
         return False
     first_on_grid = bound[3] + (query.start - bound[3]) % query.slot_step_s
     return first_on_grid < min(query.start + query.slot_horizon_s, *(fit.next_slot for fit in fits.values()))

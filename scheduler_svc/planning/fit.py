@@ -38,13 +38,16 @@ class FreeCapacity(Struct, frozen=True, kw_only=True, eq=False):
         return self.plus({dimension: negated(profile) for dimension, profile in load.items()})
 
     def minus_booked(self, load: Footprint) -> "FreeCapacity":
-        """It counts as a booking, and not as a hold, since waiting for it to lapse would not help."""
+        """Like `minus`, but a shortage that the load causes is blamed on a booking, and not on a hold."""
         firm = structs.replace(self, skylines=self.without_holds).minus(load).skylines
         return structs.replace(self.minus(load), without_holds=firm)
 
 
 class DemandProfile:
-    """A footprint to be fitted, with its times counted from its start."""
+    """A footprint to be fitted, with its times counted from its start.
+
+    It fits where all its `boxes` do. A box is a dimension, an offset, a length and an amount.
+    """
 
     __slots__ = ("_within", "boxes", "load", "peak")
 

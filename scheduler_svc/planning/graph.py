@@ -26,9 +26,10 @@ class Target(Struct, frozen=True, gc=False, cache_hash=True):
     selector: Selector = ANY_ONE
     count: int = 1
     kind: Kind | None = None  # where the resource's id is `*`
-    instances: tuple[tuple[str, int], ...] = ()  # that it is booked on and keeps if they fit, with the copies
-    fixed: bool = False  # it stays on those
-    joins: tuple[tuple[str, int], ...] = ()  # where its step runs already, if it is what that step gains
+    # For a change. The pairs are an instance and the copies on it.
+    instances: tuple[tuple[str, int], ...] = ()  # where it is booked now, and stays if that fits
+    fixed: bool = False  # it must stay on `instances`
+    joins: tuple[tuple[str, int], ...] = ()  # if it is what a running step gains: where that step runs
 
     @property
     def joined(self) -> int:
@@ -58,15 +59,15 @@ class Graph(Struct, frozen=True, kw_only=True):
     successors: list[list[int]]
     tails: list[int]  # for each step, the longest path from its start to the end of the workflow
     largest: dict[Target, Amounts]  # for each target, the most that a single item asks of each dimension
-    lags: dict[tuple[int, int], int] = {}  # from a step to a successor, while its output is on its way
+    lags: dict[tuple[int, int], int] = {}  # by step and successor: the seconds that the output travels
     warnings: list[str] = []  # of amounts that were hardly meant
 
 
 def read_workflow(workflow: Workflow) -> Graph:
     if not workflow.steps and not workflow.storage:
         raise Invalid("A workflow needs `steps` or `storage`")
-    numbers = _numbered(workflow.steps, "steps")
-    _numbered(workflow.storage, "storage")
+    numbers = _numbers_by_id(workflow.steps, "steps")
+    _numbers_by_id(workflow.storage, "storage")
     steps = [
         _read_item(step, f"steps[{index}]", "after", numbers, math.ceil(step.duration_s or 0) or UNTIMED)
         for index, step in enumerate(workflow.steps)
@@ -152,7 +153,7 @@ def _largest(items: list[WorkItem]) -> dict[Target, Amounts]:
     return largest
 
 
-def _numbered(items: Sequence[Step | Storage], field: str) -> dict[str, int]:
+def _numbers_by_id(items: Sequence[Step | Storage], field: str) -> dict[str, int]:
     numbers: dict[str, int] = {}
     for index, item in enumerate(items):
         if numbers.setdefault(item.id, index) != index:

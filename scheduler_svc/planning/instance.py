@@ -22,15 +22,15 @@ from scheduler_svc.planning.fit import FreeCapacity, raised
 from scheduler_svc.planning.profile import Footprint, envelope, excess, footprint, merge, total
 from scheduler_svc.planning.skyline import Skyline
 
-B = TypeVar("B")
+T = TypeVar("T")
 K = TypeVar("K")
 Bookings = tuple[Booking, ...]
 
 
-def grouped(bookings: Iterable[B], key: Callable[[B], K]) -> dict[K, list[B]]:
-    groups: dict[K, list[B]] = {}
-    for booking in bookings:
-        groups.setdefault(key(booking), []).append(booking)
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
 
 
@@ -66,7 +66,8 @@ class InstancePlanner:
             self.capacity, self.buffer_s = capacity, buffer_s
             empty = {dimension: Skyline.flat(amount) for dimension, amount in capacity.items()}
             self.free = self._free(empty, empty)
-            self._recount([], list(self.groups.values()), [], self._charges(self.groups))
+            groups = list(self.groups.values())
+            self._recount([], groups, [], list(map(self._counted, groups)))
 
     def update(self, removed: list[Booking], added: list[Booking]) -> None:
         if self._frozen:
@@ -77,7 +78,7 @@ class InstancePlanner:
             siblings = [booking for group in touched for booking in self.groups.get(group, ())]
             touched.update(dict.fromkeys(self.claimants([*siblings, *added])))
         before = [self.groups[group] for group in touched if group in self.groups]
-        charged = [self._charge(bookings) for bookings in before]
+        counted = [self._counted(bookings) for bookings in before]
 
         for booking in removed:
             self._forget(booking)
@@ -93,7 +94,7 @@ class InstancePlanner:
                     self._claims[group] = frozenset(claimed)
 
         after = [self.groups[group] for group in touched if group in self.groups]
-        self._recount(before, after, charged, [self._charge(bookings) for bookings in after])
+        self._recount(before, after, counted, [self._counted(bookings) for bookings in after])
 
     def free_for(self, group: str | None) -> FreeCapacity:
         """What a new generation of `group` may take: its old ones are not in its way, but see rule 3."""
@@ -101,15 +102,18 @@ class InstancePlanner:
         if not own:
             return self.free
         claimants = [self.groups[claimant] for claimant in self.claimants(own)]
-        now = [self._charge(bookings) for bookings in (own, *claimants)]
-        then = [self._charge(bookings, sparing=group) for bookings in claimants]
+        now = [self._counted(bookings) for bookings in (own, *claimants)]
+        then = [self._counted(bookings, sparing=group) for bookings in claimants]
         return self._free(
             raised(self._without_debts(own), _difference(now, then)),
             raised(self.free.without_holds, self._confirmed(own)),
         )
 
     def _without_debts(self, own: Bookings) -> dict[str, Skyline]:
-        """Where a cluster's own work has come to overlap bookings, each of those may keep what it has."""
+        """The skylines, raised to 0 where a cluster's own work has overbooked the instance.
+
+        Otherwise a booking that such work overlaps could not even keep what it has.
+        """
         skylines, debts = self.free.skylines, Footprint()
         start, end = min([each.start for each in own]), max([each.end for each in own])
         for name, skyline in skylines.items():
@@ -184,16 +188,13 @@ class InstancePlanner:
         self._frozen = None
 
     def _sort_edges(self) -> tuple[list[tuple[int, str]], list[int]]:
-        """They are kept only once placement has asked for them."""
+        """The sorted starts and ends are built on first use, and kept up to date from then on."""
         bookings = self.bookings.values()
         self._edges = sorted((b.start, b.id) for b in bookings), sorted(b.end for b in bookings)
         return self._edges
 
-    def _charges(self, groups: Iterable[str]) -> list[Footprint]:
-        return [self._charge(self.groups[group]) for group in groups]
-
-    def _charge(self, bookings: Bookings, sparing: str | None = None) -> Footprint:
-        """What one group counts for, by the three rules."""
+    def _counted(self, bookings: Bookings, sparing: str | None = None) -> Footprint:
+        """What one group counts for, by the three rules, if it claimed nothing of the group `sparing`."""
         if bookings[0].maintenance:
             return merge([footprint([(b.start, b.end, self.capacity)]) for b in bookings], envelope)
         if len(bookings) == 1 and not bookings[0].replaces:
@@ -208,7 +209,7 @@ class InstancePlanner:
 
     def _confirmed(self, bookings: Bookings) -> Footprint:
         confirmed = tuple([booking for booking in bookings if not _is_hold(booking)])
-        return self._charge(confirmed) if confirmed else {}
+        return self._counted(confirmed) if confirmed else {}
 
     def _recount(
         self, before: list[Bookings], after: list[Bookings], was: list[Footprint], now: list[Footprint]
@@ -248,12 +249,12 @@ class InstancePlanner:
 
 
 def _is_hold(booking: Booking) -> bool:
-    """Whether it is undecided. So is one that still claims victims, whatever a feed calls it."""
+    """Whether it is undecided. One that still claims victims is, even if a peer's feed calls it confirmed."""
     return booking.state is not BookingState.CONFIRMED or bool(booking.replaces)
 
 
 class Instances(list[InstancePlanner]):
-    """Those of one resource, in the order of its offer. It holds only until one of them changes."""
+    """The instances of one resource, in its offer's order. It is valid only until one of them changes."""
 
     @cached_property
     def frees(self) -> list[FreeCapacity]:

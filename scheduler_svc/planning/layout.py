@@ -10,7 +10,7 @@ from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.planning.graph import Graph, Target, WorkItem
 
 LOOK_AHEAD = 32  # waiting steps that may be passed over for a smaller one, which bounds the work
-_ENDS = -1
+_ENDS = -1  # in place of a successor: the event is the end of the step itself
 
 
 class _Lane:

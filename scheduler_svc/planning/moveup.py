@@ -21,7 +21,7 @@ from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.planning.planner import Planner
 from scheduler_svc.planning.timetable import HORIZON, STRIDE, WHOLE, Intervals, Ints, covered
 
-NEAR_S = 3600
+NEAR_S = 3600  # under the rule `near`, a waiter moves only to a start this soon
 MOST_LEVELS = 16  # of copies on one instance that are counted one by one
 
 
@@ -29,7 +29,7 @@ class Waiter(Struct, frozen=True, gc=False):
     """A `when_possible` scheduling that has not started."""
 
     key: str
-    size: float  # amount times seconds
+    size: float  # what it takes of its resources, times the seconds for which it does
     length: int
     not_before: int
 
@@ -80,7 +80,7 @@ class Need:
 
     @classmethod
     def of(cls, group: str, bookings: Sequence[PlannedBooking], pinned: Collection[str] = ()) -> list["Need"]:
-        """One for each resource on which it begins."""
+        """One for each resource on which the waiter with these bookings begins."""
         start = min(booking.start for booking in bookings)
         steps: dict[str, list[PlannedBooking]] = {}
         own: dict[str, set[str]] = {}
@@ -88,7 +88,7 @@ class Need:
             own.setdefault(each.resource, set()).add(each.instance)
             if each.start == start:
                 step = steps.setdefault(each.resource, [])
-                if not step or _kind(step[0]) == _kind(each):
+                if not step or _step_key(step[0]) == _step_key(each):
                     step.append(each)
         needs = [cls(group, step, own[resource], resource in pinned) for resource, step in steps.items()]
         return [need for need in needs if need.amounts]
@@ -100,7 +100,7 @@ class Need:
         return self._demands[buffer_s]
 
 
-def _kind(booking: PlannedBooking) -> tuple[object, ...]:
+def _step_key(booking: PlannedBooking) -> tuple[object, ...]:
     return booking.step, booking.end, booking.selector, booking.of_one_copy()
 
 
@@ -117,7 +117,7 @@ class Openings:
         self._gaps: dict[object, _Gaps] = {}
 
     def earliest(self, need: Need, since: int, start: int) -> int:
-        """No start in [since, start) that is before the one returned can fit. FOREVER if none at all can.
+        """A lower bound on the waiter's earliest fit in [since, start), or FOREVER if none can fit.
 
         For a waiter of one step without `copies`, this is its earliest fit, admission rules aside.
         """
@@ -198,7 +198,7 @@ class _Gaps:
         who, begins, ends, *_ = self._about_as_long_as(length)
         ends = np.minimum(ends - (length - 1), start)
         if own:
-            own_who, own_begins, own_ends = self._in_time(np.array(own))
+            own_who, own_begins, own_ends = self._as_times(np.array(own))
             who = np.concatenate([who, own_who])
             begins = np.concatenate([begins, np.maximum(own_begins, own_ends - (length - 1))])
             ends = np.concatenate([ends, np.full(len(own), start)])
@@ -208,22 +208,25 @@ class _Gaps:
 
     @cached_property
     def most_copies(self) -> int:
-        """That one instance can take."""
+        """The most that any one instance could take, were it empty."""
         sizes, amounts = self._selection.sizes, self._amounts.items()
         return max([1, *(min(size.get(name, 0) // n for name, n in amounts) for size in sizes)])
 
     def _about_as_long_as(self, length: int) -> tuple[Ints, Ints, Ints, list[int], list[int]]:
-        """The gaps of at least half the length. Then the begins and lengths of those that set a record."""
+        """The instances, begins and ends of the gaps that may be this long: none has under half the length.
+
+        Then, in the order of time, the begins and lengths of those that are longer than all before them.
+        """
         if (bits := length.bit_length()) not in self._long:
             least = min(2 ** (bits - 1), HORIZON - LATEST)  # which every gap with an open end has
-            who, begins, ends = self._in_time((self._lengths >= least).nonzero()[0])
+            who, begins, ends = self._as_times((self._lengths >= least).nonzero()[0])
             order = begins.argsort()
             longest = np.maximum.accumulate((ends - begins)[order])
             records = np.flatnonzero(np.diff(longest, prepend=-HORIZON))
             self._long[bits] = who, begins, ends, begins[order[records]].tolist(), longest[records].tolist()
         return self._long[bits]
 
-    def _in_time(self, gaps: Ints) -> tuple[Ints, Ints, Ints]:
+    def _as_times(self, gaps: Ints) -> tuple[Ints, Ints, Ints]:
         """Their instances, begins and ends. An open end is far enough for any length."""
         who = self._keys.starts[gaps] // STRIDE
         begins, ends = (keys[gaps] - who * STRIDE for keys in self._keys)

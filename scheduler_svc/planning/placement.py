@@ -20,7 +20,7 @@ from scheduler_svc.planning.timetable import WHOLE, Ints, Timetable
 
 Usage = Mapping[str, float]
 
-NEAR_S = 900  # for a later start, a measurement says too little
+MEASURED_WITHIN_S = 900  # for a start further ahead, the present load says too little
 MEASURED = ("cpu", "memory")  # a measurement must have these, if the instance does
 
 # For the root mean square and the peak of a dimension's load. CPU time can be shared, so it weighs less.
@@ -39,7 +39,7 @@ def rank(
     """The instances in `peaks`, best first. Ties go by id. `warn` is told why placement falls back."""
     instances, readings, names = resource.instances, resource.readings, resource.fleet.names
     placement = resource.fleet.offer.placement
-    if placement is Placement.DYNAMIC and window[0] > query.now + NEAR_S:
+    if placement is Placement.DYNAMIC and window[0] > query.now + MEASURED_WITHIN_S:
         placement = Placement.STATIC
     elif placement is Placement.DYNAMIC and (
         blind := [f for f in usable.values() if not _covers(readings, f)]
@@ -84,7 +84,7 @@ def _booked(free: FreeCapacity, window: tuple[int, int]) -> dict[str, float]:
 def _measured(
     instance: InstancePlanner, reading: Reading, window: tuple[int, int], group: str | None
 ) -> Usage:
-    """The measured load, plus the bookings that start after it, or a burst would all go to one place."""
+    """The measured load, plus the bookings that start after it. Without those, a burst would pile up."""
     unseen = instance.starting(reading.taken_at, window[1])
     coming = peak(instance.footprint([b for b in unseen if b.end > window[0] and b.group != group]))
     return {

@@ -22,7 +22,7 @@ from scheduler_svc.planning.profile import footprint
 from scheduler_svc.planning.transfers import Bandwidths, with_lags
 
 MOST_LAYOUTS = 64  # tried for instances of different sizes: fewer for a large workflow, but at least 4
-REMEMBERED = 256
+REMEMBERED = 256  # plans of one workflow
 MOST_VARIANTS = 4096  # of one workflow, for the resources that `*` may stand for
 
 Sizes = Mapping[Target, list[Amounts]]  # the different capacities of the instances that each may use
@@ -89,6 +89,8 @@ def lines_for(owner: str, bookings: Iterable[PlannedBooking]) -> list[Line]:
 
 
 class Plan:
+    """The parts of a workflow by target, with their times counted from the plan's start."""
+
     def __init__(
         self,
         parts: Iterable[Part],
@@ -98,7 +100,7 @@ class Plan:
         occurrence: int = 0,
     ) -> None:
         self.first_number = first_number  # for bookings that are new
-        self.occurrence = occurrence  # if it is the plan of one alone
+        self.occurrence = occurrence  # its number, where one occurrence of a series is planned alone
         self.parts: dict[Target, list[Part]] = {}
         self.length = 0
         self.size = 0  # in bookings, at the least
@@ -106,7 +108,7 @@ class Plan:
             self.parts.setdefault(part.target, []).append(part)
             self.length = max(self.length, part.end)
             self.size += part.target.count // part.target.most_on_one
-        self.serialised = list(serialised)
+        self.serialised = list(serialised)  # the targets on which steps had to wait for space
         self.ends: list[int] = []  # of its graph's steps, where they have `output` and all have durations
         self.takes = takes or self.length  # how long the steps need, which a given window may not allow
         self._whole = {target for target, each in self.parts.items() if not all(part.demand for part in each)}
@@ -196,8 +198,8 @@ class Plans:
         self.shortest = plan
         self.targets = list(plan.parts)
         self.resources = list(dict.fromkeys(target.resource for target in plan.parts))
-        self.open = [target for target in plan.parts if ANY in target.resource]
-        self.anywhere = [name[2:] for name in self.resources if peer_of(name) == ANY]  # resource ids
+        self.open = [target for target in plan.parts if ANY in target.resource]  # with a `*` to be filled in
+        self.anywhere = [name[2:] for name in self.resources if peer_of(name) == ANY]  # the ID of each `*/ID`
         self.peers = sorted({peer_of(name) for name in self.resources} - {ANY})
         self.needs_runners = any(part.environments for parts in plan.parts.values() for part in parts)
         self.has_outputs = False
@@ -341,8 +343,8 @@ def stretched(
     for (resource, selector, _), instances in alike.items():
         had = tuple((own[0].instance, own[0].copies) for own in instances)
         target = Target(resource, selector, sum(n for _, n in had), instances=had, fixed=resource in fixed)
-        for twins in zip(*instances, strict=True):
-            first, numbers = twins[0], tuple(booking.number for booking in twins)
+        for bookings_of_step in zip(*instances, strict=True):
+            first, numbers = bookings_of_step[0], tuple(booking.number for booking in bookings_of_step)
             until = length if first.end == end else min(length, first.end - start)
             demand = first.of_one_copy()
             parts.append(

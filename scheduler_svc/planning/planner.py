@@ -25,7 +25,7 @@ class Planner:
         self.version = 0  # rises with every change
         self.freed = 0  # rises whenever capacity may have come free
         self._instances: dict[Place, InstancePlanner] = {}
-        self._listed: dict[str, Instances] = {}  # of the resources that have not changed since
+        self._listed: dict[str, Instances] = {}  # what `instances` gave, until that resource changes
         self._deadlines: SortedList[tuple[int, str]] = SortedList()
         self._next_deadline = FOREVER  # no draft lapses before this
 

@@ -1,4 +1,4 @@
-"""Whom to evict and when: the lowest priorities first, and nobody who could be spared or go on longer."""
+"""Whom to evict and when: the lowest priorities first, nobody needlessly, and each as late as possible."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -110,6 +110,11 @@ def _lot(booking: Booking) -> Lot:
     return booking.group, booking.occurrence
 
 
+def _eviction_order(lot: list[Booking]) -> tuple[int, int, str]:
+    """Among equal priorities, the latest to start goes first, as it has the least work to lose."""
+    return lot[0].priority, -lot[0].start, lot[0].id
+
+
 def choose_victims(
     instance: InstancePlanner,
     candidate: Candidate,
@@ -118,23 +123,17 @@ def choose_victims(
     group: str | None,
     priority: int,
     now: int,
-    doomed: Container[tuple[str, int]] = (),
+    doomed: Container[Lot] = (),
 ) -> list[Booking] | None:
     """The bookings to evict so that the demand fits, or None if evicting all that may be is not enough.
 
-    Occurrences that are `doomed` on another resource cost nothing more, so they go first. Among equal
-    priorities, the latest to start goes first, as it has the least work to lose.
+    Occurrences that are `doomed` on another resource cost nothing more, so they go first.
     """
     free, demand = candidate.free, candidate.demand
     end = later(max((profile[-1][1] for profile in demand.load.values()), default=0), start)
     lots = sorted(
         instance.evictable(group, priority, start, end, now),
-        key=lambda lot: (
-            (lot[0].group, lot[0].occurrence) not in doomed,
-            lot[0].priority,
-            -lot[0].start,
-            lot[0].id,
-        ),
+        key=lambda lot: (_lot(lot[0]) not in doomed, _eviction_order(lot)),
     )
     taken: list[Footprint] = []
     while not fits(free, demand, start):
@@ -160,8 +159,7 @@ def when_needed(
 
     At each shortage in turn, the lowest priority that would ease it goes. One that is not needed is spared.
     """
-    lots = list(grouped(victims, lambda booking: (booking.group, booking.occurrence)).values())
-    lots.sort(key=lambda lot: (lot[0].priority, -lot[0].start, lot[0].id))
+    lots = sorted(grouped(victims, _lot).values(), key=_eviction_order)
     waiting, buffer_s = [(lot, DemandProfile(instance.footprint(lot))) for lot in lots], instance.buffer_s
     while waiting and (short := shortages(free, demand, start)):
         first = min(short, key=lambda shortage: shortage.start)

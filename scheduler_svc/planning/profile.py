@@ -1,7 +1,7 @@
 """Arithmetic on amounts that vary over time.
 
 A piece is an amount over [start, end). A profile is a sorted list of pieces that do not overlap, with equal
-neighbours merged and zeros left out. A load has one profile for each dimension.
+neighbours merged and zeros left out. A footprint, or load, has one profile for each dimension.
 """
 
 from collections.abc import Callable, Iterable
@@ -14,7 +14,6 @@ from scheduler_svc.model.time import FOREVER, later
 Piece = tuple[int, int, int]
 Profile = list[Piece]
 Footprint = dict[str, Profile]
-Use = tuple[int, int, Amounts]
 
 
 def total(pieces: list[Piece]) -> Profile:
@@ -78,10 +77,11 @@ def excess(load: Footprint, over: Footprint) -> Footprint:
     }
 
 
-def footprint(uses: Iterable[Use], buffer_s: int = 0) -> Footprint:
-    """What these uses keep from others: their sum, with each level held on for `buffer_s`.
+def footprint(uses: Iterable[tuple[int, int, Amounts]], buffer_s: int = 0) -> Footprint:
+    """What these demands over [start, end) keep from others: their sum, and after that the buffer.
 
-    They take over from each other without a buffer, so the levels that are held on do not add up.
+    They take over from each other without a buffer. So 4 GPUs and then 1, with a buffer of 60 s, keep 4 for
+    the first 60 s of the second, and not 5.
     """
     pieces: Footprint = {}
     for start, end, demand in uses:

@@ -1,11 +1,12 @@
 """What `find` is given: a query, and a snapshot of all that it needs to answer it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct, structs
 
 from scheduler_svc.model.caller import Act
+from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.model.price import Choice, Prefer, Price, Rate
 from scheduler_svc.model.protocol import Line, Outcome
 from scheduler_svc.model.time import FOREVER, LATEST
@@ -14,6 +15,17 @@ from scheduler_svc.planning.fit import FreeCapacity
 from scheduler_svc.planning.fleet import Fleet
 from scheduler_svc.planning.instance import Instances
 from scheduler_svc.planning.plan import PlannedBooking, Plans
+
+Abandoned = Callable[[], bool]  # whether the caller has stopped waiting for the answer
+Checkpoint = Callable[[], None]  # a long search calls it now and then, and it raises if that is abandoned
+
+
+def checkpoint_for(abandoned: Abandoned) -> Checkpoint:
+    def checkpoint() -> None:
+        if abandoned():
+            raise Unavailable("The check was dropped")
+
+    return checkpoint
 
 
 class Refusal(Struct, frozen=True):
@@ -29,10 +41,10 @@ class Rules(Protocol):
 
     @property
     def tariffs(self) -> Mapping[str, Sequence[Rate]]:
-        """Those that it is offered, by the id of each resource that has any."""
+        """The tariffs that the scheduling is offered, by the id of each resource that has any."""
 
     def allowed(self, resource_id: str) -> dict[str, FreeCapacity]:
-        """What each quota that limits this resource leaves it over time."""
+        """For each quota on this resource, what the scheduling may still take over time."""
 
     def refusal(self, lines: list[Line], victims: Collection[str]) -> Refusal | None: ...
 
@@ -70,19 +82,25 @@ class Query(Struct, frozen=True, kw_only=True):
     finish_by: int = FOREVER
     flexible: Workflow | None = None  # the workflow of `plans`, if each of its steps takes its own place
     max_wait_s: int = FOREVER
-    committed: Mapping[
-        int, str
-    ] = {}  # by the number of a step or storage item: the resource that it stays on
+    # By the number of a step or storage item that has a committed tariff: the resource that it must stay on.
+    committed: Mapping[int, str] = {}
     series: list[int] = []  # the starts of a recurring request
     skip_conflicts: bool = False
     assume_available: bool = False  # whether an unknown peer counts as free
-    slot_step_s: int = 1  # the starts that are offered as `next_slot`
+    slot_step_s: int = 1  # between the starts that may be offered as `next_slot`
     slot_horizon_s: int = 0
     changing: bool = False  # the plan is that of bookings that exist
     running: bool = False  # they have started, so only what lies after `now` needs room
-    finished: list[PlannedBooking] = []  # those that are over, and stay as they are
+    finished: list[PlannedBooking] = []  # they stay as they are: over, or kept by a flexible plan
     siblings: list[PlannedBooking] = []  # of the other occurrences, where one of a series is changed
     refusals: Mapping[str, tuple[int, Refusal]] = {}  # by owner: until when it refuses this query, and why
+
+    def known_refusal(self, start: int, bookings: list[PlannedBooking]) -> tuple[str, Refusal] | None:
+        """An owner of these bookings that has already refused this start, and its refusal."""
+        for owner, (until, refusal) in sorted(self.refusals.items()):
+            if start < until and any(booking.owner == owner for booking in bookings):
+                return owner, structs.replace(refusal, delay_s=until - start if until < FOREVER else None)
+        return None
 
 
 def selected_ids(fleet: Fleet, chosen: str | int | list[str]) -> tuple[list[str], list[str]]:
@@ -107,20 +125,20 @@ class ResourceSnapshot(Struct, frozen=True):
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
-    """What is known of the resources that a query names. One that is in neither table is unknown.
+    """What is known of the resources that a query names. One in neither `resources` nor `missing` is unknown.
 
     It shares the planners' own indexes, so it holds only until the next `await`, unless it is `frozen`.
     """
 
     peer_id: str
     resources: dict[str, ResourceSnapshot] = {}
-    missing: dict[str, list[str]] = {}  # resources that their peer does not have, and those that it has
+    missing: dict[str, list[str]] = {}  # by a resource that its peer lacks: the ids that the peer does have
     anywhere: list[str] = []  # the peers that may stand for `*`, in the order of preference
-    rules: Mapping[str, Rules] = {}  # by owner. Those that are not told are known only from its refusals
+    rules: Mapping[str, Rules] = {}  # by owner. Rules that an owner has not shared show only as its refusals
     own_rules: Rules | None = None  # this peer's, on what its projects and users book anywhere
     unpriced: list[str] = []  # owners that may have tariffs, which they have not told
     bandwidths: Mapping[str, int] = {}  # bytes a second, of the peers that publish one
-    known_peers: list[str] = []  # all that were ever heard of, where a resource is unknown
+    known_peers: list[str] = []  # all that were ever heard of. It is filled only if a resource is unknown
     units: int = 0  # of work for `find`: about one for each booking that is tried on an instance
 
     def frozen(self) -> "Snapshot":

@@ -1,4 +1,4 @@
-"""Putting bookings that are planned to those who have a say: the owners, and the caller's own peer."""
+"""The tariffs of planned bookings, and what the admission rules of their owners and of this peer say."""
 
 from collections.abc import Iterator, Sequence
 
@@ -31,7 +31,7 @@ def quoted(snapshot: Snapshot, query: Query, bookings: list[PlannedBooking]) -> 
 
 
 def unknown_prices(snapshot: Snapshot, bookings: Sequence[PlannedBooking] = ()) -> list[str]:
-    """A warning for each owner of these whose tariffs are not known. With no bookings, for each of any."""
+    """A warning for each owner whose tariffs are not known. With `bookings`, only for the owners of those."""
     owners = {peer_of(each.resource) for each in bookings} if snapshot.unpriced else ()
     return [
         f"The price on {owner} is unknown, as it has not told its tariffs. A hold shows the price"
@@ -75,7 +75,7 @@ def refusal(
 
 
 def above(price: Price, most: Price) -> Refusal | None:
-    """A currency that `most` does not name may not be spent at all."""
+    """The refusal of a price above `most`. A currency that `most` does not name may not be spent at all."""
     for currency, amount in price.items():
         if amount > most.get(currency, 0):
             limit = f"is {spell_money(most[currency])}" if currency in most else "names no"

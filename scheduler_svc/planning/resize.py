@@ -47,7 +47,10 @@ class Size(Struct, frozen=True):
 
 
 def is_one_step(bookings: Sequence[PlannedBooking]) -> bool:
-    """A booking without a step stands for several. Storage with its step's name shows in the count."""
+    """Whether they are the bookings of a single step.
+
+    One without a `step` is the peak of several. Storage with the step's name shows as too many copies.
+    """
     if len({(each.resource, each.step) for each in bookings}) > 1 or bookings[0].step is None:
         return False
     end = max(each.end for each in bookings)
@@ -56,7 +59,7 @@ def is_one_step(bookings: Sequence[PlannedBooking]) -> bool:
 
 
 def resized_occurrences(bookings: Sequence[PlannedBooking]) -> list[int]:
-    """Those that are one step, whose bookings differ in their times because it was resized while it ran."""
+    """The occurrences of one step whose bookings differ in their times, as it was resized while it ran."""
     return [
         occurrence
         for occurrence, own in grouped(bookings, lambda each: each.occurrence).items()
@@ -105,7 +108,7 @@ def spliced(
 ) -> list[PlannedBooking]:
     """The bookings of a step that is resized while it runs, given those that were `found` from now on.
 
-    The booking that goes on on an instance keeps its number, and with that its runner.
+    On each instance that it stays on, the booking that continues keeps its number, and with that its runner.
     """
     coming = grouped([each for each in found if each.end > now], lambda each: each.instance)
     shares = {instance: _summed(each) for instance, each in coming.items()}

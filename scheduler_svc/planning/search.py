@@ -22,7 +22,7 @@ from scheduler_svc.planning.assignment import (
     earliest_start,
     next_slot,
 )
-from scheduler_svc.planning.candidates import FEW, Candidates, Lack, kind_for
+from scheduler_svc.planning.candidates import FEW, Candidates, Lack, candidates_class
 from scheduler_svc.planning.explain import Fit, some_of
 from scheduler_svc.planning.fit import FreeCapacity
 from scheduler_svc.planning.fleet import Fleet, Selection
@@ -31,16 +31,16 @@ from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import Layouts, Plan, PlannedBooking
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.profile import footprint
-from scheduler_svc.planning.query import Query, Refusal, ResourceSnapshot, Snapshot, selected_ids
+from scheduler_svc.planning.query import Checkpoint, Query, Refusal, ResourceSnapshot, Snapshot, selected_ids
 from scheduler_svc.planning.transfers import transfers
 
-MOST_REFUSALS = 200  # that are passed in looking for a start that both capacity and the rules allow
+MOST_REFUSALS = 200  # by the rules, after which the search for a later start that they admit gives up
 
 
 class Search:
-    """`checkpoint` is called now and then, and raises once nobody waits for the answer."""
+    """Making one filters the instances, which is cheap. `run` does the rest."""
 
-    def __init__(self, snapshot: Snapshot, query: Query, checkpoint: Callable[[], None]) -> None:
+    def __init__(self, snapshot: Snapshot, query: Query, checkpoint: Checkpoint) -> None:
         self.snapshot = snapshot
         self.query = query
         self.checkpoint = checkpoint
@@ -53,43 +53,44 @@ class Search:
         self.refused: list[str] = []  # what the admission rules said of the starts that were passed over
         for resource in query.plans.resources:
             self._filter(resource)
-        self.never = self._find_candidates()
+        self.never = self._find_candidates()  # the answer, if no plan would fit even with nothing booked
 
     def run(self) -> Fit:
         if self.never:
             return self.never
-        return self._in_time() if self.query.finish_by < FOREVER and not self.query.series else self._answer()
+        has_deadline = self.query.finish_by < FOREVER and not self.query.series
+        return self._answer_by_deadline() if has_deadline else self._answer()
 
     def _answer(self) -> Fit:
         fit = self._fit_series() if self.query.series else self._fit_once()
-        return self._quoted(self._admit(fit), fit) if self._has_rules else fit
+        return self._priced(self._admit(fit), fit) if self._has_rules else fit
 
     @property
     def _has_rules(self) -> bool:
         snapshot, query = self.snapshot, self.query
         return bool(snapshot.rules or snapshot.own_rules or query.refusals or any(query.rates.values()))
 
-    def _quoted(self, fit: Fit, asked: Fit) -> Fit:
-        """What is refused has the price that it would have had, and what is busy that on any instances."""
-        if not (bookings := fit.bookings or asked.bookings) and not self.query.series:
-            bookings = quotes.quoted(self.snapshot, self.query, self._anywhere(fit.start))
+    def _priced(self, fit: Fit, before_admission: Fit) -> Fit:
+        """A refused fit shows the price that it would have had. A busy one is priced on any instances."""
+        if not (bookings := fit.bookings or before_admission.bookings) and not self.query.series:
+            bookings = quotes.quoted(self.snapshot, self.query, self._on_any_instances(fit.start))
         return structs.replace(fit, price=price) if (price := price_of(bookings)) else fit
 
-    def _anywhere(self, start: int) -> list[PlannedBooking]:
+    def _on_any_instances(self, start: int) -> list[PlannedBooking]:
         places = {each.target: each.any_places() for each in self.plans[0].targets}
         return self.plans[0].plan.bookings(places, start)
 
-    def _in_time(self) -> Fit:
+    def _answer_by_deadline(self) -> Fit:
         """Only starts that meet the deadline are offered. Without any, the first that misses it is named."""
-        query, timely, anyhow = self.query, copy(self), copy(self)
+        query, timely, regardless = self.query, copy(self), copy(self)
         plans = [plan.finishing_by(query.finish_by) for plan in self.plans]
         timely.plans = [plan for plan in plans if query.start <= plan.latest]
         fit = timely._answer() if timely.plans else None
         if fit and (fit.bookings or fit.earliest_start < FOREVER):
             return fit
 
-        anyhow.query = structs.replace(query, when_possible=False, preemption=False)
-        plain = anyhow._answer()
+        regardless.query = structs.replace(query, when_possible=False, preemption=False)
+        plain = regardless._answer()
         if plain.bookings:
             plain = Fit(status=Status.BUSY, start=plain.start, end=plain.end, warnings=plain.warnings)
             plain = structs.replace(plain, earliest_start=plain.start, longest_fit_s=query.length)
@@ -198,8 +199,8 @@ class Search:
         matching, resource = self.matching[target], self.snapshot.resources[target.resource]
         buffer_s = resource.fleet.offer.buffer_s
         usable = matching.of_sizes(tuple([plan.suits(target, size, buffer_s) for size in matching.sizes]))
-        kind, frees = kind_for(target, booked, usable), self.frees[target.resource]
-        return kind(target, booked, resource, frees, matching, usable, self.query, self.checkpoint)
+        cls, frees = candidates_class(target, booked, usable), self.frees[target.resource]
+        return cls(target, booked, resource, frees, matching, usable, self.query, self.checkpoint)
 
     # Fit and score
 
@@ -256,13 +257,13 @@ class Search:
         target, free = lacks[0].target, lacks[0].free
         if not self._has_rules:
             return free
-        anyhow = {each.target: each.any_places() for each in plan.targets}
-        instance, capacity, _ = anyhow[target][0]
+        places = {each.target: each.any_places() for each in plan.targets}
+        instance, capacity, _ = places[target][0]
 
         def refused(count: int) -> bool:
             copies = min(count, target.most_on_one)
             bookings = plan.plan.bookings(
-                anyhow | {target: [(instance, capacity, copies)] * (count // copies)}, start
+                places | {target: [(instance, capacity, copies)] * (count // copies)}, start
             )
             return bool(self._refusal(Fit(status=Status.BUSY, start=start, end=start, bookings=bookings)))
 
@@ -290,7 +291,7 @@ class Search:
         return structs.replace(fit, victims=listed, needed_at=needed_at)
 
     def _place(self, plan: Plan, assignment: Assignment, start: int, warnings: list[str]) -> Fit:
-        moved, doubts = self._transfers(plan, start) if plan.ends else ([], [])
+        moved, transfer_warnings = self._transfers(plan, start) if plan.ends else ([], [])
         return Fit(
             status=Status.UNKNOWN if self.unknown else Status.AVAILABLE,
             start=start,
@@ -298,7 +299,7 @@ class Search:
             bookings=quotes.quoted(self.snapshot, self.query, plan.bookings(assignment.places(), start)),
             pinned=list(self.query.selected),
             transfers=moved,
-            warnings=warnings + explain.remarks(plan) + doubts,
+            warnings=warnings + explain.remarks(plan) + transfer_warnings,
         )
 
     def _transfers(self, plan: Plan, start: int) -> tuple[list[Transfer], list[str]]:
@@ -363,9 +364,9 @@ class Search:
         while slot < horizon and (found := _start(self._first_admitted(slot))) > slot:
             slot = found + (busy.start - found) % self.query.slot_step_s
         if longest := busy.longest_fit_s:
-            bookings = self._anywhere(busy.start)
+            bookings = self._on_any_instances(busy.start)
             longest = self._longest_admitted(
-                structs.replace(busy, bookings=bookings), longest, self._ruled_out
+                structs.replace(busy, bookings=bookings), longest, self._refusal_by_rules
             )
         return structs.replace(
             busy,
@@ -387,12 +388,10 @@ class Search:
         return None
 
     def _refusal(self, fit: Fit) -> Refusal | None:
-        for owner, (until, refusal) in sorted(self.query.refusals.items()):
-            if fit.start < until and any(booking.owner == owner for booking in fit.bookings):
-                return structs.replace(refusal, delay_s=until - fit.start if until < FOREVER else None)
-        return self._ruled_out(fit)
+        known = self.query.known_refusal(fit.start, fit.bookings)
+        return known[1] if known else self._refusal_by_rules(fit)
 
-    def _ruled_out(self, fit: Fit) -> Refusal | None:
+    def _refusal_by_rules(self, fit: Fit) -> Refusal | None:
         return quotes.refusal(self.snapshot, self.query, fit.bookings, fit.victims)
 
 

@@ -31,7 +31,10 @@ def require_bounded(plan: Plan, occurrences: int) -> None:
 
 
 def steadiest(plan: PlanCandidates, starts: list[int]) -> tuple[PlanCandidates, list[int]]:
-    """For each target in turn, the instances that suit most of the starts left, and those that remain."""
+    """Narrows each target in turn to the instances that have room at the most starts.
+
+    Returns the narrowed plan, and the starts at which all of its instances have room.
+    """
     left, targets = np.ones(len(starts), bool), []
     for candidates in plan.targets:
         rooms = np.array([candidates.room(start) for start in starts])

@@ -19,7 +19,7 @@ from scheduler_svc.planning.profile import Piece
 BLOCK = 512  # steps in a new block, which may then shrink to an eighth or grow to double
 FEW = 48  # up to this many steps, a Python loop beats the fixed cost of numpy
 REMEMBERED = 128  # amounts for which a block remembers its shortages, and a skyline its runs
-NEAR = 2  # blocks that a search goes through before it leaps
+NEAR = 2  # blocks that a search scans, before it uses `_reach` to skip those without a long enough run
 
 
 class _Block:

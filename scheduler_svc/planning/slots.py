@@ -5,14 +5,14 @@ with two exceptions in which a slot may be short, but never wrong: targets that 
 on whole instances of different sizes.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import fields
 
 import numpy as np
 from msgspec import structs
 
 from scheduler_svc.model.check import Slot, Slots, Status
-from scheduler_svc.model.errors import Invalid, Unavailable
+from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.page import Paging
 from scheduler_svc.model.resource import Placement
 from scheduler_svc.model.time import FOREVER, LATEST, to_end, to_time
@@ -22,21 +22,21 @@ from scheduler_svc.planning.candidates import Candidates, Many
 from scheduler_svc.planning.find import find, searches
 from scheduler_svc.planning.plan import Places
 from scheduler_svc.planning.pricing import price_of
-from scheduler_svc.planning.query import Query, Snapshot
+from scheduler_svc.planning.query import Abandoned, Query, Snapshot, checkpoint_for
 from scheduler_svc.planning.quotes import unknown_prices
 from scheduler_svc.planning.search import Search
 from scheduler_svc.planning.timetable import HORIZON, WHOLE, Intervals, Ints, covered
 
 DEFAULT_PERIOD_S = 14 * 86_400
 MOST_STRETCHES = 10_000_000  # the pieces of one target's demand, times the bookings of its resource
-MOST_TRIED_STEPS = 4_000  # that are placed for one page, at starts that have to be tried one by one
+MOST_TRIED_STEPS = 4_000  # for one page: the starts that are tried one by one, times the plan's steps
 
 EVICTS_NOBODY = "These slots evict nobody. A check with `preemption` may fit at other starts too"
 NOT_ALL_TRIED = "Some starts that fit may be missing, as several groups of steps compete for one resource"
 
 
 def find_slots(
-    snapshot: Snapshot, query: Query, paging: Paging, abandoned: Callable[[], bool] = bool
+    snapshot: Snapshot, query: Query, paging: Paging, abandoned: Abandoned = lambda: False
 ) -> Slots:
     """A cursor is the start of the next slot."""
     if paging.cursor and not (paging.cursor.isdecimal() and int(paging.cursor) < LATEST):
@@ -63,7 +63,7 @@ def find_slots(
 
 
 def _bounded(query: Query) -> Query:
-    """With the default deadline. What is too long to meet that may start at any time before it."""
+    """Without `finish_by`, work must end within the default period or, if it is longer, start within it."""
     if query.finish_by < FOREVER:
         return query
     until = min(query.start + DEFAULT_PERIOD_S, LATEST)
@@ -72,7 +72,7 @@ def _bounded(query: Query) -> Query:
     return structs.replace(query, latest=until)
 
 
-def _without_slots(snapshot: Snapshot, query: Query, abandoned: Callable[[], bool]) -> Slots:
+def _without_slots(snapshot: Snapshot, query: Query, abandoned: Abandoned) -> Slots:
     """A check for the earliest start says why and when. It may also find a start that was left out."""
     found = find(snapshot, structs.replace(query, when_possible=True, latest=LATEST), abandoned)
     fit, warnings = found.fit, found.reply.warnings
@@ -91,21 +91,17 @@ def _slot(start: int, end: int) -> Slot:
 
 
 class _Listing:
-    def __init__(self, snapshot: Snapshot, query: Query, abandoned: Callable[[], bool]) -> None:
+    def __init__(self, snapshot: Snapshot, query: Query, abandoned: Abandoned) -> None:
         self.warnings: list[str] = []
         self._snapshot = snapshot
         self._query = query
-        self._abandoned = abandoned
+        self._checkpoint = checkpoint_for(abandoned)
         self._tries_left = MOST_TRIED_STEPS // query.plans.steps
 
     def starts(self) -> Intervals:
-        """On any of the resources that `*` may stand for, but for those of which nothing is known."""
+        """The starts that fit on any of the resources that `*` may stand for. Unknown ones are left out."""
         choices = searches(self._snapshot, self._query, self._checkpoint)
         return _union([self._of_search(each) for each in choices if not (each.never or each.unknown)])
-
-    def _checkpoint(self) -> None:
-        if self._abandoned():
-            raise Unavailable("The search for slots was dropped")
 
     def _of_search(self, search: Search) -> Intervals:
         """A check takes the first plan that fits, and does not try the next if a rule refuses that one."""
@@ -154,7 +150,7 @@ class _Listing:
             taken[target.resource] = before + target.count
         certain, tried = _common(roomy), list[tuple[int, int]]()
         offsets, edges = _edges(targets)
-        # A score can change its mind between edges, so then a start stands only for itself.
+        # Scored placement may choose other instances between two edges, so there a try proves only one start.
         offers = [each.resource.fleet.offer for each in targets]
         steady = all(offer.pack or offer.placement is Placement.BASIC for offer in offers)
         doubtful = _without(each_fits, certain)

@@ -39,7 +39,7 @@ class Intervals(NamedTuple):
         return Intervals(self.starts[kept], self.ends[kept])
 
     def as_times(self) -> "Intervals":
-        """From keys."""
+        """Keys as plain times, without their instances."""
         return Intervals(self.starts & (STRIDE - 1), self.ends & (STRIDE - 1))
 
 

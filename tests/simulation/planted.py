@@ -35,13 +35,13 @@ def _around(owner, name, bug):
 
 
 def victims_subtracted_at_hold():
-    def charge(real, instance, bookings, sparing=None):
+    def counted(real, instance, bookings, sparing=None):
         claimed = [victim for booking in bookings for victim in booking.replaces]
         freed = instance.footprint([instance.bookings[each] for each in claimed if each in instance.bookings])
         load = real(instance, tuple(structs.replace(booking, replaces=()) for booking in bookings), sparing)
         return {name: profile + negated(freed.get(name, ())) for name, profile in load.items()}
 
-    return _around(InstancePlanner, "_charge", charge)
+    return _around(InstancePlanner, "_counted", counted)
 
 
 def no_fence_on_late_holds():

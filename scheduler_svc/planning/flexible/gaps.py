@@ -31,6 +31,8 @@ class Option(Struct, frozen=True, eq=False):
 
 
 class Spot(Struct, frozen=True, gc=False):
+    """Where and when one item is placed."""
+
     start: int
     end: int
     option: Option
@@ -38,7 +40,7 @@ class Spot(Struct, frozen=True, gc=False):
 
 
 class Options:
-    """Items that are alike share theirs."""
+    """The options of each item, worked out once for all items with the same target and demand."""
 
     def __init__(self, snapshot: Snapshot, query: Query) -> None:
         self._snapshot = snapshot
@@ -112,7 +114,7 @@ class Calendar:
         self._allowances: dict[tuple[str, str], FreeCapacity] = {}
         self._frees: dict[str, list[FreeCapacity]] = {}
         self._allowed: dict[tuple[str, str], FreeCapacity] = {}
-        self._only: dict[str, int] = {}  # the one instance of a resource whose owner gives no more
+        self._only: dict[str, int] = {}  # by resource with `single_instance`: the instance that the plan uses
 
     def copy(self) -> "Calendar":
         other = copy(self)
@@ -159,6 +161,7 @@ class Calendar:
         return FOREVER
 
     def take(self, spot: Spot, sign: int = 1) -> None:
+        """With a `sign` of -1, it gives the spot back."""
         resource = spot.option.resource
         frees = self.frees(resource)
         for index, copies in spot.shares:
@@ -210,7 +213,7 @@ class Calendar:
     def _in_zone(
         self, option: Option, zone: Collection[int], time: int, length: int, latest: int
     ) -> tuple[int, list[Share]]:
-        """While `n` copies are missing, nothing fits before enough instances have room for more than now."""
+        """While copies are missing, it skips to when enough instances could have room for one more each."""
         frees = self.frees(option.resource)
         boxes = {index: _box(option.demand or frees[index].capacity, length) for index in zone}
         while time <= latest:
@@ -230,7 +233,7 @@ class Calendar:
         return FOREVER, []
 
     def _within_quotas(self, spot: Spot, latest: int) -> int:
-        """Its own start, or a later one before which a quota has no room for it."""
+        """The spot's start if the quotas have room then. Otherwise, the next start that is worth a try."""
         start = spot.start
         for key in self._limits(spot.option.resource):
             allowed = self._allowed.get(key, self._allowances[key])

@@ -1,6 +1,6 @@
 """List scheduling with insertion: in a given order, each step goes where it ends soonest."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 
@@ -10,6 +10,7 @@ from scheduler_svc.model.names import ANY, peer_of
 from scheduler_svc.model.time import FOREVER, LATEST, spell_length
 from scheduler_svc.planning.flexible.gaps import Calendar, Option, Spot
 from scheduler_svc.planning.graph import Graph
+from scheduler_svc.planning.query import Checkpoint
 from scheduler_svc.planning.transfers import Bandwidths, transfer_s
 
 
@@ -18,7 +19,7 @@ class Order(Struct, frozen=True):
 
     priorities: Sequence[float]
     tight: bool = False  # whether the fullest of equally good instances is taken
-    peer: str | None = None  # that all steps go to that can
+    peer: str | None = None  # every step that can run on this peer does
 
 
 class Schedule(Struct, frozen=True):
@@ -40,12 +41,12 @@ class Scheduler:
 
     graph: Graph
     options: Sequence[list[Option]]
-    calendar: Calendar  # with the steps that are kept
+    calendar: Calendar  # in which the steps of `kept` are taken already
     kept: Mapping[int, Spot]
     bandwidths: Bandwidths
     start: int
     max_wait_s: int
-    checkpoint: Callable[[], None]
+    checkpoint: Checkpoint
     placed: int = 0  # steps so far, in all tries
 
     def schedule(self, order: Order, most_placed: int) -> Schedule:

@@ -18,29 +18,27 @@ from scheduler_svc.planning import quotes
 from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.flexible.gaps import Calendar, Option, Options, Spot
 from scheduler_svc.planning.flexible.schedule import Order, Schedule, Scheduler, Stuck
-from scheduler_svc.planning.graph import Graph, WorkItem, alone
+from scheduler_svc.planning.graph import WorkItem, alone
 from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import Layouts, PlannedBooking
 from scheduler_svc.planning.pricing import price_of
-from scheduler_svc.planning.query import Query, Refusal, Snapshot
+from scheduler_svc.planning.query import Checkpoint, Query, Refusal, Snapshot
 from scheduler_svc.planning.transfers import transfers
 
-PLACEMENTS = 2_000  # of steps, that the orders may take together
+PLACEMENTS = 2_000  # steps placed in all orders together, so a larger workflow gets fewer orders
 FEWEST_ORDERS, MOST_ORDERS = 2, 40
-PLACEMENTS_FOR_WAITS = 30_000  # while no order has met `max_wait_s` and the storage
-MOST_PEERS = 3  # that are each tried with all the steps that they can take
+PLACEMENTS_FOR_WAITS = 30_000  # the limit instead, while no plan has met `max_wait_s` and found its storage
+MOST_PEERS = 3  # that each get an order in which all steps prefer that peer
 MOST_REFUSALS = 24
-NOISE = 0.2
+NOISE = 0.2  # the share by which later orders vary each step's priority at random
 
 Rigid = Callable[[Snapshot, Query], Fit]
 
 
 class FlexibleSearch:
-    """A booking's number is its item's, plus the number of items for each further instance of it."""
+    """With `n` steps and storage items, the bookings of item `i` are numbered `i`, `i + n`, `i + 2n`, ..."""
 
-    def __init__(
-        self, snapshot: Snapshot, query: Query, checkpoint: Callable[[], None], rigid: Rigid
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, query: Query, checkpoint: Checkpoint, rigid: Rigid) -> None:
         assert isinstance(query.plans, Layouts)
         self._snapshot = snapshot
         self._query = query
@@ -145,7 +143,7 @@ class FlexibleSearch:
         return self._as_fit(scheduler.closed_up(best) if best.storage else best)
 
     def _rigid_schedule(self, scheduler: Scheduler, start: int, end: int) -> Schedule | None:
-        """If it ends before `end`, on resources that may be used."""
+        """The rigid plan as a schedule, if it ends before `end` and keeps to the scheduler's options."""
         layouts = self._layouts.numbered()
         latest = end - layouts.shortest.length - 1
         if latest < start:
@@ -170,14 +168,14 @@ class FlexibleSearch:
         for number, own in by_item.items():
             first, indexes = own[0], self._snapshot.resources[own[0].resource].fleet.indexes
             option = Option(
-                first.resource,
-                first.owner,
-                first.of_one_copy(),
-                [],
-                len(own),
-                1,
-                False,
-                self._snapshot.resources[first.resource].fleet.offer.single_instance,
+                resource=first.resource,
+                peer=first.owner,
+                demand=first.of_one_copy(),
+                zones=[],
+                count=len(own),
+                most_on_one=1,
+                pack=False,
+                single_instance=self._snapshot.resources[first.resource].fleet.offer.single_instance,
             )
             shares = [(indexes[each.instance], each.copies) for each in own if each.instance in indexes]
             spots[number] = Spot(first.start, first.end, option, shares)
@@ -240,20 +238,19 @@ class FlexibleSearch:
         return any(owner in each and len(each) > 1 for each in peers)
 
     def _refusal(self, fit: Fit) -> tuple[str, Refusal] | None:
-        """With the owner to avoid. For a refusal of the whole, that is the one that charges most."""
-        by_owner = grouped(fit.bookings, lambda booking: booking.owner)
-        for owner, (until, refusal) in sorted(self._query.refusals.items()):
-            if owner in by_owner and fit.start < until:
-                return owner, structs.replace(refusal, delay_s=until - fit.start if until < FOREVER else None)
+        """The owner to avoid, and the refusal. If the plan as a whole is refused, it is the dearest owner."""
+        if known := self._query.known_refusal(fit.start, fit.bookings):
+            return known
         for owner, rules, lines in quotes.judges(self._snapshot, fit.bookings):
             if owner != ANY and (refused := rules.refusal(lines, ())):
                 return owner, refused
         if refused := quotes.refusal(self._snapshot, self._query, fit.bookings, {}):
+            by_owner = grouped(fit.bookings, lambda booking: booking.owner)
             return max(by_owner, key=lambda owner: sum(price_of(by_owner[owner]).values())), refused
         return None
 
     def _why_never(self, item: WorkItem) -> Fit:
-        """A check of that item alone has the words for it."""
+        """A rigid check of that item alone gives the reason."""
         query = structs.replace(
             self._query, plans=Layouts(alone(item)), finished=[], running=False, finish_by=FOREVER
         )
@@ -271,7 +268,7 @@ class FlexibleSearch:
 
 
 def _best_of_orders(scheduler: Scheduler) -> tuple[Schedule | None, str]:
-    """Or else why the first order found none."""
+    """The schedule that ends soonest, or else None and the reason why the first order found none."""
     graph, random = scheduler.graph, Random(0)
     count = max(FEWEST_ORDERS, min(MOST_ORDERS, PLACEMENTS // len(graph.steps)))
     bound = scheduler.lower_bound() if count > 2 * FEWEST_ORDERS else 0
@@ -309,7 +306,7 @@ def _peers(options: Sequence[list[Option]]) -> list[str]:
 
 def _tails_as_planned(scheduler: Scheduler, schedule: Schedule) -> list[float]:
     """For each step, the longest path from when it is ready to the end, with the waits that this plan has."""
-    graph: Graph = scheduler.graph
+    graph = scheduler.graph
     tails = [0.0] * len(graph.steps)
     for index in sorted(range(len(tails)), key=graph.tails.__getitem__):
         spot = schedule.steps[index]
