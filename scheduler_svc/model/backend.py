@@ -45,7 +45,7 @@ class Backend(Input, frozen=True, kw_only=True):
     grants: Annotated[dict[Subject, Grant], Meta(max_length=10_000)] | None = None
 
     def grant(self, peer_id: str, coordinator: str, project: str) -> Grant | None:
-        """The narrowest that applies. Projects are this peer's own."""
+        """The narrowest grant for a scheduling. `project:NAME` matches only this peer's own projects."""
         own, grants = coordinator == peer_id, self.grants or {}
         peer = f"peer:{coordinator}"
         narrow, broad = (f"project:{project}", peer) if own else (peer, OTHER_PEERS)
@@ -57,7 +57,7 @@ class BackendView(Message, frozen=True, kw_only=True):
 
     kind: str
     reachable: bool
-    detail: str | None = None  # why it is not
+    detail: str | None = None  # why it is not reachable
     version: str | None = None
     leads: bool
     reconciled_at: datetime | None = None

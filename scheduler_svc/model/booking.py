@@ -13,7 +13,7 @@ from scheduler_svc.model.quantities import Amounts, Numbers, to_numbers
 from scheduler_svc.model.selector import Selector
 from scheduler_svc.model.time import to_end, to_time
 
-OUTSIDE = "outside-"  # begins the id of what a site's own scheduler runs by itself, or a claimed runner takes
+OUTSIDE = "outside-"  # begins the ids of bookings for a cluster's own work and for claimed runners
 NEVER_EVICTED = 100  # the highest priority
 
 
@@ -112,5 +112,5 @@ def booking_id(group: str, generation: int, number: int) -> str:
 
 
 def number_of(booking: Booking) -> int:
-    """Within its scheduling. It stays the same when a confirmed scheduling is changed."""
+    """A booking's number within its scheduling. It stays the same when a confirmed scheduling is changed."""
     return int(booking.id.rpartition("-")[2])

@@ -23,7 +23,7 @@ class Act(Message, frozen=True, kw_only=True):
 
     by: str  # a user's name, `project:NAME` or `peer:NAME`
     reason: str | None = None  # in a person's words
-    cause: str | None = None  # in the service's
+    cause: str | None = None  # in the service's words
 
     @property
     def why(self) -> str | None:

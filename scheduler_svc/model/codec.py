@@ -29,7 +29,7 @@ class Input(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbi
 
 
 class ListedInput(Input, frozen=True, kw_only=True):
-    """One of perhaps thousands in a body."""
+    """An input of which one body may list thousands."""
 
     def __post_init__(self) -> None:
         """Threads switch only in Python code, so this lets others run while a long list is decoded."""
@@ -43,7 +43,7 @@ READ_ONLY: dict[type, frozenset[str]] = {}  # by input: the fields that only its
 
 
 def view_of(given: type[Input]) -> Callable[[type[T]], type[T]]:
-    """Marks what GET gives for an input. It can be PUT back, as the fields that it adds are ignored."""
+    """Marks the struct that GET returns for an input. PUT accepts it too, and ignores its extra fields."""
 
     def mark(view: type[T]) -> type[T]:
         READ_ONLY[given] = frozenset(view.__struct_fields__) - set(given.__struct_fields__)  # type: ignore[attr-defined]
@@ -92,6 +92,7 @@ def _shape(into: Any) -> inspect.Type:
 
 
 def _tidy(value: Any, shape: inspect.Type, ignore_unknown: bool, path: str = "") -> Any:
+    """Drops the fields that count as not given: `null` ones, read-only ones and, if asked, unknown ones."""
     if type(value) in (str, int, float):
         return value
     match shape, value:
@@ -127,6 +128,7 @@ def _tidy(value: Any, shape: inspect.Type, ignore_unknown: bool, path: str = "")
 
 
 def _reword(message: str) -> str:
+    """msgspec's message, with the field first, and with a rule in words in place of its pattern."""
     placed = re.fullmatch(r"(.*) - at ((?:`key` in )?`\$[\w.\[\]]{0,200}`)", message, re.DOTALL)
     cause, place = placed.groups() if placed else (message, "")
     if "timezone component" in cause:

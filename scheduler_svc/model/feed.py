@@ -15,7 +15,7 @@ from scheduler_svc.model.resource import CheckinSeconds, Instance, Kind, Offer, 
 from scheduler_svc.model.selector import Labels
 from scheduler_svc.model.time import FOREVER, Seconds, Time, to_end, to_seconds, to_time
 
-FIRST_INSTANCES = 2_000
+FIRST_INSTANCES = 2_000  # in a `FeedResource`'s `instances`. The rest go in `more_instances`
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 

@@ -29,7 +29,10 @@ class LoadUpdate(Message, frozen=True, kw_only=True):
 
 
 def to_measurement(used: Quantities, field: str, now: int) -> Measurement:
-    exact = {name: each for name, each in used.items() if not (isinstance(each, float) and 0 <= each < 2**53)}
-    read = {name: to_number(name, amount) for name, amount in to_amounts(exact, field).items()}
+    """A float is taken as it is, as a load may be a fraction of anything. The rest are read as quantities."""
+    others = {
+        name: each for name, each in used.items() if not (isinstance(each, float) and 0 <= each < 2**53)
+    }
+    read = {name: to_number(name, amount) for name, amount in to_amounts(others, field).items()}
     amounts = {name: float(read.get(name, each)) for name, each in used.items()}
     return Measurement(used=amounts, time=to_time(now))

@@ -22,7 +22,7 @@ class Maintenance(Input, frozen=True, kw_only=True):
     With `soonest`, it begins at the first time from `start` on at which no booking is in the way.
 
     `soonest` cannot go with `cron`. `rolling` closes so many instances at a time, one window straight after
-    the other, in the order of `instances` or of the resource. The turns are fixed when it is put. All the
+    the other, in the order of `instances` or of the resource. The batches are fixed when it is put. All the
     windows are closed or none is, and they are removed together.
 
     With `force`, a scheduling keeps its `where` and `same`, so if its rack has no room, all its nodes move to

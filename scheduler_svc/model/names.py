@@ -33,7 +33,7 @@ def require_id(text: str, field: str) -> str:
 
 
 def to_id(name: str, taken: Container[str]) -> str:
-    """For a name of a cluster's, which may have dots or be too long."""
+    """An unused id for a name from a cluster, which may have dots or be too long."""
     key = re.sub(r"[^A-Za-z0-9_-]", "-", name)[:120]
     while key in taken:
         key += "_"
@@ -50,7 +50,7 @@ def with_peer(resource: str, peer: str) -> str:
 
 
 def own_resource(name: str, peer_id: str) -> str:
-    """The id in a name that may have this peer before it."""
+    """The id in RESOURCE or PEER/RESOURCE, where PEER must be this peer."""
     peer, _, resource_id = name.rpartition("/")
     if peer not in ("", peer_id):
         raise Invalid(f"`resource` is {name}, but this peer is {peer_id}, and decides only over its own")

@@ -22,9 +22,7 @@ MOST_RATE = 10**9  #: A tariff's rate
 MOST_MONEY = 10**12  #: A sum in `max_price` or `max_spend`
 
 Money = Annotated[str, Meta(max_length=64)] | int | float
-Sums = Annotated[
-    dict[Label, Money], Meta(max_length=limits.DIMENSIONS)
-]  # by currency, as a caller gives them
+Sums = Annotated[dict[Label, Money], Meta(max_length=limits.DIMENSIONS)]  # by currency, from a caller
 Price = dict[str, int]  # millionths, by currency
 PriceText = dict[str, str]
 Index = Annotated[int, Meta(ge=0)]

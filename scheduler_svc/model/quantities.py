@@ -91,7 +91,7 @@ def as_amount(text: str) -> Fraction | None:
 
 
 def doubts(fields: Iterable[tuple[str, Quantities]]) -> list[str]:
-    """Warnings of quantities that can be read, but were hardly meant. Each comes with its field's name."""
+    """Warnings of quantities that are valid but probably a mistake. `fields` pairs each with its name."""
     found = (
         f"`{field}.{dimension}` {doubt}"
         for field, quantities in fields

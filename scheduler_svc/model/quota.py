@@ -90,7 +90,7 @@ class QuotaView(Message, frozen=True, kw_only=True):
 
 
 def read_hours(hours: Quantities) -> dict[str, int]:
-    """As amounts times seconds."""
+    """`max_hours` in amount-seconds, by dimension."""
     use = {}
     for name, given in hours.items():
         if (amount := as_amount(str(given))) is None or not 0 <= amount <= MOST_HOURS:

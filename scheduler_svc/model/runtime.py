@@ -24,7 +24,7 @@ Port = Annotated[int, Meta(ge=1, le=65535)]
 def new_drains(
     before: Mapping[int, Mapping[str, str]], after: Mapping[int, Mapping[str, str]]
 ) -> dict[str, list[int]]:
-    """From the runners' access by booking number: the reason of each notice that is due, and its bookings."""
+    """Compares the runners' access, by booking number. Returns each new drain's reason, with its bookings."""
     found: dict[str, list[int]] = {}
     for number, access in after.items():
         new = access.items() - before.get(number, {}).items()

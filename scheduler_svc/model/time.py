@@ -24,9 +24,10 @@ Duration = Annotated[float, Meta(ge=0, le=limits.DURATION_S, description="Second
 
 
 class SteadyClock:
-    """The system clock, but for its jumps. After one, it goes on at its own pace until the jump has lasted.
+    """The system clock, except that a jump is followed only once it has lasted for `wait_s`.
 
-    So a clock that is briefly wrong does no harm, and one that was put right is followed in the end.
+    Until then it counts on from the time before the jump. So a clock that is briefly wrong does no harm, and
+    one that was put right is followed in the end.
     """
 
     def __init__(self, system: Clock, monotonic: Clock, wait_s: float) -> None:

@@ -1,4 +1,4 @@
-"""Versions of what is PUT, as HTTP's entity tags, so that one editor does not erase another's work."""
+"""Entity tags (ETags) and conditional writes, so that one editor does not erase another's work."""
 
 import re
 from collections.abc import Callable, Iterator
