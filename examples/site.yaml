@@ -8,7 +8,8 @@
 # the earlier items applied. A repeated key is an error, and `no`, `on` and `010` stay as they are written.
 #
 # An instance's `id` and a maintenance's `instances` may be a range, such as g[001-256], g[1-3,7],h1 or
-# r[1-2]n[01-16]. Quote a range between braces or brackets, and any value that begins with >, ! or *.
+# r[1-2]n[01-16], and so may a value in `where`. Each number is as wide as the first of its range.
+# Quote a range between braces or brackets, and any value that begins with >, ! or *.
 resources:
   gpu:
     instances:

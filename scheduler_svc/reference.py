@@ -95,8 +95,8 @@ def _argument(argument: Any) -> str:
 
 def _flags(command: Any) -> list[str]:
     options = [each for each in command.params if each.param_type_name == "option"]
-    named = ["/".join(each.opts + each.secondary_opts) for each in options]
-    return [flag for flag in named if flag not in _COMMON_FLAGS]
+    own = [each for each in options if each.required or each.opts[0] not in _COMMON_FLAGS]
+    return ["/".join(each.opts + each.secondary_opts) for each in own]
 
 
 def _setting_rows() -> Iterator[list[str]]:

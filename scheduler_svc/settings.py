@@ -59,7 +59,7 @@ class Settings(Input, frozen=True, kw_only=True):
 
     #: How long an idle connection stays open. Keep it above a load balancer's.
     keep_alive_s: Annotated[int, Meta(ge=1, le=3600)] = 75
-    #: Host names of a proxy. Without authentication, all its callers are admins.
+    #: Host names of a proxy, on any port. Without authentication, all its callers are admins.
     proxy_host: list[HostName] = []
     #: The origins of other pages that may call.
     cors_origin: list[Origin] = []
@@ -103,11 +103,11 @@ class Settings(Input, frozen=True, kw_only=True):
     #: Cached bookings of one peer. Past it, that peer counts as unknown.
     max_peer_bookings: Limit = 500_000
 
-    #: Threads for heavy checks. `PUT /v1/pool` changes it until a restart.
+    #: Threads for heavy checks, up to 64. `PUT /v1/pool` changes it until a restart.
     pool_workers: Workers = 1
     #: Heavy checks that may wait. Past it, the project with the most gets 503.
     pool_queue: Annotated[int, Meta(ge=0, le=10_000)] = 32
-    #: A check is heavy from this many steps times occurrences times instances.
+    #: A check is heavy from this many steps times occurrences times instances. Ten nodes may count as one.
     pool_heavy_from: Limit = 200
 
     #: `info`, `warning`, `error`, or `debug`, which also logs requests that only read.

@@ -4,7 +4,7 @@
 #
 # In a kubeconfig of your own, the service uses the current context, with a `token`, a `tokenFile` or a client
 # certificate, which it reads at its start. It refuses `exec`, `auth-provider`, passwords, impersonation,
-# `proxy-url` and `insecure-skip-tls-verify`.
+# `proxy-url` and `insecure-skip-tls-verify`. Paths count from the kubeconfig's folder.
 #
 # To run the service in the cluster itself, put its pods in the namespace scheduler-svc, with
 # `serviceAccountName: scheduler-svc` and `automountServiceAccountToken: true`. The `server` is then

@@ -99,7 +99,10 @@ class Throttle:
         self._paid_until: dict[str, float] = {}
 
     def count(self, project: str) -> None:
-        """Count a request against the project's rate limit: a leaky bucket, kept as a time (GCRA)."""
+        """Count a request against the project's rate limit: a leaky bucket, kept as a time (GCRA).
+
+        HTTP requests, messages on streams and NATS calls share it.
+        """
         if not (rate := self._settings.max_rate or (DEFAULT_RATE if self._authenticator.required else 0)):
             return
         now = self._clock()

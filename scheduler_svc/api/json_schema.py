@@ -24,7 +24,9 @@ _IGNORED = {"readOnly": True, "description": "Ignored, so that what GET gives ca
 
 # msgspec names only structs and enums.
 _QUANTITY = msgspec.json.schema(Quantity) | {
-    "description": 'A number, or a quantity such as "32Gi" or "250m".'
+    "description": 'A number, or a quantity such as "32Gi" or "250m". It is rounded up to a millicore or a '
+    'byte. Under 1 MB of memory or storage is refused if written with `m`, `u` or `n`, as in "4000m", and '
+    'gets a warning if it has no unit. So does `cpu` or `gpu` with a unit of size, as in "250M".'
 }
 
 _NUMBER = msgspec.json.schema(int | float)

@@ -42,8 +42,9 @@ _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"t
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
-    "description": "Makes a repeat of this request harmless for a day, on any replica. With another request, "
-    "the key gets 409. Each user has keys of their own, and a check that only looks does not use one up.",
+    "description": "Makes a repeat of a check, a confirmation or a claim harmless for a day, on any replica. "
+    "It may be in double quotes. With another request, the key gets 409. Each user has keys of their own, "
+    "and a check that only looks does not use one up.",
     "schema": {"type": "string", "maxLength": idempotency.LONGEST},
 }
 _PROJECT = {
@@ -188,6 +189,8 @@ def _describe_input(operation: Json, handler: HTTPRouteHandler, components: Comp
     if "params" in declared:
         query = components.definition(declared["params"])
         required = query.get("required", ())
+        if meaning := query.get("description"):
+            operation["description"] = f"{operation.get('description', '')}\n\n{meaning}".strip()
         parameters += [
             {"name": name, "in": "query", "required": name in required, "schema": without_null(schema)}
             for name, schema in query["properties"].items()

@@ -96,7 +96,10 @@ def asyncapi() -> Json:
             "title": "scheduler-svc",
             "version": "1",
             "description": "Planner updates, calls between peers, and calls from other services. "
-            "Between peers, a message that is too large for NATS is sent as gzip.",
+            "One replica of a peer answers each request, with a problem if it is bad or fails. A bad update "
+            "is logged and dropped. Between peers, a message that is too large for NATS is sent as gzip. "
+            "Rates are whole billionths of their currency, and sums whole millionths. A peer's replicas also "
+            "talk among themselves, on peer.PEER.PEER.replicas and peer.PEER.PEER.rollcall.",
         },
         "defaultContentType": "application/json",
         "servers": {"nats": {"host": "localhost:4222", "protocol": "nats"}},

@@ -35,15 +35,16 @@ from scheduler_svc.model.errors import Misconfigured, Problem
 EPILOG = """\
 Commands ask the peer at `--url`, else `SCHEDULER_URL`, else port 8700 on this machine. They send
 `SCHEDULER_TOKEN`, else your sign-in. `--project`, else `SCHEDULER_PROJECT`, chooses among your projects.
-`--json` prints the API's answer or problem. Commands that take `--store` work on the store itself, and find
-it as `serve` does.
+`--json` prints the API's answer or problem, except in `calendar` and `run`. Commands that take `--store` work
+on the store itself, and find it as `serve` does.
 
 Write a time as `2027-01-04 09:00`, `tomorrow 9:00`, `today 5pm`, `2027-01-04T09:00:00Z`, `now`, `+2h`, `-7d`
 or `2h ago`. A day alone means its midnight, and `09:00` alone the next 09:00. For an end, `09:00` and `+2h`
 count from the start. Times are in your zone, which `TZ` changes. One that the clocks skip or show twice is
 refused. Write a length as `45s`, `90m`, `1h30m`, `1.5h`, `3d` or `2w`. A day is 24 hours.
 
-Exit codes: 0 done, 1 error, 2 usage, 3 busy or over quota, 4 never fits.
+Exit codes: 0 done, 1 error, 2 usage, 3 busy or over quota, 4 never fits. Errors go to standard error, and
+warnings change no exit code.
 """
 
 program = typer.Typer(

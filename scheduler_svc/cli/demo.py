@@ -40,7 +40,11 @@ def demo(
         int, Option(min=1, max=2**16 - len(PEERS), metavar="N", help="The first of three ports.")
     ] = _DEFAULT_PORT,
 ) -> None:
-    """Run three peers with sample data, in memory."""
+    """Run three peers with sample data, in memory.
+
+    They are lyon, paris and geneva, on three ports in a row. Paris has a cluster of 64 GPU nodes, and all
+    have a week of bookings.
+    """
     from scheduler_svc import app
 
     app.run(_run(port), log_level="warning")

@@ -25,7 +25,12 @@ def replay(
     file: Annotated[Path, Argument(metavar="FILE", help="A Standard Workload Format trace, plain or gzip.")],
     cores: Annotated[
         int | None,
-        Option(metavar="N", min=1, max=LARGEST, help="The machine's size. Default: the trace's header."),
+        Option(
+            metavar="N",
+            min=1,
+            max=LARGEST,
+            help="The machine's size. Default: the header's MaxProcs, else MaxNodes.",
+        ),
     ] = None,
     nodes: Annotated[
         int,
@@ -39,6 +44,11 @@ def replay(
 
     The trace is in UTF-8 or UTF-16. Each row needs 18 fields, or as many more as all the others have.
     Decimals are rounded up, and a negative number means unknown. A malformed row stops the replay.
+
+    A row is skipped if it is one stretch of a checkpointed job (status 2 to 4), lacks its submit time, run
+    time or processors, ran for 0 s, or is wider than the machine. A job with no requested time books exactly
+    its run time, which few real users could. One that ran past its request ends with its booking. Rows that
+    are out of order are sorted.
 
     With --nodes, a job that fits on one node shares the fullest that has room, and a wider job takes whole
     nodes. Utilisation counts only the cores that it asked for.

@@ -27,12 +27,16 @@ class Enforcement(StrEnum):
 
 
 class Grant(Input, frozen=True, kw_only=True):
-    """Who may use a booking: Slurm's `users` and `accounts`, or Kubernetes' `users`, `groups` and so on."""
+    """Who may use a booking.
+
+    On Slurm, they are `users`, who must exist on the cluster, and `accounts`. On Kubernetes, they are
+    `users`, `groups` and `service_accounts`, the last as NAMESPACE/NAME.
+    """
 
     users: _Names = []
     accounts: _Names = []
     groups: _Names = []
-    service_accounts: _Names = []  # each as NAMESPACE/NAME
+    service_accounts: _Names = []
 
 
 class Backend(Input, frozen=True, kw_only=True):

@@ -77,7 +77,10 @@ class Event(News, frozen=True, kw_only=True):
 
 
 class EventQuery(Paging, frozen=True, kw_only=True):
-    """`cursor` is the id of the last event seen, or `now`. With `wait_s`, an empty page waits for one."""
+    """`cursor` is the id of the last event seen, or `now`. With `wait_s`, an empty page waits for one.
+
+    With `scheduling_id`, a page may be empty and still have a `next`.
+    """
 
     wait_s: Annotated[float, Meta(ge=0, le=60)] = 0
     notices: bool = False
@@ -106,7 +109,8 @@ class CloudEvent(CloudNews, frozen=True, kw_only=True):
 
     `source` is /scheduler/PEER, and `type` is scheduler.v1.scheduling.TYPE. `id` is the store's epoch, a dash
     and the event's id. `subject` is the scheduling's id. `data` has no `user`, no `by` of a person or a
-    project, and no `bookings` if they would make the message too large.
+    project, and no `bookings` if they would make the message too large. The message has the header
+    `Content-Type: application/cloudevents+json`.
     """
 
     data: Event

@@ -2,6 +2,10 @@
 
 `basic` takes the one with the fewest bookings in the window. `static` and `dynamic` score by TOPSIS over the
 load that each choice would leave: the booked load, or the measured one. `pack` overrides them all.
+
+The score is modelled on that of Proxmox's cluster scheduler. For each candidate it supposes the demand added,
+and takes the used share of each dimension on every instance. It favours a low root mean square and a low peak
+of those shares.
 """
 
 import math

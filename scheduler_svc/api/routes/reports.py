@@ -88,7 +88,8 @@ async def get_calendar_feed(
     Each occurrence is one event, in UTC. It keeps its UID, and its SEQUENCE rises with each change. Its
     description lists the first 20 bookings, without `access`, since calendars get shared. One that ended
     before its start is CANCELLED. One that was released or preempted while it ran ends at that moment. One
-    with no end lasts 365 days, and says so in its title.
+    with no end lasts 365 days, and says so in its title. A feed with no events has only the time zone UTC, as
+    RFC 5545 asks for one component.
     """
     shown = await calendar.feed(peer.ledger, peer.schedulings, caller)
     return await _if_changed(peer, caller, shown, precondition, "calendar.ics")
