@@ -23,7 +23,9 @@ from scheduler_svc.model.errors import Invalid
 VERSIONS = ("v1.0", "v1.1", "v1.2")
 
 _SURROGATES = re.compile(r"\\\\|(?:\\u[dD][89a-fA-F][0-9a-fA-F]{2})+")
-_PACK = "Pack the workflow into one file with `cwltool --pack`"
+# All that cwl-utils says of a list of requirements with a bad entry.
+_NO_ENTRY_FITS = re.compile(r"Expected a <class 'NoneType'> but got (list|CommentedSeq)")
+_BAD_ENTRY = "an entry has an unknown class or field, or a value of the wrong type"
 _BOOKED = {
     "ResourceRequirement": {
         f"{kind}{end}" for kind in ("cores", "ram", "tmpdir", "outdir") for end in ("Min", "Max")
@@ -49,9 +51,6 @@ class _Source(DefaultFetcher):
 
     def read(self, url: str) -> str:
         raise NotImplementedError
-
-    def vet(self, document: Mapping[str, Any]) -> None:
-        """Refuse a document that names what this source does not have."""
 
     def fetch_text(self, url: str, content_types: list[str] | None = None) -> str:
         return _SURROGATES.sub(_whole_characters, self.read(url))
@@ -89,14 +88,9 @@ class OneText(_Source):
     def read(self, url: str) -> str:
         if urldefrag(url).url != self._url:
             other = url.removeprefix("file:///")[:300]
-            raise Invalid(f"It refers to {other}, and no other file is read. {_PACK}, and upload that")
+            advice = "Pack the workflow into one file with `cwltool --pack`, and upload that"
+            raise Invalid(f"It refers to {other}, and no other file is read. {advice}")
         return self._text
-
-    def vet(self, document: Mapping[str, Any]) -> None:
-        if document.get("$schemas"):
-            raise Invalid(
-                f"Its `$schemas` names other files, and none is read. {_PACK}, and delete `$schemas`"
-            )
 
 
 class Documents:
@@ -141,7 +135,6 @@ class Documents:
                 raise Invalid(f"{name} is CWL {document['cwlVersion']}. Only {', '.join(VERSIONS)} are read")
             if _size(document, {}) > limits.VALUES:
                 raise Invalid(f"With its aliases written out, {name} has over {limits.VALUES} values")
-            self._fetcher.vet(document)
             options = LoadingOptions(
                 fetcher=self._fetcher, fileuri=uri, no_link_check=True, namespaces=document.get("$namespaces")
             )
@@ -220,5 +213,5 @@ def _explained(name: str) -> Iterator[None]:
     # cwl-utils lets the built-in errors out where a field has a shape that it does not expect.
     except (SchemaSaladException, YAMLError, TypeError, KeyError, AttributeError, ValueError) as error:
         problem = Invalid(f"{name} is not valid CWL:", code="malformed")
-        problem.__notes__ = str(error).splitlines()[:20]
+        problem.__notes__ = _NO_ENTRY_FITS.sub(_BAD_ENTRY, str(error)).splitlines()[:20]
         raise problem from None

@@ -72,7 +72,7 @@ def read_truth(value: object) -> object:
 def _parsed(text: str, form: Format | None, *, several: bool = False) -> object:
     if text.lstrip().startswith("```"):
         raise Invalid("It begins with a Markdown fence: remove the lines with ```", code="malformed")
-    form = form or (Format.JSON if text.lstrip().startswith("{") else Format.YAML)
+    form = form or (Format.JSON if text.lstrip().startswith(("{", "//", "/*")) else Format.YAML)
     try:
         document = _parse(text, form, several) if text.strip() else None
         if "\\u" in text.lower():

@@ -168,6 +168,7 @@ def test_no_importer_advises_an_upload_to_give_a_flag():
         ("", "It is empty"),
         ("resources: {}", "It is not a workflow"),
         ('{"steps":\n[1,,', "It is not valid JSON"),
+        (f"// packed\n{json.dumps(TOOL, indent=1)}", "line 1 has a comment"),
         (f"{NATIVE}---\n{NATIVE}", "It has 2 documents"),
         (NATIVE.replace("duration_s: 60", "after: [b]"), "closes a cycle: 'a' -> 'b' -> 'a'"),
         (ARGO.replace("work}", "work, depends: b}"), "has a cycle"),
@@ -190,6 +191,16 @@ def test_cwl_that_is_not_valid_says_where_and_names_no_folder_of_the_service():
     assert "../" not in notes
 
 
+@pytest.mark.parametrize(
+    "entry", [{"ResourceRequirement": {"coresMn": 2}}, {"ToolTimeLimit": {"timelimit": 1.5}}]
+)
+def test_a_bad_requirement_is_told_in_words(entry):
+    *_, where, what = refusal(json.dumps(TOOL | {"requirements": entry}))["notes"]
+
+    assert "`requirements`" in where
+    assert "unknown class or field, or a value of the wrong type" in what
+
+
 def test_cwl_reads_no_file_and_fetches_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (other := tmp_path / "other.cwl").write_text(json.dumps(TOOL))
@@ -206,10 +217,13 @@ def test_cwl_reads_no_file_and_fetches_nothing(tmp_path, monkeypatch):
                 flow | {"steps": {"a": {"run": {"$import": target}, "in": {}, "out": []}}},
                 TOOL | {"hints": [{"$import": target}]},
                 TOOL | {"label": {"$include": target}},
-                TOOL | {"$schemas": [target]},
+                {"cwlVersion": "v1.2", "$graph": [{"$import": target}]},
+                flow | {"$base": target, "steps": {"a": {"run": other.name, "in": {}, "out": []}}},
             ):
                 for text in (json.dumps(document), yaml.safe_dump(document)):
                     assert "`cwltool --pack`" in refusal(text, filename=str(tmp_path / "main.cwl"))["detail"]
+            # Packed files keep the addresses of their ontologies, which a plan does not need.
+            assert read(json.dumps(TOOL | {"$schemas": [target]})) == read(json.dumps(TOOL))
 
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
@@ -223,6 +237,11 @@ def test_javascript_is_asked_about_and_not_run():
     [question] = refusal(text)["questions"]
 
     assert read(text, parameters={question["key"]: "3"}).workflow.steps[0].demand == {"cpu": 3}
+
+
+def test_an_argo_expression_is_asked_about_and_not_run():
+    [question] = refusal(ARGO.replace("depends: a", "depends: a, when: '1 + 1 == 2'"))["questions"]
+    assert (question["field"], question["key"]) == ("conditions", "b")
 
 
 def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
