@@ -56,6 +56,10 @@ def matches(template, text, separator):
     return re.fullmatch(re.sub(r"\\\{\w+\\\}", f"[^{separator}]+", re.escape(template)), text)
 
 
+def test_a_route_says_what_its_query_parameters_mean():
+    assert "`cursor` is the id of the last event seen" in OPENAPI["paths"]["/v1/events"]["get"]["description"]
+
+
 def test_the_committed_schemas_are_those_that_the_command_writes(tmp_path):
     subprocess.run([sys.executable, "-m", "scheduler_svc.api.schemas", tmp_path], check=True)
     written, committed = (
