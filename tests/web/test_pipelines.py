@@ -178,6 +178,13 @@ async def test_an_upload_outlasts_a_reload_and_is_booked_once_from_any_tab(site,
     await expect(answer).to_contain_text("You booked this")
     assert booked(site, pool) == [("confirmed", at("10:00"), at("11:00"))]
 
+    await expect(page).to_have_url(re.compile("held="))
+    third = await page.context.new_page()
+    await third.goto(page.url)
+    await says(third, "a", "3 GPU")
+    await choose(third, "empty.json", "")
+    await expect(region(third, "Answer")).to_contain_text("empty.json cannot be planned")
+
 
 async def test_each_refusal_offers_a_way_to_a_plan(site, visit):
     pool = offer(site, fpga=1, gpu=8)

@@ -76,7 +76,7 @@ export class Hold {
     const former = this.#fingerprint;
     this.question = question;
     this.#fingerprint = question.request ? fingerprintOf(question) : null;
-    if (this.#fingerprint !== former) {
+    if (this.#fingerprint !== former || question.refused) {
       this.#version++;
       if (this.scheduling && !this.held && !this.matches) this.#show(null);
       Object.assign(this, { remark: null, repeated: false });
