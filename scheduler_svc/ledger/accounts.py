@@ -51,7 +51,11 @@ class Accounts:
         self.follow([], records if quotas else [])
 
     def quotas(self, holder: Holder) -> dict[str, StoredQuota]:
-        """Those that bind it. A default names its subject, and spares what that has its own quota on."""
+        """The quotas that bind it, by id.
+
+        A default such as `project:*` comes as a copy for the holder's own subject. The copy `spares` the
+        resources on which that subject has a quota of its own.
+        """
         if (found := self._binding.get(holder)) is None:
             if len(self._binding) >= REMEMBERED:
                 self._binding.clear()
@@ -61,13 +65,14 @@ class Accounts:
         return found
 
     def allowance(self, name: str, quota: StoredQuota) -> InstancePlanner:
-        """It is counted as an instance is, with the limit as the capacity."""
+        """What `max_concurrent` leaves over time. It is counted like an instance of that capacity."""
         if not (found := self.allowances.get((name, quota.subject))):
             found = self.allowances[name, quota.subject] = InstancePlanner(quota.subject)
             found.reshape(quota.max_concurrent, 0)
         return found
 
     def follow(self, before: Iterable[Record], after: Iterable[Record]) -> None:
+        """Take the records `before` out of the accounts, and put those `after` in."""
         changes: dict[AccountId, tuple[InstancePlanner, list[Booking], list[Booking]]] = {}
         for sign, records in ((-1, before), (1, after)):
             for record in records:
@@ -118,7 +123,7 @@ class Accounts:
 
 
 def count(used: dict[int, Use], quota: StoredQuota, usage: Usage, sign: int = 1) -> None:
-    """Add what a quota covers of it, by the quota's periods."""
+    """Add to `used` the part of `usage` that the quota covers, by the quota's periods."""
     for (resource, month), use in usage.items():
         if quota.covers(resource):
             add(used.setdefault(period_at(month, quota.period)[0], {}), use, sign)
@@ -137,7 +142,7 @@ def holder_of(peer_id: str, record: Record) -> Holder | None:
 
 
 def usage_of(record: Record) -> Usage:
-    """While it is open which of its generations will stand, it counts as the most that any would use."""
+    """What it counts for in budgets. Until one generation is chosen, that is the most that any would use."""
     if isinstance(record, OwnedBookings):
         undecided = (each for each in record.bookings if each.state is not BookingState.CONFIRMED)
         generations = grouped(undecided, lambda each: each.generation).values()

@@ -21,8 +21,7 @@ from msgspec import Raw, Struct, structs
 
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.events import event_id, last_event
-from scheduler_svc.ledger.lineage import RESTORED_ENTRY
-from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.log import RESTORED_ENTRY, Ledger
 from scheduler_svc.ledger.snapshots import snapshot_of
 from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.codec import encode

@@ -8,12 +8,10 @@ from enum import Enum, auto
 
 from msgspec import structs
 
-from scheduler_svc.ledger.log import Ledger
+from scheduler_svc.ledger.log import RESTORED_ENTRY, Ledger
 from scheduler_svc.ledger.records.site import Lineage
 from scheduler_svc.ledger.state import OWN, Transaction
 from scheduler_svc.model.feed import Position, StoreId
-
-RESTORED_ENTRY = "restore-"  # begins the id of a restored log's first entry
 
 
 class Relation(Enum):
@@ -24,7 +22,10 @@ class Relation(Enum):
 
 
 def relation(position: Position, to: Position) -> Relation:
-    """A program that names no store is believed whenever it begins an epoch, as it cannot say more."""
+    """How a peer's `position` stands `to` one that is known of it.
+
+    Where neither names a store, another epoch counts as newer, as there is nothing more to go by.
+    """
     new, old = position.store, to.store
     if position.epoch == to.epoch:
         return Relation.SAME
@@ -55,7 +56,10 @@ async def establish(ledger: Ledger, *, lasting: bool = True, federated: bool = T
 
 
 def _first(tx: Transaction, home: str, lasting: bool, restored: bool) -> Lineage:
-    """A store of format 1 has noted its own epoch, unless it was backed up in its first second."""
+    """The lineage of a store that has none: a new one, or one of format 1.
+
+    The latter has noted its own epoch in `epochs`, unless it was backed up in its first second.
+    """
     noted = tx.epochs.get(tx.peer_id)
     epoch = noted.epoch if noted else "" if restored else home
     store = StoreId(id=epoch) if epoch else StoreId(id=home, replaced_at=tx.now)

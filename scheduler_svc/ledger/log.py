@@ -45,6 +45,7 @@ BATCH_COMMANDS = 256
 BATCH_BYTES = 4 * 1024 * 1024
 COMPRESS_FROM = 16 * 1024
 SEAL = b"#"  # begins data that has a checksum. Format 1 has none, and begins as JSON or zlib does
+RESTORED_ENTRY = "restore-"  # begins the id of a restored log's first entry
 READ_AHEAD = 500
 NOTE_TIME_EVERY_S = 30
 RACES = 40  # lost to other replicas before a batch gives up
@@ -68,7 +69,7 @@ Listener = Callable[[Commit], None]
 Rider = Callable[[Transaction], None]  # a command that joins every entry, and causes none
 
 
-class _Job(Struct):
+class _Queued(Struct):
     command: Callable[[Transaction], Any]
     done: asyncio.Future[Any]
     result: Any = None
@@ -79,7 +80,8 @@ class Ledger:
     def __init__(self, store: Store, identity: Identity, clock: SteadyClock, random: Random) -> None:
         self.store = store
         self.peer_id = identity.peer_id
-        self.home = self.epoch = identity.epoch
+        self.home = identity.epoch  # the epoch with which this database was created
+        self.epoch = identity.epoch  # the present one
         self.store_id: StoreId | None = None
         self.clock = clock
         self.opened_at = clock.monotonic()
@@ -92,12 +94,12 @@ class Ledger:
         self.entry = ""  # the id of the entry at `seq`
         self.stopped: asyncio.Future[str] = asyncio.get_running_loop().create_future()  # with the cause
         self.unsaved_changes = 0  # since the last snapshot that this replica has loaded or saved
-        self.behind: set[Listener] = set()  # those that have failed, until they have taken the whole state
+        self.behind: set[Listener] = set()  # listeners that raised, until they have taken the whole state
         self.riders: dict[Rider, None] = {_note_time: None}
         self._listeners: dict[Listener, tuple[str, ...]] = {}
         self._random = random
         self._working = Transaction(self.peer_id)
-        self._queue: deque[_Job] = deque()
+        self._queue: deque[_Queued] = deque()
         self._writer: asyncio.Task[None] | None = None
         self._changed = asyncio.Event()
 
@@ -139,11 +141,11 @@ class Ledger:
         The command may run more than once, so it must touch nothing but its transaction. If it raises,
         its changes are undone.
         """
-        job = _Job(command, asyncio.get_running_loop().create_future())
-        self._queue.append(job)
+        queued = _Queued(command, asyncio.get_running_loop().create_future())
+        self._queue.append(queued)
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write())
-        result: T = await job.done
+        result: T = await queued.done
         return result
 
     async def execute_each(self, command: Callable[[Transaction, str], object], keys: Iterable[str]) -> None:
@@ -205,17 +207,17 @@ class Ledger:
                 self._working.roll_back()
                 batch += self._queue  # they would only wait for the same failure
                 self._queue.clear()
-                for job in batch:
-                    job.error = failure
+                for queued in batch:
+                    queued.error = failure
             else:
                 self.healthy, self.damage = not self.stopped.done(), None
-            for job in batch:
-                if job.done.cancelled():
+            for queued in batch:
+                if queued.done.cancelled():
                     continue
-                if job.error:
-                    job.done.set_exception(job.error)
+                if queued.error:
+                    queued.done.set_exception(queued.error)
                 else:
-                    job.done.set_result(job.result)
+                    queued.done.set_result(queued.result)
 
     def _note_failure(self, error: Exception) -> Exception:
         """Returns what the waiting commands raise."""
@@ -229,7 +231,7 @@ class Ledger:
             return Unavailable(f"The store cannot be written: {error.detail}", unwritable=True)
         return error
 
-    async def _commit(self, batch: list[_Job]) -> None:
+    async def _commit(self, batch: list[_Queued]) -> None:
         for race in range(RACES):
             if self.stopped.done():
                 raise Unavailable(self.stopped.result())
@@ -250,29 +252,29 @@ class Ledger:
             await self._catch_up()
         raise Unavailable("Other replicas kept writing first")
 
-    def _requeue_writers(self, batch: list[_Job]) -> None:
+    def _requeue_writers(self, batch: list[_Queued]) -> None:
         """Run a batch again after catching up. If it now has something to write, it is queued again."""
         if self._run(batch):
             self._working.roll_back()
             self._queue.extendleft(reversed(batch))
             batch.clear()
 
-    def _run(self, batch: list[_Job]) -> list[bytes]:
+    def _run(self, batch: list[_Queued]) -> list[bytes]:
         tx, rows, size = self._working, [], 0
         tx.now = self.now()
-        for index, job in enumerate(batch):
+        for index, queued in enumerate(batch):
             if size > BATCH_BYTES:
                 self._queue.extendleft(reversed(batch[index:]))
                 del batch[index:]
                 break
             mark = len(tx.journal)
             try:
-                job.result, job.error = job.command(tx), None
+                queued.result, queued.error = queued.command(tx), None
                 tx.update_planner()  # here, so that an overflow fails this command and not the next
                 written = [row(each.table, each.key, each.new) for each in net(tx.journal[mark:])]
             except Exception as error:
                 tx.roll_back(mark)
-                job.error = error
+                queued.error = error
             else:
                 rows += written
                 size += sum(map(len, written))
@@ -410,7 +412,8 @@ def unseal(data: bytes, place: str) -> bytes:
 
 
 def missing(entry: Entry) -> Unavailable:
-    if entry.id.startswith("restore-"):
+    """The error for an entry that has no data, where no snapshot takes its place."""
+    if entry.id.startswith(RESTORED_ENTRY):
         return Unavailable("Entry 1 began a restore, and no snapshot covers it. Run the restore again")
     return Damaged(f"entry {entry.seq}", "is gone, and no snapshot covers it")
 
@@ -425,6 +428,7 @@ def read_snapshot(snapshot: Snapshot, state: LedgerState) -> list[Change]:
 
 
 def named_parts(snapshot: Snapshot) -> Iterator[tuple[str, bytes]]:
+    """Each part, after the place that its checksum covers."""
     for number, part in enumerate(snapshot.parts, 1):
         yield f"part {number} of {len(snapshot.parts)} of snapshot {snapshot.seq}", part
 

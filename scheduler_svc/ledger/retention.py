@@ -16,7 +16,7 @@ from scheduler_svc.model.scheduling import State
 from scheduler_svc.settings import Settings
 
 EVERY_S = 300
-DISTRUST_S = 86_400
+DISTRUST_S = 86_400  # after a start, the time that the peer was down does not count for this long
 ENDS_OF_A_HOLD = (State.EXPIRED, State.CANCELLED, State.PREEMPTED)
 
 

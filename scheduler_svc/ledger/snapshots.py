@@ -14,10 +14,10 @@ PART_BYTES = 1024 * 1024
 
 
 async def save_when_due(ledger: Ledger, after_changes: int, *, forget: bool = False) -> None:
-    """Save a snapshot and empty the entries before it, once replaying them has become a fair part of a start.
+    """Save a snapshot and empty the entries before it, once enough has changed to slow a start.
 
-    The last few stay, so that a replica that is just behind need not load the snapshot. With `forget`, the
-    empty entries are deleted, but for the latest, by whose ids a writer in doubt recognises its own.
+    The last few stay, so that a replica that is just behind need not load the snapshot. With `forget`, older
+    empty entries are deleted. Recent ones keep their ids, by which a writer that timed out knows its own.
     """
     live = sum(map(len, ledger.state.tables.values()))
     if (covered := ledger.unsaved_changes) < max(after_changes, live // 2):

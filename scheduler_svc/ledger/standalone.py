@@ -35,6 +35,7 @@ async def open_standalone(
         written: list[bool] = []
         ledger.listen(lambda commit: written.append(commit.own))
         yield ledger
+        # A lease of no length is refused only while a running replica holds it.
         if any(written) and not await store.lease("visitor", time.time(), 0):
             await asyncio.sleep(REPLICAS_READ_WITHIN_S)
     finally:

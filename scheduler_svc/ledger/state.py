@@ -44,7 +44,7 @@ R = TypeVar("R", bound=Record)
 PLANNED = ("resources", "maintenance", "outside", "shares", "runners")  # the tables that make up the planner
 COUNTED = ("shares", "runners", "schedulings", "spending")  # against quotas
 
-OWN = "own"
+OWN = "own"  # the key of the one record in `lineage`
 
 # Counters that hold times.
 LOGGED_TIME = "logged-time"  # the latest at which an entry was written, to within half a minute
@@ -145,7 +145,7 @@ class LedgerState:
         return stored.backend if stored else None
 
     def quota_version(self) -> int:
-        """Tells other peers when to ask for their rules again, and nothing of what they are. 0 with none."""
+        """Changes with any quota or tariff, so that other peers ask for their rules again. 0 with none."""
         has_rules = self.quotas.records or any(each.rates for each in self.resources.records.values())
         return self.count("quotas") + 1 if has_rules else 0
 
@@ -168,7 +168,7 @@ class LedgerState:
             self._recount_quotas(changes)
 
     def _recount_quotas(self, changes: list[Change]) -> None:
-        # They are set aside meanwhile, so that after an overflow the rollback counts them all afresh.
+        # The accounts are unset during the update. If it overflows, the rollback then builds them afresh.
         accounts, self._accounts = self._accounts, None
         if not accounts or any(change.table == self.quotas.name for change in changes):
             accounts = self.accounts
@@ -185,16 +185,16 @@ class Committed(LedgerState):
         self.waiters: dict[str, Scheduling] = {}
         self._untold: collections.Counter[str] = collections.Counter()  # decisions, by owner
         self._agenda: dict[str, SortedList[tuple[int, str]]] = {name: SortedList() for name in self.tables}
-        self._entries: dict[str, dict[str, tuple[int, str]]] = {name: {} for name in self.tables}
+        self._on_agenda: dict[str, dict[str, tuple[int, str]]] = {name: {} for name in self.tables}  # by key
 
     def apply(self, changes: list[Change]) -> None:
         super().apply(changes)
         for change in changes:
-            agenda, entries = self._agenda[change.table], self._entries[change.table]
-            if entry := entries.pop(change.key, None):
-                agenda.remove(entry)
+            agenda, on_agenda = self._agenda[change.table], self._on_agenda[change.table]
+            if item := on_agenda.pop(change.key, None):
+                agenda.remove(item)
             if change.new is not None and (due := change.new.due()) < FOREVER:
-                agenda.add(entries.setdefault(change.key, (due, change.key)))
+                agenda.add(on_agenda.setdefault(change.key, (due, change.key)))
             if change.table == "schedulings":
                 self.waiters.pop(change.key, None)
                 if isinstance(change.old, Scheduling) and change.old.untold:
@@ -234,7 +234,7 @@ class Transaction(LedgerState):
         return self._planner
 
     def update_planner(self) -> None:
-        """It waits until it is read, so that a booking that is prepared and then confirmed counts once."""
+        """Changes wait for this call, so a booking that one command prepares and confirms is applied once."""
         if self._unplanned:
             changes, self._unplanned = self._unplanned, []
             try:
@@ -280,7 +280,7 @@ def net(changes: Iterable[Change]) -> list[Change]:
 
 
 def planner_delta(changes: list[Change]) -> Delta:
-    """What changes, at most one for each record, do to the planner."""
+    """What these changes do to the planner. There must be at most one for each record."""
     delta = Delta()
     for change in changes:
         if change.table not in PLANNED:

@@ -113,7 +113,7 @@ class Store(Protocol):
     async def forget(self, upto: int) -> None:
         """Delete the entries up to `upto`, but for the fence. Their numbers stay taken.
 
-        They must be compacted, and a later entry must exist.
+        They must have been compacted, and a later entry must exist.
         """
 
     async def archive(self, records: Sequence[Archived]) -> None:
@@ -144,7 +144,10 @@ def refuse_newer(found: int, store: str) -> None:
 
 
 def until_gap(entries: Iterable[Entry], after: int) -> list[Entry]:
-    """No entry is written before the one ahead of it is durable, so a gap is an entry that is gone."""
+    """The entries up to the first gap, which is listed as an entry that is gone.
+
+    No entry is written until the one before it is durable, so a gap will never be filled.
+    """
     found: list[Entry] = []
     for seq, entry in enumerate(entries, after + 1):
         if entry.seq != seq:
