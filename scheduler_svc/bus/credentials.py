@@ -1,6 +1,6 @@
 """Reads NATS credentials and certificates. No error quotes a file's content."""
 
-import codecs
+import json
 import re
 import secrets
 import ssl
@@ -96,8 +96,7 @@ def _lines(path: str, what: str) -> list[str]:
     try:
         with Path(path).expanduser().open("rb") as file:
             content = file.read(LARGEST_BYTES)
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if wide else "utf-8-sig")
+        text = content.decode(json.detect_encoding(content))
     except OSError as error:
         # A secret may have been given in place of its file.
         named = what if "/" in path or not (":" in path or _SEED.fullmatch(path)) else what.removesuffix(path)

@@ -28,6 +28,7 @@ CONNECT_TIMEOUT_S = 5.0
 DENIED = re.compile(r'permissions violation for publish to "(.+)"', re.IGNORECASE)
 FLUSH_TIMEOUT_S = 3
 GREETING_S = 0.1  # in which the other replicas tell a new one their queue group
+INBOX_PREFIX = "_INBOX"
 NO_RESPONDERS = "503"
 PING_INTERVAL_S = 5
 RECONNECT_WAIT_S = 0.25
@@ -40,12 +41,10 @@ Callback = Callable[[Msg], Awaitable[None]]
 
 log = structlog.get_logger()
 
-INBOX_PREFIX = "_INBOX"
-
 
 @dataclass
 class _Wanted:
-    """A subscription, which outlives the client's own."""
+    """A subscription that is made again on each new client."""
 
     subject: str
     callback: Callback

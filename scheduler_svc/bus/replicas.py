@@ -30,12 +30,15 @@ class Replicas:
         self._regroup = regroup
         self._id = token_hex(8)
         self._others: dict[str, float] = {}  # when each was last heard
-        self._audible = False  # if permissions deny announcements, the others could not follow a move
+        self._audible = False  # it has heard itself. If permissions deny that, nobody could follow a move
         self._awake_at = monotonic()
 
     @property
     def left_behind(self) -> bool:
-        """Whether this process has stalled so long that the others have answered what it now reads."""
+        """Whether this process has stalled so long that the others have moved on without it.
+
+        The requests that it now reads are stale, and must not be answered.
+        """
         return bool(self._others) and monotonic() - self._awake_at > SILENT_AFTER_S
 
     def announce(self, *, leaving: bool = False) -> None:

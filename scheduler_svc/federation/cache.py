@@ -32,7 +32,7 @@ ROUNDS = 3  # of asking a peer whose planner moves on faster than it arrives
 STALE_ASKED = 8  #: Stale peers that a check with `*` asks, those heard last
 FORGET_AFTER_S = 3600
 TOO_LARGE_FOR_S = 60  # before a planner that was over the limit is asked for again
-FEW_BOOKINGS = 100  # in an update that is not searched for those that are over
+FEW_BOOKINGS = 100  # an update with more is rid of its finished bookings at once, and not by `prune`
 
 log = structlog.get_logger()
 
@@ -59,10 +59,10 @@ class CachedPlanner:
         self.heard_at = 0.0
         self.in_step = False  # false from a gap until the next snapshot
         self.doubted = False  # from a call that it did not answer until it is heard again
-        self.rewound = False  # its log has gone back within one epoch, and nothing was compared yet
+        self.rewound = False  # its log went back within one epoch. Recovery clears this
         self.too_large_at: float | None = None
         self.pruned_until = 0  # bookings that ended before this have been dropped
-        self._left: list[str] = []
+        self._left: list[str] = []  # its earlier epochs
         self._early: dict[tuple[str, int], _Early | None] = {}  # None for a heartbeat
 
     def has_left(self, epoch: str) -> bool:
@@ -132,7 +132,7 @@ class PlannerCache:
         settings: Settings,
     ) -> None:
         self.peers: dict[str, CachedPlanner] = {}
-        self.on_newcomer: Callable[[], object] = lambda: None
+        self.on_newcomer: Callable[[], object] = lambda: None  # on hearing a new peer, epoch or stranger
         self.resyncs = 0
         self._ledger = ledger
         self._link = link
@@ -211,7 +211,7 @@ class PlannerCache:
             await asyncio.sleep(0)
 
     async def fetch(self, peers: Iterable[str]) -> None:
-        """Ask those that are not fresh for their planner, and wait briefly unless they just kept silent."""
+        """Ask those that are not fresh for their planner. Wait briefly, unless they have just timed out."""
         asked = {peer: self._ask(peer) for peer in peers if self.fresh(peer) is None}
         if not asked:
             return
@@ -220,7 +220,7 @@ class PlannerCache:
         await wait_briefly(promising, self._link.timeout_s / 2)
 
     async def reach(self, peer: str, seq: int) -> None:
-        """Catch up with an entry that an owner has spoken of. Its delta has usually come already."""
+        """Catch up with the `seq` in an owner's answer. Its delta has usually come already."""
         await self._inbox.emptied(peer, self._link.timeout_s)
         for _ in range(2):
             if (cached := self.peers.get(peer)) and cached.seq >= seq:
@@ -230,7 +230,7 @@ class PlannerCache:
         await wait_briefly([resync], self._link.timeout_s)
 
     def doubt(self, peer: str) -> None:
-        """It has not answered a call. Until it is heard, checks need not each wait to find that out."""
+        """Count a peer that did not answer as stale until it is heard, so that checks do not wait for it."""
         if cached := self.peers.get(peer):
             cached.doubted = True
             self._changed(peer)
@@ -334,16 +334,16 @@ class PlannerCache:
         self._keep(cached)
         if update.epoch != cached.epoch and not cached.has_left(update.epoch):
             self.on_newcomer()
-        # Either it is late, or the peer's log has gone back. A snapshot tells which, and tells the peer.
+        # An old heartbeat is late, or the peer's log has gone back. A snapshot settles that for both sides.
         behind = (
             update.epoch == cached.epoch and update.seq < cached.seq and not delta and update.since is None
         )
-        had_rules = cached.quota_version
+        quota_version = cached.quota_version
         cached.receive(update, delta, self._ledger.clock.monotonic())
         self._require_within_limit(cached, cached.planner)
         if behind or not cached.in_step:
             self._ask(peer)
-        if delta or update.full or was_fresh != cached.in_step or had_rules != cached.quota_version:
+        if delta or update.full or was_fresh != cached.in_step or quota_version != cached.quota_version:
             self._changed(peer)
 
     def _ask(self, peer: str) -> asyncio.Task[None]:
@@ -419,7 +419,10 @@ class PlannerCache:
 
 
 def _joined(page: SnapshotPage, resources: dict[str, FeedResource]) -> SnapshotPage:
-    """The page with all so far of each resource that it continues. `resources` keeps the last page's."""
+    """The page, with each `continued` resource joined to its earlier instances.
+
+    `resources` has those of the page before, and is updated for the next.
+    """
     whole = dict(page.resources)
     for name, more in page.continued.items():
         if not (begun := resources.get(name)):

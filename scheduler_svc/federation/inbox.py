@@ -16,7 +16,7 @@ QUEUED_BYTES = 64 * 1024 * 1024  # of all peers
 PAUSE_S = 0.002  # between two large ones, in which waiting requests can run to their end
 
 
-class _Kind(Struct):
+class _Header(Struct):
     full: bool = False
 
 
@@ -28,7 +28,10 @@ class Inbox:
         self._bytes: Counter[str] = Counter()
 
     def put(self, peer: str, data: bytes) -> None:
-        """A full update outdates those before it. Past the limit, the longest queue becomes a gap."""
+        """A full update replaces those that wait. Past the limit, the longest queue is dropped.
+
+        The cache then sees a gap in that peer's updates, and fetches a snapshot.
+        """
         if len(data) < INLINE_BYTES and peer not in self._queues:
             self._take(peer, data)
             return
@@ -65,6 +68,6 @@ class Inbox:
 
 def _is_full(data: bytes) -> bool:
     try:
-        return decode(data, _Kind).full
+        return decode(data, _Header).full
     except Invalid:
         return False

@@ -4,9 +4,9 @@ A peer remembers, with each dealing, how far its partner's log had come. A repli
 first deals with it, and is told what that one remembers. So it learns that its store is a stranger under the
 peer's name, or an old copy, before it can end or sell anything of theirs.
 
-A peer that names no store, such as one in memory or of the first release, is never greeted, and is believed
-whenever it begins an epoch. One of the first release gives an old copy away only when it next asks for the
-planner.
+A peer that names no store, such as one in memory or of the first release, is believed whenever it begins an
+epoch. One of the first release cannot be greeted. It shows that this store is an old copy only when it next
+asks for the planner, from a `seq` that this log has not reached.
 """
 
 import asyncio
@@ -42,7 +42,7 @@ log = structlog.get_logger()
 
 class Partners:
     def __init__(self, ledger: Ledger, link: Link, background: Background, random: Random) -> None:
-        self.heard: dict[str, Position] = {}  # the furthest that was accepted
+        self.heard: dict[str, Position] = {}  # by peer: the furthest position that was accepted
         self.disputing: set[str] = set()  # those that know this peer by another store
         self._ledger = ledger
         self._link = link
@@ -50,7 +50,7 @@ class Partners:
         self._random = random
         self._started = False
         self._greeted: set[str] = set()
-        self._misled_by: set[str] = set()
+        self._restored_for: set[str] = set()  # partners on whose word this log has counted as restored
         self._strangers: dict[str, float] = {}  # when one was last heard, by the name that it took
         self._unlogged: dict[str, Position] = {}
 
@@ -65,7 +65,7 @@ class Partners:
         return self.heard.get(peer) or self._logged(peer)
 
     def able_to_greet(self) -> list[str]:
-        """Only a program that names its log's entries knows the verb."""
+        """The known peers that serve `hello`. They are those whose positions have an `entry`."""
         peers = sorted({*self._ledger.state.epochs, *self.heard} - {self._ledger.peer_id})
         return [
             peer for peer in peers if (known := self.known(peer)) and known.entry and self._link.admits(peer)
@@ -141,7 +141,7 @@ class Partners:
         return greeting
 
     async def compare(self, peer: str, seen: Position) -> None:
-        """Hold this store against what a partner has seen of this peer."""
+        """Compare this store with what a partner has seen of this peer, and act on a mismatch."""
         ledger = self._ledger
         await ledger.refresh()
         own = ledger.position()
@@ -152,7 +152,10 @@ class Partners:
             await self._treat_as_restored(peer, own, seen)
 
     def disowned_by(self, peer: str, *, replaced: bool = False) -> None:
-        """A store that has dealt with other partners goes on without this one, which may be in error."""
+        """A partner knows this peer by another store, so this replica stops.
+
+        If the store has other partners and was not `replaced`, that one may be wrong. It goes on without it.
+        """
         detail = f"{peer} knows {self._ledger.peer_id} by another store than this. {REMEDY}"
         others = [each for name, each in self._ledger.state.epochs.items() if name != peer and each.dealt]
         if replaced or not others:
@@ -169,10 +172,10 @@ class Partners:
             if tx.lineage[OWN].epoch == own.epoch:
                 begin_epoch(tx, epoch, after=seen.store.since if seen.store else 0)
 
-        if peer not in self._misled_by:
+        if peer not in self._restored_for:
             log.warning("a partner has seen further than this log, so it counts as restored", peer=peer)
             await ledger.execute(command)
-            self._misled_by.add(peer)
+            self._restored_for.add(peer)
 
     async def _answer_hello(self, peer: str, hello: Hello) -> Greeting:
         state = await self._ledger.latest()

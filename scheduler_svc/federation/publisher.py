@@ -29,14 +29,14 @@ from scheduler_svc.model.resource import Offer
 
 PAGE_ITEMS = 2_500
 RECENT_ENTRIES = 1_000  # kept, so that a cache that missed a few need not fetch everything
-TRANSFER_S = 60  # how long a snapshot is kept after a page of it was asked for
-TRANSFERS = 8
+DOWNLOAD_S = 60  # how long a snapshot is kept after a page of it was asked for
+DOWNLOADS = 8
 MISSED_ITEMS = 2 * limits.BOOKINGS  # sent as changes, so that a large hold costs no whole snapshot
 
 Item = tuple[str, FeedResource | list[FeedInstance] | Booking]  # a list continues the resource before it
 
 
-class _Transfer(Struct):
+class _Download(Struct):
     """A planner as it was at one `seq`, kept while its pages are fetched."""
 
     position: Position
@@ -61,7 +61,7 @@ class Publisher:
         self._replica = f"{random.getrandbits(48):012x}"
         self._recent: deque[_Recent] = deque(maxlen=RECENT_ENTRIES)
         self._entry: str | None = None  # of the last commit
-        self._transfers: dict[str, _Transfer] = {}
+        self._downloads: dict[str, _Download] = {}
 
     async def start(self) -> None:
         self._entry = self._ledger.entry
@@ -71,8 +71,8 @@ class Publisher:
 
     async def heartbeat(self) -> None:
         """Says that this is the latest `seq`, so it is sent only after reading the tail of the log."""
-        stale = self._ledger.now() - TRANSFER_S
-        self._transfers = {name: each for name, each in self._transfers.items() if each.used_at > stale}
+        stale = self._ledger.now() - DOWNLOAD_S
+        self._downloads = {name: each for name, each in self._downloads.items() if each.used_at > stale}
         await self._ledger.refresh()
         self._publish(encode(self._header()))
 
@@ -119,14 +119,14 @@ class Publisher:
                     return page
 
         name = str(ledger.seq)
-        if name not in self._transfers:
-            if len(self._transfers) >= TRANSFERS:
-                del self._transfers[min(self._transfers, key=lambda name: self._transfers[name].used_at)]
+        if name not in self._downloads:
+            if len(self._downloads) >= DOWNLOADS:
+                del self._downloads[min(self._downloads, key=lambda name: self._downloads[name].used_at)]
             whole = ledger.planner()
             items = [item for key, offer in whole.offers.items() if offer for item in self._split(key, offer)]
             items += [(key, booking) for key, booking in whole.bookings.items() if booking]
-            self._transfers[name] = _Transfer(ledger.position(), items, 0)
-        return self._page(self._transfers[name], 0)
+            self._downloads[name] = _Download(ledger.position(), items, 0)
+        return self._page(self._downloads[name], 0)
 
     def _split(self, name: str, offer: Offer) -> Iterator[Item]:
         """A resource as one item, or as several if it is too large for a message even when compressed."""
@@ -144,27 +144,27 @@ class Publisher:
 
     async def _next_page(self, _sender: str, request: SnapshotRequest) -> SnapshotPage:
         name, _, offset = (request.cursor or "").partition(":")
-        if name not in self._transfers or not offset.isdecimal():
+        if name not in self._downloads or not offset.isdecimal():
             raise NotFound("`cursor` is not that of a snapshot in progress")
-        return self._page(self._transfers[name], int(offset))
+        return self._page(self._downloads[name], int(offset))
 
-    def _page(self, transfer: _Transfer, offset: int) -> SnapshotPage:
+    def _page(self, download: _Download, offset: int) -> SnapshotPage:
         ledger, count = self._ledger, PAGE_ITEMS
-        transfer.used_at = ledger.now()
+        download.used_at = ledger.now()
         # A page names a resource once, so each part that continues one begins a page.
-        later = enumerate(transfer.items[offset + 1 : offset + count], 1)
+        later = enumerate(download.items[offset + 1 : offset + count], 1)
         count = next((place for place, (_, item) in later if isinstance(item, list)), count)
         while True:
-            items = transfer.items[offset : offset + count]
-            more = offset + count < len(transfer.items)
+            items = download.items[offset : offset + count]
+            more = offset + count < len(download.items)
             page = SnapshotPage(
                 peer_id=ledger.peer_id,
-                **structs.asdict(transfer.position),
+                **structs.asdict(download.position),
                 full=True,
                 quota_version=ledger.state.quota_version(),
                 bandwidth=self._bandwidth,
                 replica=self._replica if more else None,
-                next=f"{transfer.position.seq}:{offset + count}" if more else None,
+                next=f"{download.position.seq}:{offset + count}" if more else None,
                 resources={name: item for name, item in items if isinstance(item, FeedResource)},
                 continued={name: item for name, item in items if isinstance(item, list)},
                 bookings=[write_booking(item) for _, item in items if isinstance(item, Booking)],

@@ -33,7 +33,7 @@ class Twins:
         self._warned_of = ""
 
     async def call_the_roll(self, heartbeat: Callable[[], Awaitable[None]]) -> None:
-        """Whoever runs answers with a heartbeat, as NATS' permissions give a peer no inbox to itself."""
+        """Any process under this name answers with a heartbeat, as NATS lets no peer reply to itself."""
         ledger, bus = self._ledger, self._link.bus
         subject = f"{PREFIX}.peer.{ledger.peer_id}.{ledger.peer_id}.rollcall"
 
