@@ -37,7 +37,7 @@ T = TypeVar("T")
 
 DRAIN_S = 20
 BACKLOG = 2048
-TICKS_PER_LOOK = 10  # at slow connections; uvicorn ticks ten times a second
+TICKS_PER_LOOK = 10  # uvicorn ticks ten times a second, so slow connections are looked for once a second
 
 log = structlog.get_logger()
 
@@ -139,7 +139,7 @@ def _bind(host: str, port: int) -> socket.socket:
 async def _connect(settings: Settings, network: LocalNetwork) -> Bus:
     if settings.nats:
         return await NatsBus.connect(
-            [url.strip() for url in settings.nats.split(",")],
+            settings.nats.split(","),
             name=settings.peer_id,
             creds=settings.nats_creds,
             ca=settings.nats_ca,

@@ -99,6 +99,13 @@ async def run_all(*steps: Callable[[], Awaitable[object]]) -> None:
         raise errors[0]
 
 
+async def run_together(calls: Iterable[Awaitable[object]]) -> None:
+    """Like `asyncio.gather`, but all have ended before the first failure is raised."""
+    for result in await asyncio.gather(*calls, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+
+
 async def wait_briefly(tasks: Iterable[asyncio.Task[None]], within_s: float) -> None:
     """Give tasks some time. Those that need more go on."""
     if waited := list(tasks):

@@ -16,7 +16,7 @@ from scheduler_svc.model.quantities import Quantity, to_bytes
 from scheduler_svc.model.scheduling import MoveUpRule
 from scheduler_svc.model.time import Seconds
 
-Period = Annotated[float, Meta(gt=0, le=3600)]
+ShortSeconds = Annotated[float, Meta(gt=0, le=3600)]
 Limit = Annotated[int, Meta(ge=1, le=10**9)]
 Workers = Annotated[int, Meta(ge=1, le=64)]
 Origin = Annotated[str, Meta(pattern=r"^https?://[A-Za-z0-9.:\[\]_-]+/?$")]
@@ -129,11 +129,11 @@ class Settings(Input, frozen=True, kw_only=True):
     assume_available: bool = True
 
     #: The time between heartbeats. Keep it well below others' `stale_after_s`.
-    heartbeat_s: Period = 5
+    heartbeat_s: ShortSeconds = 5
     #: The silence after which a peer's cached planner is not used.
-    stale_after_s: Period = 30
+    stale_after_s: ShortSeconds = 30
     #: The wait for another peer's reply, plus a second for each 1,000 bookings.
-    peer_timeout_s: Period = 2
+    peer_timeout_s: ShortSeconds = 2
     #: How long a jump of the system clock must last to be followed.
     clock_jump_wait_s: Annotated[int, Meta(ge=0, le=86_400)] = 120
     #: Changed records between snapshots, or half of the live ones if that is more.

@@ -4,21 +4,19 @@ Only the replica that holds the lease writes. No round depends on the one before
 interrupted anywhere. No check waits for one.
 """
 
-import asyncio
-
 import structlog
 
-from scheduler_svc.backends.interface import Difference, Down, Reconciled
-from scheduler_svc.background import Background, Chore
+from scheduler_svc.backends.interface import Down, Reconciled
+from scheduler_svc.background import Background, Chore, run_together
 from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.model.backend import BackendView
 from scheduler_svc.model.time import FOREVER, to_end
 
 ROUND_EVERY_S = 5
-LOOK_EVERY_S = 0.25  # at whether a round is due sooner
+LOOK_EVERY_S = 0.25  # how often to see whether a round is due before the regular one
 AT_ONCE = 8
-LISTED = 100
+LISTED = 100  # differences in the view
 
 log = structlog.get_logger()
 
@@ -27,7 +25,7 @@ class Reconciler:
     def __init__(self, backend: Reconciled, ledger: Ledger, lease: Lease, background: Background) -> None:
         self.backend = backend
         self.reachable = False
-        self.down: Down | None = None  # why it is not, once it has been tried
+        self.down: Down | None = None  # why it is not reachable, once it has been tried
         self.chores = [
             Chore(backend.kind, ROUND_EVERY_S, self._regular),
             Chore(f"{backend.kind}-due", LOOK_EVERY_S, self._when_due),
@@ -82,7 +80,7 @@ class Reconciler:
             for first in range(0, len(stage), AT_ONCE):
                 if not self._lease.held:
                     return
-                await _mend_together(stage[first : first + AT_ONCE])
+                await run_together(each.mend() for each in stage[first : first + AT_ONCE] if each.mend)
         self._reconciled_at = self._ledger.now()
 
     def _on_commit(self, commit: Commit) -> None:
@@ -96,11 +94,3 @@ class Reconciler:
     async def _when_due(self) -> None:
         if self._due <= self._ledger.clock.monotonic() and self.backend.in_use:
             self._background.start(self._task, self.run)
-
-
-async def _mend_together(differences: list[Difference]) -> None:
-    """All have ended before a failure is raised, so that none runs into the next round."""
-    mends = [difference.mend() for difference in differences if difference.mend]
-    for result in await asyncio.gather(*mends, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result

@@ -36,7 +36,7 @@ class Survey(Struct, frozen=True, kw_only=True):
     nodes: dict[str, Amounts]  # what each has for bookings. A dimension that is left out is not judged
     down: dict[str, str] = {}  # nodes that take no work, each with a word for its state, such as "drained"
     busy: list[Busy] = []
-    held: dict[str, str | None] = {}  # by name, all that carries the mark, with how it is not as wanted
+    held: dict[str, str | None] = {}  # this peer's reservations by name: how each differs, or None
     working: frozenset[str] = frozenset()  # the reservations in which a job or a pod runs
     settling: bool = False  # something is under way that the next survey should come soon for
     facts: Facts = Facts()
@@ -48,7 +48,7 @@ class Rejected(Exception):
     def __init__(self, reason: str, *, of_nodes: bool = False) -> None:
         super().__init__(reason)
         self.reason = reason
-        self.of_nodes = of_nodes  # other nodes may do
+        self.of_nodes = of_nodes  # whether the cause is these nodes, so that others may do
 
 
 class Cluster(Protocol):

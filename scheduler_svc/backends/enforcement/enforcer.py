@@ -31,9 +31,9 @@ from scheduler_svc.owner.relocation import relocate
 from scheduler_svc.planning.instance import grouped
 
 MOST_WRITES = 64  # of each stage in one round, so that a backlog does not delay a confirmation for long
-SOON_S = 0.5
-RETRY_AFTER_S = 10  # a refusal
-SILENCE_S = 15  # of the cluster, after which what it held is at risk
+SOON_S = 0.5  # until the next round, while the cluster is settling
+RETRY_AFTER_S = 10  # for a reservation that was firmly refused
+SILENCE_S = 15  # once the cluster has not answered for this long, what it held is at risk
 MOST_MOVES = 3  # of one reservation, away from nodes that refuse it
 DEFERRED = "it runs, so the cluster follows only after the change"
 
@@ -41,7 +41,7 @@ log = structlog.get_logger()
 
 
 class _Refusal(Struct, frozen=True):
-    """A first refusal of a confirmed booking is not `firm`: another may have had yet to leave that place."""
+    """A confirmed booking's first refusal is not `firm`: the reservation in its way may be about to move."""
 
     reservation: Reservation
     error: Rejected
@@ -51,7 +51,7 @@ class _Refusal(Struct, frozen=True):
 
 class _Trouble(Struct, frozen=True):
     detail: str
-    displaced: list[Booking] = []  # that would be better off on other nodes
+    to_move: list[Booking] = []  # that would be better off on other nodes
 
 
 class Enforcer:
@@ -67,7 +67,7 @@ class Enforcer:
         self._wanted: dict[str, Wanted] = {}
         self._unmended: set[str] = set()
         self._refusals: dict[str, _Refusal] = {}
-        self._left: dict[str, list[set[str]]] = {}  # by reservation: the instances that have refused it
+        self._tried: dict[str, list[set[str]]] = {}  # by reservation: the instances of each refused try
         self._compared_at = 0
         self._backlog = False
         self._silent_since: float = FOREVER
@@ -85,11 +85,11 @@ class Enforcer:
             return True
         resources = resources_on(self._ledger.state, self.kind)
 
-        def binding(record: Record | None) -> list[Booking]:
+        def reserved(record: Record | None) -> list[Booking]:
             bookings = record.bookings if isinstance(record, OwnedBookings) else ()
             return [b for b in bookings if b.state is not BookingState.DRAFT and b.resource_id in resources]
 
-        return bool(resources) and any(binding(each.old) != binding(each.new) for each in commit.changes)
+        return bool(resources) and any(reserved(each.old) != reserved(each.new) for each in commit.changes)
 
     async def probe(self) -> None:
         self._survey = await self.cluster.survey({}, self._ledger.now())
@@ -102,7 +102,7 @@ class Enforcer:
         self._survey = survey = await self.cluster.survey(wanted, now)
         self._unmended = {name for name in wanted if survey.held.get(name, "missing")}
         self._refusals = {n: each for n, each in self._refusals.items() if n in self._unmended}
-        self._left = {name: each for name, each in self._left.items() if name in wanted}
+        self._tried = {name: each for name, each in self._tried.items() if name in wanted}
         self._compared_at, self._backlog = now, False
 
         # A store that has just been restored may yet learn of more bookings.
@@ -169,7 +169,7 @@ class Enforcer:
             log.warning("a reservation could not be removed", backend=self.kind, cause=error.reason)
 
     def _refusal(self, name: str) -> _Refusal | None:
-        """Of the reservation as it is wanted now."""
+        """The last refusal, unless the reservation has changed since."""
         refusal = self._refusals.get(name)
         return refusal if refusal and refusal.reservation == self._wanted[name].reservation else None
 
@@ -186,16 +186,14 @@ class Enforcer:
             if len(confirmed) < len(own):
                 risks += [each for each in outside.risks(*place, own) if each[0] not in confirmed]
             for booking, why in risks:
-                troubles.setdefault(names[booking.id], _Trouble(why, [])).displaced.append(booking)
+                troubles.setdefault(names[booking.id], _Trouble(why, [])).to_move.append(booking)
         for name, each in self._wanted.items():
             if each.reservation.grant == NOBODY:
                 troubles[name] = _Trouble("its user has no grant on the resource any more")
             elif (refusal := self._refusal(name)) and refusal.firm:
-                may_move = refusal.error.of_nodes and len(self._left.get(name, ())) < MOST_MOVES
-                displaced = troubles[name].displaced if name in troubles else each.bookings * may_move
-                troubles[name] = _Trouble(
-                    f"{self.kind.title()} refuses it: {refusal.error.reason}", displaced
-                )
+                may_move = refusal.error.of_nodes and len(self._tried.get(name, ())) < MOST_MOVES
+                to_move = troubles[name].to_move if name in troubles else each.bookings * may_move
+                troubles[name] = _Trouble(f"{self.kind.title()} refuses it: {refusal.error.reason}", to_move)
         return troubles
 
     async def _move(self, troubles: dict[str, _Trouble]) -> set[str]:
@@ -204,21 +202,21 @@ class Enforcer:
         movable = [
             name
             for name, trouble in troubles.items()
-            if trouble.displaced and self._wanted[name].confirmed and self._wanted[name].first.start > now
+            if trouble.to_move and self._wanted[name].confirmed and self._wanted[name].first.start > now
         ]
-        together: dict[tuple[int, str, str], list[str]] = {}
+        together: dict[tuple[int, str, str], list[str]] = {}  # sorted, the highest priority moves first
         for name in movable:
             first = self._wanted[name].first
             together.setdefault((-first.priority, first.group, first.resource_id), []).append(name)
 
         async def move(resource_id: str, names: list[str]) -> list[str]:
-            displaced = [booking for name in names for booking in troubles[name].displaced]
-            avoid = {instance for name in names for each in self._left.get(name, ()) for instance in each}
+            to_move = [booking for name in names for booking in troubles[name].to_move]
+            avoid = {instance for name in names for each in self._tried.get(name, ()) for instance in each}
             why = troubles[names[0]].detail[: limits.TEXT]
-            moved = await self._ledger.execute(lambda tx: _relocate(tx, resource_id, displaced, avoid, why))
-            gone = [name for name in names if troubles[name].displaced[0].id in moved]
+            moved = await self._ledger.execute(lambda tx: _relocate(tx, resource_id, to_move, avoid, why))
+            gone = [name for name in names if troubles[name].to_move[0].id in moved]
             for name in filter(self._refusal, gone):
-                self._left.setdefault(name, []).append({b.instance for b in troubles[name].displaced})
+                self._tried.setdefault(name, []).append({b.instance for b in troubles[name].to_move})
             return gone
 
         found = await asyncio.gather(*(move(key[2], together[key]) for key in sorted(together)))
@@ -236,7 +234,7 @@ class Enforcer:
         return None if name in self._unmended else self._binding(wanted, Enforcement.ENFORCED)
 
     def _in_silence(self, wanted: Wanted, down: Down) -> Binding | None:
-        """What the cluster was never told of stays pending until its start."""
+        """The note while the cluster is down. What it never held stays pending until its start."""
         was = wanted.noted.enforcement if wanted.noted else Enforcement.PENDING
         is_long = self._ledger.clock.monotonic() >= self._silent_since + SILENCE_S
         matters = was is Enforcement.ENFORCED or wanted.reservation.start <= self._ledger.now()
@@ -254,7 +252,7 @@ class Enforcer:
         )
 
     def _worked(self, wanted: Wanted, enforcement: Enforcement) -> bool | None:
-        """None unless its resource asks for a check-in. Nobody is blamed for a booking that is not held."""
+        """Whether work has run in it, if a check-in is asked for. Only an enforced one can be a no-show."""
         within_s = self._reservations.resources[wanted.first.resource_id].offer.checkin_within_s
         if not within_s or not wanted.confirmed or self._compared_at < wanted.reservation.start:
             return None
@@ -276,7 +274,7 @@ class Enforcer:
         await self._report_now()
 
     def _next_round_s(self) -> float:
-        """A cluster may not know the time itself, so each start and end gets a round."""
+        """Each start and end gets a round, as Kubernetes does not act on times by itself."""
         if self._backlog or any(not each.firm for each in self._refusals.values()):
             return 0
         now = self._ledger.clock()

@@ -9,6 +9,7 @@ from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.booking import NEVER_EVICTED, OUTSIDE, Booking
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.time import FOREVER, LATEST
+from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.profile import excess, footprint
 
 
@@ -19,10 +20,8 @@ class Outside:
         self._survey = survey
         self._resources = resources
         self._now = now
-        self._busy: dict[str, list[Busy]] = {}
-        for each in survey.busy:
-            if each.end > max(now, each.start):
-                self._busy.setdefault(each.node, []).append(each)
+        not_over = (each for each in survey.busy if each.end > max(now, each.start))
+        self._busy = grouped(not_over, lambda each: each.node)
 
     def changes(self, state: LedgerState) -> dict[str, OutsideUse | None]:
         """The records of `state.outside` that are no longer true."""

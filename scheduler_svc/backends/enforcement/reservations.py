@@ -104,20 +104,21 @@ def resources_on(state: LedgerState, kind: BackendKind) -> dict[str, StoredResou
 
 
 def _would_stop_work(standing: Reservation, changed: Reservation, now: int) -> bool:
-    """That waits for the decision, as an abort could not bring the work back."""
+    """Such a change reaches the cluster only once it is decided, as an abort could not undo it."""
     return standing.start <= now and _has_less(changed, standing)
 
 
 def _has_less(one: Reservation, other: Reservation) -> bool:
-    """Of some node, or of time."""
+    """Whether `one` has less than `other` of some node, or ends sooner."""
     smaller = any(lacking(one.nodes.get(node, {}), amounts) for node, amounts in other.nodes.items())
     return smaller or one.end < other.end
 
 
 def _together(bookings: list[Booking], items: int, *, is_resized: bool) -> dict[int, list[Booking]]:
-    """By reservation, under a number that a change leaves as it is, or jobs would lose their place.
+    """The bookings of each reservation, by a number that goes into its name.
 
-    Each of a flexible plan's `items` moves alone, so it has its own. The rest of a resized step stays one.
+    A change must leave that number as it is, or jobs would lose their reservation. Each of a flexible plan's
+    `items` can move alone, so each has its own. A resized step has one, for the bookings at its last size.
     """
     if items:
         return grouped(bookings, lambda booking: number_of(booking) % items)

@@ -3,7 +3,6 @@
 import asyncio
 import re
 import ssl
-from collections.abc import Awaitable, Iterable
 from typing import Any, Generic, TypeVar
 
 import httpx
@@ -43,7 +42,7 @@ class Api:
 
     def __init__(self, config: Kubeconfig) -> None:
         self._config = config
-        self._turns = asyncio.Semaphore(AT_ONCE)
+        self._at_once = asyncio.Semaphore(AT_ONCE)
         self.http = httpx.AsyncClient(
             base_url=config.server, verify=config.tls, timeout=TIMEOUT_S, trust_env=False
         )
@@ -97,7 +96,7 @@ class Api:
         headers = {"Content-Type": form} | ({"Authorization": f"Bearer {token}"} if token else {})
         name = {"sni_hostname": self._config.tls_server_name} if self._config.tls_server_name else {}
         try:
-            async with self._turns:
+            async with self._at_once:
                 response = await self.http.request(
                     method, path, params=query, json=body, headers=headers, extensions=name
                 )
@@ -114,14 +113,8 @@ class Api:
         return response
 
 
-async def together(calls: Iterable[Awaitable[object]]) -> None:
-    """All have ended before a failure is raised, so that none runs into the next round."""
-    for result in await asyncio.gather(*calls, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result
-
-
 def _accepted(response: httpx.Response) -> httpx.Response:
+    """Raises `Rejected` if Kubernetes itself has refused the write."""
     if response.status_code not in (400, 403, 404, 422):
         return response
     try:

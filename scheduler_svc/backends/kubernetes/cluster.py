@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from scheduler_svc.backends.enforcement.cluster import Rejected, Reservation, Survey
 from scheduler_svc.backends.interface import Down, Facts
-from scheduler_svc.backends.kubernetes.api import Api, Json, together
+from scheduler_svc.backends.kubernetes.api import Api, Json
 from scheduler_svc.backends.kubernetes.kubeconfig import Kubeconfig
 from scheduler_svc.backends.kubernetes.manifests import (
     BINDING,
@@ -28,6 +28,7 @@ from scheduler_svc.backends.kubernetes.manifests import (
 )
 from scheduler_svc.backends.kubernetes.objects import Metadata, Pod, bookable
 from scheduler_svc.backends.kubernetes.snapshot import Found, Snapshot, take_snapshot
+from scheduler_svc.background import run_together
 
 QUOTA_WITHIN_S = 3
 QUOTA_POLL_S = 0.05
@@ -151,11 +152,11 @@ class Kubernetes:
             labels = {NODE_LABEL + name: self._mark if node in nodes else None}
             await self.api.patch(f"/api/v1/nodes/{node}", {"metadata": {"labels": labels}})
 
-        await together(map(label, found.nodes ^ nodes))
+        await run_together(map(label, found.nodes ^ nodes))
         found.nodes = nodes
 
     async def _delete(self, pods: Iterable[Pod]) -> None:
-        await together(
+        await run_together(
             self.api.delete(
                 f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.metadata.name}",
                 gracePeriodSeconds=min(pod.grace_s, GRACE_S),

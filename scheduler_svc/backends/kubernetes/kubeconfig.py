@@ -27,7 +27,7 @@ _UNSUPPORTED = {
     "proxy-url": "give a `server` that can be reached directly",
     "insecure-skip-tls-verify": "give the `certificate-authority`",
 }
-_HABITS = {
+_ADVICE = {
     r"^```": "remove the lines with ```",
     r"^ *\t": "use spaces, not tabs",
     r"^\s*/[/*]": "remove the comment",
@@ -68,7 +68,7 @@ class Kubeconfig:
             self.server = _address(cluster.server)
             self.tls_server_name = cluster.tls_server_name
             self.tls = self._trust(cluster)
-            if not (self._show_certificate() | bool(self.token())):
+            if not (self._load_certificate() | bool(self.token())):
                 raise ValueError(f"its user has no credentials: {_INSTEAD}")
         except ValueError as error:
             raise Misconfigured(f"The kubeconfig {path} cannot be used: {error}") from None
@@ -93,7 +93,7 @@ class Kubeconfig:
         tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         return tls
 
-    def _show_certificate(self) -> bool:
+    def _load_certificate(self) -> bool:
         """Returns whether the user has one."""
         user = self._user
         certificate = self._content(
@@ -152,7 +152,7 @@ def _parse(content: bytes) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" (line {mark.line + 1})" if mark else ""
-        advice = next((f": {each}" for sign, each in _HABITS.items() if re.search(sign, text, re.M)), "")
+        advice = next((f": {each}" for sign, each in _ADVICE.items() if re.search(sign, text, re.M)), "")
         raise ValueError(f"it is not valid YAML{where}{advice}") from None
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise ValueError("it must be one map, with `clusters`, `users` and `contexts`")

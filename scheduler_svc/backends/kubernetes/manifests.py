@@ -144,7 +144,7 @@ def _share(node: Node, booked: Mapping[str, int]) -> Requests:
 
 
 def _limits(share: Requests) -> Json:
-    """A container is held to the share. One that requests nothing gets in, which the quota alone refuses."""
+    """Holds a container to the share. Requests default to 0, or the quota would refuse a pod without any."""
     most = {name: spell(name, share[name]) for name in ("cpu", "memory") if share[name]}
     limits = {"type": "Container", "defaultRequest": {"cpu": "0", "memory": "0"}}
     return {"spec": {"limits": [limits | ({"max": most, "default": most} if most else {})]}}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from scheduler_svc.backends.enforcement.cluster import Busy
-from scheduler_svc.backends.kubernetes.api import Api, Json, together
+from scheduler_svc.backends.kubernetes.api import Api, Json
 from scheduler_svc.backends.kubernetes.manifests import (
     KINDS,
     MARK,
@@ -19,6 +19,7 @@ from scheduler_svc.backends.kubernetes.manifests import (
     Kind,
 )
 from scheduler_svc.backends.kubernetes.objects import Metadata, Node, Pod, list_nodes, list_pods
+from scheduler_svc.background import run_together
 
 _ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 _NAME = re.compile(rf"{NAMESPACE}([0-9a-f]{{20}})")
@@ -65,10 +66,10 @@ class Snapshot(Struct):
 
 
 async def read_cluster(api: Api) -> Snapshot:
-    """As it is for everybody: no namespace is told apart as ours."""
+    """The nodes, all pods and the setup, without looking for this peer's reservations."""
     snapshot = Snapshot()
     nodes, pods = asyncio.create_task(list_nodes(api)), asyncio.create_task(list_pods(api))
-    await together([nodes, pods, _read_setup(api, snapshot)])
+    await run_together([nodes, pods, _read_setup(api, snapshot)])
     snapshot.nodes, snapshot.pods = nodes.result(), pods.result()
     return snapshot
 
@@ -80,7 +81,7 @@ async def take_snapshot(api: Api, mark: str) -> Snapshot:
     objects = {
         k: asyncio.create_task(api.all(k.path(), Json, paged=False, labelSelector=ours)) for k in KINDS
     }
-    await together([cluster, namespaces, *objects.values()])
+    await run_together([cluster, namespaces, *objects.values()])
 
     snapshot = cluster.result()
     pods, snapshot.pods = snapshot.pods, []

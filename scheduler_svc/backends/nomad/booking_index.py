@@ -76,14 +76,14 @@ class BookingIndex:
 
     def follow(self, commit: Commit) -> None:
         if commit.full:
-            return self._rebuild()
+            self._rebuild()
+            return
         for change in commit.changes:
             if change.table == self._ledger.state.owned.name:
                 old, new = (
                     each if isinstance(each, OwnedBookings) else None for each in (change.old, change.new)
                 )
                 self._replace(change.key, old, new)
-        return None
 
     def _rebuild(self) -> None:
         self._with_cpu: dict[str, _ByStart] = defaultdict(_ByStart)  # by resource

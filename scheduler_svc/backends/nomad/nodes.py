@@ -52,7 +52,7 @@ class _Node(Struct, frozen=True, kw_only=True, rename="pascal"):
 
 class _Drain(Struct, frozen=True, rename="pascal"):
     started_at: datetime
-    deadline: int  # a length: 0 for none, and below that for at once
+    deadline: int  # a length of time: 0 means no deadline, and a negative one means at once
     force_deadline: datetime | None = None
 
     def kills_at(self) -> int:
@@ -81,7 +81,7 @@ class _Stats(Struct, frozen=True, kw_only=True, rename="pascal"):
 class Inventory:
     def __init__(self, nomad: Nomad, clock: Clock) -> None:
         self.nodes: dict[str, Node] = {}  # by id
-        self.forbidden = False  # jobs can be run all the same
+        self.forbidden = False  # whether the token may not read nodes. Jobs can be run all the same
         self._nomad = nomad
         self._clock = clock
         self._stale_at = -math.inf

@@ -68,9 +68,9 @@ class Pools:
         except Refused as error:
             self._log_once("the template file is invalid; an environment's last_failure says why", "")
             return {}, dict.fromkeys(tasks, error.detail)
-        except Rejected as no:
+        except Rejected as error:
             self._log_once("Nomad refuses to parse the template; an environment's last_failure says why", "")
-            return {}, dict.fromkeys(tasks, f"Nomad refuses to parse the template: {no.text}")
+            return {}, dict.fromkeys(tasks, f"Nomad refuses to parse the template: {error.text}")
         specs = {name: runner_spec(self._settings, name, task, template) for name, task in tasks.items()}
         return specs, {name: cause for name, spec in specs.items() if (cause := self._backoff.cause(spec))}
 
@@ -126,7 +126,7 @@ def _sync_runners(
 
 
 def _note_running(tx: Transaction, key: str, job: Job, node: Node) -> None:
-    """A claim's project is told of a drain here, and a booking's along with the change of its `access`."""
+    """Also announces the drain of a claimed runner. `serve_bookings` does that for a booking's runner."""
     runner, drain_at = tx.runners[key], None if node.drain_at == FOREVER else node.drain_at
     where = node.name, node.id
     tx.runners.put(

@@ -147,9 +147,9 @@ class Workers:
 
         def note(tx: Transaction) -> None:
             for name, (planned, census, cause) in seen.items():
-                if (now := tx.provisioners.get(name)) and now.task == planned.task:
-                    failure = cause or now.last_failure
-                    tx.provisioners.put(name, structs.replace(now, census=census, last_failure=failure))
+                if (stored := tx.provisioners.get(name)) and stored.task == planned.task:
+                    failure = cause or stored.last_failure
+                    tx.provisioners.put(name, structs.replace(stored, census=census, last_failure=failure))
 
         if seen:
             await self._ledger.execute(note)

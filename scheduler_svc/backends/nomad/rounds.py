@@ -14,7 +14,7 @@ import structlog
 from msgspec import structs
 
 from scheduler_svc.backends.interface import Difference, Down, Facts
-from scheduler_svc.backends.nomad.backoff import Backoff, BackoffKey, backoff_key
+from scheduler_svc.backends.nomad.backoff import Backoff, backoff_key
 from scheduler_svc.backends.nomad.booking_index import BookingIndex
 from scheduler_svc.backends.nomad.client import TIMEOUT_S, Nomad, Rejected, for_each
 from scheduler_svc.backends.nomad.jobs import Job, JobKind, JobPhase, list_jobs, probe
@@ -28,6 +28,7 @@ from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredProvisioner, StoredRunner
 from scheduler_svc.ledger.state import Change
 from scheduler_svc.model.time import FOREVER
+from scheduler_svc.planning.instance import grouped
 from scheduler_svc.settings import Settings
 
 FAST_ROUNDS_S = 10  # after a submit or stop, rounds repeat quickly for this long while jobs are unsettled
@@ -156,8 +157,10 @@ class Rounds:
         self._last_write = self._ledger.clock.monotonic()
         try:
             await (self._nomad.register(job) if submit.replacing else self._nomad.create(job))
-        except Rejected as no:
-            self._backoff.fail(backoff_key(spec), job["ID"], "was refused", no.text, for_good=no.invalid)
+        except Rejected as error:
+            self._backoff.fail(
+                backoff_key(spec), job["ID"], "was refused", error.text, for_good=error.invalid
+            )
         else:
             if not job["ParameterizedJob"]:
                 self._backoff.submitted(job["ID"], spec)
@@ -177,9 +180,7 @@ def _lacking(submit: Submit) -> str:
 
 def _round_robin(submits: Iterable[Submit]) -> list[Submit]:
     """Take one job of each spec in turn, so that a large spec does not fill the whole round."""
-    queues: dict[BackoffKey, list[Submit]] = {}
-    for each in submits:
-        queues.setdefault(backoff_key(each.spec), []).append(each)
+    queues = grouped(submits, lambda each: backoff_key(each.spec))
     return [each for turn in zip_longest(*queues.values()) for each in turn if each]
 
 

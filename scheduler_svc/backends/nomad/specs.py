@@ -3,7 +3,7 @@
 Nomad interpolates a job's fields, so they hold only ids and what an admin has set.
 """
 
-import codecs
+import json
 from collections.abc import Iterable
 from copy import deepcopy
 from hashlib import blake2b
@@ -30,7 +30,7 @@ _NO_RESTART = {"Attempts": 0, "Mode": "fail"}
 _NO_RESCHEDULE = {"Attempts": 0, "Unlimited": False}
 _WORKER: Json = {"Datacenters": ["*"], "TaskGroups": [{"Name": "worker", "Tasks": [{"Name": "worker"}]}]}
 
-DEFAULT = Path(__file__).with_name("runner.hcl")
+DEFAULT_TEMPLATE = Path(__file__).with_name("runner.hcl")
 BookingKey = tuple[str, int]  # a key of the ledger's `owned` table, and a booking's number
 
 
@@ -142,7 +142,10 @@ def _mhz(millicores: int, per_core: int) -> int:
 
 
 def _confine(group: Json, config: Json, task: JobDefinition) -> None:
-    """A port's label is its number. Outside a container, the task must listen on NOMAD_PORT_<number>."""
+    """Sets a runner's image, CPU limit, network and ports.
+
+    A port's label is its number. Outside a container, the task must listen on NOMAD_PORT_<number>.
+    """
     contained = task.driver in CONTAINER_DRIVERS
     if task.image:
         config["image"] = task.image
@@ -165,7 +168,7 @@ class Template:
 
     def __init__(self, nomad: Nomad, path: str | None) -> None:
         self._nomad = nomad
-        self._path = Path(path) if path else DEFAULT
+        self._path = Path(path) if path else DEFAULT_TEMPLATE
         self._hcl = _read(self._path)
         self._parsed: Json | str | None = None  # a string says why the template is invalid
 
@@ -193,8 +196,7 @@ class Template:
 def _read(path: Path) -> str:
     try:
         data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n")
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
     except OSError as error:
         raise Misconfigured(f"Cannot read `nomad_template` {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

@@ -76,7 +76,7 @@ def of_job(job: Job, shares: Shares, around: SlurmReservation | None, setup: Set
 
 
 def of_foreign(held: SlurmReservation, setup: Setup) -> Iterator[Busy]:
-    """Its name often holds a user's, so it is not shown."""
+    """A reservation that is not this peer's. Its name often holds a user's, so only a digest is shown."""
     layout = layout_as_held(held, setup)
     for start in _starts(held):
         digest = blake2b(f"{held.name}/{start}".encode(), digest_size=4).hexdigest()

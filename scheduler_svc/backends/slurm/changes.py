@@ -85,7 +85,7 @@ class Change:
     def _can_update(
         self, held: SlurmReservation, layout: Layout, others: Collection[SlurmReservation], outside: list[Job]
     ) -> bool:
-        """Slurm would take new times even where another reservation has the same cores, so we look."""
+        """Slurm would take new times even where another reservation has the same cores, so this checks."""
         if fixed_difference(held, layout, self._setup, self._now):
             return False
         start = max(layout.start, self._now)
@@ -96,7 +96,7 @@ class Change:
         return not any(_may_share_cores(held, each) for each in rivals)
 
     async def _update(self, held: SlurmReservation, layout: Layout) -> None:
-        """Without the flag, a job on other cores of the same node would be in the way."""
+        """Without `IGNORE_JOBS`, a job on other cores of the same node would be in the way."""
         if not difference(held, layout, self._setup, self._now):
             return
         times = self._times(layout)[1:] if has_start(held, layout, self._now) else self._times(layout)

@@ -18,7 +18,7 @@ _NO_ANSWER = re.compile(
     re.IGNORECASE,
 )
 _OF_NODES = re.compile(r"node|overlap", re.IGNORECASE)
-# Slurm gives these both for a user whom it does not know and to a caller who may not write.
+# Each of these can mean a granted user whom Slurm does not know, or that the service may not write.
 _OF_USERS = ("Invalid user id", "Access/permission denied", "Unspecified error")
 
 
