@@ -146,7 +146,7 @@ class Peer:
         """Load the ledger and join the federation. The caller runs the chores, and closes store and bus.
 
         A `replica` that comes back under the same name need not wait for its own lease to run out.
-        Without a `monotonic` clock to hold it against, `clock` is followed wherever it jumps.
+        Without a `monotonic` clock to compare it with, `clock` is followed wherever it jumps.
         """
         random = random or SystemRandom()
         steady = SteadyClock(clock, monotonic or clock, settings.clock_jump_wait_s if monotonic else 0)

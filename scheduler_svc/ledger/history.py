@@ -75,7 +75,7 @@ async def retire(ledger: Ledger, table: Table[R], records: Mapping[str, R], kept
         for key, record in records.items():
             if working.get(key) == record:
                 working.delete(key)
-                _forget(tx, record)
+                _note_forgotten(tx, record)
                 note_spending(tx, record)
 
     if kept:
@@ -84,7 +84,7 @@ async def retire(ledger: Ledger, table: Table[R], records: Mapping[str, R], kept
         await ledger.execute(delete)
 
 
-def _forget(tx: Transaction, record: Record) -> None:
+def _note_forgotten(tx: Transaction, record: Record) -> None:
     for booking in record.booked():
         resource = tx.resources.get(booking.resource_id)
         until = booking.end + (resource.offer.buffer_s if resource and not booking.maintenance else 0)

@@ -57,7 +57,7 @@ class Greeting(Signed, frozen=True, kw_only=True):
     """How far the asking peer's log is `known` to have come."""
 
     known: Annotated[list[Position], Meta(max_length=2)] = []
-    caught_up: bool = False  # all has been compared with it since its epoch began
+    caught_up: bool = False  # all schedulings have been compared with the asker in its present epoch
 
 
 class Cut(Message, frozen=True, kw_only=True):

@@ -89,9 +89,9 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     `changes` lists the last 32, and of like changes in a row only the last. `by` and `reason` are those of
     the latest. With `coordinator`, it is another peer's scheduling, and this is only its part on this peer.
 
-    Those that its early end cost it are `dropped`, as they were planned. `resources`, `size` and `at_risk`
-    are in a summary too. A hold `evicts` so many bookings when it is confirmed. Check-in opens at
-    `checkin_from`.
+    `dropped` has the bookings that an early end took away or cut short, as they were planned. `resources`,
+    `size` and `at_risk` are in a summary too. `evicts` counts the bookings that confirming a hold will evict.
+    Check-in opens at `checkin_from`.
     """
 
     scheduling_id: str

@@ -22,7 +22,7 @@ NO_CHOICE = Choice()
 
 Use = dict[str, int]  # amount-seconds by dimension, and millionths by MONEY and currency
 
-_BILLIONTHS = {"cpu": 10**6, "memory": 1, "storage": 1}  # of the unit that a rate is for, in an amount of 1
+_BILLIONTHS = {"cpu": 10**6, "memory": 1, "storage": 1}  # an amount of 1, in billionths of a core or a GB
 _ROUNDED_TO = {Strategy.PER_SECOND: 1, Strategy.PER_HOUR: HOUR, Strategy.PER_DAY: DAY}
 
 
@@ -72,7 +72,10 @@ def is_committed(booking: Priced) -> bool:
 
 
 def cut(booking: P, at: int, *, by_owner: bool) -> P:
-    """Ended early. An owner charges by the second for what it ends, and in full for what was committed."""
+    """The booking, ended at `at`.
+
+    If its owner ends it, it is charged by the second. Otherwise a committed one is still charged in full.
+    """
     if booking.end <= at:
         return booking
     rate, length = booking.rate, booking.end - booking.start
@@ -88,7 +91,7 @@ def cut(booking: P, at: int, *, by_owner: bool) -> P:
 def cheapest(
     offered: Sequence[Rate], choice: Choice, bookings: Sequence[Priced], currencies: Iterable[str] = ()
 ) -> Rate | None:
-    """Of the tariffs that match. Currencies are not compared: one of `currencies` wins, or else the first."""
+    """The cheapest of the tariffs that match, in one currency: one of `currencies`, or else the first."""
     if choice == NO_CHOICE:
         matching = [rate for rate in offered if rate.buying is not Buying.COMMITTED]
     else:

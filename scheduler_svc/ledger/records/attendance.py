@@ -12,7 +12,7 @@ from scheduler_svc.planning.plan import PlannedBooking
 
 
 class CheckinDue(Struct, frozen=True, kw_only=True):
-    """What one occurrence owes."""
+    """The check-in that one occurrence has yet to make."""
 
     resource: str
     start: int
@@ -33,7 +33,10 @@ class Attendance(Message, frozen=True, kw_only=True):
     def due(
         self, bookings: Iterable[PlannedBooking], bindings: Mapping[int, Binding], now: int
     ) -> dict[int, CheckinDue]:
-        """By occurrence. A reminder leaves half the time at least, and one that is overdue comes `now`."""
+        """By occurrence. A deadline is put off so that half of `within_s` is left after the reminder.
+
+        A reminder that has not been sent counts as sent `now`.
+        """
 
         def deadline(booking: PlannedBooking) -> int:
             return booking.start + self.within_s.get(booking.resource, FOREVER)

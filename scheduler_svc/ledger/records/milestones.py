@@ -37,7 +37,7 @@ def milestones(bookings: Iterable[Timed], after: int) -> list[Milestone]:
     for occurrence, (start, end) in spans(bookings).items():
         found.append((start, EventType.STARTED, occurrence))
         if end < FOREVER:
-            # After the start, as a change announces anew only what lies after that.
+            # Always after the start, as a change announces again only what comes later than that.
             found.append((max(start + 1, end - ENDING_NOTICE_S), EventType.ENDING, occurrence))
             found.append((end, EventType.COMPLETED, occurrence))
     return sorted([each for each in found if each[0] > after], key=itemgetter(0))

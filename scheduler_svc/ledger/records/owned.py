@@ -51,15 +51,15 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
     opened: int = 0  # the first generation that was confirmed with a price
     runners: dict[int, dict[str, str]] = {}  # how to reach them, by the number of their booking
     evictions: tuple[Eviction, ...] = ()
-    serial: int = 0
-    unreported: bool = False
+    serial: int = 0  # as in its `Report`
+    unreported: bool = False  # the coordinator has yet to hear of this `serial`
     prepared_at: int = 0
-    announced: int = 0
-    warned: list[int] = []  # as in `Scheduling`
+    announced: int = 0  # as in `Scheduling`
+    warned: list[int] = []  # likewise
     moved_because: str | None = None
     moved_by: Act | None = None
     evicted_by: dict[int, Act] = {}  # by occurrence
-    keep_until: int = 0
+    keep_until: int = 0  # it does not retire before this, even without bookings
 
     @property
     def group(self) -> str:
@@ -110,7 +110,10 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
     def with_pledge(
         self, bookings: Iterable[Booking], instead: Sequence[Booking] | None = None
     ) -> "OwnedBookings":
-        """Before these confirmed bookings go at their user's wish. `instead` is as in `billed`."""
+        """Call it before a user gives up these confirmed bookings, so that committed ones stay billed.
+
+        `instead` is as in `billed`.
+        """
         lots = {_lot(each) for each in bookings if pricing.is_committed(each)}
         if not lots:
             return self
@@ -129,7 +132,7 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
         )
 
     def without_met_pledges(self) -> "OwnedBookings":
-        """Where the confirmed bookings cost as much, they are billed, so that a bill moves with them."""
+        """Drops each pledge that the confirmed bookings cost as much as, so that the bill follows those."""
         lots = grouped(self.having(BookingState.CONFIRMED), _lot)
         pledges = grouped(self.pledged, _lot).items()
         met = (own[0] for lot, own in pledges if pricing.total(own) <= pricing.total(lots.get(lot, ())))
@@ -192,6 +195,7 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
 
 
 def _lot(booking: Booking) -> tuple[str, int]:
+    """Bookings are pledged by resource and occurrence."""
     return booking.resource_id, booking.occurrence
 
 

@@ -21,7 +21,7 @@ from scheduler_svc.planning.plan import PlannedBooking
 
 RETELL_AFTER_S = 2
 LINGER_S = 120  # how long a finished scheduling stays in memory
-GIVE_UP_AFTER_S = 7 * 86_400  # on telling an owner of a hold that has ended, whose drafts lapse anyway
+GIVE_UP_AFTER_S = 7 * 86_400  # an owner is told for this long that a hold has ended. Its drafts lapse anyway
 
 
 class Flexible(Message, frozen=True, kw_only=True):
@@ -95,9 +95,9 @@ class Generation(Message, frozen=True, kw_only=True):
         return curtailed(kept, self.notices) if self.notices else kept
 
     def span(self) -> tuple[int, int]:
-        return self.start, max(
-            (b.end for b in self.remaining()), default=self.start
-        ) if self.notices else self.end
+        if not self.notices:
+            return self.start, self.end
+        return self.start, max((each.end for each in self.remaining()), default=self.start)
 
     def access_to(self, booking: PlannedBooking) -> dict[str, str]:
         usual = self.access.get(booking.resource, {})
@@ -130,7 +130,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
     id: str
     project: str
     user: str | None = None
-    title: str = ""
+    title: str = ""  # the name that its user gave. Without one, `name` is the workflow's
     metadata: dict[str, str] = {}
     workflow_id: str | None = None
     state: State = State.HELD
@@ -145,10 +145,10 @@ class Scheduling(Record, frozen=True, kw_only=True):
     ended: Cut | None = None
     cuts: dict[int, Cut] = {}  # by occurrence
     untold: list[str] = []  # owners that have not acknowledged the last decision
-    comparisons: int = 0  # with restored stores, each of which voids the acknowledgements on their way
-    left_out: dict[str, LeftOut] = {}  # by owner: those that a change had nothing more to ask of
-    fence_until: int = 0
-    announced: int = 0
+    comparisons: int = 0  # with restored stores. An acknowledgement from before the last one is void
+    left_out: dict[str, LeftOut] = {}  # the owners on which a change has left it no booking
+    fence_until: int = 0  # the latest expiry of any of its holds, until which owners must refuse late ones
+    announced: int = 0  # the starts and ends up to this time have had their events
     warned: list[int] = []  # the numbers of bookings that were announced as at risk, and not yet as enforced
     foretold: tuple[int, ...] = ()  # the starts that have had the notice `starting`
     attendance: Attendance | None = None  # if a resource asks for a check-in
@@ -181,8 +181,8 @@ class Scheduling(Record, frozen=True, kw_only=True):
         """Whether it is `when_possible`, and may yet move up or be booked again."""
         if self.state is State.CONFIRMED:
             generation = self.generation
-            has_more = self.announced < generation.start or (generation.flexible and not generation.notices)
-            return self.is_displaced or (generation.not_before is not None and bool(has_more))
+            can_move = self.announced < generation.start or (generation.flexible and not generation.notices)
+            return self.is_displaced or (generation.not_before is not None and bool(can_move))
         return self.awaits_rebooking
 
     @property
@@ -212,7 +212,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
         return found
 
     def dropped(self) -> list[PlannedBooking]:
-        """Of one that has ended early, the bookings that this cost it, as they were planned."""
+        """The bookings that were lost or cut short when it ended early, as they had been planned."""
         if not self.ended:
             return []
         lost = (each for each in self.generation.bookings if each.occurrence not in self.cuts)
@@ -227,7 +227,7 @@ class Scheduling(Record, frozen=True, kw_only=True):
             yield from ((f"{stated.owner}/{each.resource_id}", each) for each in stated.statement.charges)
 
     def price(self) -> Price:
-        """By the owners' statements, but for owners that have yet to hear the last decision."""
+        """By the owners' statements. Where an owner has yet to hear the last decision, by the bookings."""
         if not self.statements:
             return pricing.price_of(self.bookings())
         stated = {each.owner for each in self.statements}.difference(self.untold)

@@ -99,7 +99,7 @@ class Lineage(Record, frozen=True, kw_only=True):
     store: StoreId | None  # one in memory has none
     epoch: str
     home: str  # the epoch with which the database was created. In another database, this is a restore
-    created_at: int = 0  # if the peer was new then, and nothing has been lost since
+    created_at: int = 0  # 0 unless the peer began with this store, and its log has lost nothing since
     recovering: bool = False  # it sells nothing until its partners have put back what they had
 
 
@@ -125,7 +125,7 @@ class StoredMaintenance(Record, frozen=True, kw_only=True):
     length: int | None = None  # of each window, if it repeats or rolls
     repetition: Repetition | None = None
     rolling: int | None = None
-    batches: tuple[tuple[str, ...], ...] = ()  # if it rolls: the instances of each turn, as first chosen
+    batches: tuple[tuple[str, ...], ...] = ()  # if it rolls: the instances of each window, as first chosen
     reason: str = ""
     bookings: tuple[Booking, ...] = ()  # one for each instance and occurrence, from when it was put
 
@@ -149,7 +149,7 @@ class StoredQuota(Record, frozen=True, kw_only=True):
     max_advance_s: int | None = None
     max_use: dict[str, int] = {}  # the budgets, as a `pricing.Use`
     period: Period = Period.TOTAL
-    spares: tuple[str, ...] = ()  # where a default has been worked out for one subject
+    spares: tuple[str, ...] = ()  # in one subject's copy of a default: the resources that it leaves out
 
     @property
     def is_budget(self) -> bool:
@@ -167,7 +167,10 @@ class StoredQuota(Record, frozen=True, kw_only=True):
         return not self.spares or not any(_matches(pattern, resource) for pattern in self.spares)
 
     def resource_as(self, peer_id: str, *, elsewhere: bool) -> str | None:
-        """What it covers, as a pattern of full names or of this peer's ids. None if none of the latter."""
+        """What it covers, as a pattern of full names if `elsewhere`, and otherwise of this peer's ids.
+
+        None if ids are asked for, and it covers only another peer.
+        """
         peer, _, resource_id = (self.resource_id or ANY).rpartition("/")
         if elsewhere:
             return f"{peer or peer_id}/{resource_id}"
