@@ -36,6 +36,11 @@ def at(clock):
 WHOLE_DAY = f"from={at('00:00')}&to={at('23:59')}"
 
 
+def asking(on, start, gpu=4):
+    """The address of a request for two hours, on the timeline of `DAY`."""
+    return f"/book?on={on}&demand.gpu={gpu}&for=2h&start={at(start)}&{WHOLE_DAY}"
+
+
 def offer(peer, access=None, **capacity):
     """A new resource with the one instance `node`, by its full name."""
     name = f"pool{next(_numbers)}"

@@ -1,16 +1,12 @@
 import re
+from datetime import date, timedelta
 
 import pytest
 from playwright.async_api import expect
 
-from tests.waiting import eventually
-from tests.web.stage import WHOLE_DAY, at, book, booked, button, lane, offer, region
+from tests.web.stage import DAY, WHOLE_DAY, asking, at, book, booked, button, lane, offer, region
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-
-def asking(on, start, gpu=4):
-    return f"/book?on={on}&demand.gpu={gpu}&for=2h&start={at(start)}&{WHOLE_DAY}"
 
 
 async def test_from_a_busy_window_to_a_booking_that_a_second_browser_sees(site, visit):
@@ -93,55 +89,85 @@ async def test_booking_by_keyboard_alone(site, visit):
     assert booked(site, pool)[1:] == [("confirmed", at("12:00"), at("14:00"))]
 
 
-async def test_preemption_shows_its_victim_and_evicts_only_on_confirming(site, visit):
-    pool = offer(site, gpu=8)
-    victim = book(site, pool, "10:00-12:00", "Small fry", gpu=6, priority=10)
-    page = await visit(site, asking(pool, "10:00"))
+async def test_the_form_books_what_it_shows_also_after_a_reload(site, visit):
+    cpus, gpus = offer(site, cpu=8), offer(site, cpu=64, gpu=8)
+    page = await visit(site, f"/book?on={cpus}&start={at('10:00')}")
+    answer = region(page, "Answer")
+
+    async def survives_a_reload(in_address, text):
+        await expect(answer).to_contain_text(text)
+        await expect(page).to_have_url(re.compile(in_address))
+        await page.reload()
+        await expect(answer).to_contain_text(text)
+
+    await expect(answer).to_contain_text(f"Available4 CPU on {cpus}, for 2 h.")
+    await page.get_by_label("Resource").select_option(gpus)
+    await expect(answer).to_contain_text(f"Available1 GPU on {gpus}, for 2 h.")
+    await page.get_by_label("GPU", exact=True).fill("")
+    await survives_a_reload(r"demand.gpu=\+", f"AvailableA whole node on {gpus}")
+    await expect(region(page, "What will be booked")).to_contain_text("8 GPU · 64 CPU")
 
     await page.get_by_label("Preempt if needed").check()
-    await expect(region(page, "Who would be evicted")).to_contain_text(re.compile("6 GPU.*10.*Small fry"))
-    await button(page, "Hold this slot").click()
-    await expect(page.get_by_role("timer")).to_be_visible()
-    assert site.call("GET", f"/v1/schedulings/{victim}")["state"] == "confirmed"
-    await button(page, "Confirm…").click()
-    await button(page, "Evict and confirm").click()
+    await page.get_by_label("Priority", exact=True).fill("101")
+    await expect(answer).to_contain_text("Give a priority from 1 to 100.")
+    await page.get_by_label("Take the first free time").check()
+    await expect(page.get_by_label("Preempt if needed")).not_to_be_checked()
 
-    await eventually(lambda: site.call("GET", f"/v1/schedulings/{victim}")["state"] == "preempted")
-
-
-async def test_a_hold_ends_when_it_is_released_or_dropped_elsewhere_and_outlasts_the_view(site, visit):
-    pool = offer(site, gpu=8)
-    page = await visit(site, asking(pool, "10:00"))
-
-    async def take_a_hold():
-        await button(page, "Hold this slot").click()
-        await expect(page.get_by_role("timer")).to_be_visible()
-        [draft] = [each for each in site.items("/v1/bookings") if each["resource"] == pool]
-        return draft["scheduling_id"]
-
-    await take_a_hold()
-    await button(page, "Release").click()
-    await eventually(lambda: booked(site, pool) == [])
-
-    site.call("DELETE", f"/v1/schedulings/{await take_a_hold()}", expect=204)
-    await expect(region(page, "Answer")).to_contain_text("Cancelled")
-    await button(page, "Look again").click()
-
-    await take_a_hold()
-    await page.get_by_role("link", name="Timeline").click()
-    await expect(page.get_by_text("Your hold stays until")).to_be_visible()
-    assert len(booked(site, pool)) == 1
+    await page.get_by_label("Start", exact=True).fill("")
+    await survives_a_reload(r"start=\+", "Give the start a day and a time")
+    await page.get_by_label("Length").fill("")
+    await survives_a_reload(r"for=\+", "Give a length")
 
 
-async def test_mistakes(site, visit):
+async def test_each_refusal_names_its_cause_and_offers_what_works(site, visit, audit):
     pool = offer(site, cpu=8, memory="64Gi")
+    limits = {"max_duration_s": 604_800, "max_concurrent": {"cpu": 6}}
+    quota = {"subject": "project:default", "resource": pool, **limits}
+    site.call("PUT", "/v1/quotas/refusing", quota, expect=201)
     page = await visit(site, f"/book?on={pool}&start={at('10:00')}")
     answer = region(page, "Answer")
 
+    for label, text, cause, way in [
+        ("CPU", "9", "can never give 9 cpu", "Ask for 6 CPU"),
+        ("CPU", "7", "Over quota", "Ask for 6 CPU"),
+        ("Length", "8d", "the limit is 7 d", "Shorten it to 7 d"),
+        ("Finish by", f"{DAY}T11:00", "It cannot finish by", "Drop the deadline"),
+    ]:
+        await page.get_by_label(label, exact=True).fill(text)
+        await expect(answer).to_contain_text(cause)
+        await button(answer, way).click()
+        await expect(answer).to_contain_text("Available")
+    await audit(page)
+    site.call("DELETE", "/v1/quotas/refusing", expect=204)
+
     for label, text, cause in [
-        ("CPU", "9", "can never give 9 cpu"),
         ("CPU", "many", "must be a number"),
         ("Memory", "32", "Give the memory a unit"),
     ]:
-        await page.get_by_role("textbox", name=label, exact=True).fill(text)
+        await page.get_by_label(label, exact=True).fill(text)
         await expect(answer).to_contain_text(cause)
+        await expect(answer).not_to_contain_text("`")
+
+    await page.goto(f"{site.url}/book?on=lyno/gpu&demand.cpu=1&start={at('10:00')}")
+    await expect(answer).to_contain_text("no such peer is known")
+    await expect(button(page, "Hold this slot")).to_have_count(0)
+    await button(answer, "Take any resource").click()
+    await expect(answer).to_contain_text("Available1 CPU anywhere")
+
+
+async def test_a_click_on_a_lane_takes_its_instance_and_a_day_later_keeps_the_hour(site, visit):
+    instances = [{"id": name, "capacity": {"gpu": 8}} for name in ("left", "right")]
+    site.call("PUT", "/v1/resources/pair", {"instances": instances}, expect=201)
+    page = await visit(site, asking("lyon/pair", "06:00") + "&instance=left")
+    await expect(region(page, "Answer")).to_contain_text("Available")
+
+    other = page.get_by_role("img", name="lyon/pair/right:")
+    await other.click(position={"x": (await other.bounding_box())["width"] * 16 / 24, "y": 10})
+    await expect(region(page, "What will be booked")).to_contain_text(re.compile("right.*16:00 . 18:00"))
+
+    march = date(DAY.year + 1, 3, 31)
+    eve = march - timedelta(days=march.isoweekday() % 7 + 1)  # the clocks go forward on its last Sunday
+    page = await visit(site, f"/book?on=lyon/pair&start={eve}T09:00:00Z", timezone_id="Europe/Paris")
+    await expect(region(page, "Answer")).to_contain_text("10:00")
+    await page.get_by_role("slider").press("PageUp")
+    await expect(page.get_by_label("Start", exact=True)).to_have_value(f"{eve + timedelta(days=1)}T10:00")

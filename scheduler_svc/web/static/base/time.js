@@ -43,6 +43,12 @@ export function midnight(time, daysLater = 0) {
   return new Date(date.getFullYear(), date.getMonth(), date.getDate() + daysLater) / 1000;
 }
 
+/** At the same time of day, even if the clocks change in between. */
+export function daysLater(time, days) {
+  const date = toDate(time);
+  return date.setDate(date.getDate() + days) / 1000;
+}
+
 /** To the nearest multiple of `step` on the viewer's clock. */
 export function snap(time, step) {
   const offset = toDate(time).getTimezoneOffset() * MINUTE;

@@ -30,7 +30,7 @@ import { shortageTable, victimTable } from "../base/tables.js";
 import { clock, length, midnight, moment, now, seconds } from "../base/time.js";
 import { accessList } from "../schedulings/access.js";
 import { Hold } from "./hold.js";
-import { headlineOf, namesNoPeer, otherWarnings } from "./result.js";
+import { headlineOf, namesNoPeer, otherStarts, otherWarnings } from "./result.js";
 
 const TICK_MS = 250;
 
@@ -69,7 +69,8 @@ export function holdCard({ me, signal, onChange, moveTo }) {
   signal.addEventListener("abort", () => {
     sized.disconnect();
     const until = hold.scheduling?.state === "held" && !hold.doing && lapsesAt(hold.scheduling);
-    if (until > now()) toast(`Your hold stays until ${clock(until)}. Confirm it by then.`, "warn");
+    if (until > now())
+      toast(`Your hold stays until ${clock(until)}, and lapses unless you confirm it.`, "warn");
   });
 
   return {
@@ -140,16 +141,15 @@ function answerSteps(hold, moveTo) {
     return [{ label: "Start right away", run: () => moveTo(null), kind: "primary" }];
   if (problem) return problem.status === 400 ? [] : [again];
   if (!result || !connected || namesNoPeer(result)) return [];
-  const { available, next_slot: next, earliest_start: earliest } = result;
-  const offer = (key, text, leads) => {
-    const time = seconds(text);
+  const { available } = result;
+  const { next, earliest } = moveTo ? otherStarts(result, hold.question) : {};
+  const offer = (key, time, leads) => {
     const when = midnight(time) === midnight(seconds(result.start)) ? clock(time) : moment(time);
     return { label: `${key}: ${when}`, key, time, run: () => moveTo(time), kind: leads ? "primary" : "" };
   };
-  const movable = moveTo && !result.occurrences;
   return [
-    movable && earliest && earliest !== next && offer("Earliest start", earliest, !available && !next),
-    movable && next && offer("Next slot", next, !available),
+    earliest && earliest !== next && offer("Earliest start", earliest, !available && !next),
+    next && offer("Next slot", next, !available),
     result.status === "unknown" && !available && again,
     available && { label: "Hold this slot", run: () => hold.take(), kind: "primary" },
   ].filter(Boolean);

@@ -2,10 +2,11 @@
 
 import { h, percent } from "../base/dom.js";
 import { icon } from "../base/icons.js";
-import { DAY, HOUR, MINUTE, clock, moment, now, snap } from "../base/time.js";
+import { HOUR, MINUTE, clock, daysLater, moment, now, snap } from "../base/time.js";
 
 const GRAINS = [MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR];
-const KEYS = { ArrowLeft: -15 * MINUTE, ArrowRight: 15 * MINUTE, PageDown: -DAY, PageUp: DAY };
+const ARROWS = { ArrowLeft: -15 * MINUTE, ArrowRight: 15 * MINUTE };
+const PAGES = { PageDown: -1, PageUp: 1 }; // days, which keep the hour when the clocks change
 
 /** Round a time to suit the zoom. A time in the past gives null, which means as soon as possible. */
 export function startAt(time, viewport) {
@@ -41,10 +42,10 @@ export function addHandle(chart, onMove) {
   }
 
   grip.addEventListener("keydown", (event) => {
-    const step = KEYS[event.key] * (event.shiftKey && event.key.startsWith("Arrow") ? 4 : 1);
-    if (!step || shown.locked) return;
+    const [days, step] = [PAGES[event.key], ARROWS[event.key] * (event.shiftKey ? 4 : 1)];
+    if (!(days || step) || shown.locked) return;
     event.preventDefault();
-    const start = snap(shown.start + step, 15 * MINUTE);
+    const start = snap(days ? daysLater(shown.start, days) : shown.start + step, 15 * MINUTE);
     shown.start = Math.max(start, now());
     onMove(start > now() ? start : null);
   });

@@ -7,14 +7,29 @@ import { plain } from "../base/wording.js";
 
 const REFUSALS = { busy: "Busy", never_fits: "Never fits", over_quota: "Over quota", unknown: "Not known" };
 
-/** As in "lyon/hpc: needs 4 nodes, 3 are free". */
-const isTooFew = (warning) => /^\S+: needs \d+ (nodes|copies)\b/.test(warning);
+/** As in "lyon/hpc: needs 4 nodes, 3 are free", or of a deadline or a quota. */
+const saysWhyBusy = (warning) =>
+  /^(\S+: needs \d+ (nodes|copies)\b|It cannot finish by |.* over the quota )/.test(warning);
 
-const isUnpriced = (warning) => /^The price on \S+ is unknown/.test(warning);
+export const isUnpriced = (warning) => /^The price on \S+ is unknown/.test(warning);
 
 export const namesNoPeer = ({ warnings = [] }) => warnings.some((each) => /no such peer is known/.test(each));
 
 export const fitting = (occurrences) => occurrences.filter((each) => each.available !== false);
+
+/** The other starts of a result that would work. Its earliest start takes no heed of the deadline. */
+export function otherStarts(result, { request }) {
+  const latest =
+    seconds(request.finish_by) - (request.finish_by ? seconds(result.end) - seconds(result.start) : 0);
+  const inTime = (text) => text && !result.occurrences && seconds(text) <= latest && seconds(text);
+  return { next: inTime(result.next_slot), earliest: inTime(result.earliest_start) };
+}
+
+/** Whether it is refused, and another start is not all that it takes. */
+export const isDeadEnd = (result, question) =>
+  result.status === "busy"
+    ? !otherStarts(result, question).earliest
+    : result.status !== "available" && (!result.available || namesNoPeer(result));
 
 const line = (...parts) => parts.flat().filter(Boolean).join(" · ");
 
@@ -26,7 +41,7 @@ function windowOf(found) {
   const series = found.occurrences && fitting(found.occurrences);
   if (series?.length && found.available !== false)
     return line(
-      `${count(series.length, "time")}, first ${periodOf(series[0])}`,
+      `${series.length < found.occurrences.length ? `${series.length} of ` : ""}${count(found.occurrences.length, "time")}, first ${periodOf(series[0])}`,
       series.length > 1 && `last ${moment(seconds(series.at(-1).start))}`,
       cost && `${cost} in all`,
     );
@@ -85,7 +100,8 @@ function answerHeadline({ connected, question, problem, result }) {
     return victims
       ? say("warn", "warning", `Available by evicting ${count(victims.length, "booking")}`, windowOf(result))
       : say("good", "yes", "Available", windowOf(result));
-  if (status === "busy") return say("bad", "no", "Busy", line(windowOf(result), warnings.filter(isTooFew)));
+  if (status === "busy")
+    return say("bad", "no", "Busy", line(windowOf(result), warnings.filter(saysWhyBusy).map(plain)));
   const doubtful = status === "unknown" && !namesNoPeer(result);
   return say(
     doubtful ? "warn" : "bad",
@@ -127,5 +143,8 @@ export function headlineOf(hold) {
 export const otherWarnings = ({ warnings = [], status }) =>
   warnings
     .slice(["available", "busy"].includes(status) ? 0 : 1)
-    .filter((each) => !/ is short of /.test(each) && !(status === "busy" && isTooFew(each)))
+    .filter(
+      (each) =>
+        !/ is short of |^\d+ of \d+ occurrences /.test(each) && !(status === "busy" && saysWhyBusy(each)),
+    )
     .map(plain);

@@ -1,31 +1,34 @@
-// The Book view: a form, the live answer, and the request laid over the timeline.
+// The Book view: a form, the card with the answer, and two ways to choose a time.
 
 import { all } from "../base/api.js";
-import { heading, notice, panel } from "../base/controls.js";
+import { badge, button, heading, panel, segments, table } from "../base/controls.js";
 import { fill, h, loading, refill, state } from "../base/dom.js";
 import { poll } from "../base/poll.js";
-import { shortageTable, stepTable, victimTable } from "../base/tables.js";
-import { DAY, length, now, seconds, timed } from "../base/time.js";
-import { Chart } from "../chart/chart.js";
-import { dimensionSelect, dimensionsOf } from "../chart/filters.js";
-import { laneKey } from "../chart/summary.js";
-import { legend, toolbar } from "../chart/toolbar.js";
-import { Viewport } from "../chart/viewport.js";
-import { accessList } from "../schedulings/access.js";
+import { stepTable } from "../base/tables.js";
+import { moment, periodOf, seconds } from "../base/time.js";
 import { holdCard } from "./card.js";
 import { requestForm } from "./form.js";
-import { addHandle, startAt } from "./handle.js";
-import { drawMarks, layoutKeeper } from "./marks.js";
-import { questionOf, readRequest, rememberRequest, workflowOf } from "./request.js";
+import { waysForward } from "./offers.js";
+import { picker } from "./picker.js";
+import { questionOf, readRequest, rememberRequest } from "./request.js";
+import { isDeadEnd } from "./result.js";
+import { timeline } from "./timeline.js";
 
-const RESOURCE = /^([\w-]+|\*)\/([\w-]+|\*)$/;
+const RETRY_MS = 2000;
+const OFFERS_EVERY_MS = 15_000;
+const TIMES_LISTED = 50;
+const CHOOSERS = { times: picker, timeline };
+const TABS = [
+  ["times", "Times that fit"],
+  ["timeline", "On the timeline"],
+];
 
 export function bookView({ me, signal }) {
   const content = h("div", loading("resources and workflows"));
   const loaded = new AbortController();
   const onProblem = (problem) =>
     fill(content, state("The resources cannot be listed", `${problem.message}. This page keeps trying.`));
-  poll({ signal: AbortSignal.any([signal, loaded.signal]), everyMs: 2000, onProblem }, async () => {
+  poll({ signal: AbortSignal.any([signal, loaded.signal]), everyMs: RETRY_MS, onProblem }, async () => {
     const [resources, workflows] = await Promise.all([all("v1/resources"), all("v1/workflows")]);
     if (signal.aborted) return;
     if (!resources.length)
@@ -36,95 +39,94 @@ export function bookView({ me, signal }) {
     loaded.abort();
     fill(content, desk({ me, signal, resources, workflows }));
   });
-  return [heading("Book", "Say what you need, find a time that fits, hold it, and confirm."), content];
+  return [heading("Book", "Say what you need, pick a time that fits, and confirm."), content];
 }
 
-function desk({ me, signal, resources, workflows }) {
-  const request = readRequest();
-  request.on ||= (
-    resources.find((each) => each.peer_id === me.peer_id && each.kind === "compute") ?? resources[0]
-  ).resource;
-  request.workflow ||= workflows[0]?.id ?? "";
-  request.preempt &&= me.role !== "user";
+function desk(context) {
+  const { me, signal, workflows } = context;
+  const request = readRequest(context);
+  const card = holdCard({ me, signal, onChange: show, moveTo: (start) => change({ start }) });
+  const form = requestForm(request, context, change);
+  const tabs = segments("How to choose a time", TABS, request.show, (chosen) => change({ show: chosen }));
+  const [place, details] = [h("div"), h(".stack")];
+  const offerWays = poll({ signal, everyMs: OFFERS_EVERY_MS }, findWays);
+  let chooser;
+  let refusal = null; // the request and its status, while the card has no way forward of its own
 
-  const viewport = Viewport.addressed(DAY);
-  const card = holdCard({ me, signal, onChange: show, moveTo: (start) => moveTo(start) });
-  const form = requestForm(request, { me, resources, workflows }, change);
-  const dimension = dimensionSelect(() => change({}));
-  const details = h(".stack");
-  const empty = () => state("No lanes to show", "The instances that the request could use appear here.");
-  const moveTo = (start, how) => !card.locked && start !== request.start && change({ start }, how);
-  const chart = new Chart({
-    me,
-    signal,
-    viewport,
-    empty,
-    onDraw,
-    onPick: (_, time) => moveTo(startAt(time, viewport)),
-  });
-  const layoutOf = layoutKeeper(chart.draw);
-  const showWindow = addHandle(chart, moveTo);
-  let following = !viewport.given; // whether the next answer may pan the view
-  let followedLength; // the view zooms by itself only when this length changes
-
-  function change(changes, { dragged } = {}) {
+  function change(changes) {
     Object.assign(request, changes);
-    if (Object.keys(changes).length) following = !dragged;
-    if (following && request.start) viewport.reveal(request.start);
-    const workflow = workflowOf(request, workflows);
-    const names = [workflow?.steps, workflow?.storage]
-      .flat()
-      .map((each) => each?.resource)
-      .filter((name) => RESOURCE.test(name));
-    const filter = names.length
-      ? { resources: [...new Set(names)].slice(0, 100).join(), dimension: dimension.value }
-      : null;
-    if (JSON.stringify(filter) !== JSON.stringify(chart.filter)) Object.assign(chart, { filter }).refresh();
     form.sync();
+    tabs.choose(request.show);
     rememberRequest(request);
-    card.ask(questionOf(request, workflow));
+    card.ask(questionOf(request, workflows));
   }
 
   function show() {
-    const found = card.scheduling ?? card.result;
-    if (following && found) follow(timed(found));
-    following &&= !card.current;
+    const { result, scheduling, current } = card;
     form.disabled = card.locked;
-    if (found) chart.feature([found.bookings ?? [], found.conflicts ?? []].flat());
+    if (chooser?.name !== request.show) openChooser(request.show);
+    chooser.update();
+    const { bookings, occurrences } = scheduling ?? result ?? {};
     refill(
       details,
-      found?.bookings ?? [],
-      (all) => all.length > 0 && panel("What will be booked", null, stepTable(all)),
+      { bookings, occurrences, booked: scheduling?.state !== "held" && Boolean(scheduling) },
+      contents,
     );
-    chart.draw();
+
+    const isStuck = !scheduling && current && result && isDeadEnd(result, questionOf(request, workflows));
+    const latest = isStuck ? JSON.stringify([request, result.status]) : null;
+    if (latest === refusal) return;
+    refusal = latest;
+    card.offer([]);
+    offerWays();
   }
 
-  function follow({ start, end }) {
-    viewport.focus = start;
-    if (followedLength !== end - start) viewport.suit((followedLength = end - start));
-    viewport.reveal(start);
+  /** Only the chooser in view asks the service. */
+  function openChooser(name) {
+    chooser?.closed.abort();
+    const closed = new AbortController();
+    const own = { ...context, signal: AbortSignal.any([signal, closed.signal]) };
+    chooser = { name, closed, ...CHOOSERS[name](own, request, card, change) };
+    fill(place, chooser.element);
   }
 
-  function onDraw({ width }) {
-    const found = card.scheduling ?? card.result;
-    const { start, end } = found ? timed(found) : {};
-    showWindow(found && { start, end, tone: card.element.dataset.tone, locked: card.locked });
-    const layout = layoutOf(questionOf(request, workflowOf(request, workflows)), card);
-    drawMarks(chart, width, { start, layout, result: card.result });
+  async function findWays() {
+    const refused = refusal;
+    const isWanted = () => refused === refusal && !signal.aborted;
+    const ways = refused && (await waysForward({ ...request }, workflows, isWanted));
+    if (!ways || !isWanted()) return;
+    const buttons = ways.map(({ label, changes }) => button(label, () => change(changes)));
+    card.offer(ways.length ? buttons : h("p.muted", "Nothing smaller fits either, so ask the site’s admin."));
   }
 
-  dimension.offer(dimensionsOf(resources));
   change({});
-  const key = legend("Drag the window, or click a lane", { request: "This request", short: "Shortage" });
-  return h(
-    ".desk",
-    form,
-    h(
-      ".stack",
-      card.element,
-      h(".card.chart", toolbar(viewport, dimension), chart.element, key),
-      card.details,
-      details,
+  return h(".desk", form, h(".stack", card.element, tabs, place, card.details, details));
+}
+
+const contents = ({ bookings = [], occurrences, booked }) => [
+  occurrences && panel("The series", null, seriesTable(occurrences)),
+  !occurrences &&
+    bookings.length > 0 &&
+    panel(booked ? "What is booked" : "What will be booked", null, stepTable(bookings)),
+];
+
+/** A result's occurrences are `available` or not, and a scheduling's have a `state`. */
+function seriesTable(occurrences) {
+  const verdict = ({ available, state: stands, earliest_start: earliest }) =>
+    stands
+      ? badge(stands[0].toUpperCase() + stands.slice(1))
+      : available
+        ? badge("Fits", "good", "yes")
+        : [
+            badge("Does not fit", "bad", "no"),
+            earliest && h("small", ` Free from ${moment(seconds(earliest))}`),
+          ];
+  const rest = occurrences.length - TIMES_LISTED;
+  return [
+    table(
+      ["When", "State"],
+      occurrences.slice(0, TIMES_LISTED).map((each) => [periodOf(each), verdict(each)]),
     ),
-  );
+    rest > 0 && h("p.muted.rest", `and ${rest} more`),
+  ];
 }

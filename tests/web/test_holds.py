@@ -1,0 +1,141 @@
+"""The card says what the service says of a hold, whatever happens to the page or to the hold."""
+
+import re
+from datetime import UTC, datetime
+
+import pytest
+from playwright.async_api import expect
+
+from tests.waiting import eventually
+from tests.web.stage import PHONE, asking, at, book, booked, button, offer, region
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+def said(page):
+    """The card's live region."""
+    return region(page, "Answer").get_by_role("status")
+
+
+async def take_a_hold(page):
+    await button(page, "Hold this slot").click()
+    await expect(page.get_by_role("timer")).to_be_visible()
+    await expect(page).to_have_url(re.compile("held="))
+    return re.search(r"held=(\w+)", page.url)[1]
+
+
+def preempt(peer, on):
+    workflow = {"steps": [{"id": "main", "resource": on, "demand": {"gpu": 8}}]}
+    request = {"workflow": workflow, "start": at("10:00"), "end": at("12:00"), "preemption": True}
+    peer.call("POST", f"/v1/schedulings/{peer.call('POST', '/v1/check', request)['scheduling_id']}/confirm")
+
+
+async def test_a_booking_is_not_offered_again_after_a_reload_in_a_second_tab_or_on_going_back(site, visit):
+    pool = offer(site, gpu=8)
+    page = await visit(site, asking(pool, "10:00"))
+    await take_a_hold(page)
+    await page.reload()
+    await expect(said(page)).to_contain_text(f"You hold this4 GPU on {pool} (node).")
+    second = await visit(site, asking(pool, "10:00"))
+    await expect(said(second)).to_contain_text("You hold this")
+
+    await page.get_by_role("link", name="Timeline").click()
+    await expect(page.get_by_text("Your hold stays until")).to_be_visible()
+    await page.go_back()
+
+    async def lose_the_reply(route):
+        await route.fetch()
+
+    await page.route("**/confirm", lose_the_reply)
+    await button(page, "Confirm").click()
+    await eventually(lambda: booked(site, pool)[0][0] == "confirmed")
+    await page.reload()
+    for each in (page, second):
+        await expect(said(each)).to_contain_text(re.compile("You booked this.*10:00 . 12:00"))
+    await second.goto(site.url + asking(pool, "10:00"))
+    await expect(said(second)).to_contain_text("You booked this")
+    await expect(button(second, "Hold this slot")).to_have_count(0)
+    assert len(booked(site, pool)) == 1
+
+    await button(second, "Book another").click()
+    await expect(said(second)).to_contain_text(re.compile("Available.*You have booked this already"))
+    await take_a_hold(second)
+    assert len(booked(site, pool)) == 2
+
+
+async def test_the_card_says_how_a_hold_has_ended(site, visit):
+    pool = offer(site, gpu=8)
+    page = await visit(site, asking(pool, "10:00"), viewport=PHONE)
+
+    await take_a_hold(page)
+    await button(page, "Release").click()
+    await expect(said(page)).to_contain_text("Available")
+    await expect(page).not_to_have_url(re.compile("held="))
+    assert booked(site, pool) == []
+
+    site.call("DELETE", f"/v1/schedulings/{await take_a_hold(page)}?reason=Not+today", expect=204)
+    await expect(said(page)).to_contain_text(re.compile("Cancelled.*Not today"))
+    await expect(page.get_by_role("timer")).to_have_count(0)
+    await button(page, "Look again").click()
+
+    await take_a_hold(page)
+    preempt(site, pool)
+    await expect(said(page)).to_contain_text("Preempted")
+    await button(page, "Look again").click()
+    await expect(said(page)).to_contain_text("Busy")
+
+    workflow = {"steps": [{"id": "main", "resource": pool, "demand": {"gpu": 1}}]}
+    brief = {"workflow": workflow, "start": datetime.now(UTC).isoformat(), "duration_s": 3}
+    await page.goto(f"{site.url}/book?held={site.call('POST', '/v1/check', brief)['scheduling_id']}")
+    await expect(said(page)).to_contain_text(re.compile("Its time has passed|The hold has lapsed"))
+    await expect(page.get_by_role("timer")).to_have_count(0)
+
+    await page.goto(f"{site.url}/book?held=forgotten")
+    await expect(said(page)).to_contain_text("This hold is not known")
+    visit.excuse("404")
+
+
+async def test_a_lapse_shows_in_the_card_also_to_one_who_confirms_too_late(processes, visit):
+    peer = processes.serve("hasty", env={"SCHEDULER_HOLD_TTL": 3})
+    pool = offer(peer, gpu=8)
+    page = await visit(peer, asking(pool, "10:00"), viewport=PHONE)
+
+    async def delay_until_lapsed(route):
+        await eventually(lambda: booked(peer, pool) == [])
+        await route.continue_()
+
+    await page.route("**/confirm", delay_until_lapsed)
+    await button(page, "Hold this slot").click()
+    await button(page, "Confirm").click()
+    for _ in ("as the answer to Confirm", "as read from the service"):
+        await expect(said(page)).to_contain_text("The hold has lapsed")
+        await expect(said(page)).to_be_in_viewport(ratio=1)
+        await expect(region(page, "Answer")).to_have_attribute("data-tone", "warn")
+        await page.reload()
+    visit.excuse("409")
+
+
+async def test_evicting_lists_the_victims_first_and_enter_cannot_run_through_it(site, visit, audit):
+    pool = offer(site, gpu=8)
+    victim = book(site, pool, "10:00-12:00", "Small fry", gpu=6, priority=10)
+    page = await visit(site, asking(pool, "10:00"), viewport=PHONE)
+    dialog = page.get_by_role("dialog")
+
+    await page.get_by_label("Preempt if needed").check()
+    await expect(region(page, "Who would be evicted")).to_contain_text(re.compile("6 GPU.*10.*Small fry"))
+    await button(page, "Hold this slot").focus()
+    for following in (button(page, "Confirm…"), button(dialog, "Back"), button(page, "Confirm…")):
+        await page.keyboard.press("Enter")
+        await expect(following).to_be_focused()
+
+    await expect(page).to_have_url(re.compile("held="))
+    await page.reload()
+    await button(page, "Confirm…").click()
+    await expect(dialog).to_contain_text("its whole workflow, on all sites")
+    await expect(dialog.get_by_text("Small fry")).to_be_in_viewport()
+    await audit(page)
+    assert site.call("GET", f"/v1/schedulings/{victim}")["state"] == "confirmed"
+
+    await button(dialog, "Evict and confirm").click()
+    await expect(said(page)).to_contain_text("You booked this")
+    await eventually(lambda: site.call("GET", f"/v1/schedulings/{victim}")["state"] == "preempted")
