@@ -10,9 +10,10 @@ from msgspec import Meta
 from scheduler_svc.model.codec import Input, Message, view_of
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.names import Priority
+from scheduler_svc.model.page import Paging
 from scheduler_svc.model.price import PriceText, Sums
 from scheduler_svc.model.quantities import Numbers, Quantities, as_amount
-from scheduler_svc.model.time import Seconds
+from scheduler_svc.model.time import Seconds, Time
 
 OTHER_PEERS = "peers"
 MOST_HOURS = 10**24  #: An amount in `max_hours`, which is an exabyte for a century
@@ -87,6 +88,16 @@ class QuotaView(Message, frozen=True, kw_only=True):
     period_ends: datetime | None = None
     etag: str | None = None
     warnings: list[str] = []
+
+
+class QuotaQuery(Paging, frozen=True, kw_only=True):
+    """With `at`, a budget's use is that of the month or the year in which this time lies.
+
+    With `own`, an admin too gets only the quotas that bind them.
+    """
+
+    at: Time | None = None
+    own: bool = False
 
 
 def read_hours(hours: Quantities) -> dict[str, int]:

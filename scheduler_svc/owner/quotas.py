@@ -11,11 +11,11 @@ from scheduler_svc.ledger.state import LedgerState, Transaction
 from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.errors import Invalid, NotFound
 from scheduler_svc.model.names import ANY, own_resource
-from scheduler_svc.model.page import Page, Paging
+from scheduler_svc.model.page import Page
 from scheduler_svc.model.price import read_sums, to_text
 from scheduler_svc.model.quantities import doubts, to_amounts, to_numbers
-from scheduler_svc.model.quota import OTHER_PEERS, Quota, QuotaView, read_hours, require_limit
-from scheduler_svc.model.time import to_end
+from scheduler_svc.model.quota import OTHER_PEERS, Quota, QuotaQuery, QuotaView, read_hours, require_limit
+from scheduler_svc.model.time import to_end, to_seconds
 from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
 from scheduler_svc.planning.explain import some_of
 from scheduler_svc.planning.pricing import HOUR, MONEY, Use, period_at
@@ -47,10 +47,12 @@ class Quotas:
                 raise NotFound(f"There is no quota {quota_id} on {state.peer_id}")
         return self._view(state, quota_id, caller)
 
-    async def list(self, caller: Caller, paging: Paging) -> Page[QuotaView]:
+    async def list(self, caller: Caller, query: QuotaQuery) -> Page[QuotaView]:
+        at = to_seconds(query.at, "at")
         state = await self._ledger.latest()
-        shown = ((key, key) for key in state.quotas if _shown(state, caller, key))
-        return paging.page(shown, lambda key: self._view(state, key, caller))
+        keys = _binding(state, caller) if query.own else state.quotas
+        shown = ((key, key) for key in keys if _shown(state, caller, key))
+        return query.page(shown, lambda key: self._view(state, key, caller, at))
 
     async def delete(self, quota_id: str, precondition: Precondition = UNCONDITIONAL) -> None:
         def command(tx: Transaction) -> None:
@@ -61,10 +63,12 @@ class Quotas:
 
         await self._ledger.execute(command)
 
-    def _view(self, state: LedgerState, quota_id: str, caller: Caller | None = None) -> QuotaView:
+    def _view(
+        self, state: LedgerState, quota_id: str, caller: Caller | None = None, at: int | None = None
+    ) -> QuotaView:
         quota, now = state.quotas[quota_id], self._ledger.now()
         own = _binding(state, caller).get(quota_id, quota) if caller else quota
-        begins, ends = period_at(now, quota.period)
+        begins, ends = period_at(now if at is None else at, quota.period)
         budgets, used = quota.max_use, state.accounts.used.get((quota_id, own.subject), {}).get(begins, {})
         free = state.accounts.allowance(quota_id, own).free.skylines if quota.max_concurrent else {}
         in_use = {

@@ -56,6 +56,20 @@ async def test_a_refusal_gives_the_limit_the_use_and_when_it_will_fit(budget):
     assert (await site.book(on=POOL, gpu=1, duration_s=3600, when_possible=True)).start == at(FEBRUARY)
 
 
+async def test_what_is_left_can_be_read_for_a_later_month(shop):
+    await shop.put("/v1/quotas/budget", subject="project:default", max_hours={"gpu": 5}, period="month")
+    await shop.book(on=POOL, gpu=1, start=iso("2027-01-31 23:00"), duration_s=3 * 3600)
+    for query, left in [("", 4), (f"?at={iso(FEBRUARY)}", 3), (f"?at={iso('2027-03-01 00:00')}", 5)]:
+        [quota] = (await shop.call("GET", f"/v1/quotas{query}"))["items"]
+        assert quota["hours_left"] == {"gpu": left}
+
+
+async def test_an_admin_can_list_only_the_quotas_that_bind_them(shop):
+    for name, subject in [("mine", "project:default"), ("theirs", "project:other"), ("rest", "project:*")]:
+        await shop.put(f"/v1/quotas/{name}", subject=subject, max_hours={"gpu": 5})
+    assert [each["id"] for each in (await shop.call("GET", "/v1/quotas?own=true"))["items"]] == ["mine"]
+
+
 async def test_a_share_falls_in_the_month_in_which_it_runs(budget):
     site = await budget(max_hours={"gpu": 5}, period="month")
     await site.book(on=POOL, gpu=4, during="10:00-11:00")

@@ -115,7 +115,7 @@ async def test_the_form_books_what_it_shows_also_after_a_reload(site, visit):
 
     await page.get_by_label("Start", exact=True).fill("")
     await survives_a_reload(r"start=\+", "Give the start a day and a time")
-    await page.get_by_label("Length").fill("")
+    await page.get_by_role("textbox", name="Length").fill("")
     await survives_a_reload(r"for=\+", "Give a length")
 
 
@@ -131,9 +131,9 @@ async def test_each_refusal_names_its_cause_and_offers_what_works(site, visit, a
         ("CPU", "9", "can never give 9 cpu", "Ask for 6 CPU"),
         ("CPU", "7", "Over quota", "Ask for 6 CPU"),
         ("Length", "8d", "the limit is 7 d", "Shorten it to 7 d"),
-        ("Finish by", f"{DAY}T11:00", "It cannot finish by", "Drop the deadline"),
+        ("Finish by", f"{DAY}T11:00", f"It cannot finish by {DAY:%a} {DAY.day} ", "Drop the deadline"),
     ]:
-        await page.get_by_label(label, exact=True).fill(text)
+        await page.get_by_label(label, exact=True).filter(visible=True).fill(text)
         await expect(answer).to_contain_text(cause)
         await button(answer, way).click()
         await expect(answer).to_contain_text("Available")
@@ -153,6 +153,26 @@ async def test_each_refusal_names_its_cause_and_offers_what_works(site, visit, a
     await expect(button(page, "Hold this slot")).to_have_count(0)
     await button(answer, "Take any resource").click()
     await expect(answer).to_contain_text("Available1 CPU anywhere")
+
+
+async def test_a_shortage_of_seconds_shows_its_seconds(site, visit):
+    pool = offer(site, gpu=8)
+    book(site, pool, "09:00-10:00:20", gpu=8)
+    page = await visit(site, asking(pool, "10:00"))
+
+    await expect(region(page, "Shortages")).to_contain_text(re.compile("10:00 . 10:00:20"))
+    await button(page, re.compile("Earliest start: 10:00:20")).click()
+    await expect(region(page, "Answer")).to_contain_text("Available")
+
+
+async def test_a_link_without_a_start_asks_for_right_away(site, visit):
+    pool = offer(site, gpu=8)
+    page = await visit(site, f"/book?on={pool}&instance=node&demand.gpu=3&name=Trial&for=90min&preempt=70")
+
+    await expect(region(page, "Answer")).to_contain_text(f"Available3 GPU on {pool} (node), for 1 h 30 min.")
+    await expect(button(page, "Right away")).to_have_attribute("aria-pressed", "true")
+    await expect(page.get_by_label("Title")).to_have_value("Trial")
+    await expect(page.get_by_label("Priority", exact=True)).to_have_value("70")
 
 
 async def test_a_click_on_a_lane_takes_its_instance_and_a_day_later_keeps_the_hour(site, visit):

@@ -114,6 +114,28 @@ async def test_a_lapse_shows_in_the_card_also_to_one_who_confirms_too_late(proce
         await page.reload()
     visit.excuse("409")
 
+    await button(page, "Look again").click()
+    await button(page, "Hold this slot").click()
+    await expect(said(page)).to_contain_text("The hold has lapsed")
+    await expect(page.get_by_role("timer")).to_have_count(0)
+
+
+async def test_a_hold_that_is_refused_says_the_cause(site, visit):
+    pool = offer(site, gpu=8)
+    page = await visit(site, asking(pool, "10:00"))
+
+    async def limit_first(route):
+        quota = {"subject": "project:default", "resource": pool, "max_concurrent": {"gpu": 2}}
+        if route.request.post_data_json["hold"]:
+            site.call("PUT", "/v1/quotas/sudden", quota, expect=201)
+        await route.continue_()
+
+    await page.route("**/v1/check", limit_first)
+    await button(page, "Hold this slot").click()
+    await expect(said(page)).to_contain_text(re.compile("Over quota.*sudden.*Nothing was held"))
+    await expect(button(page, "Ask for 2 GPU")).to_be_visible()
+    site.call("DELETE", "/v1/quotas/sudden", expect=204)
+
 
 async def test_evicting_lists_the_victims_first_and_enter_cannot_run_through_it(site, visit, audit):
     pool = offer(site, gpu=8)
@@ -124,7 +146,13 @@ async def test_evicting_lists_the_victims_first_and_enter_cannot_run_through_it(
     await page.get_by_label("Preempt if needed").check()
     await expect(region(page, "Who would be evicted")).to_contain_text(re.compile("6 GPU.*10.*Small fry"))
     await button(page, "Hold this slot").focus()
-    for following in (button(page, "Confirm…"), button(dialog, "Back"), button(page, "Confirm…")):
+    await page.keyboard.down("Enter")
+    await expect(button(page, "Confirm…")).to_be_focused()
+    for _ in range(3):
+        await page.keyboard.down("Enter")  # as the key repeats
+    await page.keyboard.up("Enter")
+    await expect(dialog).to_have_count(0)
+    for following in (button(dialog, "Back"), button(page, "Confirm…")):
         await page.keyboard.press("Enter")
         await expect(following).to_be_focused()
 

@@ -11,19 +11,22 @@ from tests.web.stage import DAY, PHONE, at, book, booked, button, offer, region
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
+GAP_TO_CARD = """document.querySelector(".result").getBoundingClientRect().top
+    - document.activeElement.getBoundingClientRect().bottom"""
+
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
-    """Cheap A100s, dear H100s, and a budget. Another project's budget is not the visitor's."""
+    """Cheap A100s, dear H100s, and a budget. Neither another project's nor the default is the visitor's."""
     with Processes(tmp_path_factory.mktemp("shop")) as processes:
         peer = processes.serve("lyon")
         for model, rate in (("a100", "1.00"), ("h100", "2.50")):
             nodes = [{"id": f"n{n}", "capacity": {"gpu": 8}, "labels": {"model": model}} for n in (1, 2)]
             resource = {"instances": nodes, "tariffs": [{"rates": {"gpu": rate}, "currency": "EUR"}]}
             peer.call("PUT", f"/v1/resources/{model}", resource, expect=201)
-        for project, most in (("default", "500.10"), ("other", "200")):
+        for project, most in (("default", "500.10"), ("other", "200"), ("*", "180")):
             quota = {"subject": f"project:{project}", "max_spend": {"EUR": most}}
-            peer.call("PUT", f"/v1/quotas/{project}", quota, expect=201)
+            peer.call("PUT", f"/v1/quotas/of-{most[:3]}", quota, expect=201)
         yield peer
 
 
@@ -48,8 +51,8 @@ async def test_a_newcomer_says_what_they_need_and_one_click_holds_a_priced_time(
     await expect(answer).to_contain_text(
         "2 nodes with 8 GPU each (model h100) anywhere, for 4 h, to finish by"
     )
-    await expect(button(page, re.compile(f"{(DAY + timedelta(1)).day} \\w+: None"))).to_be_visible()
-    await button(page, re.compile(f" {DAY.day} {DAY:%B}: 11 times")).click()
+    await expect(button(page, f"{DAY + timedelta(1):%a} {(DAY + timedelta(1)).day} None")).to_be_visible()
+    await button(page, f"{DAY:%a} {DAY.day} 11 times").click()
     starts = [f"0{hour}:00" for hour in range(7)] + ["13:37", "14:00", "15:00", "16:00"]
     await expect(page.locator(".time b")).to_have_text(starts)
     await expect(time(page, "13:37")).to_contain_text("17:37 lyon/h100 160.00 EUR 331.058333 EUR left")
@@ -70,11 +73,34 @@ async def test_a_newcomer_says_what_they_need_and_one_click_holds_a_priced_time(
     assert booked(shop, "lyon/h100")[1:] == [("confirmed", at("15:00"), at("19:00"))] * 2
 
 
+async def test_each_time_has_the_budget_of_its_month(shop, visit):
+    year = DAY.year + 2
+    tariffs = [{"rates": {"cpu": "1"}, "currency": "CHF"}]
+    resource = {"instances": [{"id": "node", "capacity": {"cpu": 8}}], "tariffs": tariffs}
+    shop.call("PUT", "/v1/resources/cpu", resource, expect=201)
+    monthly = {
+        "subject": "project:default",
+        "resource": "cpu",
+        "max_spend": {"CHF": "100"},
+        "period": "month",
+    }
+    shop.call("PUT", "/v1/quotas/monthly", monthly, expect=201)
+    path = f"/book?on=lyon/cpu&demand.cpu=4&for=2h&show=times&day={year}-02-01"
+    page = await visit(shop, path, timezone_id="Europe/Athens")  # two hours ahead of UTC
+
+    await time(page, "12:00").click()
+    await button(page, "Confirm").click()
+    await expect(region(page, "Answer")).to_contain_text("You booked this")
+    await expect(time(page, "00:00")).to_contain_text("8.00 CHF 92.00 CHF left in Jan")
+    await expect(time(page, "01:00")).to_contain_text("8.00 CHF about 96.00 CHF left in Jan")
+    await expect(time(page, "02:00")).to_contain_text("8.00 CHF 84.00 CHF left in Feb")
+
+
 async def test_a_series_is_booked_in_the_visitors_zone_without_the_times_that_are_taken(site, visit):
     pool = offer(site, gpu=8)
     closed = {"resource": pool, "start": later("09:00", 1), "end": later("10:00", 1)}
     site.call("PUT", "/v1/maintenance/in-a-series", closed, expect=201)
-    page = await visit(site, f"/book?on={pool}&for=1h&day={DAY}")
+    page = await visit(site, f"/book?on={pool}&for=1h&show=times&day={DAY}")
     answer = region(page, "Answer")
 
     await page.get_by_label("Repeat").select_option("daily")
@@ -111,7 +137,7 @@ async def test_where_nothing_fits_the_picker_leads_to_what_does(site, visit):
     pool = offer(site, gpu=8)
     closed = {"resource": pool, "end": later("12:00", 20)}
     site.call("PUT", "/v1/maintenance/three-weeks", closed, expect=201)
-    page = await visit(site, f"/book?on={pool}&demand.gpu=12", viewport=PHONE)
+    page = await visit(site, f"/book?on={pool}&demand.gpu=12&show=times", viewport=PHONE)
     picker = region(page, "Times that fit")
 
     await expect(picker).to_contain_text("can never give 12 gpu")
@@ -120,11 +146,11 @@ async def test_where_nothing_fits_the_picker_leads_to_what_does(site, visit):
     await button(picker, re.compile("Go to")).click()
     await expect(page.locator(".time b").first).to_have_text("12:00")
 
-    await time(page, "12:00").focus()
-    for _ in range(11):
-        await page.keyboard.press("Tab")
-        focused = await page.locator(".time:focus").bounding_box()
-        assert focused["y"] + focused["height"] <= (await region(page, "Answer").bounding_box())["y"]
+    for first, steps in ((page.get_by_label("Resource"), 14), (time(page, "12:00"), 11)):
+        await first.focus()
+        for _ in range(steps):
+            await page.keyboard.press("Tab")
+            assert await page.evaluate(GAP_TO_CARD) >= 0
     await page.keyboard.press("Enter")
     await expect(region(page, "Answer")).to_contain_text(re.compile("You hold this.*23:00"))
     await expect(time(page, "23:00")).to_be_in_viewport()

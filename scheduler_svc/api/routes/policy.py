@@ -16,7 +16,7 @@ from scheduler_svc.api.requests import put_response
 from scheduler_svc.model.maintenance import Maintenance, MaintenanceOptions, MaintenanceView
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.price import Partnership, PartnershipView
-from scheduler_svc.model.quota import Quota, QuotaView
+from scheduler_svc.model.quota import Quota, QuotaQuery, QuotaView
 
 
 @put("/v1/quotas/{id:str}", guards=[admin_only])
@@ -40,7 +40,9 @@ async def delete_quota(peer: CurrentPeer, id: PathId, precondition: IfMatch) -> 
 
 
 @get("/v1/quotas")
-async def list_quotas(peer: CurrentPeer, caller: CurrentCaller, params: Paged) -> Page[QuotaView]:
+async def list_quotas(
+    peer: CurrentPeer, caller: CurrentCaller, params: Params[QuotaQuery]
+) -> Page[QuotaView]:
     """The quotas that bind the caller, with what is left of them. An admin gets all."""
     return await peer.quotas.list(caller, params)
 

@@ -69,7 +69,7 @@ export const day = (time) => (Math.abs(time - now()) < 180 * DAY ? near : far)(t
 
 export const moment = (time) => `${day(time)}, ${clock(time)}`;
 
-const secondHand = (time) =>
+export const secondHand = (time) =>
   time % MINUTE >= 1 ? `:${String(Math.floor(time % MINUTE)).padStart(2, "0")}` : "";
 
 /** With the seconds, if there are any. */

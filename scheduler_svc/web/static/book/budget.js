@@ -2,10 +2,17 @@
 
 import { amount } from "../base/amounts.js";
 import { all } from "../base/api.js";
-import { HOUR, seconds } from "../base/time.js";
+import { HOUR, format, iso, now, seconds, timed } from "../base/time.js";
 import { covers } from "./request.js";
 
 const PLACES = 6;
+
+// Budgets renew by the calendar of UTC.
+const monthOf = (time) => iso(time).slice(0, 7);
+const PERIOD_NAMES = {
+  month: format({ month: "short", timeZone: "UTC" }),
+  year: format({ year: "numeric", timeZone: "UTC" }),
+};
 
 /** Sums are reckoned in whole millionths, so that they stay exact. */
 function millionths(text = "0") {
@@ -18,51 +25,84 @@ function decimal(sum) {
   return `${digits.slice(0, -PLACES)}.${digits.slice(-PLACES).replace(/0{1,4}$/, "")}`;
 }
 
-/**
- * The caller's quotas that have budgets, each with the `pattern` of its resources. An admin is given everybody's,
- * so those of others are left out, and so are the defaults that one of the caller's own replaces.
- */
-export async function ownBudgets({ peer_id: home, project, user }) {
-  const quotas = await all("v1/quotas");
-  const own = { "project:*": `project:${project}`, "user:*": user && `user:${user}` };
-  const isReplaced = ({ subject, resource }) =>
-    quotas.some((each) => each.subject === own[subject] && each.resource === resource);
-  return quotas
-    .filter((each) => Object.values(own).includes(each.subject) || (own[each.subject] && !isReplaced(each)))
-    .filter((each) => each.max_hours || each.max_spend)
-    .map(({ resource = "*", ...quota }) => {
-      const pattern = resource.includes("/") ? resource : `${home}/${resource}`;
-      return { ...quota, resource: pattern.replace(/\/\*$/, "").replace(/^\*$/, "any site"), pattern };
-    });
+/** Returns a function that gives the caller's budgets for now, or for any of these `times`. */
+export async function budgetsFor(me, times) {
+  const present = await ownBudgets(me);
+  const later = times.filter((time) => present.some(({ period_ends: ends }) => time >= seconds(ends)));
+  const months = new Map();
+  for (const [month, [time]] of Map.groupBy(later, monthOf))
+    months.set(month, await ownBudgets(me, iso(time)));
+  return (time = now()) => months.get(monthOf(time)) ?? present;
 }
 
 /**
- * The least that these bookings leave of a budget, as in "480.10 EUR left": in money if there is one, or else in
- * hours. They replace the `held` ones. What is left is known only for the present period, so a later one gets nothing.
+ * Each has the `pattern` of its resources. A default, such as `project:*`, has the patterns of those that it
+ * `spares`, as the project has a quota of its own on them.
+ */
+async function ownBudgets({ peer_id: home }, at) {
+  const quotas = await all("v1/quotas", { own: true, at });
+  const patternOf = ({ resource = "*" }) => (resource.includes("/") ? resource : `${home}/${resource}`);
+  const overrides = (own, { subject }) =>
+    subject.endsWith(":*") && own.subject !== subject && own.subject.startsWith(subject.slice(0, -1));
+  return quotas
+    .filter((each) => each.max_hours || each.max_spend)
+    .map((quota) => ({
+      ...quota,
+      resource: patternOf(quota).replace(/\/\*$/, "").replace(/^\*$/, "any site"),
+      pattern: patternOf(quota),
+      spares: quotas.filter((own) => overrides(own, quota)).map(patternOf),
+    }));
+}
+
+/**
+ * The least that these bookings leave of a budget, as in "480.10 EUR left in Jan": in money if there is one, or
+ * else in hours. They replace the `held` ones.
  */
 export function leftAfter(budgets, bookings, held = []) {
   const [money, hours] = [[], []];
-  for (const { pattern, period_ends: ends, left_to_spend = {}, hours_left = {} } of budgets) {
-    const under = (some) => some.filter((each) => covers(pattern, each.resource));
-    const [taken, freed] = [
-      under(bookings),
-      under(held).filter((each) => seconds(each.start) < seconds(ends)),
-    ];
-    if (!taken.length) continue;
-    if ([...taken, ...freed].some((each) => seconds(each.end) > seconds(ends))) return null;
-    for (const [currency, left] of Object.entries(left_to_spend)) {
-      const cost = (some) => some.reduce((sum, each) => sum + millionths(each.price?.[currency]), 0n);
-      const rest = millionths(left) + cost(freed) - cost(taken);
-      if (cost(taken)) money.push({ rest, text: `${decimal(rest < 0 ? 0n : rest)} ${currency}` });
+  for (const budget of budgets) {
+    const { left_to_spend = {}, hours_left = {} } = budget;
+    const [taken, freed] = [sharesOf(bookings, budget), sharesOf(held, budget)];
+    const { from } = periodOf(budget);
+    const left = from > now() ? `left in ${PERIOD_NAMES[budget.period](from)}` : "left";
+    // Of a price that is charged once or by the day, the service may put another part in this period.
+    const about = [...taken, ...freed].some(({ share }) => share < 1) ? "about " : "";
+    for (const [currency, before] of Object.entries(left_to_spend)) {
+      const costOf = ({ price, share }) =>
+        (millionths(price?.[currency]) * millionths(share.toFixed(PLACES))) / millionths("1");
+      const cost = (some) => some.reduce((sum, each) => sum + costOf(each), 0n);
+      const rest = millionths(before) + cost(freed) - cost(taken);
+      if (cost(taken))
+        money.push({ rest, text: `${about}${decimal(rest < 0 ? 0n : rest)} ${currency} ${left}` });
     }
-    for (const [name, left] of Object.entries(hours_left)) {
-      const hoursOf = ({ demand, start, end }) =>
-        ((demand[name] ?? 0) * (seconds(end) - seconds(start))) / HOUR;
-      const use = (some) => some.reduce((sum, each) => sum + hoursOf(each), 0);
-      const rest = left + use(freed) - use(taken);
-      if (use(taken)) hours.push({ rest, text: `${amount(name, Math.max(0, rest))}-hours` });
+    for (const [name, before] of Object.entries(hours_left)) {
+      const use = (some) => some.reduce((sum, each) => sum + (each.demand[name] ?? 0) * each.hours, 0);
+      const rest = before + use(freed) - use(taken);
+      if (use(taken)) hours.push({ rest, text: `${amount(name, Math.max(0, rest))}-hours ${left}` });
     }
   }
-  const [least] = (money.length ? money : hours).sort((a, b) => (a.rest < b.rest ? -1 : 1));
-  return least && `${least.text} left`;
+  return (money.length ? money : hours).sort((a, b) => (a.rest < b.rest ? -1 : 1))[0]?.text;
+}
+
+function periodOf({ period, period_ends: ends }) {
+  if (!ends) return { from: 0, to: Infinity };
+  const date = new Date(ends);
+  return {
+    from: date.setUTCMonth(date.getUTCMonth() - (period === "year" ? 12 : 1)) / 1000,
+    to: seconds(ends),
+  };
+}
+
+/** The bookings that count against a budget, each with its `hours` in the period, and their `share` of its length. */
+function sharesOf(bookings, budget) {
+  const { from, to } = periodOf(budget);
+  const counts = (resource) =>
+    covers(budget.pattern, resource) && !budget.spares.some((each) => covers(each, resource));
+  return bookings
+    .map(timed)
+    .filter(({ resource, start, end }) => counts(resource) && start < to && end > from)
+    .map(({ start, end, ...booking }) => {
+      const within = Math.min(end, to) - Math.max(start, from);
+      return { ...booking, hours: within / HOUR, share: within === end - start ? 1 : within / (end - start) };
+    });
 }

@@ -12,6 +12,7 @@
 //   card.current     whether `result` answers the latest request
 //   card.scheduling  what is held or booked, or how that ended. Draw this, if there is one, and not `result`
 //   card.locked      whether the view should disable its form, as something is held
+//   card.busy        whether a hold, a confirmation or a release is under way
 //
 // `card.hold()` holds the latest request, as the card's own button does. `moveTo(start)` is optional: with it, a
 // refusal offers other starts, in seconds or null for right away. `card.offer(buttons)` adds the view's own offers.
@@ -27,7 +28,7 @@ import { dialog } from "../base/dialog.js";
 import { fill, h, refill } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { shortageTable, victimTable } from "../base/tables.js";
-import { clock, length, midnight, moment, now, seconds } from "../base/time.js";
+import { clock, length, midnight, moment, now, secondHand, seconds } from "../base/time.js";
 import { accessList } from "../schedulings/access.js";
 import { Hold } from "./hold.js";
 import { headlineOf, namesNoPeer, otherStarts, otherWarnings } from "./result.js";
@@ -91,8 +92,11 @@ export function holdCard({ me, signal, onChange, moveTo }) {
     get scheduling() {
       return hold.scheduling?.bookings ? hold.scheduling : null;
     },
+    get busy() {
+      return Boolean(hold.doing);
+    },
     get locked() {
-      return hold.held || Boolean(hold.doing) || Boolean(hold.id && !hold.scheduling);
+      return hold.held || this.busy || Boolean(hold.id && !hold.scheduling);
     },
   };
 }
@@ -144,7 +148,8 @@ function answerSteps(hold, moveTo) {
   const { available } = result;
   const { next, earliest } = moveTo ? otherStarts(result, hold.question) : {};
   const offer = (key, time, leads) => {
-    const when = midnight(time) === midnight(seconds(result.start)) ? clock(time) : moment(time);
+    const when =
+      (midnight(time) === midnight(seconds(result.start)) ? clock : moment)(time) + secondHand(time);
     return { label: `${key}: ${when}`, key, time, run: () => moveTo(time), kind: leads ? "primary" : "" };
   };
   return [

@@ -13,7 +13,7 @@ export async function waysForward(request, workflows, isWanted) {
   async function works(changes) {
     const changed = { ...request, ...changes };
     const fits = lacksStart(changed)
-      ? () => askSlots(changed, workflows, {}, 1).then(({ items }) => items.length > 0)
+      ? () => askSlots(changed, workflows, {}, 1).then((slots) => hasStart(slots, changed))
       : () => look(checkOf(changed, workflows)).then(({ status }) => status === "available");
     return (
       isWanted() && fits().catch((problem) => (problem.status === 400 ? false : Promise.reject(problem)))
@@ -39,6 +39,10 @@ export async function waysForward(request, workflows, isWanted) {
   }
   return found;
 }
+
+/** Without a deadline, slots are listed for two weeks, and a later start is only named. */
+const hasStart = ({ items, earliest_start: later }, { finishBy }) =>
+  items.length > 0 || Boolean(later && !finishBy);
 
 /** What gives up least comes first. One with `offerFor` stands for every number below the one that was `asked`. */
 function candidatesOf(request) {

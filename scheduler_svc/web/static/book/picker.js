@@ -9,6 +9,7 @@ import { poll } from "../base/poll.js";
 import { distinct } from "../base/ranges.js";
 import {
   DAY,
+  MINUTE,
   ZONE,
   clock,
   day,
@@ -22,7 +23,7 @@ import {
   toInput,
 } from "../base/time.js";
 import { plain } from "../base/wording.js";
-import { leftAfter, ownBudgets } from "./budget.js";
+import { budgetsFor, leftAfter } from "./budget.js";
 import { waysForward } from "./offers.js";
 import { covers, mistakeOf, workflowOf } from "./request.js";
 import { fitting, isUnpriced } from "./result.js";
@@ -102,14 +103,13 @@ export function picker({ me, signal, workflows }, request, card, change) {
         "The cron line sets the times",
         "They are listed below, and the card above holds them all.",
       );
-    const [week, budgets] = await Promise.all([
-      weekOf(need, workflows, firstDay(), hold?.scheduling_id),
-      ownBudgets(me),
-    ]);
+    const week = await weekOf(need, workflows, firstDay(), hold?.scheduling_id);
     if (version !== asked.version) return;
     const open = week.days.filter((each) => each.starts.length);
     const shown = week.days.find((each) => each.from === chosen) ?? open[0];
-    const basis = JSON.stringify([version, shown?.starts, week.status, need.repeat && week.items.slice(1)]);
+    const budgetsAt = await budgetsFor(me, shown?.starts ?? []);
+    // Quotes take a check each, so they are kept for a minute, unless the starts change.
+    const basis = JSON.stringify([version, shown?.starts, week.status, Math.floor(now() / MINUTE)]);
     const isFresh = () => version === asked.version && !signal.aborted;
     const { quotes, ways } =
       basis === loaded.basis
@@ -119,7 +119,7 @@ export function picker({ me, signal, workflows }, request, card, change) {
             ways: open.length ? null : await waysForward({ ...need, start: null }, workflows, isFresh),
           };
     if (!isFresh()) return;
-    loaded = { basis, week, shown, quotes, ways, budgets, hold };
+    loaded = { basis, week, shown, quotes, ways, budgetsAt, hold };
     times.disabled = false;
     draw();
   }
@@ -132,7 +132,7 @@ export function picker({ me, signal, workflows }, request, card, change) {
   }
 
   function draw() {
-    const { week, shown, quotes, ways, budgets, hold } = loaded;
+    const { week, shown, quotes, ways, budgetsAt, hold } = loaded;
     const picked = card.scheduling?.bookings.length ? seconds(card.scheduling.start) : request.start;
     const isOpen = request.source === "amount" && request.on.includes("*");
     const isPriced = quotes.some(({ result }) => result.price);
@@ -141,11 +141,11 @@ export function picker({ me, signal, workflows }, request, card, change) {
       cost: result.warnings?.some(isUnpriced)
         ? "Price unknown"
         : price(result.price) || (isPriced && result.bookings && "No charge"),
-      left: result.bookings && leftAfter(budgets, result.bookings, hold?.bookings),
+      left: result.bookings && leftAfter(budgetsAt(start), result.bookings, hold?.bookings),
       picked: start === picked,
     }));
     const resources = workflowOf(request, workflows).steps.map((step) => step.resource);
-    const binding = budgets.filter(({ pattern }) =>
+    const binding = budgetsAt().filter(({ pattern }) =>
       resources.some((name) => covers(pattern, name) || covers(name, pattern) || name.includes("*")),
     );
     const notes = ways ? [] : (week.warnings ?? []).map(plain);
@@ -161,8 +161,9 @@ export function picker({ me, signal, workflows }, request, card, change) {
   }
 
   /** Of a series, the times that fit are held, as its button says. */
-  function holdAt(start, skip) {
-    change({ start, skip });
+  function holdAt(start, isPartial) {
+    if (card.busy) return;
+    change({ start, skip: request.skip || isPartial });
     return card.hold();
   }
 
@@ -217,7 +218,7 @@ function dayButton({ from, summary, isShown, isOpen, bars }, onclick) {
   const attributes = { type: "button", "aria-pressed": isShown, "data-key": from, onclick };
   return h(
     `button.day.${isOpen ? "" : "full"}`,
-    { ...attributes, "aria-label": `${fullDay(from)}: ${summary}` },
+    attributes,
     h("small", from <= now() ? "Today" : weekday(from)),
     h("b", date(from)),
     h("span.stretches", bars.map(bar)),
@@ -236,7 +237,6 @@ function offerOf(start, result, namesPlace) {
   return {
     start,
     until,
-
     place: namesPlace && distinct(bookings.map((each) => each.resource)).join(", "),
     isPartial,
     doubt: refusal || (isPartial && `${fit} of ${occurrences.length} fit`),

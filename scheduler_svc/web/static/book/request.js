@@ -59,10 +59,11 @@ export function readRequest({ me, resources, workflows }) {
   const time = (name) => (name in given ? (readTime(given[name]) ?? NaN) : null);
   const computing = resourcesOn(ANYWHERE, resources);
   const on = given.on || (computing.length > 1 ? ANYWHERE : (computing[0] ?? resources[0]).resource);
-  const isTimed = ["start", "wait", "preempt", "from"].some((name) => name in given);
+  // A link that names a request, and no start, asks for right away, which only the timeline can show.
+  const show = given.show ?? (Object.keys(given).length ? "timeline" : "times");
   const demand = under(DEMAND);
   return {
-    show: ["times", "timeline"].includes(given.show) ? given.show : isTimed ? "timeline" : "times",
+    show: show === "timeline" ? show : "times",
     source: "workflow" in given ? "workflow" : "amount",
     workflow: given.workflow || (workflows[0]?.id ?? ""),
     on,
@@ -82,7 +83,7 @@ export function readRequest({ me, resources, workflows }) {
     skip: "skip" in given,
     wait: "wait" in given,
     preempt: "preempt" in given && !("wait" in given) && me.role !== "user",
-    priority: given.preempt ?? "50",
+    priority: parameters().preempt ? given.preempt : "50",
   };
 }
 

@@ -59,29 +59,22 @@ function startsIn([start, latest], dayStart, step) {
   return starts;
 }
 
-/**
- * What a check says of each start, or of a series from there with the times that fit, as `{start, result}`. Where the place is fixed, and with it the price, the
- * first answer is shifted to the other starts.
- */
+/** What a check says of each start, or of a series from there with the times that fit, as `{start, result}`. */
 export async function quotesOf(request, workflows, starts, heldId) {
-  const ask = (start) =>
-    look(checkOf({ ...request, start, skip: true }, workflows), { scheduling_id: heldId });
-  const isFixed =
-    request.source === "amount" &&
-    !request.repeat &&
-    !request.on.includes("*") &&
-    filled(request.demand).length;
-  const first = isFixed && starts.length > 0 && (await ask(starts[0]));
-  const shift = (each, by) => ({
-    ...each,
-    start: iso(seconds(each.start) + by),
-    end: iso(seconds(each.end) + by),
+  const quote = async (start) => ({
+    start,
+    result: await look(checkOf({ ...request, start, skip: true }, workflows), { scheduling_id: heldId }),
   });
-  const shifted = (by) => ({ ...shift(first, by), bookings: first.bookings.map((each) => shift(each, by)) });
-  return Promise.all(
-    starts.map(async (start) => ({
-      start,
-      result: first?.bookings ? shifted(start - starts[0]) : await ask(start),
-    })),
-  );
+  const { source, repeat, on, demand } = request;
+  // One amount on one resource has the same price at any time, so one check does for all.
+  const isFixed = source === "amount" && !repeat && !on.includes("*") && filled(demand).length > 0;
+  const first = isFixed && starts.length > 0 && (await quote(starts[0]));
+  if (first.result?.status === "available") return starts.map((start) => movedTo(start, first));
+  return Promise.all(starts.map(quote));
+}
+
+function movedTo(start, quote) {
+  const later = (text) => iso(seconds(text) + start - quote.start);
+  const moved = (each) => ({ ...each, start: later(each.start), end: later(each.end) });
+  return { start, result: { ...moved(quote.result), bookings: quote.result.bookings.map(moved) } };
 }

@@ -8,7 +8,7 @@ import { legend, toolbar } from "../chart/toolbar.js";
 import { Viewport } from "../chart/viewport.js";
 import { addHandle, startAt } from "./handle.js";
 import { drawMarks, layoutKeeper } from "./marks.js";
-import { questionOf, workflowOf } from "./request.js";
+import { questionOf, resourcesOn, workflowOf } from "./request.js";
 
 const RESOURCE = /^([\w-]+|\*)\/([\w-]+|\*)$/;
 const MOST_RESOURCES = 100;
@@ -46,9 +46,9 @@ export function timeline({ me, signal, resources, workflows }, request, card, ch
 
   function update() {
     const workflow = workflowOf(request, workflows);
-    const names = [workflow?.steps, workflow?.storage]
+    const names = [workflow?.steps ?? [], workflow?.storage ?? []]
       .flat()
-      .map((each) => each?.resource)
+      .flatMap(resourcesFor)
       .filter((name) => RESOURCE.test(name));
     const filter = names.length
       ? { resources: [...new Set(names)].slice(0, MOST_RESOURCES).join(), dimension: dimension.value }
@@ -64,6 +64,13 @@ export function timeline({ me, signal, resources, workflows }, request, card, ch
     else if (following && request.start) viewport.reveal(request.start);
     if (found()) chart.feature([found().bookings ?? [], found().conflicts ?? []].flat());
     chart.draw();
+  }
+
+  /** Of the resources that `*` stands for, only those that have what the step demands. */
+  function resourcesFor({ resource, demand = {} }) {
+    const has = (each) => Object.keys(demand).every((name) => dimensionsOf([each]).includes(name));
+    const able = resource.includes("*") ? resourcesOn(resource, resources).filter(has) : [];
+    return able.length ? able.map((each) => each.resource) : [resource];
   }
 
   function follow({ start, end }) {
