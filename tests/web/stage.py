@@ -62,16 +62,26 @@ def book(peer, on, during, name="", **terms):
     return scheduling_id
 
 
+def book_request(peer, **request):
+    """Books what any check asks for."""
+    scheduling_id = peer.call("POST", "/v1/check", request)["scheduling_id"]
+    peer.call("POST", f"/v1/schedulings/{scheduling_id}/confirm")
+    return scheduling_id
+
+
 def booked(peer, on):
     """The state, start and end of each live booking on a resource."""
     found = [each for each in peer.items("/v1/bookings") if each["resource"] == on]
     return sorted((each["state"], each["start"], each["end"]) for each in found)
 
 
+def run_token(peer, store, *words):
+    command = [sys.executable, "-m", "scheduler_svc", "token", *words, "--peer-id", peer.peer_id]
+    return subprocess.check_output([*command, "--store", store], text=True).strip()
+
+
 def make_token(peer, store, *flags):
-    create = ["token", "create", "--peer-id", peer.peer_id, "--store", store, *flags]
-    command = [sys.executable, "-m", "scheduler_svc", *create]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+    return run_token(peer, store, "create", *flags)
 
 
 def button(scope, name):

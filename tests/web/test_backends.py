@@ -82,7 +82,7 @@ async def test_a_booking_is_checked_in_to_on_its_page(lyon, visit):
     with Client(lyon.url, "") as client:
         name = client.book({"steps": [step("lyon/desk", duration_s=3600)]}).scheduling_id
         page = await visit(lyon, f"/schedulings?id={name}")
-        await expect(page.get_by_text("Check in by")).to_be_visible()
+        await expect(page.get_by_text("Check in by")).to_have_count(2)  # in the list too
         await button(page, "Check in").click()
-        await expect(page.get_by_text("Check in by")).to_be_hidden()
+        await expect(page.get_by_text("Check in by")).to_have_count(0)
         assert client.scheduling(name).checked_in_at

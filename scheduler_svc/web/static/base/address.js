@@ -26,6 +26,12 @@ export function remember(changes) {
   timer = setTimeout(flush, SETTLE_MS);
 }
 
+/** Change some parameters as a step in the history. The view shows the change itself. */
+export function step(changes) {
+  flush();
+  history.pushState(null, "", link(viewName(), { ...parameters(), ...changes }));
+}
+
 export function navigate(href) {
   flush();
   history.pushState(null, "", href);

@@ -1,108 +1,155 @@
 // One scheduling in full.
 
-import { price } from "../base/amounts.js";
+import { link } from "../base/address.js";
+import { price, quantity } from "../base/amounts.js";
 import { call, download } from "../base/api.js";
-import { badge, button, notice, table } from "../base/controls.js";
+import { button, notice, table, toast } from "../base/controls.js";
 import { h } from "../base/dom.js";
 import { stepTable } from "../base/tables.js";
-import { clock, length, moment, periodOf, seconds } from "../base/time.js";
+import { clock, length, moment, now, periodOf, seconds } from "../base/time.js";
+import { ganttChart } from "../pipelines/gantt.js";
 import { accessList } from "./access.js";
-import { cancel, extend, move, nameOf, pathOf } from "./actions.js";
-import { riskBadge } from "./jobs.js";
+import { changesOf } from "./changing.js";
+import { cancel, confirm, endingOf, preemptPart } from "./deciding.js";
+import { history, reasonOf, whoDid } from "./history.js";
+import { occurrenceList } from "./occurrences.js";
+import { badges, comingOf, isRunning, isWaiting, nameOf, pathOf, whatOf } from "./standing.js";
 import { surroundings } from "./surroundings.js";
 
-const STATES = {
-  running: ["Running", "good", "play"],
-  confirmed: ["Confirmed", "own", "yes"],
-  held: ["Held", "warn", "clock"],
-  confirming: ["Confirming", "warn", "clock"],
-  completed: ["Completed", "", "yes"],
-  cancelled: ["Cancelled", "", "no"],
-  expired: ["Expired", "", "clock"],
-  preempted: ["Preempted", "bad", "warning"],
-};
+const EARLY_ENDS = ["cancelled", "preempted", "expired"];
 
-export const stateBadge = ({ state, phase }) =>
-  badge(...STATES[state === "confirmed" && phase === "active" ? "running" : state]);
+const section = (title, ...content) => h("section", { "aria-label": title }, h("h3", title), content);
 
-const section = (title, ...content) => h("section", h("h3", title), content);
-
-function actionsFor(scheduling, done) {
-  const { state, phase, revision, occurrences } = scheduling;
-  const confirm = () => call("POST", `${pathOf(scheduling)}/confirm`, { revision }).finally(done);
-  const checkIn = () => call("POST", `${pathOf(scheduling)}/checkin`).finally(done);
-  return [
-    scheduling.checkin_by && button("Check in", checkIn, { kind: "primary" }),
-    state === "held" && button("Confirm", confirm, { kind: "primary" }),
-    !occurrences && button("Extend", () => extend(scheduling, done)),
-    !occurrences && phase === "upcoming" && button("Move", () => move(scheduling, done)),
-    button("Calendar file", () => download(`${pathOf(scheduling)}/calendar.ics`, "scheduling.ics"), {
-      symbol: "download",
-    }),
-    button(phase === "active" ? "Release" : "Cancel", () => cancel(scheduling, done), { kind: "risky" }),
-  ];
-}
+export const mayCheckIn = ({ checkin_from: from }) => seconds(from) <= now();
 
 export function detail(scheduling, context, done) {
-  const { scheduling_id: id, project, priority, occurrences, bookings, hold_expires_at: expiry } = scheduling;
+  const { occurrences, bookings, dropped, metadata, coordinator } = scheduling;
   const live = scheduling.phase !== "ended";
-  const total = seconds(scheduling.end) - seconds(scheduling.start);
-  const facts = {
-    Length: total < Infinity ? length(total) : "Open",
-    ...(scheduling.price && { Price: price(scheduling.price) }),
-    Project: project,
-    ...(scheduling.user && { User: scheduling.user }),
-    Priority: priority ?? 0,
-    Id: h("code", id),
-  };
-  const occurrence = (each) => [
-    periodOf(each),
-    stateBadge(each),
-    each.state === "confirmed" &&
-      button("Cancel", () => cancel(scheduling, done, each), {
-        kind: "small",
-        "aria-label": `Cancel ${periodOf(each)}`,
-      }),
-  ];
-  const { changes = [], metadata } = scheduling;
-  const change = (each) => [moment(seconds(each.time)), each.type, each.by, each.reason ?? ""];
-  const isNotable = (each) => scheduling.user || each.reason || each.by !== `project:${project}`;
-  const waits = scheduling.when_possible && scheduling.state === "preempted";
+  const [next] = comingOf(scheduling);
   return [
     h(
       "header.stack",
       h(
         "div",
-        h(".titled", h("h2", nameOf(scheduling)), riskBadge(scheduling) || stateBadge(scheduling)),
+        h(".titled", h("h2", nameOf(scheduling)), h(".badges", badges(scheduling))),
         h("p.muted", periodOf(scheduling)),
+        h("p.muted", whatOf(scheduling)),
       ),
-      expiry && notice("warn", `Confirm it by ${clock(seconds(expiry))}, or the hold lapses.`),
-      scheduling.checkin_by &&
-        notice("warn", `Check in by ${moment(seconds(scheduling.checkin_by))}, or it is released.`),
-      scheduling.when_possible &&
-        scheduling.phase === "upcoming" &&
-        h("p", "It moves earlier if capacity frees up."),
-      scheduling.preempted_at &&
-        scheduling.state === "confirmed" &&
-        notice("warn", "It will be preempted at the end shown, when its capacity is needed."),
-      waits && h("p", "It will be booked again at the first free time."),
-      h(
-        ".actions",
-        live
-          ? actionsFor(scheduling, done)
-          : waits && button("Cancel", () => cancel(scheduling, done), { kind: "risky" }),
-      ),
+      news(scheduling),
+      h(".actions", actionsFor(scheduling, done)),
     ),
-    h(
-      "dl.facts",
-      Object.entries(facts).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
-    ),
+    facts(scheduling),
     live && section("How to get in", h(".padded", accessList(scheduling))),
+    occurrences && section("Occurrences", occurrenceList(scheduling, done)),
+    live && scheduling.layout === "flexible" && section("Plan", ganttChart(scheduling)),
     live && section("Around it", surroundings(scheduling, context)),
-    occurrences && section("Occurrences", table(["When", "State", ""], occurrences.map(occurrence))),
-    bookings.length > 0 && section("Bookings", stepTable(bookings)),
+    next
+      ? section(
+          `What ${isRunning(next) ? "this" : "the next"} run has booked`,
+          stepTable(bookings.filter((each) => each.occurrence === next.occurrence)),
+        )
+      : bookings.length > 0 && section(live ? "What is booked" : "What ran", stepTable(bookings)),
+    dropped && section("What it had booked", stepTable(dropped)),
     metadata && section("Metadata", table(["Key", "Value"], Object.entries(metadata))),
-    changes.some(isNotable) &&
-      section("Changes", table(["When", "What", "By", "Reason"], changes.map(change))),
+    !coordinator && section("History", history(scheduling)),
   ];
+}
+
+/** What its user should know or do now. */
+function news(scheduling) {
+  const { state, phase, by, hold_expires_at: expiry, checkin_by: due, checked_in_at: seen } = scheduling;
+  const at = (time) => moment(seconds(time));
+  const why = scheduling.reason && h("p", `Reason: ${reasonOf(scheduling)}`);
+  const next = comingOf(scheduling).find((each) => !isRunning(each));
+  const running = comingOf(scheduling).find(isRunning);
+  const risks = new Set(
+    scheduling.bookings.filter((each) => each.enforcement === "at_risk").map((each) => each.resource),
+  );
+  return [
+    scheduling.coordinator &&
+      h("p", `This is the part on this site. ${scheduling.coordinator} has booked it.`),
+    EARLY_ENDS.includes(state) &&
+      notice(
+        state === "preempted" ? "bad" : "warn",
+        state === "expired"
+          ? "The hold lapsed before it was confirmed."
+          : [`It was ${state}`, by && ` by ${whoDid(by)}`, ".", why],
+      ),
+    isWaiting(scheduling) && h("p", "It will be booked again at the first free time."),
+    expiry && notice("warn", `Confirm it by ${clock(seconds(expiry))}, or the hold lapses.`),
+    risks.size > 0 &&
+      notice(
+        "bad",
+        `The cluster may not be able to give what is booked on ${[...risks].join(", ")}. “How to get in” says why.`,
+      ),
+    scheduling.preempted_at &&
+      state === "confirmed" &&
+      notice(
+        "warn",
+        `It will be preempted at ${at(scheduling.preempted_at)}, when its capacity is needed.`,
+        why,
+      ),
+    due &&
+      notice(
+        "warn",
+        `Check in by ${at(due)}, or ${scheduling.occurrences ? "that occurrence" : "it"} is released.`,
+        !mayCheckIn(scheduling) && ` Check-in opens at ${at(scheduling.checkin_from)}.`,
+      ),
+    seen && phase !== "ended" && h("p", `Checked in at ${at(seen)}.`),
+    running && h("p", `It runs until ${at(running.end)}.`),
+    next && h("p", "Next run: ", h("b", periodOf(next))),
+    scheduling.when_possible && phase === "upcoming" && h("p", "It moves earlier if capacity frees up."),
+  ];
+}
+
+function actionsFor(scheduling, done) {
+  const { state, phase, occurrences } = scheduling;
+  const risky = (label, action) => button(label, () => action(scheduling, done), { kind: "risky" });
+  if (isWaiting(scheduling)) return risky("Cancel", cancel);
+  if (phase === "ended") return state === "held" ? risky("Drop", cancel) : bookAgain(scheduling);
+  if (scheduling.coordinator) return risky("Preempt", preemptPart);
+  const checkIn = () =>
+    call("POST", `${pathOf(scheduling)}/checkin`)
+      .then(() => toast("Checked in"))
+      .finally(done);
+  const running = comingOf(scheduling).find(isRunning);
+  return [
+    mayCheckIn(scheduling) && button("Check in", checkIn, { kind: "primary" }),
+    state === "held" &&
+      button(scheduling.evicts ? "Confirm…" : "Confirm", () => confirm(scheduling, done), {
+        kind: "primary",
+      }),
+    !occurrences && changesOf(scheduling).map(([label, open]) => button(label, () => open(scheduling, done))),
+    button("Calendar file", () => download(`${pathOf(scheduling)}/calendar.ics`, "scheduling.ics"), {
+      symbol: "download",
+    }),
+    running && risky("Release this run", () => cancel(scheduling, done, running.occurrence)),
+    risky(endingOf(scheduling), cancel),
+  ];
+}
+
+/** The form of the Book view can ask for one step on nodes. */
+function bookAgain({ name, size, resources, dropped, bookings }) {
+  const [first] = dropped ?? bookings;
+  if (!first || !size?.demand || size.copies) return null;
+  const demand = Object.entries(size.demand).map(([each, n]) => [`demand.${each}`, quantity(each, n)]);
+  const lasted = first.end && length(seconds(first.end) - seconds(first.start), 4);
+  const asked = { on: resources[0], ...Object.fromEntries(demand), nodes: size.nodes, for: lasted, name };
+  return h("a.button", { href: link("book", asked) }, "Book it again");
+}
+
+function facts(scheduling) {
+  const { start, end, occurrences, priority = 0 } = scheduling;
+  const known = {
+    Length: !occurrences && (end ? length(seconds(end) - seconds(start)) : "Open"),
+    Price: price(scheduling.price),
+    Project: scheduling.project,
+    User: scheduling.user,
+    Priority: String(priority),
+    Id: h("code", scheduling.scheduling_id),
+  };
+  return h(
+    "dl.facts",
+    Object.entries(known).map(([name, value]) => value && h("div", h("dt", name), h("dd", value))),
+  );
 }

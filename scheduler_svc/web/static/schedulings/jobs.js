@@ -5,6 +5,7 @@ import { h } from "../base/dom.js";
 import { spellIds } from "../base/ranges.js";
 import { where } from "../base/tables.js";
 import { now, periodOf, seconds } from "../base/time.js";
+import { plain } from "../base/wording.js";
 
 const MOST_SHOWN = 5;
 const LATE_S = 30; // how long a job may take to start, and still end within its reservation
@@ -36,8 +37,6 @@ const isAtRisk = (bookings) => bookings.some((each) => each.enforcement === "at_
 export const isJobAccess = (name) =>
   name === "one_pod_per" || Object.hasOwn({ ...SLURM, ...KUBERNETES }, name);
 
-export const riskBadge = ({ bookings }) => isAtRisk(bookings) && badge(...STANDINGS.at_risk);
-
 export function reservationList({ scheduling_id: id, bookings }) {
   const bound = bookings.filter((each) => each.enforcement).sort((a, b) => a.start.localeCompare(b.start));
   const all = [...Map.groupBy(bound, (each) => [each.resource, each.start, each.end].join()).values()];
@@ -50,7 +49,7 @@ export function reservationList({ scheduling_id: id, bookings }) {
       ".access",
       h(".titled", h("p", where({ ...first, instance })), badge(...STANDINGS[first.enforcement])),
       all.length > 1 && h("p.muted", periodOf(first)),
-      first.enforcement_detail && h("p", first.enforcement_detail),
+      first.enforcement_detail && h("p", plain(first.enforcement_detail)),
       line && copyable(line, name),
     );
   };

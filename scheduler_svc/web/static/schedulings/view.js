@@ -1,146 +1,188 @@
-// The My bookings view: a list, and the chosen one beside it.
+// The My bookings view: a list that the service filters, orders and pages, and the chosen one beside it.
 
-import { link, parameters, remember } from "../base/address.js";
-import { amounts, count } from "../base/amounts.js";
-import { all, get, some } from "../base/api.js";
+import { link, parameters, remember, step } from "../base/address.js";
+import { all, get } from "../base/api.js";
 import { budgetsLeft } from "../base/budgets.js";
-import { button, checkbox, heading, input, segments } from "../base/controls.js";
-import { h, loading, refill, state } from "../base/dom.js";
+import { button, checkbox, heading, input, notice, segments, select } from "../base/controls.js";
+import { fill, h, loading, refill, state } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { poll } from "../base/poll.js";
-import { DAY, MINUTE, format, iso, now, periodOf, seconds } from "../base/time.js";
-import { nameOf, subscribe } from "./actions.js";
-import { detail, stateBadge } from "./detail.js";
-import { riskBadge } from "./jobs.js";
+import { subscribe } from "./calendar.js";
+import { detail, mayCheckIn } from "./detail.js";
+import { entry, nothing } from "./list.js";
+import { comingOf, isRunning, pathOf } from "./standing.js";
 
-const PAGE = 500;
-const PAST_DAYS = 30;
+const PAGE = 50;
+const EVERY_MS = 3000;
+const TYPING_MS = 200;
 const TABS = [
   ["", "Current"],
   ["ended", "Ended"],
 ];
+const ORDERS = [
+  ["", "Soonest"],
+  ["newest", "Newest"],
+];
 
-const month = format({ month: "short" });
-const date = format({ day: "numeric" });
+let lastOpened; // whose entry gets the focus after Back
 
 export function schedulingsView({ me, signal }) {
-  const shown = { show: "", id: "", q: "", everyone: "", ...parameters() };
-  const list = h(".entries", loading("schedulings"));
-  const chosen = h("article.card.detail", { tabindex: -1, "aria-label": "Chosen scheduling" });
+  const shown = { show: "", id: "", q: "", order: "", everyone: "", pages: "", ...parameters() };
+  const list = h(".entries", loading("bookings"));
+  const trouble = h("div", { role: "status" });
+  const chosen = h("article.card.detail", { tabindex: -1, "aria-label": "Chosen booking" });
   const left = h("span");
-  let most = PAGE;
-  let found; // the list's page
-  let apart; // the chosen scheduling, if the list lacks it
+  const seesAll = me.role === "admin" && me.authenticated;
+  let found; // `{items, more}`
+  let loadedId; // of the scheduling that `chosen` shows
   let opened = new AbortController();
+  let typing;
 
-  const onProblem = (problem) =>
-    problem.status && refill(list, problem.message, (text) => state("They cannot be listed", text));
-  const refresh = poll({ signal, everyMs: 3000, onProblem }, async () => {
-    // The list can be large, so it is fetched only when the ledger has moved, and once a minute.
-    const { seq } = (await all("v1/peers")).find((peer) => peer.peer_id === me.peer_id) ?? {};
-    const version = [seq, shown.show, most, Math.floor(now() / MINUTE)].join();
-    const from = iso(now() - (shown.show ? PAST_DAYS * DAY : 0));
-    if (found?.version !== version) {
-      // An admin is given everybody's quotas, and has them on the Site view.
-      if (me.role !== "admin") left.textContent = budgetsLeft(await all("v1/quotas"), me.peer_id);
-      found = { ...(await some("v1/schedulings", { from }, most)), version };
-    }
-    const { id } = shown;
-    const listed = !id || found.items.some((each) => each.scheduling_id === id);
-    if (listed) apart = null;
-    else if (apart?.missing !== id)
-      apart = await get(`v1/schedulings/${encodeURIComponent(id)}`).catch(missing(id));
-    render();
+  const chosenId = () => shown.id || found?.items[0]?.scheduling_id;
+
+  const wanted = () => ({
+    summary: true,
+    live: !shown.show,
+    order: shown.show || shown.order ? "newest" : "soonest",
+    q: shown.q,
+    project: shown.everyone && seesAll ? null : me.project,
+    limit: PAGE,
   });
 
-  function set(changes) {
-    Object.assign(shown, changes);
-    remember(changes);
-    if (found) render();
+  // A refusal replaces the list. After any other failure, what was loaded stays, and is marked.
+  function onProblem({ status, message }) {
+    if (found && status !== 400) return fill(trouble, notice("warn", "This list may be out of date."));
+    refill(list, message, () => state("They cannot be listed", `${message}.`));
   }
 
-  function render() {
-    const words = shown.q.toLowerCase().split(/\s+/);
-    const matches = (each) => words.every((word) => textOf(each).includes(word));
-    const items = found.items
-      .filter(
-        (each) =>
-          (each.phase === "ended") === Boolean(shown.show) &&
-          (shown.everyone || each.project === me.project) &&
-          matches(each),
-      )
-      .sort((a, b) => a.start.localeCompare(b.start) * (shown.show ? -1 : 1));
-    const one = shown.id
-      ? [...found.items, apart].find((each) => each?.scheduling_id === shown.id)
-      : items[0];
-    const more = () => ((most += PAGE), refresh());
+  const refreshList = poll({ signal, everyMs: EVERY_MS, onProblem }, async () => {
+    const [query, before] = [wanted(), chosenId()];
+    const pages = await firstPages(query, Number(shown.pages) || 1);
+    if (JSON.stringify(query) !== JSON.stringify(wanted())) return;
+    found = pages;
+    fill(trouble);
+    showList();
+    if (before !== chosenId()) showChosen();
+    if (!shown.id && lastOpened) list.querySelector(`[data-key="${CSS.escape(lastOpened)}"]`)?.focus();
+    if (!shown.id) lastOpened = null;
+  });
+
+  const refreshChosen = poll({ signal, everyMs: EVERY_MS }, async () => {
+    const id = chosenId();
+    if (!id) return;
+    const [one, problem] = await get(pathOf({ scheduling_id: id })).then(
+      (each) => [each],
+      (why) => [null, why],
+    );
+    if (id !== chosenId()) return;
+    if (one) {
+      loadedId = id;
+      refill(chosen, [one, comingOf(one).map(isRunning), mayCheckIn(one)], () => [back, open(one)]);
+    } else if ([400, 404].includes(problem.status))
+      say("No such booking", "It may be another project’s. Choose one from the list.");
+    else if (id !== loadedId) say("It cannot be loaded", `${problem.message}. This page keeps trying.`);
+  });
+
+  const say = (...words) => refill(chosen, words, () => [back, state(...words)]);
+
+  const refreshBudgets = poll({ signal, everyMs: 10 * EVERY_MS }, async () => {
+    const own = [`project:${me.project}`, `user:${me.user}`]; // an admin is given everybody's quotas
+    const quotas = (await all("v1/quotas")).filter(
+      (each) => me.role !== "admin" || own.includes(each.subject),
+    );
+    left.textContent = budgetsLeft(quotas, me.peer_id);
+  });
+
+  function showList() {
+    const { items, more } = found;
+    const namesProject = !wanted().project;
+    const show = shown.show ? "" : "ended";
+    const otherTab = () => (tabs.choose(show), filter({ show }));
+    const showMore = () => filter({ pages: (Number(shown.pages) || 1) + 1, id: shown.id });
+    refill(list, [found, items.map(isRunning), chosenId(), wanted()], () => [
+      items.map((each) => entry(each, { isChosen: each.scheduling_id === chosenId(), namesProject, choose })),
+      !items.length && nothing(shown, more, otherTab),
+      more &&
+        h(
+          ".more",
+          items.length > 0 && h("p.muted", `These are the first ${items.length}.`),
+          button("Show more", showMore),
+        ),
+    ]);
+  }
+
+  function showChosen() {
     split.classList.toggle("opened", Boolean(shown.id));
-    chosen.hidden = !one && !shown.id;
-    refill(list, [items, one?.scheduling_id, found.more, shown.q, shown.show], () => [
-      items.length ? items.map((each) => entry(each, each === one)) : nothing(shown),
-      found.more && h(".more", button("Load newer ones", more)),
-    ]);
-    refill(chosen, [one], () => [
-      button("All schedulings", () => set({ id: "" }), { kind: "back", symbol: "left" }),
-      one ? open(one) : state("No such scheduling", "It may be another project’s. Choose one from the list."),
-    ]);
+    chosen.hidden = !chosenId();
+    if (loadedId !== chosenId()) {
+      loadedId = null;
+      refill(chosen, null, () => [back, loading("the booking")]);
+    }
+    refreshChosen();
   }
 
   function open(scheduling) {
     opened.abort();
     opened = new AbortController();
     return detail(scheduling, { me, signal: AbortSignal.any([signal, opened.signal]) }, () => {
-      set({ id: scheduling.scheduling_id });
-      found.version = null;
-      refresh();
+      remember({ id: (shown.id = scheduling.scheduling_id) });
+      showChosen();
+      refreshList();
+      refreshBudgets();
     });
   }
 
-  function entry(scheduling, isChosen) {
-    const id = scheduling.scheduling_id;
-    const start = seconds(scheduling.start);
-    function onclick(event) {
-      if (event.ctrlKey || event.metaKey) return;
-      event.preventDefault();
-      set({ id });
-      chosen.focus();
-    }
-    return h(
-      "a.entry",
-      { href: link("schedulings", { id }), "data-key": id, "aria-current": isChosen || null, onclick },
-      h(".date", { "aria-hidden": true }, h("small", month(start)), h("b", date(start))),
-      h(
-        ".about",
-        h(".titled", h("strong", nameOf(scheduling)), riskBadge(scheduling) || stateBadge(scheduling)),
-        h("p", periodOf(scheduling)),
-        h("p.muted", summary(scheduling)),
-      ),
-    );
+  /** Each choice is a step in the history, so that Back returns to the list. */
+  function choose(id) {
+    const last = shown.id;
+    if (id !== last) step({ id: (shown.id = id) });
+    if (found) showList();
+    showChosen();
+    lastOpened = id || null;
+    (id ? chosen : list.querySelector(`[data-key="${CSS.escape(last)}"]`))?.focus();
   }
 
+  function filter(changes, afterMs = 0) {
+    remember(Object.assign(shown, { pages: "", id: "" }, changes));
+    order.hidden = Boolean(shown.show);
+    showChosen();
+    clearTimeout(typing);
+    typing = setTimeout(refreshList, afterMs);
+  }
+
+  const back = button("All bookings", () => choose(""), { kind: "back", symbol: "left" });
+  const tabs = segments("Show", TABS, shown.show, (show) => filter({ show }));
+  const order = select(ORDERS, {
+    "aria-label": "Order",
+    value: shown.order && "newest",
+    hidden: Boolean(shown.show),
+    onchange: () => filter({ order: order.value }),
+  });
   const filters = h(
     ".toolbar",
-    segments("Show", TABS, shown.show, (show) => (set({ show, id: "" }), refresh())),
-    input({
-      type: "search",
-      placeholder: "Filter",
-      "aria-label": "Filter",
-      value: shown.q,
-      oninput: ({ target }) => set({ q: target.value }),
-    }),
-    me.role === "admin" &&
-      me.authenticated &&
+    tabs,
+    order,
+    seesAll &&
       checkbox("All projects", {
         checked: Boolean(shown.everyone),
-        onchange: ({ target }) => set({ everyone: target.checked ? "1" : "" }),
+        onchange: ({ target }) => filter({ everyone: target.checked ? "1" : "" }),
       }),
+    input({
+      type: "search",
+      placeholder: "Search titles, users, resources, reasons",
+      "aria-label": "Search",
+      maxlength: 1024,
+      value: shown.q,
+      oninput: ({ target }) => filter({ q: target.value }, TYPING_MS),
+    }),
   );
   const split = h(
     ".split",
-    h("section.card.listing", { "aria-label": "Schedulings" }, filters, list),
+    h("section.card.listing", { "aria-label": "Bookings" }, filters, trouble, list),
     chosen,
   );
-  chosen.hidden = true;
+  lastOpened = shown.id || lastOpened;
+  showChosen();
   return [
     heading(
       "My bookings",
@@ -152,35 +194,14 @@ export function schedulingsView({ me, signal }) {
   ];
 }
 
-const missing = (id) => (problem) =>
-  [400, 404].includes(problem.status) ? { missing: id } : Promise.reject(problem);
-
-const resourcesOf = ({ bookings }) => [...new Set(bookings.map((each) => each.resource))].join(", ");
-
-function textOf(scheduling) {
-  const { name, scheduling_id: id, user, metadata = {} } = scheduling;
-  const entries = Object.entries(metadata).map((entry) => entry.join("="));
-  return [name, id, user, resourcesOf(scheduling), ...entries].join(" ").toLowerCase();
-}
-
-function summary(scheduling) {
-  const { bookings, occurrences } = scheduling;
-  const isOneStep = new Set(bookings.map((each) => `${each.step} ${each.resource}`)).size === 1;
-  const what = occurrences
-    ? count(occurrences.length, "occurrence")
-    : bookings.length === 1
-      ? amounts(bookings[0].demand)
-      : count(bookings.length, isOneStep ? "node" : "booking");
-  return bookings.length ? `${resourcesOf(scheduling)} · ${what}` : "Nothing ran";
-}
-
-function nothing({ q, show }) {
-  if (q) return state("Nothing matches", "Try other words, or clear the filter.");
-  if (show)
-    return state("Nothing has ended", `Schedulings of the last ${PAST_DAYS} days appear here when they end.`);
-  return state(
-    "Nothing is booked",
-    "Find a time that fits, and it appears here.",
-    h("a.button", { href: link("book") }, "Book something"),
-  );
+/** Pages are counted, and not items, since a page of a search may be empty and yet not the last. */
+async function firstPages(query, most) {
+  const items = [];
+  let cursor;
+  do {
+    const page = await get("v1/schedulings", { ...query, cursor });
+    items.push(...page.items);
+    cursor = page.next;
+  } while (cursor && --most > 0);
+  return { items, more: Boolean(cursor) };
 }
