@@ -52,6 +52,14 @@ async def test_an_instance_that_is_selected_twice_counts_once(site, layout):
     assert "lyon/pool can never give 2 nodes: at most 1 of those that match fit" in result.warnings
 
 
+@pytest.mark.parametrize("layout", ["rigid", "flexible"])
+async def test_a_selected_instance_that_does_not_exist_is_named(site, layout):
+    request = flexible(chain("lyon/pool"), layout=layout, selected_instances={"lyon/pool": ["x", "typo"]})
+    result = await site.check(**request)
+    assert result.status == "never_fits"
+    assert any(warning.startswith("lyon/pool has no instance typo") for warning in result.warnings)
+
+
 async def test_each_star_is_its_own_peer(federation, site, paris):
     await paris.offer(gpu=8)
     await site.book(steps=[step("lyon/pool", nodes=2)], during="11:00-20:00")

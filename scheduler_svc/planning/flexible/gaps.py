@@ -100,7 +100,10 @@ class Options:
 
     def _selected(self, resource: str, item: WorkItem) -> list[str] | None:
         chosen = self._query.selected.get(item.target.resource, self._query.selected.get(resource))
-        return None if chosen is None else selected_ids(self._snapshot.resources[resource].fleet, chosen)[0]
+        if chosen is None:
+            return None
+        only, absent = selected_ids(self._snapshot.resources[resource].fleet, chosen)
+        return [] if absent else only
 
 
 class Calendar:
