@@ -138,7 +138,8 @@ async def test_an_extension_says_that_the_host_would_change_and_can_stay_instead
     name = book(site, pool, "08:00-09:00", gpu=8)
     book(site, pool, "10:00-11:00", gpu=8)
     nodes = [
-        {"id": id, "capacity": {"gpu": 8}, "access": {"ssh": f"{id}.example"}} for id in ("node", "spare")
+        {"id": host, "capacity": {"gpu": 8}, "access": {"ssh": f"{host}.example"}}
+        for host in ("node", "spare")
     ]
     amend(site, pool, instances=nodes)
     mine = await open_booking(name)
