@@ -261,7 +261,11 @@ class Changes(Struct, frozen=True):
             project=record.project,
             user=record.user,
             scheduling_id=record.id,
-            rates={each.resource: each.rate for each in old.bookings if each.rate or stands},
+            rates={
+                each.resource: each.rate and structs.replace(each.rate, prepaid_s=0)
+                for each in old.bookings
+                if each.rate or stands
+            },
             start=start,
             group=group_of(self.ledger.peer_id, record.id),
             priority=old.priority,

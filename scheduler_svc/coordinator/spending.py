@@ -17,6 +17,7 @@ from scheduler_svc.planning.plan import lines_for
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Refusal
 from scheduler_svc.planning.quotes import above
+from scheduler_svc.planning.resize import repriced
 
 
 def at_true_rates(generation: Generation, answers: Mapping[str, Answer]) -> Generation:
@@ -28,7 +29,7 @@ def at_true_rates(generation: Generation, answers: Mapping[str, Answer]) -> Gene
     bookings = [
         structs.replace(each, rate=rates.get(each.resource, each.rate)) for each in generation.bookings
     ]
-    return structs.replace(generation, bookings=bookings)
+    return structs.replace(generation, bookings=repriced(bookings))
 
 
 def objection(tx: Transaction, record: Scheduling, generation: Generation) -> Refusal | None:

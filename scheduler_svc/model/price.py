@@ -73,6 +73,7 @@ class Rate(Message, frozen=True, kw_only=True, gc=False):
     strategy: Strategy = Strategy.PER_SECOND
     per_s: Annotated[int, Meta(ge=1, le=FOREVER)] = 3600  # the time that the rates are for
     for_s: Whole | None = None  # the length that is paid for, if that is not the booking's
+    prepaid_s: Whole = 0  # of its length: what was paid for before it shrank
 
 
 class Choice(Message, frozen=True, kw_only=True):

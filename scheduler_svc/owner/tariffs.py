@@ -23,6 +23,7 @@ from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
 from scheduler_svc.planning.explain import some_of
 from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.pricing import NO_CHOICE, cheapest
+from scheduler_svc.planning.resize import with_prepaid
 
 
 def offered(
@@ -90,10 +91,11 @@ def with_true_rates(tx: Transaction, owned: OwnedBookings, request: Hold) -> lis
                 rates[resource_id] = cheapest(tariffs[resource_id], choice, own, request.currencies)
     kept = {(number_of(each), each.resource_id): each.rate for each in standing if each.rate}
     true = (kept.get((line.number, line.resource_id)) or rates.get(line.resource_id) for line in lines)
-    return [
+    lines = [
         line if line.rate == rate else structs.replace(line, rate=rate)
         for line, rate in zip(lines, true, strict=True)
     ]
+    return with_prepaid(lines, set(request.resized)) if rates else lines
 
 
 def read_tariffs(resource: Resource, offer: Offer) -> tuple[Rate, ...]:

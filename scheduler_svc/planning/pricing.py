@@ -47,11 +47,27 @@ def charged_until(booking: Priced, time: int = FOREVER, rate: Rate | None = None
     rate, length = rate or booking.rate, booking.end - booking.start
     if not rate or time <= booking.start or length <= 0 or booking.end == FOREVER:
         return 0
-    paid_s, demand = rate.for_s or length, booking.demand
-    paid_s = paid_s + -paid_s % step if (step := _ROUNDED_TO.get(rate.strategy)) else rate.per_s
-    worth = sum([n * demand.get(name, 0) * _BILLIONTHS.get(name, 10**9) for name, n in rate.billionths])
-    above, below = worth * paid_s * min(time - booking.start, length), 10**12 * rate.per_s * length
+    whole = _worth(rate, booking.demand) * _paid_s(rate, length)
+    above, below = whole * min(time - booking.start, length), 10**12 * rate.per_s * length
     return (2 * above + below) // (2 * below)
+
+
+def _worth(rate: Rate, demand: Amounts) -> int:
+    return sum([n * demand.get(name, 0) * _BILLIONTHS.get(name, 10**9) for name, n in rate.billionths])
+
+
+def _paid_s(rate: Rate, length: int) -> int:
+    if (due_s := (rate.for_s or length) - rate.prepaid_s) <= 0:
+        return 0
+    return due_s + -due_s % step if (step := _ROUNDED_TO.get(rate.strategy)) else rate.per_s
+
+
+def prepaid_s(before: Priced, after: Priced) -> int:
+    """How much of a booking is paid for by the one that it continues. None is, if it has grown."""
+    rate, length = before.rate, before.end - before.start
+    if not rate or not after.rate or _worth(after.rate, after.demand) > _worth(rate, before.demand):
+        return 0
+    return FOREVER if rate.strategy is Strategy.ONCE else rate.prepaid_s + _paid_s(rate, length) - length
 
 
 def price_of(bookings: Iterable[Priced]) -> Price:

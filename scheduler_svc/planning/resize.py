@@ -4,18 +4,22 @@ What has run keeps the size that it ran at, for the accounts. A step that grows 
 a booking of 2 until noon, and one of 4 from then on.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import TypeVar
 
 from msgspec import Struct, structs
 
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
+from scheduler_svc.model.protocol import Line
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.selector import ANY_ONE, Selector
 from scheduler_svc.planning.graph import Target, add_defaults
 from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import Part, Plan, PlannedBooking
+from scheduler_svc.planning.pricing import prepaid_s
 
+B = TypeVar("B", PlannedBooking, Line)
 Shares = tuple[tuple[str, int], ...]  # instances, with the copies on each
 
 
@@ -65,6 +69,27 @@ def resized_occurrences(bookings: Sequence[PlannedBooking]) -> list[int]:
         for occurrence, own in grouped(bookings, lambda each: each.occurrence).items()
         if len({(each.start, each.end) for each in own}) > 1 and is_one_step(own)
     ]
+
+
+def with_prepaid(bookings: Sequence[B], resized: Collection[int]) -> list[B]:
+    """What goes on after a step has shrunk does not pay again for time that was rounded up, or paid `once`.
+
+    At 1 a GPU and day, 4 GPUs that shrink to 2 after an hour cost 4 for that day, and 2 for each further one.
+    The coordinator and the owner both work this out, for the occurrences that are `resized`.
+    """
+    found = list(bookings)
+    ending: dict[tuple[int, str, int], B] = {}
+    for index, each in sorted(enumerate(bookings), key=lambda pair: pair[1].start):
+        before = ending.pop((each.occurrence, each.instance, each.start), None)
+        if each.rate and each.rate.prepaid_s != (seconds := prepaid_s(before, each) if before else 0):
+            found[index] = structs.replace(each, rate=structs.replace(each.rate, prepaid_s=seconds))
+        if each.occurrence in resized:
+            ending[each.occurrence, each.instance, each.end] = found[index]
+    return found
+
+
+def repriced(bookings: Sequence[PlannedBooking]) -> list[PlannedBooking]:
+    return with_prepaid(bookings, set(resized_occurrences(bookings)))
 
 
 def at_last_size(bookings: Sequence[PlannedBooking]) -> list[PlannedBooking]:
@@ -121,7 +146,7 @@ def spliced(
         else:
             past += until([structs.replace(old, number=new.number)], now)
             going_on.append(structs.replace(new, number=old.number))
-    return [*past, *going_on, *shares.values()]
+    return repriced([*past, *going_on, *shares.values()])
 
 
 def _summed(bookings: list[PlannedBooking]) -> PlannedBooking:

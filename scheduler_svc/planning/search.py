@@ -32,6 +32,7 @@ from scheduler_svc.planning.plan import Layouts, Plan, PlannedBooking
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.profile import footprint
 from scheduler_svc.planning.query import Checkpoint, Query, Refusal, ResourceSnapshot, Snapshot, selected_ids
+from scheduler_svc.planning.resize import repriced
 from scheduler_svc.planning.transfers import transfers
 
 MOST_REFUSALS = 200  # by the rules, after which the search for a later start that they admit gives up
@@ -222,7 +223,7 @@ class Search:
         fit, self.plans = self._fit_at(self.query.start), whole
         if fit.status is Status.BUSY:
             return structs.replace(fit, earliest_start=earliest_start(whole, self.query.now))
-        return structs.replace(fit, bookings=self.query.finished + fit.bookings)
+        return structs.replace(fit, bookings=repriced(self.query.finished + fit.bookings))
 
     def _fit_at(self, start: int, may_preempt: bool = False) -> Fit:
         """The first plan that fits at this start, on the best instances. If none does, why not and when."""

@@ -60,6 +60,71 @@ async def test_a_running_booking_that_is_resized_pays_for_each_size_while_it_had
 
 
 @pytest.mark.parametrize(
+    ("strategy", "whole", "halved", "least", "longer"),
+    [
+        ("per_hour", "16.00", "10.00", "7.00", "31.00"),
+        ("per_day", "96.00", "96.00", "96.00", "120.00"),
+        ("once", "4.00", "4.00", "4.00", "4.00"),
+    ],
+)
+async def test_a_booking_that_shrinks_pays_for_no_time_twice(
+    federation, shop, buyer, costs, strategy, whole, halved, least, longer
+):
+    await sell(shop, tariff("1", strategy=strategy))
+    booked = await buyer.book(on=POOL, gpu=4, during="10:00-14:00")
+    await costs(booked, whole)
+    await federation.at("10:15")
+    await buyer.change(booked, demand={"gpu": 2}, max_price=euros(halved))
+    await costs(booked, halved)
+    await federation.at("10:45")
+    await buyer.change(booked, demand={"gpu": 1}, max_price=euros(least))
+    await costs(booked, least)
+    await buyer.change(booked, end="2027-01-05 14:00", max_price=euros(longer))
+    await costs(booked, longer)
+
+
+@pytest.mark.parametrize(("strategy", "price"), [("per_day", "96.00"), ("once", "4.00")])
+async def test_a_node_is_given_back_at_no_higher_price(federation, shop, buyer, costs, strategy, price):
+    await sell(shop, tariff("1", strategy=strategy))
+    booked = await buyer.book(steps=[step(POOL, {"gpu": 2}, nodes=2)], during="10:00-14:00")
+    await federation.at("11:00")
+    await buyer.change(booked, nodes=1, max_price=euros(price))
+    await costs(booked, price)
+
+
+@pytest.mark.parametrize(("strategy", "price"), [("per_day", "96.00"), ("once", "4.00")])
+async def test_maintenance_does_not_raise_the_price_of_what_has_shrunk(
+    federation, shop, buyer, costs, strategy, price
+):
+    await sell(shop, tariff("1", strategy=strategy))
+    booked = await buyer.book(on=POOL, gpu=4, during="10:00-14:00")
+    await federation.at("11:00")
+    await buyer.change(booked, demand={"gpu": 2})
+    await shop.put("/v1/maintenance/fans", resource="pool", start=iso("12:00"), force=True)
+    await costs(booked, price)
+
+
+async def test_a_waiter_that_has_shrunk_pays_anew_when_it_is_booked_again(federation, shop, buyer, costs):
+    await sell(shop, tariff("1", strategy="once"))
+    waiter = await buyer.book(on=POOL, gpu=4, start=iso("10:00"), duration_s=7200, when_possible=True)
+    await federation.at("10:30")
+    await buyer.change(waiter, demand={"gpu": 2})
+    await federation.at("11:00")
+    await shop.put("/v1/maintenance/fans", resource="pool", end=iso("12:00"), force=True)
+    await federation.run_for(6)
+    assert (await buyer.get(waiter)).start == at("12:00")
+    await costs(waiter, "6.00")
+
+
+async def test_what_a_booking_gains_is_not_paid_for_by_its_smaller_past(federation, shop, buyer, costs):
+    await sell(shop, tariff("1", strategy="per_day"))
+    booked = await buyer.book(on=POOL, gpu=1, during="10:00-14:00")
+    await federation.at("11:00")
+    await buyer.change(booked, demand={"gpu": 4})
+    await costs(booked, "120.00")
+
+
+@pytest.mark.parametrize(
     ("fields", "price"), [({"strategy": "per_day"}, "120.00"), ({"strategy": "once"}, "5.00")]
 )
 async def test_a_booking_that_maintenance_moves_keeps_its_price(shop, buyer, costs, fields, price):

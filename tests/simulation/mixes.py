@@ -36,6 +36,8 @@ class Mix(Struct, frozen=True, kw_only=True):
     terms: tuple = TERMS
     confirming: int = 8  # the weight of a confirmation as the first act, against 2 for the others
     cancelling: int = 2  # the weight of a cancellation as a later act, against 9
+    pauses_s: tuple = (0, 0.05, 1, 6)  # the longest before a user's next act
+    resizing: float = 0.5  # of the changes
     acts: int = 3  # of operators
     deals: int = 3  # changes to tariffs, partnerships and budgets
     actions: dict = field(default_factory=ACTIONS.copy)
@@ -80,5 +82,8 @@ MIXES = {
     "stalls": _narrow(strays=20, terms=("plain",), faults={"write_late": 0.2}),
     "blackouts": _narrow(strays=20, terms=("plain",), faults={}, mishaps=("partition",) * 4),
     "losses": _narrow(strays=20, terms=("plain",), faults={"drop": 0.25}),
+    "sizes": _narrow(
+        priced=1, leads_s=(0,), strays=20, terms=("plain",), pauses_s=(20,), resizing=1, faults={}
+    ),
     "trade": _narrow(priced=1, leads_s=(0, 40), terms=("plain",), deals=8, faults={}),
 }

@@ -19,8 +19,8 @@ def cost(booking, since=0, until=FOREVER):
     rate, length = booking.rate, booking.end - booking.start
     if not rate or length <= 0:
         return 0
-    hours = Fraction(rate.for_s or length, rate.per_s)
-    paid = {"per_second": hours, "per_hour": ceil(hours), "per_day": 24 * ceil(hours / 24), "once": 1}
+    hours = Fraction(max((rate.for_s or length) - rate.prepaid_s, 0), rate.per_s)
+    paid = {"per_second": hours, "per_hour": ceil(hours), "per_day": 24 * ceil(hours / 24), "once": hours > 0}
     whole = paid[rate.strategy] * Fraction(dict(rate.billionths)["gpu"] * booking.demand["gpu"], 1000)
 
     def due(time):
@@ -80,6 +80,8 @@ class Prices:
         if not (old and old.current):
             return
         before, after = price(old.current.bookings), price(now.bookings)
+        if now.number != old.current.number and _has_shrunk(old.current, now) and not after <= before:
+            yield f"{new.id} went from {dict(before)} to {dict(after)} as it shrank"
         if (pipelines := self._auditor.pipelines).covers(new):
             unasked = rebooked or (old.state == "confirmed" and not pipelines.is_asked(old, new))
         else:
@@ -102,6 +104,17 @@ class Prices:
         least, most = (sum(pledges.values(), each) for each in (least, most))
         if not least <= millionths(shown) <= most:
             yield f"{record.id} costs {shown}, and should from {dict(least)} to {dict(most)} millionths"
+
+
+def _has_shrunk(old, new):
+    """Whether a resize has left it nothing that it did not have."""
+
+    def within(small, large):
+        is_there = (small.resource, small.instance) == (large.resource, large.instance)
+        is_then = large.start <= small.start and small.end <= large.end
+        return is_there and is_then and small.demand["gpu"] <= large.demand["gpu"]
+
+    return new.resized and all(any(within(each, had) for had in old.bookings) for each in new.bookings)
 
 
 def overspent(books, changes):

@@ -23,6 +23,7 @@ from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner import eviction, holds, relocation, resources
 from scheduler_svc.owner.budgets import Budget
+from scheduler_svc.planning import resize
 from scheduler_svc.planning.candidates import Many
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import negated
@@ -170,6 +171,10 @@ def committed_is_refunded():
     return patch.object(OwnedBookings, "with_pledge", lambda share, *_, **__: share)
 
 
+def shrinking_pays_twice():
+    return patch.object(resize, "prepaid_s", lambda *_: 0)
+
+
 def budget_forgets_what_is_used():
     return patch.object(Budget, "_left", lambda budget, _period, name: budget.quota.max_use[name])
 
@@ -243,6 +248,7 @@ BUGS = {
         labels_change_under_bookings,
         change_takes_the_new_tariff,
         committed_is_refunded,
+        shrinking_pays_twice,
         budget_forgets_what_is_used,
         first_statement_stays,
         mending_forgets_the_promised_end,

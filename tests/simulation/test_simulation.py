@@ -39,6 +39,7 @@ BREAKS = {
     "labels_change_under_bookings": ("labels", nodes.AS_ASKED),
     "change_takes_the_new_tariff": ("trade", money.PRICE_STANDS),
     "committed_is_refunded": ("trade", money.PRICE_STANDS),
+    "shrinking_pays_twice": ("sizes", money.PRICE_STANDS),
     "budget_forgets_what_is_used": ("trade", money.WITHIN_BUDGET),
     "first_statement_stays": ("trade", money.SAME_BILL),
     "mending_forgets_the_promised_end": ("closures", pipelines.NEVER_LATER),

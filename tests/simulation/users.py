@@ -76,7 +76,7 @@ class Users:
         )
         async with asyncio.TaskGroup() as operations:
             for operation in first + rest:
-                await asyncio.sleep(random.choice([0, 0.05, 1, 6]) * random.random())
+                await asyncio.sleep(random.choice(self.mix.pauses_s) * random.random())
                 task = operations.create_task(operation(peer_id, caller, held.scheduling_id, request))
                 if random.random() < 0.7:
                     await asyncio.wait([task])
@@ -238,7 +238,7 @@ class Users:
                 {"end": max(now, had.start + GRID_S // 2)},
             ]
         )
-        size = self._new_size(request.workflow) if self.random.random() < 0.5 else {}
+        size = self._new_size(request.workflow) if self.random.random() < self.mix.resizing else {}
         if size and self.random.random() < 0.7:
             times = {}
         self.world.auditor.asked_starts.add((scheduling_id, times.get("start")))
