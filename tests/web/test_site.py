@@ -1,7 +1,7 @@
 """The Site view: its sections, and what they report."""
 
 import re
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from urllib.parse import urlsplit
 
 import pytest
@@ -11,34 +11,42 @@ from scheduler_svc.model.backend import BackendView
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.runtime import EnvironmentView, NomadState, ProvisionerStats, ProvisionerView
-from tests.web.stage import at, book, button, offer, region
+from tests.web.stage import ZONE, at, book, button, region
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 async def test_usage_counts_idle_days_and_comes_back_after_an_outage(processes, visit, audit):
-    site = processes.serve("lyon")
-    pool = offer(site, gpu=16)
+    # 16 GPUs are open for the 7 days from tomorrow, but one of them is closed for 7 hours: 2,681 GPU-hours.
+    site, pool = processes.serve("lyon"), "lyon/gpu"
+    instances = [{"id": "a", "capacity": {"gpu": 15}}, {"id": "b", "capacity": {"gpu": 1}}]
+    tomorrow = datetime.combine(datetime.now(ZONE) + timedelta(days=1), time(), ZONE)
+    opens, closes = tomorrow.isoformat(), (tomorrow + timedelta(days=7)).isoformat()
+    closed = {
+        "before": {"end": opens},
+        "after": {"start": closes},
+        "fan": {"instance": "b", "start": (tomorrow + timedelta(days=3)).isoformat(), "duration_s": 7 * 3600},
+    }
+    site.call("PUT", "/v1/resources/gpu", {"instances": instances}, expect=201)
+    for name, window in closed.items():
+        site.call("PUT", f"/v1/maintenance/{name}", {"resource": pool, **window}, expect=201)
     book(site, pool, "06:00-11:00", gpu=8)
-    [idle] = site.items("/v1/reports/usage", **{"from": at("12:00"), "to": at("22:00")})
-    assert (idle["booked_hours"], idle["available_hours"]) == (0, 160)
 
-    # 40 GPU-hours are a tenth of their day, and between 1.3 and 1.5% of the 7 to 8 days that are on offer.
     page = await visit(site, "/site?by=project&period=around&dimension=gpu")
     usage = region(page, "Usage")
-    await expect(usage.locator(".about")).to_have_text("default1% of GPU40 GPU-hours")
+    await expect(usage.locator(".about")).to_have_text("default1.5% of GPU40 of 2,681 GPU-hours")
     await expect(usage.get_by_role("img", name=": 10% booked")).to_have_count(1)
     await button(usage, "Peer").click()
-    await expect(usage.locator(".about")).to_have_text("lyon1% of GPU40 GPU-hours")
+    await expect(usage.locator(".about")).to_have_text("lyon1.5% of GPU40 of 2,681 GPU-hours")
     await audit(page)
 
     await page.context.set_offline(True)
     await button(usage, "Resource").click()
     await expect(usage).to_contain_text("Could not load the usage")
     await expect(usage.locator(".about")).to_have_count(0)
-    book(site, pool, "12:00-22:00", gpu=16)
+    book(site, pool, "12:00-22:00", gpu=15)
     await page.context.set_offline(False)
-    await expect(usage.locator(".about")).to_have_text(re.compile(f"{pool}7% of GPU200 GPU-hours"))
+    await expect(usage.locator(".about")).to_have_text(f"{pool}7.1% of GPU190 of 2,681 GPU-hours")
     await expect(usage).not_to_contain_text("Could not load")
     visit.excuse("ERR_INTERNET_DISCONNECTED")
 
@@ -72,7 +80,7 @@ async def test_a_section_has_an_address_loads_only_its_own_and_says_when_it_fail
 
 async def test_charges_are_shown_by_month_side_and_grouping_and_as_a_file(processes, visit, audit):
     site = processes.serve("lyon")
-    for name, rate in ("a", "2.50"), ("b", "0.10"):
+    for name, rate in ("a", "2500"), ("b", "0.10"):
         priced = {
             "instances": [{"id": "n", "capacity": {"gpu": 8}}],
             "tariffs": [{"rates": {"gpu": rate}, "currency": "EUR"}],
@@ -83,21 +91,23 @@ async def test_charges_are_shown_by_month_side_and_grouping_and_as_a_file(proces
     page = await visit(site, f"/site?tab=charges&month={month}")
     charges = region(page, "Charges")
 
-    await expect(charges.locator("tbody tr")).to_have_text(["defaultlyon/a5.00 EUR", "defaultlyon/b0.20 EUR"])
-    await expect(charges.locator(".total")).to_contain_text("5.20 EURearned")
+    await expect(charges.locator("tbody tr")).to_have_text(
+        ["defaultlyon/a5,000.00 EUR", "defaultlyon/b0.20 EUR"]
+    )
+    await expect(charges.locator(".total")).to_contain_text("5,000.20 EURearned")
     await audit(page)
     await charges.get_by_label("Resource").uncheck()
     await button(charges, "Spent anywhere").click()
     await expect(page).to_have_url(re.compile("side=spent"))
     await page.reload()
-    await expect(charges.locator("tbody tr")).to_have_text(["default5.20 EUR"])
+    await expect(charges.locator("tbody tr")).to_have_text(["default5,000.20 EUR"])
     async with page.expect_download() as saving:
         await button(charges, "CSV").click()
     saved = await saving.value
     assert saved.suggested_filename == f"spent-{month}.csv"
     assert (await saved.path()).read_text("utf-8-sig").split() == [
         "project,currency,amount",
-        "default,EUR,5.20",
+        "default,EUR,5000.20",
     ]
     await button(charges, "Next month").click()
     await expect(charges).to_contain_text("Nothing spent in")

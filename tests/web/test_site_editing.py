@@ -212,7 +212,7 @@ async def test_another_admins_edit_is_neither_overwritten_nor_removed_unseen(sit
 async def test_maintenance_shows_whom_it_moves_and_evicts_before_anything_is_saved(site, visit, audit):
     pool = nodes(site, "racked", "g1", "g2", "g3", "g4", g1="r1", g2="r2", g3="r2")
     for _ in range(2):
-        book(site, pool, "10:00-12:00", gpu=8)
+        book(site, pool, "10:00-12:00", "Training", gpu=8)
     page = await visit(site, "/site?tab=maintenance")
     preview = dialog(page, "What this")
     await button(page, "Plan maintenance").click()
@@ -225,7 +225,9 @@ async def test_maintenance_shows_whom_it_moves_and_evicts_before_anything_is_sav
     )
 
     await expect(preview).to_contain_text(
-        re.compile(r"evicts 1 booking.*whole workflow.*moves 1 booking.*g4.*g\[1-3\]")
+        re.compile(
+            r"evicts 1 booking.*workflow.*Training \(default\).*moves 1 booking.*g4.*Training.*g\[1-3\]"
+        )
     )
     await audit(page)
     assert (site.items("/v1/maintenance"), len(booked(site, pool))) == ([], 2)
@@ -251,6 +253,24 @@ async def test_maintenance_shows_whom_it_moves_and_evicts_before_anything_is_sav
     await expect(dialog(page, "Remove")).to_contain_text("All 3 windows are called off")
     await button(dialog(page, "Remove"), "Remove").click()
     await expect(region(page, "Maintenance")).to_contain_text("No maintenance is planned")
+
+
+async def test_a_booking_on_many_nodes_is_one_victim_and_a_cut_off_list_says_so(site, visit):
+    pool = nodes(site, "wide", *(f"w{number}" for number in range(1001)))
+    steps = [{"id": "main", "resource": pool, "demand": {"gpu": 8}, "nodes": 1001}]
+    request = {"workflow": {"name": "Climate", "steps": steps}, "start": at("10:00"), "end": at("12:00")}
+    site.call("POST", f"/v1/schedulings/{site.call('POST', '/v1/check', request)['scheduling_id']}/confirm")
+    page = await visit(site, "/site?tab=maintenance")
+    preview = dialog(page, "What this")
+    await button(page, "Plan maintenance").click()
+    await dialog(page).get_by_label("Resource").select_option("wide")
+
+    await save(page, "Preview", Id="power")
+    await expect(preview).to_contain_text(re.compile("evicts at least 1 booking.*than can be listed"))
+    await button(preview, "Back").click()
+    await dialog(page).get_by_label("Closes").select_option("Some, by id or range")
+    await save(page, "Preview", Instances="w[0-319]")
+    await expect(preview).to_contain_text(re.compile(r"evicts 1 booking\..*\(320 nodes\).*Climate"))
 
 
 async def test_maintenance_of_a_renamed_instance_never_closes_the_others(site, visit):

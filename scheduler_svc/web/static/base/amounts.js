@@ -55,8 +55,11 @@ export function quantity(dimension, number) {
 
 export const count = (number, noun) => `${digits.format(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-/** "12.50 EUR + 3.00 credits", and nothing for what is free. Sums stay text, so that they are exact. */
+/** "1,250.50". Sums stay text, so that they are exact. */
+export const money = (sum) => String(sum).replace(/\d+/, (whole) => digits.format(BigInt(whole)));
+
+/** "12.50 EUR + 3.00 credits", and nothing for what is free. */
 export const price = (sums = {}) =>
   Object.entries(sums)
-    .map(([currency, sum]) => `${sum} ${currency}`)
+    .map(([currency, sum]) => `${money(sum)} ${currency}`)
     .join(" + ");

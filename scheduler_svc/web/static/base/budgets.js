@@ -1,6 +1,6 @@
 // What is left of a quota's budgets.
 
-import { amount, share } from "./amounts.js";
+import { amount, money, share } from "./amounts.js";
 import { meter } from "./controls.js";
 import { h } from "./dom.js";
 
@@ -17,8 +17,8 @@ const budgetsOf = ({ max_hours = {}, hours_left, max_spend = {}, left_to_spend }
   ...Object.entries(max_spend).map(([currency, most]) => ({
     most,
     left: left_to_spend[currency],
-    limit: `${most} ${currency}`,
-    rest: `${left_to_spend[currency]} of ${most} ${currency}`,
+    limit: `${money(most)} ${currency}`,
+    rest: `${money(left_to_spend[currency])} of ${money(most)} ${currency}`,
   })),
 ];
 

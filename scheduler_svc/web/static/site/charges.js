@@ -53,7 +53,7 @@ export function chargePanel(signal) {
     const total = price(Object.fromEntries(totals.items.map((each) => [each.currency, each.amount])));
     const cells = (row) => [
       ...keys().map((key) => row[key] || h("span.muted", "None")),
-      `${row.amount} ${row.currency}`,
+      price({ [row.currency]: row.amount }),
     ];
     return [
       h(

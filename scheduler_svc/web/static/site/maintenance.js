@@ -1,11 +1,11 @@
 // This peer's maintenance. Nothing is saved before a dry run has shown whom it hits.
 
-import { amounts, count } from "../base/amounts.js";
+import { count } from "../base/amounts.js";
 import { all } from "../base/api.js";
-import { badge, notice, table } from "../base/controls.js";
+import { badge } from "../base/controls.js";
 import { h } from "../base/dom.js";
-import { folded, spellIds } from "../base/ranges.js";
-import { victimTable, where } from "../base/tables.js";
+import { spellIds } from "../base/ranges.js";
+import { where } from "../base/tables.js";
 import { ZONE, now, periodOf, seconds, toDate } from "../base/time.js";
 import {
   QUOTED,
@@ -17,9 +17,8 @@ import {
   textField,
   timeField,
 } from "./fields.js";
+import { reviewImpact, windowsOf } from "./impact.js";
 
-const MOST_WINDOWS = 5;
-const MOST_MOVED = 50;
 const NAMES = {
   resource: "Resource",
   instances: "Instances",
@@ -168,8 +167,6 @@ function form(planned, resources) {
   return { content, read };
 }
 
-const windowsOf = (each) => each.windows ?? [{ ...each, instances: each.instance ?? "all instances" }];
-
 function row(each) {
   const [next, ...later] = windowsOf(each);
   const chosen = each.instances
@@ -192,68 +189,6 @@ function row(each) {
   ];
 }
 
-function movedTable(moved) {
-  const rows = folded(moved, ({ instance, id, ...rest }) => [rest, id?.replace(/\d+$/, "")]);
-  const cells = (each) => [
-    where(each),
-    periodOf(each),
-    amounts(each.demand),
-    each.project ?? each.coordinator,
-  ];
-  return [
-    table(["Moves to", "When", "Amount", "Booked by"], rows.slice(0, MOST_MOVED).map(cells)),
-    rows.length > MOST_MOVED && h("p.muted", `and ${rows.length - MOST_MOVED} more`),
-  ];
-}
-
-async function review({ tryOut }) {
-  const planned = await tryOut();
-  const { in_the_way: hit = 0, moved = [], preempted = [] } = planned;
-  const windows = windowsOf(planned);
-  const unlisted = hit - moved.length - preempted.length;
-  const content = [
-    !hit && notice("good", "No booking is in the way."),
-    preempted.length > 0 && [
-      notice(
-        "bad",
-        h("b", `This evicts ${count(preempted.length, "booking")}. `),
-        "Each one's whole workflow may end with it, on every site. In a series, only that run does. To evict nobody, go back and choose another time.",
-      ),
-      victimTable(preempted),
-    ],
-    moved.length > 0 && [
-      notice(
-        "warn",
-        h("b", `This moves ${count(moved.length, "booking")} to other instances, `),
-        "at the same time.",
-      ),
-      movedTable(moved),
-    ],
-    unlisted > 0 &&
-      notice("bad", `${count(unlisted, "more booking")} would be moved or evicted, too many to list.`),
-    table(
-      ["Closes", "When"],
-      windows
-        .slice(0, MOST_WINDOWS)
-        .map((each) => [where({ resource: planned.resource, instance: each.instances }), periodOf(each)]),
-    ),
-    windows.length > MOST_WINDOWS &&
-      h("p.muted", `and ${count(windows.length - MOST_WINDOWS, "more window")}`),
-  ];
-  return {
-    key: JSON.stringify([hit, ...[moved, preempted].map((bookings) => bookings.map((each) => each.id))]),
-    title: "What this maintenance would do",
-    verb: preempted.length
-      ? `Evict ${count(preempted.length, "booking")} and save`
-      : hit
-        ? "Move them and save"
-        : "Save",
-    danger: hit > 0,
-    consent: { force: hit > 0 },
-    content,
-  };
-}
-
 export const maintenance = (me) => ({
   title: "Maintenance",
   noun: "maintenance",
@@ -270,7 +205,7 @@ export const maintenance = (me) => ({
   written: ({ instances, ...draft }) =>
     instances?.length === 1 ? { ...draft, instance: instances[0] } : { ...draft, instances },
   form,
-  review,
+  review: reviewImpact,
   whenInTheWay: "Preview it again to see what can be moved, or choose another time.",
   removal: (each) =>
     `${windowsOf(each).length > 1 ? `All ${windowsOf(each).length} windows are called off, and its` : "Its"} instances can be booked again at once. ` +

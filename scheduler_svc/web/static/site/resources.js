@@ -15,9 +15,9 @@ const KINDS = [
   ["storage", "Storage"],
 ];
 const PLACEMENTS = [
-  ["basic", "Basic"],
-  ["static", "Static"],
-  ["dynamic", "Dynamic"],
+  ["basic", "Fewest bookings (basic)"],
+  ["static", "Even booked load (static)"],
+  ["dynamic", "Even measured load (dynamic)"],
 ];
 const NAMES = {
   kind: "Kind",
@@ -98,7 +98,7 @@ function form(resource) {
     instances: nodesField(resource.instances),
   };
   const content = [
-    h(".pair", fields.kind, fields.placement),
+    h(".pair.wide", fields.kind, fields.placement),
     fields.pack,
     h(".pair.wide", fields.buffer_s, fields.checkin_within_s),
     fields.default_per_gpu,

@@ -1,7 +1,7 @@
 // The usage chart: for each group, the share of the capacity that it booked in each day or week.
 
 import { parameters, remember } from "../base/address.js";
-import { amount, dimensionName, inOrder } from "../base/amounts.js";
+import { dimensionName, inOrder, share } from "../base/amounts.js";
 import { download, get, withQuery } from "../base/api.js";
 import { button, segments, select } from "../base/controls.js";
 import { h, percent, state } from "../base/dom.js";
@@ -23,7 +23,9 @@ const PERIODS = new Map([
 const MOST_ROWS = 20;
 
 const date = format({ day: "numeric", month: "short" });
-const whole = (share) => `${Math.round(share * 100)}%`;
+// "1.5%" and "28%".
+const rounded = new Intl.NumberFormat("en-GB", { style: "percent", maximumSignificantDigits: 2 }).format;
+const spellShare = (part) => (part > 0 && part < 0.001 ? "<0.1%" : rounded(part));
 const sum = (rows, field) => rows.reduce((total, row) => total + (row?.[field] ?? 0), 0);
 
 export function usagePanel(signal) {
@@ -102,8 +104,9 @@ function chart(columns, wanted, by) {
       const idle = shared && all[0] ? { ...all[0], group, booked_hours: 0, utilisation: 0 } : undefined;
       return all.find((row) => row.group === group) ?? idle;
     });
+    const [booked, available] = [sum(cells, "booked_hours"), sum(cells, "available_hours")];
     return dimension
-      ? [{ group, dimension, cells, used: sum(cells, "booked_hours") / sum(cells, "available_hours") || 0 }]
+      ? [{ group, dimension, cells, booked, available, used: available && booked / available }]
       : [];
   });
   if (!series.length)
@@ -112,22 +115,22 @@ function chart(columns, wanted, by) {
 
   function bar(cell, index) {
     const { start } = columns[index];
-    const text = cell?.utilisation == null ? "nothing booked" : `${whole(cell.utilisation)} booked`;
+    const text = cell?.utilisation == null ? "nothing on offer" : `${spellShare(cell.utilisation)} booked`;
     const style = { "--filled": percent(Math.min(1, cell?.utilisation ?? 0)) };
     const label = `${day(start)}: ${text}`;
     return h(
       `.bar.${start > now() ? "ahead" : ""}.${cell?.utilisation > 0.7 ? "tall" : ""}`,
       { style, role: "img", title: label, "aria-label": label },
-      h("i", cell?.utilisation > 0 && h("small", whole(cell.utilisation))),
+      h("i", cell?.utilisation > 0 && h("small", spellShare(cell.utilisation))),
     );
   }
 
-  const row = ({ group, dimension, cells, used }) => [
+  const row = ({ group, dimension, cells, booked, available, used }) => [
     h(
       ".about",
       h("b", group),
-      h("p", h("strong", whole(used)), ` of ${dimensionName(dimension)}`),
-      h("small", `${amount(dimension, Math.round(sum(cells, "booked_hours")))}-hours`),
+      h("p", h("strong", spellShare(used)), ` of ${dimensionName(dimension)}`),
+      h("small", `${share(dimension, Math.round(booked), Math.round(available))}-hours`),
     ),
     h(".bars", cells.map(bar)),
   ];
