@@ -141,12 +141,18 @@ async def test_each_refusal_names_its_cause_and_offers_what_works(site, visit, a
     site.call("DELETE", "/v1/quotas/refusing", expect=204)
 
     for label, text, cause in [
+        ("Length", "9999d", "The length must be at most 10 years"),
+        ("Length", "2h", "Available"),
         ("CPU", "many", "must be a number"),
         ("Memory", "32", "Give the memory a unit"),
     ]:
-        await page.get_by_label(label, exact=True).fill(text)
+        await page.get_by_label(label, exact=True).filter(visible=True).fill(text)
         await expect(answer).to_contain_text(cause)
         await expect(answer).not_to_contain_text("`")
+
+    await page.goto(f"{site.url}/book?on={pool}&start=2020-01-01T00:00:00Z&show=times")
+    await button(answer, "Start right away").click()
+    await expect(answer).to_contain_text("Available")
 
     await page.goto(f"{site.url}/book?on=lyno/gpu&demand.cpu=1&start={at('10:00')}")
     await expect(answer).to_contain_text("no such peer is known")

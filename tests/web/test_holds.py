@@ -139,12 +139,18 @@ async def test_a_hold_that_is_refused_says_the_cause(site, visit):
 
 async def test_evicting_lists_the_victims_first_and_enter_cannot_run_through_it(site, visit, audit):
     pool = offer(site, gpu=8)
-    victim = book(site, pool, "10:00-12:00", "Small fry", gpu=6, priority=10)
+    other = offer(site, cpu=8)
+    steps = [{"id": "train", "resource": pool, "demand": {"gpu": 6}}, {"id": "log", "resource": other}]
+    request = {"workflow": {"name": "Small fry", "steps": steps}, "start": at("10:00"), "end": at("12:00")}
+    victim = site.call("POST", "/v1/check", request | {"priority": 10})["scheduling_id"]
+    site.call("POST", f"/v1/schedulings/{victim}/confirm")
     page = await visit(site, asking(pool, "10:00"), viewport=PHONE)
     dialog = page.get_by_role("dialog")
 
     await page.get_by_label("Preempt if needed").check()
-    await expect(region(page, "Who would be evicted")).to_contain_text(re.compile("6 GPU.*10.*Small fry"))
+    await expect(region(page, "Who would be evicted")).to_contain_text(
+        f"Small fry priority 106 GPU on {pool} node"
+    )
     await button(page, "Hold this slot").focus()
     await page.keyboard.down("Enter")
     await expect(button(page, "Confirm…")).to_be_focused()
@@ -161,9 +167,24 @@ async def test_evicting_lists_the_victims_first_and_enter_cannot_run_through_it(
     await button(page, "Confirm…").click()
     await expect(dialog).to_contain_text("its whole workflow, on all sites")
     await expect(dialog.get_by_text("Small fry")).to_be_in_viewport()
+    await expect(dialog).to_contain_text(f"It also has bookings on {other}.")
     await audit(page)
     assert site.call("GET", f"/v1/schedulings/{victim}")["state"] == "confirmed"
 
     await button(dialog, "Evict and confirm").click()
     await expect(said(page)).to_contain_text("You booked this")
     await eventually(lambda: site.call("GET", f"/v1/schedulings/{victim}")["state"] == "preempted")
+
+
+async def test_on_a_phone_the_button_that_evicts_comes_after_the_last_victim(site, visit):
+    pool = offer(site, gpu=12)
+    for number in range(12):
+        book(site, pool, "10:00-12:00", f"Run {number}", gpu=1)
+    page = await visit(site, asking(pool, "10:00", gpu=12) + "&preempt=50", viewport=PHONE)
+    dialog = page.get_by_role("dialog")
+
+    await button(page, "Hold this slot").click()
+    await button(page, "Confirm…").click()
+    await expect(dialog.get_by_text("Yours: Run")).to_have_count(12)
+    await expect(dialog.get_by_role("heading", name="Evict 12 bookings?")).to_be_in_viewport()
+    await expect(button(dialog, "Evict and confirm")).not_to_be_in_viewport()

@@ -96,6 +96,15 @@ async def test_each_time_has_the_budget_of_its_month(shop, visit):
     await expect(time(page, "02:00")).to_contain_text("8.00 CHF 84.00 CHF left in Feb")
 
 
+async def test_a_refusal_for_anywhere_speaks_of_the_resources_that_come_close(shop, visit):
+    offer(shop, cpu=8)
+    page = await visit(shop, "/book?on=*/*&demand.gpu=9&show=times")
+    times = page.get_by_role("group", name="Times", exact=True)
+
+    await expect(times).to_contain_text("lyon/h100 can never give 9 gpu")
+    await expect(times).not_to_contain_text("has 0 gpu")
+
+
 async def test_a_series_is_booked_in_the_visitors_zone_without_the_times_that_are_taken(site, visit):
     pool = offer(site, gpu=8)
     closed = {"resource": pool, "start": later("09:00", 1), "end": later("10:00", 1)}
@@ -133,7 +142,7 @@ async def test_a_series_is_booked_in_the_visitors_zone_without_the_times_that_ar
     await expect(answer).to_contain_text(re.compile("You hold this.*7 times, first Sun"))
 
 
-async def test_where_nothing_fits_the_picker_leads_to_what_does(site, visit):
+async def test_where_nothing_fits_the_picker_leads_to_what_does(site, visit, audit):
     pool = offer(site, gpu=8)
     closed = {"resource": pool, "end": later("12:00", 20)}
     site.call("PUT", "/v1/maintenance/three-weeks", closed, expect=201)
@@ -143,6 +152,7 @@ async def test_where_nothing_fits_the_picker_leads_to_what_does(site, visit):
     await expect(picker).to_contain_text("can never give 12 gpu")
     await button(picker, "Ask for 8 GPU").click()
     await expect(picker).to_contain_text("Nothing fits in these days")
+    await audit(page)
     await button(picker, re.compile("Go to")).click()
     await expect(page.locator(".time b").first).to_have_text("12:00")
 

@@ -55,6 +55,7 @@ function bound(_, kind, ofLength, sign, limit) {
 export const plain = (text = "") =>
   text
     .replace(BOUND, bound)
+    .replace(": A length is in seconds, and at most", " must be at most")
     .replace(WRONG_KIND, (all, kind) => (Object.hasOwn(KINDS, kind) ? ` must be ${KINDS[kind]}` : all))
     .replace(UTC_TIME, (time) => exactMoment(seconds(time)))
     .replace(SECONDS, (_, count) => length(count, 4))

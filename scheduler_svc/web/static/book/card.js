@@ -21,15 +21,13 @@
 // equal request, so a request must not contain the present time. A hold outlasts the view, and a toast says so.
 
 import { link } from "../base/address.js";
-import { count } from "../base/amounts.js";
-import { get } from "../base/api.js";
 import { button, notice, panel, toast } from "../base/controls.js";
-import { dialog } from "../base/dialog.js";
 import { fill, h, refill } from "../base/dom.js";
 import { icon } from "../base/icons.js";
-import { shortageTable, victimTable } from "../base/tables.js";
+import { shortageTable } from "../base/tables.js";
 import { clock, length, midnight, moment, now, secondHand, seconds } from "../base/time.js";
 import { accessList } from "../schedulings/access.js";
+import { askToEvict, victimList } from "./eviction.js";
 import { Hold } from "./hold.js";
 import { headlineOf, namesNoPeer, otherStarts, otherWarnings } from "./result.js";
 
@@ -153,7 +151,9 @@ function answerSteps(hold, moveTo) {
     return { label: `${key}: ${when}`, key, time, run: () => moveTo(time), kind: leads ? "primary" : "" };
   };
   return [
-    earliest && earliest !== next && offer("Earliest start", earliest, !available && !next),
+    earliest &&
+      earliest !== next &&
+      offer(result.victims ? "Evict nobody" : "Earliest start", earliest, !available && !next),
     next && offer("Next slot", next, !available),
     result.status === "unknown" && !available && again,
     available && { label: "Hold this slot", run: () => hold.take(), kind: "primary" },
@@ -172,59 +172,6 @@ function countdown(until, onEnd) {
   return element;
 }
 
-async function askToEvict(hold) {
-  if (hold.victimsUnknown && hold.matches) await hold.learnVictims();
-  if (hold.scheduling?.state !== "held") return;
-  const { revision } = hold.scheduling;
-  const victims = hold.result?.victims;
-  if (!victims && !hold.victimsUnknown) return hold.confirm(revision);
-  dialog(
-    {
-      title: victims ? `Evict ${count(victims.length, "booking")}?` : "Evict bookings of lower priority?",
-      verb: "Evict and confirm",
-      danger: true,
-      submit: () => hold.confirm(revision),
-    },
-    notice(
-      "bad",
-      "Each evicted booking ends with its whole workflow, on all sites. A series loses only the times in the way, ",
-      "and a flexible plan only those steps. This cannot be undone.",
-    ),
-    victims
-      ? namedVictims(victims, hold.me)
-      : h(
-          "p",
-          "They cannot be listed without the request. To see them, release this hold and make it again.",
-        ),
-  );
-}
-
-/** Planners carry no names, so only the schedulings that the caller may see get theirs, a moment later. */
-function namedVictims(victims, me) {
-  const list = h("div");
-  const show = (schedulings) => {
-    const owners = new Map(schedulings.flatMap((each) => each.bookings.map(({ id }) => [id, each])));
-    const ownerOf = ({ id, resource }, { project, name } = owners.get(id) ?? {}) =>
-      project
-        ? `${project === me.project ? "Yours" : project}: ${name || "Unnamed"}`
-        : `At ${resource.split("/")[0]}`;
-    fill(list, victimTable(victims.map((each) => ({ ...each, owner: ownerOf(each) }))));
-  };
-  const from = victims.map((each) => each.start).sort()[0];
-  const to = victims.every((each) => each.end)
-    ? victims
-        .map((each) => each.end)
-        .sort()
-        .at(-1)
-    : null;
-  show([]);
-  get("v1/schedulings", { from, to, state: "confirmed" }).then(
-    ({ items }) => show(items),
-    () => {},
-  );
-  return list;
-}
-
 function findingsOf({ result, scheduling }) {
   if (scheduling?.state === "confirmed") return { booked: scheduling };
   if (!result || (scheduling && scheduling.state !== "held")) return {};
@@ -239,7 +186,7 @@ const findings = ({ booked, warnings = [], victims, conflicts, fit }, me) => [
     panel(
       "Who would be evicted",
       h("span.muted", "Their whole workflows end, on all sites, once you confirm"),
-      namedVictims(victims, me),
+      h(".padded", victimList(victims, me)),
     ),
   conflicts &&
     panel(

@@ -26,10 +26,11 @@ import { plain } from "../base/wording.js";
 import { budgetsFor, leftAfter } from "./budget.js";
 import { waysForward } from "./offers.js";
 import { covers, mistakeOf, workflowOf } from "./request.js";
-import { fitting, isUnpriced } from "./result.js";
+import { causesOf, fitting, isUnpriced } from "./result.js";
 import { WEEK, quotesOf, weekOf } from "./slots.js";
 
 const EVERY_MS = 5000;
+const MOST_CAUSES = 3;
 const PARTS = ["Night", "Morning", "Afternoon", "Evening"];
 const NOTHING = {
   never_fits: "This never fits",
@@ -140,7 +141,8 @@ export function picker({ me, signal, workflows }, request, card, change) {
       ...offerOf(start, result, isOpen),
       cost: result.warnings?.some(isUnpriced)
         ? "Price unknown"
-        : price(result.price) || (isPriced && result.bookings && "No charge"),
+        : (result.price && price(result.price) + (result.occurrences ? " in all" : "")) ||
+          (isPriced && result.bookings && "No charge"),
       left: result.bookings && leftAfter(budgetsAt(start), result.bookings, hold?.bookings),
       picked: start === picked,
     }));
@@ -168,7 +170,7 @@ export function picker({ me, signal, workflows }, request, card, change) {
   }
 
   /** The deadline in a warning about a busy week may be the week's own end, so those warnings are not shown. */
-  function nothingFits({ status, warnings = [], earliest_start: text, items }, ways) {
+  function nothingFits({ status, warnings, earliest_start: text, items }, ways) {
     const earliest = text ?? items[0]?.start;
     const isBusy = !Object.hasOwn(NOTHING, status);
     const first = earliest && seconds(earliest) >= midnight(firstDay(), WEEK) && seconds(earliest);
@@ -179,7 +181,7 @@ export function picker({ me, signal, workflows }, request, card, change) {
           earliest && `It first fits ${moment(seconds(earliest))}.`,
         ]
       : [
-          plain(warnings[0]),
+          ...causesOf({ status, warnings }).slice(0, MOST_CAUSES).map(plain),
           !ways.length && !first && "Nothing smaller fits either, so ask the site’s admin.",
         ];
     return state(

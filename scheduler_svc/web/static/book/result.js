@@ -15,6 +15,12 @@ export const isUnpriced = (warning) => /^The price on \S+ is unknown/.test(warni
 
 export const namesNoPeer = ({ warnings = [] }) => warnings.some((each) => /no such peer is known/.test(each));
 
+/** A refusal has a warning for each resource that `*` stands for. Those of another sort of hardware say nothing. */
+export function causesOf({ status, warnings = [] }) {
+  const telling = warnings.filter((each) => !/ has the label \S+: | has 0 \S+ in all$/.test(each));
+  return status === "never_fits" && telling.length ? telling : warnings;
+}
+
 export const fitting = (occurrences) => occurrences.filter((each) => each.available !== false);
 
 /** The other starts of a result that would work. Its earliest start takes no heed of the deadline. */
@@ -107,7 +113,7 @@ function answerHeadline({ connected, question, problem, result }) {
     doubtful ? "warn" : "bad",
     doubtful ? "warning" : "no",
     REFUSALS[status],
-    plain(warnings[0] ?? ""),
+    plain(causesOf(result)[0]),
   );
 }
 
@@ -140,8 +146,8 @@ export function headlineOf(hold) {
 }
 
 /** The warnings that neither the headline nor the table of shortages gives. */
-export const otherWarnings = ({ warnings = [], status }) =>
-  warnings
+export const otherWarnings = ({ warnings, status }) =>
+  causesOf({ warnings, status })
     .slice(["available", "busy"].includes(status) ? 0 : 1)
     .filter(
       (each) =>

@@ -45,7 +45,7 @@ export function bookView({ me, signal }) {
 function desk(context) {
   const { me, signal, workflows } = context;
   const request = readRequest(context);
-  const card = holdCard({ me, signal, onChange: show, moveTo: (start) => change({ start }) });
+  const card = holdCard({ me, signal, onChange: show, moveTo });
   const form = requestForm(request, context, change);
   const tabs = segments("How to choose a time", TABS, request.show, (chosen) => change({ show: chosen }));
   const [place, details] = [h("div"), h(".stack")];
@@ -59,6 +59,11 @@ function desk(context) {
     tabs.choose(request.show);
     rememberRequest(request);
     card.ask(questionOf(request, workflows));
+  }
+
+  /** Only the timeline has "right away". */
+  function moveTo(start) {
+    change(start ? { start } : { start, show: "timeline" });
   }
 
   function show() {
