@@ -69,6 +69,7 @@ def test_what_is_released_frees_its_capacity_and_goes_into_the_history(run, book
     running = run("book --on local/unused --at '30s ago' --for 1d --json").json["scheduling_id"]
     coming = book(f"{TEN} --for 1h")
 
+    assert run(f"release {running} --dry-run").lines[0].startswith(f"{running} would be cancelled")
     assert run(f"release {running}").lines[0].startswith(f"Released {running}. It ran ")
 
     assert run("check --on local/unused --for 1h").code == 0
