@@ -22,7 +22,7 @@ TOKEN_PREFIX = "sched_"
 
 DEFAULT_RATE = 2_000
 BURST_S = 10  #: How much of its `max_rate` a project may use at once
-PROJECTS = 10_000  # whose rates are remembered
+REMEMBERED = 10_000  # projects whose rates are tracked
 ANONYMOUS_SOCKETS = 128  #: Streams on a replica that have yet to show a token (close code 1013)
 
 
@@ -35,7 +35,7 @@ class Authenticator:
     def __init__(self, ledger: Ledger, settings: Settings) -> None:
         self._ledger = ledger
         self._nats_role = settings.nats_role
-        wanted = any(
+        uses_oidc = any(
             (
                 settings.oidc_issuer,
                 settings.oidc_audience,
@@ -46,7 +46,7 @@ class Authenticator:
             )
         )
         self._offers_login = bool(settings.oidc_client_id)
-        self._provider = Provider(settings, ledger.clock) if wanted else None
+        self._provider = Provider(settings, ledger.clock) if uses_oidc else None
 
     @property
     def required(self) -> bool:
@@ -60,7 +60,7 @@ class Authenticator:
         """A calendar link's token is accepted only in a URL, and any other token only in a header."""
         if secret.startswith(TOKEN_PREFIX):
             key = digest(secret)
-            token = self._ledger.state.tokens.get(key) or await self._new_token(key)
+            token = self._ledger.state.tokens.get(key) or await self._token_from_latest(key)
             if token and token.calendar == in_url and token.is_valid(self._ledger.now()):
                 return Caller(token.project, token.role, user=token.user, email=token.email)
         elif secret and self._provider and not in_url:
@@ -72,7 +72,7 @@ class Authenticator:
             raise Unauthorized(f"This needs a token, as in `Authorization: Bearer TOKEN`{advice}")
         raise Unauthorized(NOT_VALID)
 
-    async def _new_token(self, key: str) -> StoredToken | None:
+    async def _token_from_latest(self, key: str) -> StoredToken | None:
         """Catch up with the log, since another replica or the command line may have just made the token."""
         async with self._ledger.searching() as state:
             if self.required and key not in state.tokens:
@@ -112,12 +112,12 @@ class Throttle:
         paid_until += 1 / rate
         if paid_until > now + BURST_S:
             raise TooMany(f"A project may send {rate} requests a second", code="rate_limited")
-        if len(self._paid_until) >= PROJECTS:
+        if len(self._paid_until) >= REMEMBERED:
             self._paid_until.clear()
         self._paid_until[project] = paid_until
 
     def enter(self) -> None:
-        """Admit a request once it is whole, so that slow senders take no places. `leave` must follow."""
+        """Admit a request once its body is read, so that slow senders do not count. `leave` must follow."""
         if self.requests >= self._settings.max_requests:
             raise Unavailable("Too many requests are under way", code="overloaded")
         self.requests += 1

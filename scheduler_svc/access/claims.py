@@ -26,7 +26,10 @@ class ClaimReader:
         self._user_claim = settings.oidc_user_claim or ("sub" if knows_people else None)
 
     def caller(self, claims: Claims) -> Caller:
-        """It acts for the project of the project claim, or else for the first by name."""
+        """The caller acts for the project that the project claim names, or else for their first by name.
+
+        The role claim sets their least role in every project. A group can raise it in one.
+        """
         granted = _claim(claims, self._settings.oidc_role_claim)
         listed = granted if isinstance(granted, list) else [granted]
         least = next((role for role in (Role.ADMIN, Role.PREEMPT) if role in listed), Role.USER)

@@ -22,7 +22,7 @@ from scheduler_svc.settings import Settings
 LEEWAY_S = 30
 KEYS_LAST_S = 300
 REFETCH_AFTER_S = 10  # so that tokens with made-up key ids cannot flood the provider
-REMEMBERED = 10_000
+REMEMBERED = 10_000  # tokens whose signatures are not checked again
 
 log = structlog.get_logger()
 
@@ -51,7 +51,7 @@ class Provider:
 
     async def identify(self, token: str) -> Caller:
         if self._clock() >= self._fetched_at + KEYS_LAST_S:
-            await self._fetch()
+            await self._fetch_keys()
         if token not in self._verified:
             verified = self._read(await self._verify(token))
             if len(self._verified) >= REMEMBERED:
@@ -121,19 +121,19 @@ class Provider:
         for _ in range(2):
             if found := [key for key in self._keys or () if key_id in (None, key.get("kid"))]:
                 return found[0]
-            await self._fetch()
+            await self._fetch_keys()
         if self._keys is None:
             raise Unavailable("The identity provider does not answer")
         raise Unauthorized("The token is not signed with a key of the identity provider")
 
-    async def _fetch(self) -> None:
+    async def _fetch_keys(self) -> None:
         """While the provider is down, the last keys stay in use."""
         async with self._fetching:
             if self._clock() < self._fetched_at + REFETCH_AFTER_S:
                 return
             self._fetched_at = self._clock()
             try:
-                keys = await self._download()
+                keys = await self._download_keys()
             except (
                 httpx.HTTPError,
                 httpx.InvalidURL,
@@ -148,7 +148,7 @@ class Provider:
             if keys != self._keys:
                 self._keys, self._verified = keys, {}
 
-    async def _download(self) -> list[dict[str, Any]]:
+    async def _download_keys(self) -> list[dict[str, Any]]:
         async with httpx.AsyncClient(timeout=3) as client:
             url = self._settings.oidc_jwks_url or (await self._discover(client))["jwks_uri"]
             if not is_secure(url):

@@ -27,14 +27,14 @@ NEARLY_SPENT_PERCENT = 80
 
 
 async def give_due(ledger: Ledger, lease: Lease) -> None:
-    """It looks at the durable state, and writes only when there is something to say."""
+    """Record the notices that are due. Nothing is written to the log while there are none."""
     state, now = ledger.state, ledger.now()
     if not lease.held or not state.notifications:
         return
-    if asking := _asking(state, NoticeType.STARTING):
+    if subscribers := _subscribers(state, NoticeType.STARTING):
         soon = state.due(state.schedulings, now + STARTING_NOTICE_S).values()
-        wanted = (each for each in soon if asking.intersection(subjects_of(each.project, each.user)))
-        await ledger.execute_each(_foretell, [each.id for each in wanted if _starting(each, now)])
+        wanted = (each for each in soon if subscribers.intersection(subjects_of(each.project, each.user)))
+        await ledger.execute_each(_announce_starts, [each.id for each in wanted if _starting(each, now)])
     for account, period in list(_nearly_spent(ledger.state, now)):
         await ledger.execute(partial(_warn, account=account, period=period))
     warned = ledger.state.budget_warnings.items()
@@ -42,7 +42,7 @@ async def give_due(ledger: Ledger, lease: Lease) -> None:
     await ledger.execute_each(lambda tx, key: tx.budget_warnings.delete(key), over)
 
 
-def _asking(state: LedgerState, kind: NoticeType) -> set[str]:
+def _subscribers(state: LedgerState, kind: NoticeType) -> set[str]:
     return {each.subject for each in state.notifications.values() if kind in each.events}
 
 
@@ -56,7 +56,7 @@ def _starting(record: Scheduling, now: int) -> dict[int, int]:
     }
 
 
-def _foretell(tx: Transaction, scheduling_id: str) -> None:
+def _announce_starts(tx: Transaction, scheduling_id: str) -> None:
     if (record := tx.schedulings.get(scheduling_id)) and (starts := _starting(record, tx.now)):
         foretold = tuple(start for start in (*record.foretold, *starts.values()) if start > tx.now)
         record = tx.schedulings.put(record.id, structs.replace(record, foretold=foretold))
@@ -65,11 +65,11 @@ def _foretell(tx: Transaction, scheduling_id: str) -> None:
 
 
 def _nearly_spent(state: LedgerState, now: int) -> Iterator[tuple[AccountId, int]]:
-    """Each with the start of its period, which may be to come."""
-    asking = _asking(state, NoticeType.BUDGET_LOW) if state.quotas else set()
-    for account, periods in state.accounts.used.items() if asking else ():
+    """The accounts to warn of, each with the start of the period, which may lie in the future."""
+    subscribers = _subscribers(state, NoticeType.BUDGET_LOW) if state.quotas else set()
+    for account, periods in state.accounts.used.items() if subscribers else ():
         name, subject = account
-        if subject in asking or (subject.startswith("project:") and EVERY_PROJECT in asking):
+        if subject in subscribers or (subject.startswith("project:") and EVERY_PROJECT in subscribers):
             for period, use in periods.items():
                 if (
                     now < period_at(period, state.quotas[name].period)[1]
@@ -90,7 +90,7 @@ def _unwarned(state: LedgerState, account: AccountId, period: int, use: Use) -> 
 
 
 def _confirmed_use(state: LedgerState, account: AccountId, period: int) -> Use:
-    """Without open holds, or trying out a large booking would use up the one warning."""
+    """The use without open holds. If they counted, trying out a large booking would spend the one warning."""
     name, subject = account
     used = {period: dict(state.accounts.used.get(account, {}).get(period, {}))}
     for hold in (each for each in state.schedulings.values() if each.is_hold):

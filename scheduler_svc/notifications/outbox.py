@@ -1,4 +1,4 @@
-"""Sending what waits in the outbox. Only the lease holder does.
+"""Sending the messages in the outbox. Only the replica that holds the lease sends.
 
 A message leaves the ledger once its receiver has taken it, so a crash may repeat one, and loses none. Each
 address has a task of its own, which sends in the order of the events.
@@ -41,7 +41,7 @@ class Outbox:
             return
         for name, keys in grouped(state.outbox, lambda key: state.outbox[key].notification).items():
             stored = state.notifications[name]
-            # A longer pause than any that is given means that the clock has been set back.
+            # A retry that is further off than the longest pause means that the clock was set back.
             if not now < stored.retry_at <= now + LONGEST_PAUSE_S:
                 task = ("notify", name, stored.url_version)
                 self._background.start(task, partial(self._send_all, name, stored.url, sorted(keys)))
@@ -52,7 +52,9 @@ class Outbox:
             if not (self._lease.held and key in state.outbox and state.notifications[name].url == url):
                 return
             error = await self._send(url, state.outbox[key])
-            dropped = await self._ledger.execute(partial(_note, name=name, url=url, key=key, error=error))
+            dropped = await self._ledger.execute(
+                partial(_record_attempt, name=name, url=url, key=key, error=error)
+            )
             if error:
                 log.warning(
                     "a notification was not delivered", notification=name, cause=error, dropped=dropped
@@ -60,7 +62,7 @@ class Outbox:
                 return
 
     async def _send(self, url: str, outgoing: Outgoing) -> str | None:
-        """Returns why it failed. A thread cannot be ended, so one that hangs gets no successor."""
+        """Returns why it failed. Threads cannot be killed, so while one hangs, its address gets no other."""
         self._overdue = {each: attempt for each, attempt in self._overdue.items() if not attempt.done()}
         if url not in self._overdue:
             attempt = transport.send(url, title_of(outgoing.news), body_of(outgoing))
@@ -71,7 +73,7 @@ class Outbox:
         return f"The receiver has not answered within {ANSWER_WITHIN_S:g} seconds"
 
 
-def _note(tx: Transaction, name: str, url: str, key: str, error: str | None) -> int:
+def _record_attempt(tx: Transaction, name: str, url: str, key: str, error: str | None) -> int:
     """Log how an attempt has ended. Returns how many messages are given up."""
     if not error:
         tx.outbox.delete(key)

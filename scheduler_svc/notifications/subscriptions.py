@@ -21,7 +21,7 @@ class Notifications:
     async def put(
         self, name: str, notification: Notification, precondition: Precondition = UNCONDITIONAL
     ) -> tuple[NotificationView, bool]:
-        """What waits is tried again at once, at the new address, unless it is no longer asked for."""
+        """Waiting messages are retried at once, at the new address. Those no longer asked for are dropped."""
         subject, events = read_subject(notification), read_types(notification)
         given = None if notification.url is None else await read_address(notification.url)
 

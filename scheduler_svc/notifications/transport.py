@@ -1,7 +1,7 @@
 """Addresses, and sending to them with Apprise.
 
 Apprise blocks, and takes a second to load. So it is imported on first use, and runs on threads that nothing
-joins. What it says may quote the address, and is passed on only through `redacted`.
+joins. Its errors may quote the address, which is a secret, so they are passed on only through `redacted`.
 """
 
 import asyncio
@@ -83,7 +83,7 @@ def send(url: str, title: str, body: str) -> Future[str | None]:
 
 
 def redacted(text: str, url: str) -> str:
-    """Without the words that share anything with the address, but for its scheme and its options' names."""
+    """Mask each word that has a part of the address in it. The scheme and the options' names may show."""
     values = re.sub(r"[?&]\w+=", " ", url.partition("://")[2])
     secrets = set(re.findall(r"[^\W_]+", f"{values} {unquote(values)}".lower()))
 
@@ -122,7 +122,7 @@ def _service(url: str) -> "NotifyBase":
         )
     if service.port is not None and not 0 < service.port < 65_536:
         raise Invalid("`url` has a port that is not from 1 to 65535")
-    if cause := _cause(url):  # it would leave out a recipient or an option
+    if cause := _cause(url):  # Apprise only logs that it drops a bad recipient or option
         raise Invalid(f"`url` is no usable {scheme}:// address: {cause}")
     return service
 

@@ -35,13 +35,13 @@ def title_of(news: News) -> str:
 
 def body_of(outgoing: Outgoing) -> str:
     news = outgoing.news
-    period = news.type != NoticeType.BUDGET_LOW or news.end
+    has_start = news.type != NoticeType.BUDGET_LOW or news.end  # a budget in total has no period
     facts = {
         "Title": outgoing.name,
         "Reason": news.reason,
         "By": news.by,
         "Budget of": news.subject,
-        "Start": period and _spell(news.start),
+        "Start": has_start and _spell(news.start),
         "End": _spell(news.end),
         "Preempted at": _spell(news.preempted_at),
         "Resources": ", ".join(outgoing.resources),
