@@ -258,7 +258,7 @@ class _Walk:
         self.draft.add_step(name, {"cpu": 1} | demand if demand else {}, after, duration_s=seconds, kind=kind)
         if not self.draft.answers.storage:
             if any(asked.get(key) for key in ("tmpdirMin", "tmpdirMax", "outdirMin", "outdirMax")):
-                self.draft.add_storage(name, 0)  # only warns, so the size need not be known
+                self.draft.note_unbooked_storage()
         elif size := amount(asked, "tmpdirMin", "tmpdirMax") + amount(asked, "outdirMin", "outdirMax"):
             self.draft.add_storage(f"{name}.files", math.ceil(size * MIB), [name])
 

@@ -67,7 +67,7 @@ class Draft:
         self.notes[text] = None
 
     def answer(self, flag: str, given: Mapping[str, T], *names: str) -> T | None:
-        """A whole name wins over a name without its rounds, and that over the last pattern that matches."""
+        """What a flag gives for a step: `a[2]` wins over `a`, and that over the last pattern that matches."""
         if not given:
             return None
         names = (*names, *map(without_rounds, names))
@@ -138,7 +138,10 @@ class Draft:
             users = list(dict.fromkeys(used_by))
             self.storage.append(Storage(id=name, resource=resource, demand={"storage": size}, used_by=users))
         else:
-            self.note("The storage that it asks for is not booked: give --storage PEER/RES")
+            self.note_unbooked_storage()
+
+    def note_unbooked_storage(self) -> None:
+        self.note("The storage that it asks for is not booked: give --storage PEER/RES")
 
     def finish(self, name: str) -> Workflow:
         """The checked workflow, or an error that names every unknown."""

@@ -23,7 +23,7 @@ _REFUSED = 3  # the exit code with which a problem is printed
 _INSTEAD = "Convert it with `scheduler-svc import`, and upload the result"
 
 
-async def read_apart(upload: Upload, place: Place) -> bytes:
+async def read_isolated(upload: Upload, place: Place) -> bytes:
     """The JSON of the `ImportedWorkflow`. The process is killed if its caller leaves."""
     # It imports from where this process does, and not from the current folder.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

@@ -27,7 +27,7 @@ def to_workflow(fields: dict[str, Any]) -> Workflow:
 
 
 def with_values_listed(item: Selecting, place: str = "") -> Selecting:
-    """As in `--where`, `h100,a100` or `!=r[1-2]` stands for a list. One in a list does not."""
+    """As in `--where`, `h100,a100` or `!=r[1-2]` stands for a list. A list's own items are literal."""
     lists: Where = {}
     for label, value in item.where.items():
         if isinstance(value, str) and (match := _SEVERAL.fullmatch(value.strip())):

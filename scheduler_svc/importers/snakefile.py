@@ -1,6 +1,5 @@
 """The jobs of Snakemake's dry run, as a workflow. The dry run itself belongs to the command line."""
 
-import math
 from collections import Counter
 from graphlib import TopologicalSorter
 
@@ -78,7 +77,7 @@ def _add(draft: Draft, name: str, job: Job, after: list[str]) -> None:
             raise Invalid(
                 f"{key} of {job.rule} is {value!r}: give --param {job.rule}.{key}=N, a whole number"
             )
-        return math.ceil(int(value) * units[key])
+        return int(value) * units[key]
 
     asked = {"cpu": amount({"threads": 1}) or 1, "memory": amount(MEMORY), "gpu": amount(GPUS)}
     demand: Quantities = {key: each for key, each in asked.items() if each}
@@ -88,7 +87,7 @@ def _add(draft: Draft, name: str, job: Job, after: list[str]) -> None:
     draft.add_step(name, demand, after, duration_s=amount({"runtime": 60}), kind=job.rule)
     if not draft.answers.storage:
         if DISK.keys() & resources.keys():
-            draft.add_storage(name, 0)  # only warns, so the size need not be known
+            draft.note_unbooked_storage()
     elif size := amount(DISK):
         draft.add_storage(f"{name}.files", size, [name])
     if others := sorted(resources.keys() - _READ):

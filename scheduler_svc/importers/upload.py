@@ -18,7 +18,7 @@ from scheduler_svc.model.workflow import Workflow
 
 ANYWHERE = "*/*"
 
-_TOP_KEYS = {  # the first format of which a file has a key is its own
+_TOP_KEYS = {  # a file has the first format with which it shares a top-level key
     FileFormat.CWL: {"cwlVersion", "$graph", "class"},
     FileFormat.ARGO: {"apiVersion", "kind"},
     FileFormat.WFFORMAT: {"schemaVersion", "workflow"},
@@ -41,7 +41,7 @@ _REWORDED = {
     "give it enough --duration": "give it a long enough duration",
     " (--job FILE gives inputs)": "",
 }
-_FOLDERS = re.compile(r"^[./ ]+")  # cwl-utils begins a line with the way from the current folder to the file
+_FOLDERS = re.compile(r"^[./ ]+")  # cwl-utils begins a line with the file's relative path
 _UNUSED_ANSWER = re.compile(r"^--(duration|loop-size|when|param) ")
 _SETTING_PARAMETER = re.compile(r"--param (\S+)=VALUE")
 
@@ -64,7 +64,7 @@ def read_upload(upload: Upload) -> ImportedWorkflow:
 
 
 def _recognised(text: str, suffix: str) -> tuple[FileFormat, list[dict[str, Any]]]:
-    # CWL is YAML 1.2, of which our parser does not take all, as in `{type: string?}`.
+    # CWL is recognised without parsing: it is YAML 1.2, and PyYAML refuses `{type: string?}`.
     if _CWL_IN_YAML.search(text):
         return FileFormat.CWL, []
     documents = parse_documents(text, suffix)

@@ -136,7 +136,7 @@ def _to_run(document: dict[str, Any]) -> _Run:
 def _upgraded(older: list[_OlderTask]) -> _Parts:
     tasks: dict[str, _Task] = {}
     files, measured = [], []
-    for task in _linked(_named_apart(older)):
+    for task in _linked(_with_unique_names(older)):
         runtime = task.runtime if task.runtime_in_seconds is None else task.runtime_in_seconds
         if runtime is None:
             raise Invalid(f"Task {task.name!r} has no run time")
@@ -161,7 +161,7 @@ def _upgraded(older: list[_OlderTask]) -> _Parts:
     return _Parts(_Specification(list(tasks.values()), files), _Execution(measured))
 
 
-def _named_apart(tasks: list[_OlderTask]) -> list[_OlderTask]:
+def _with_unique_names(tasks: list[_OlderTask]) -> list[_OlderTask]:
     """Nextflow gives all tasks of a process one name. Their ids tell them apart."""
     uses = Counter(task.name for task in tasks)
     return [structs.replace(t, name=f"{t.name}_{t.id}") if uses[t.name] > 1 else t for t in tasks]

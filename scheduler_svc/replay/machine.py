@@ -97,7 +97,7 @@ class _Machine:
         nodes, cores = -(-job.cores // self._node[DIMENSION]), min(job.cores, self._node[DIMENSION])
         target = Target(RESOURCE, Selector(nodes=nodes), nodes)
         plans = Plans(Plan([Part(target, 0, job.booked_s, {DIMENSION: cores})]))
-        bookings = self._place(key, plans, job.submit, FOREVER - 1)
+        bookings = self._place(key, plans, job.submit, known_to_fit=False)
         waiter = moveup.Waiter(key, nodes * cores * job.booked_s, job.booked_s, job.submit)
         start = bookings[0].start
         self.queue[key] = _Queued(job, waiter, plans, self._book(key, bookings), start, promised=start)
@@ -131,17 +131,17 @@ class _Machine:
         for move in moveup.moves([queued.waiter for queued in self.queue.values()], now, self._rule):
             queued = self.queue[move.key]
             if (opening := openings.earliest(queued.need, move.since, queued.start)) <= move.until:
-                bookings = self._place(move.key, queued.plans, opening, opening)
+                bookings = self._place(move.key, queued.plans, opening, known_to_fit=True)
                 queued.need, queued.start, moved = self._book(move.key, bookings), opening, True
             elif opening < FOREVER:
                 self.near_at = min(self.near_at, opening - moveup.NEAR_S)
         return moved
 
-    def _place(self, key: str, plans: Plans, since: int, latest: int) -> list[PlannedBooking]:
-        """At the earliest fit. On a pool there is nothing to choose, so the fit function alone will do."""
+    def _place(self, key: str, plans: Plans, since: int, *, known_to_fit: bool) -> list[PlannedBooking]:
+        """Plan it at the earliest fit. A pool has no instance to choose, so it needs no search."""
         if len(self._nodes) == 1:
             (target,), (pool,), plan = plans.targets, self._nodes, plans.shortest
-            if since < latest:
+            if not known_to_fit:
                 since = earliest(pool.free, plan.demand(target, self._node), since)
             return plan.bookings({target: [(pool.instance, self._node, 1)]}, since)
         resource = ResourceSnapshot(self._planner.fleets[RESOURCE_ID], self._planner.instances(RESOURCE_ID))

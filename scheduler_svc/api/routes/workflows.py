@@ -7,7 +7,7 @@ from litestar import Response, delete, get, post, put
 
 from scheduler_svc.api.hooks import Body, CurrentCaller, CurrentContext, CurrentPeer, IfMatch, Paged, PathId
 from scheduler_svc.api.requests import decode_body, put_response
-from scheduler_svc.importers.isolation import read_apart
+from scheduler_svc.importers.isolation import read_isolated
 from scheduler_svc.importers.wfformat import to_workflow
 from scheduler_svc.model.check import CheckRequest, CheckResult, Slots
 from scheduler_svc.model.codec import Input
@@ -102,7 +102,7 @@ async def import_workflow(
     that field or its `choices`. Any problem may have the file's `format`, and `notes` with more detail.
     """
     async with peer.import_pool.worker(caller.project, context.gone) as place:
-        imported = await read_apart(data, place)
+        imported = await read_isolated(data, place)
     return await decode_body(peer, caller.project, imported, ImportedWorkflow)
 
 

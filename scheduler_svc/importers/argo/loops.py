@@ -13,7 +13,8 @@ from scheduler_svc.importers.argo.manifests import (
     Sequence,
     Task,
 )
-from scheduler_svc.importers.argo.values import GLOBAL, Place, Values, errors_at, quoted
+from scheduler_svc.importers.argo.values import GLOBAL, Place, Values, quoted
+from scheduler_svc.importers.documents import errors_in
 from scheduler_svc.model.errors import Invalid
 
 
@@ -59,7 +60,7 @@ def _items(values: Values, task: Task, place: Place) -> Iterable[Any]:
 
 
 def _sequence(values: Values, sequence: Sequence, bounds: Mapping[str, str], place: Place) -> list[str]:
-    with errors_at(f"{place.name}: `withSequence`"):
+    with errors_in(f"{place.name}: `withSequence`"):
         if ("count" in bounds) == ("end" in bounds):
             raise Invalid("It needs either `count` or `end`")
         if not all(re.fullmatch(r"\s*-?\d{1,18}\s*", text) for text in bounds.values()):

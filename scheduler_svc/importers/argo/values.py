@@ -1,7 +1,6 @@
 """The values of variables at each place in a workflow, as far as they are known before it runs."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
 
 from msgspec import Struct, structs
@@ -21,7 +20,7 @@ GLOBAL = "workflow.parameters."
 class Place(Struct, frozen=True):
     """Where the walk is. `label` is the name for flags: it is the same at each level of a recursion."""
 
-    holder: Spec  # whose templates a plain name refers to
+    home: Spec  # whose templates a plain name refers to
     name: str = ""
     label: str = ""
     variables: Mapping[str, str] = {}
@@ -55,11 +54,12 @@ class Values:
             return {key: self.fill(value, place) for key, value in item.items()}
         return self.fill(item, place)
 
-    def settled(self, value: object, place: Place) -> str | None:
+    def if_known(self, value: object, place: Place) -> str | None:
+        """The value, or None if it has an unknown variable. Nothing is asked for."""
         text = self.fill(value, place)
         return None if is_open(text) else text
 
-    def known(self, value: object, place: Place) -> str | None:
+    def required(self, value: object, place: Place) -> str | None:
         """A value that the booking needs. If it has an unknown variable, that is asked for."""
         text = self.fill(value, place)
         if not is_open(text):
@@ -71,20 +71,12 @@ class Values:
             self.draft.unknown(cause, "--param", f"{name.removeprefix(GLOBAL)}=VALUE")
         return None
 
-    def holds(self, condition: object, place: Place) -> bool:
+    def is_true(self, condition: object, place: Place) -> bool:
         text = self.fill(condition, place)
         outcome = decide(text)
         return (
             self.draft.condition(place.label, f"runs only if {quoted(text)}") if outcome is None else outcome
         )
-
-
-@contextmanager
-def errors_at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except Invalid as problem:
-        raise Invalid(f"{place}: {problem.detail}") from None
 
 
 def written_value(parameter: Parameter) -> str | None:

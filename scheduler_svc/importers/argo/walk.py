@@ -25,7 +25,8 @@ from scheduler_svc.importers.argo.manifests import (
     Template,
     by_name,
 )
-from scheduler_svc.importers.argo.values import GLOBAL, Place, Values, errors_at, quoted, written_value
+from scheduler_svc.importers.argo.values import GLOBAL, Place, Values, quoted, written_value
+from scheduler_svc.importers.documents import errors_in
 from scheduler_svc.importers.draft import Draft, open_choice
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
@@ -33,7 +34,7 @@ from scheduler_svc.model.quantities import to_bytes, to_quantities
 from scheduler_svc.model.workflow import Workflow
 
 DEEPEST = 100  # templates within templates, as in Argo
-MOST_VISITS = 5 * limits.STEPS  # tasks that are looked at, as loops of skipped tasks add no steps
+MOST_VISITS = 5 * limits.STEPS  # bounds loops of skipped tasks, which add no steps
 
 _DEPENDENCY = re.compile(r"([A-Za-z0-9][\w-]*)(?:\.(\w+))?")
 _OUTCOME = re.compile("Succeeded|Failed|Error")
@@ -98,7 +99,7 @@ class _Walk:
         self._hooks(spec, top, [], ends, takes_globals=True)
         for index, claim in enumerate(spec.volume_claim_templates):
             name = claim.metadata.name or f"volume-{index}"
-            size = self.values.known(claim.spec.resources.requests.get("storage", ""), top.at(name))
+            size = self.values.required(claim.spec.resources.requests.get("storage", ""), top.at(name))
             if size is not None:
                 self.draft.add_storage(name, to_bytes(size, f"volumeClaimTemplates[{index}].storage"))
 
@@ -120,25 +121,25 @@ class _Walk:
 
     def _template(self, call: Call, place: Place) -> tuple[Template, Spec]:
         if call.inline:
-            return call.inline, place.holder
-        holder, name, where = place.holder, call.template, place.name or "The entrypoint"
+            return call.inline, place.home
+        home, name, where = place.home, call.template, place.name or "The entrypoint"
         if reference := call.template_ref:
             reference = structs.replace(
-                reference, name=self.values.known(reference.name, place) or reference.name
+                reference, name=self.values.required(reference.name, place) or reference.name
             )
-            holder, name = self._referred(reference, where), reference.template
+            home, name = self._referred(reference, where), reference.template
         if not name:
             raise Invalid(f"{where} has no `template`, `templateRef` or `inline`")
-        if (known := self.values.known(name, place)) is None:
-            return Template(steps=[]), holder
-        if id(holder) not in self.templates:
-            self.templates[id(holder)] = by_name(holder.templates, "`templates` has")
-        if known not in self.templates[id(holder)]:
+        if (known := self.values.required(name, place)) is None:
+            return Template(steps=[]), home
+        if id(home) not in self.templates:
+            self.templates[id(home)] = by_name(home.templates, "`templates` has")
+        if known not in self.templates[id(home)]:
             raise Invalid(f"{where} names the template {known[:200]!r}, which does not exist")
-        return self.templates[id(holder)][known], holder
+        return self.templates[id(home)][known], home
 
     def _call(self, call: Call, place: Place, after: Names, *, takes_globals: bool = False) -> Names:
-        template, holder = self._template(call, place)
+        template, home = self._template(call, place)
         labels = [label for caller, label in place.callers if caller is template]
         if labels and len(labels) >= self.draft.loop_size(template.name, "calls itself to an unknown depth"):
             return after
@@ -146,7 +147,7 @@ class _Walk:
             raise Invalid(f"The template {template.name!r} is nested more than {DEEPEST} deep")
         label = labels[0] if labels else place.label
         variables = self._inputs(template, call, place, takes_globals)
-        inside = Place(holder, place.name, label, variables, (*place.callers, (template, label)))
+        inside = Place(home, place.name, label, variables, (*place.callers, (template, label)))
         self._note_settings(template)
         if template.dag is None and template.steps is None:
             return self._pod(template, inside if place.name else inside.at(template.name), after)
@@ -179,7 +180,7 @@ class _Walk:
         where = f"The template {place.callers[-1][0].name!r}"
         tasks: Mapping[str, Task] = by_name(dag.tasks, f"{where} has the task")
         needs = {name: _needs(task) for name, task in tasks.items()}
-        targets = (self.values.known(dag.target, place) or "").split()
+        targets = (self.values.required(dag.target, place) or "").split()
         ends: dict[str, Names] = {}
         states: dict[str, str] = {}
         for name in _in_order(needs, targets, where):
@@ -213,7 +214,7 @@ class _Walk:
         ends = []
         for place in rounds(self.values, task, outer.at(task.name)):
             self._visit(place)
-            if task.when in (None, "") or self.values.holds(task.when, place):
+            if task.when in (None, "") or self.values.is_true(task.when, place):
                 ready = lanes.next_after(after)
                 ends.append(self._hooks(task, place, ready, self._call(task, place, ready)))
                 lanes.ends.append(ends[-1])
@@ -238,23 +239,23 @@ class _Walk:
         return ends + beside
 
     def _pod(self, template: Template, place: Place, after: Names) -> Names:
-        known = partial(self.values.known, place=place)
+        required = partial(self.values.required, place=place)
         # An unknown time limit is a missing duration, which has its own flag.
-        settled = partial(self.values.settled, place=place)
+        if_known = partial(self.values.if_known, place=place)
         add = partial(self.draft.add_step, place.name, kind=template.name or None)
         kinds = ("container", "script", "container_set", "suspend", "resource", "data", "http", "plugin")
         if all(getattr(template, kind) is None for kind in kinds):
             raise Invalid(f"The template {template.name!r} has no `container`, `script`, `dag` or `steps`")
         if template.suspend:
-            with errors_at(place.name):
-                seconds = pods.read_seconds(settled(template.suspend.duration or ""))
+            with errors_in(place.name):
+                seconds = pods.read_seconds(if_known(template.suspend.duration or ""))
             self.draft.note("A `suspend` is a step of 0.001 cpu, as every step books something")
             add({"cpu": 0.001}, after, duration_s=1 if seconds == 0 else seconds)
             return [place.name]
-        with errors_at(place.name):
-            patches = pods.read_patches(template, self.spec, known)
-            demand = pods.pod_demand(template, self.spec, patches, known)
-            seconds = pods.time_limit(template, self.spec, patches, settled)
+        with errors_in(place.name):
+            patches = pods.read_patches(template, self.spec, required)
+            demand = pods.pod_demand(template, self.spec, patches, required)
+            seconds = pods.time_limit(template, self.spec, patches, if_known)
         if demand.pop("ephemeral-storage", None):
             self.draft.note("`ephemeral-storage` is not booked")
         if not demand.keys() & {"cpu", "gpu"}:
