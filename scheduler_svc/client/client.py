@@ -223,7 +223,7 @@ class Client(SiteCalls):
         request = structs.replace(request, start=since, end=to_moment(end, after=since))
         method, suffix = ("POST", "/preview") if isinstance(request, PreviewRequest) else ("PATCH", "")
         path = path_of("schedulings", scheduling_id) + suffix
-        query = {"occurrence": occurrence, "onwards": "true" if onwards else None}
+        query = {"occurrence": occurrence, "onwards": onwards or None}
         try:
             return self._connection.call(method, path, reply, request, query)
         except Refused as problem:
@@ -265,7 +265,7 @@ class Client(SiteCalls):
         It is refused if the scheduling is no longer at `revision` or, with `held`, no longer a hold.
         """
         query = {"occurrence": occurrence, "reason": convert({"reason": reason}, ReasonQuery).reason}
-        query |= {"revision": revision, "held": "true" if held else None}
+        query |= {"revision": revision, "held": held or None}
         self._connection.send("DELETE", path_of("schedulings", scheduling_id), query=query)
 
     def checkin(self, scheduling_id: str, *, occurrence: int | None = None) -> SchedulingView:
@@ -343,11 +343,9 @@ class Client(SiteCalls):
             "user": user,
             "resource": resource,
             "q": q,
-        }
-        query |= {
             "order": order and str(order),
-            "summary": "true" if summary else None,
-            "live": None if live is None else str(live).lower(),
+            "summary": summary or None,
+            "live": live,
             **period_query(since, until),
         }
         return self._connection.items("/v1/schedulings", Page[SchedulingView], query)

@@ -17,14 +17,13 @@ from scheduler_svc.model import limits
 from scheduler_svc.model.caller import Identity
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Forbidden, Invalid, NotFound, TooMany
-from scheduler_svc.model.names import require_id
+from scheduler_svc.model.names import is_loopback, require_id
 from scheduler_svc.model.page import Page
 
 T = TypeVar("T")
 
 ME, LOGIN = "/v1/me", "/v1/login"
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FIRST_PAUSE_S = 0.25
 _LONGEST_PAUSE_S = 30
 _CONNECT_TIMEOUT_S = 5
@@ -38,7 +37,7 @@ class Connection:
         timeout_s: float,
         retries: int,
         sleep: Callable[[float], None],
-        project: str | None = None,
+        project: str | None,
     ) -> None:
         """With a `token` of None, it uses the stored sign-in to this address, if there is one."""
         base = _read_url(url)
@@ -58,7 +57,7 @@ class Connection:
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=httpx.Timeout(timeout_s, connect=min(timeout_s, _CONNECT_TIMEOUT_S)),
             # A proxy from the environment cannot reach this machine's loopback.
-            mounts={f"all://{base.netloc.decode()}": None} if base.host in _LOOPBACK else None,
+            mounts={f"all://{base.netloc.decode()}": None} if is_loopback(base.host) else None,
             # Loading the certificates takes longer than a call, and plain HTTP has no use for them.
             verify=base.scheme == "https",
         )
@@ -119,7 +118,7 @@ class Connection:
             headers=headers,
             timeout=once_within_s or self._http.timeout,
         )
-        response, may_have_acted = self._persist(request, 0 if once_within_s else self._retries)
+        response, may_have_acted = self._send_with_retries(request, 0 if once_within_s else self._retries)
         if response.is_success:
             return response
         problem = read_problem(response)
@@ -133,7 +132,7 @@ class Connection:
             raise Forbidden(f"{self.url} is too old to choose among projects, and knows you as {actual}")
         self._project_is_honoured = True
 
-    def _persist(self, request: httpx.Request, retries: int) -> tuple[httpx.Response, bool]:
+    def _send_with_retries(self, request: httpx.Request, retries: int) -> tuple[httpx.Response, bool]:
         """The last reply, and whether an attempt before it may have taken effect."""
         attempt, may_have_acted = 0, False
         while True:

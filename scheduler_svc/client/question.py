@@ -112,21 +112,25 @@ def to_request(workflow: str | Definition | None, question: Question, *, hold: b
     fields["layout"] = fields.get("layout") or Layout.RIGID
     wait = to_length(fields.get("max_wait_s"))
     fields["max_wait_s"] = int(wait) if isinstance(wait, float) and wait.is_integer() else wait
-    until = fields.get("until")
-    if isinstance(until, str):
-        until = read_last_start(until, datetime.now(UTC), None, fields["start"], fields.get("timezone"))
-    fields["until"] = to_moment(until)
+    fields["until"] = _last_start(fields)
     if fields.get("cron") and fields.get("timezone") is None:
         fields["timezone"] = own_zone()
     return convert({**fields, "hold": hold}, CheckRequest)
 
 
 def _workflow_on(resource: str, step: dict[str, Any]) -> dict[str, Any]:
-    """A step is only ever put on compute, so storage on a resource id of `*` must be a storage item."""
+    """A workflow of one part. A step's `PEER/*` matches only compute, so storage there is a storage item."""
     item = {name: dict(value) if isinstance(value, Mapping) else value for name, value in step.items()}
     only_storage = list(item.get("demand", ())) == ["storage"] and item.keys() <= {"demand", "where"}
     section = "storage" if only_storage and str(resource).endswith("/*") else "steps"
     return {"name": resource, section: [{"id": "main", "resource": resource, **item}]}
+
+
+def _last_start(fields: dict[str, Any]) -> datetime | None:
+    until = fields.get("until")
+    if isinstance(until, str):
+        until = read_last_start(until, datetime.now(UTC), None, fields["start"], fields.get("timezone"))
+    return to_moment(until)
 
 
 def _to_selected(instances: Instances) -> Instances:
@@ -146,10 +150,7 @@ def to_maintenance(given: Mapping[str, Any]) -> Maintenance:
     fields = {**given, "start": to_moment(given.get("start"))}
     fields["end"] = to_moment(fields.get("end"), after=fields["start"])
     fields["duration_s"] = to_length(fields.pop("duration", fields.get("duration_s")))
-    until = fields.get("until")
-    if isinstance(until, str):
-        until = read_last_start(until, datetime.now(UTC), None, fields["start"], fields.get("timezone"))
-    fields["until"] = to_moment(until)
+    fields["until"] = _last_start(fields)
     # What has an `id` was read from the service, where no `timezone` means UTC.
     if fields.get("cron") and fields.get("timezone") is None and "id" not in fields:
         fields["timezone"] = own_zone()

@@ -155,7 +155,7 @@ class SiteCalls:
         """
         if_match = if_match or _version_read(window_id, window)
         body = to_maintenance(window) if isinstance(window, Mapping) else window
-        path, query = path_of("maintenance", window_id), {"dry_run": "true"} if dry_run else {}
+        path, query = path_of("maintenance", window_id), {"dry_run": dry_run or None}
         return self._connection.call("PUT", path, MaintenanceView, body, query, if_match)
 
     def maintenance(self, window_id: str) -> MaintenanceView:
@@ -285,7 +285,7 @@ def path_of(collection: str, item_id: str) -> str:
 
 
 def _version_read(item_id: str, item: object) -> str | None:
-    """The version of a view that is put back. One that is copied to another id has none there."""
+    """The `etag` of a view that is put back under its own id. A copy to another id is unconditional."""
     return getattr(item, "etag", None) if getattr(item, "id", None) == item_id else None
 
 

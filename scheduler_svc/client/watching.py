@@ -12,7 +12,6 @@ from msgspec import structs
 
 from scheduler_svc.client.connection import Connection, read_reply
 from scheduler_svc.client.errors import TimedOut
-from scheduler_svc.client.wording import spell_length
 from scheduler_svc.model import limits
 from scheduler_svc.model.backend import Enforcement
 from scheduler_svc.model.booking import BookingView
@@ -20,6 +19,7 @@ from scheduler_svc.model.errors import NotFound, Refused, Unavailable
 from scheduler_svc.model.events import Event, News
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
+from scheduler_svc.model.time import spell_length
 
 NOW = "now"
 
@@ -38,8 +38,8 @@ def events(
     connection: Connection,
     cursor: str | None,
     follow: bool,
-    notices: bool = False,
-    scheduling_id: str | None = None,
+    notices: bool,
+    scheduling_id: str | None,
 ) -> Iterator[News]:
     while (page := _page(connection, cursor, notices=notices, of=scheduling_id)).next:
         yield from page.items
@@ -60,7 +60,7 @@ def wait(
     timeout_s: float | None,
     occurrence: int | None,
     on_change: Callable[[SchedulingView], None] | None,
-    part: Callable[[SchedulingView], list[BookingView]] | None = None,
+    part: Callable[[SchedulingView], list[BookingView]] | None,
 ) -> SchedulingView:
     """Events only wake the loop, which then reads the scheduling, so a missed event does no harm."""
     deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
@@ -83,10 +83,10 @@ def wait(
                 response = connection.send("GET", path, once_within_s=_REPLY_S)
             continue
         runners_by = math.inf
-        standing = {(b.enforcement, b.enforcement_detail) for b in awaited.bookings if b.enforcement}
-        if on_change and told != (
-            told := (awaited.state, awaited.start, standing, unready and awaited.phase)
-        ):
+        enforcement = {(b.enforcement, b.enforcement_detail) for b in awaited.bookings if b.enforcement}
+        progress = (awaited.state, awaited.start, enforcement, unready and awaited.phase)
+        if on_change and progress != told:
+            told = progress
             on_change(awaited)
         if (left_s := deadline - time.monotonic()) <= 0:
             raise TimedOut(
@@ -96,7 +96,9 @@ def wait(
         due_s = (awaited.start - now).total_seconds() if awaited.state is State.CONFIRMED else math.inf
         within_s = min(left_s, max(due_s, _PAUSE_S if unready else 0.2), _POLL_S)
         try:
-            cursor = _news(connection, cursor, awaited.scheduling_id, within_s, notices=bool(standing))
+            cursor = _wait_for_event(
+                connection, cursor, awaited.scheduling_id, within_s, notices=bool(enforcement)
+            )
             response = connection.send("GET", path, once_within_s=_REPLY_S)
         except Unavailable:
             connection.sleep(max(0, min(_PAUSE_S, deadline - time.monotonic())))
@@ -115,13 +117,15 @@ def _page(
         "limit": limits.PAGE,
         "scheduling_id": of,
         "wait_s": wait_s and round(wait_s, 3),
+        "notices": notices or None,
     }
-    query |= {"notices": "true"} if notices else {}
     response = connection.send("GET", "/v1/events", query=query, once_within_s=wait_s and wait_s + _REPLY_S)
     return read_reply(response, Page[News]) if notices else read_reply(response, Page[Event])
 
 
-def _news(connection: Connection, cursor: str, scheduling_id: str, within_s: float, *, notices: bool) -> str:
+def _wait_for_event(
+    connection: Connection, cursor: str, scheduling_id: str, within_s: float, *, notices: bool
+) -> str:
     """Wait for the scheduling's next event or the timeout, and return the cursor to go on from.
 
     After the service was restored from a backup, the cursor starts afresh.

@@ -72,7 +72,7 @@ def is_explained(warning: str, result: CheckResult) -> bool:
 
 
 def _too_few(result: CheckResult) -> list[re.Match[str]]:
-    """The `shortfalls` of steps on several instances. Only their warnings say in what they are counted."""
+    """The warnings that too few nodes or copies are free. `shortfalls` does not say which of the two."""
     return [match for warning in result.warnings for match in _TOO_FEW.finditer(warning)]
 
 
@@ -84,7 +84,7 @@ def _passing_causes(result: CheckResult, resource: str) -> str:
 
 
 def _shortages(conflicts: list[Conflict], result: CheckResult, zone: tzinfo | None) -> list[str]:
-    """Of a resource with many instances, only the one that comes closest is told."""
+    """Where many instances of a resource are short, only the one that comes closest to fitting is named."""
     sentences = []
     for resource in dict.fromkeys(each.resource for each in conflicts):
         own = [each for each in conflicts if each.resource == resource]
