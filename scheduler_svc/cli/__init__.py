@@ -10,9 +10,9 @@ from scheduler_svc.cli import (
     argo,
     booking,
     changing,
+    clusters,
     cwl,
     demo,
-    importing,
     listing,
     login,
     maintenance,
@@ -60,8 +60,8 @@ importers.command("argo")(argo.import_argo)
 importers.command("wfformat")(wfformat.import_wfformat)
 importers.command("cwl")(cwl.import_cwl)
 importers.command("snakemake")(snakefile.import_snakemake)
-importers.command("slurm")(importing.import_slurm)
-importers.command("kubernetes")(importing.import_kubernetes)
+importers.command("slurm")(clusters.import_slurm)
+importers.command("kubernetes")(clusters.import_kubernetes)
 
 program.command()(serve.serve)
 program.command()(demo.demo)

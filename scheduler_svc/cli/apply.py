@@ -87,7 +87,7 @@ def _by_id(section: object, name: str, read: Callable[[dict[str, Any]], T]) -> d
                 raise Invalid("It must be a map of keys to values")
             fields = dict(item)
             item_id = fields.pop("id", key)
-            if item_id is None or isinstance(item_id, bool) or not isinstance(item_id, str | int):
+            if isinstance(item_id, bool) or not isinstance(item_id, str | int):
                 raise Invalid("It needs an `id`")
             item_id = require_id(str(item_id), "id")
             if key not in (None, item_id):
@@ -271,7 +271,7 @@ def apply_site(client: Client, site: Site, tell: Callable[[str], None] = lambda 
 
 
 def _put_unless_over(client: Client, window_id: str, window: Maintenance) -> MaintenanceView | None:
-    """Of several windows, only the service knows when the last ends: it knows how many instances match."""
+    """None if it is over. When a rolling one ends depends on the instances, so the service may say so too."""
     last = window.until if window.cron or window.rolling or window.soonest else window.end
     if last and last <= datetime.now(UTC):
         return None

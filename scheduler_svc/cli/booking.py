@@ -141,14 +141,14 @@ def _question_flags(
     """Its parameters are the flags of every command that asks whether something fits."""
 
 
-def asks(command: Callable[..., None]) -> Callable[..., None]:
+def with_question_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Put the question's flags before a command's own. It gets them as `**flags`."""
     shared, own = (signature(each).parameters.values() for each in (_question_flags, command))
     command.__signature__ = Signature([*shared, *list(own)[:-1]])  # type: ignore[attr-defined]
     return command
 
 
-@asks
+@with_question_flags
 def check(
     hold: Annotated[bool, Option("--hold", help="Hold the capacity for a few minutes, to confirm.")] = False,
     scheduling_id: Annotated[str | None, Option(metavar="ID", help="Check again within this hold.")] = None,
@@ -175,7 +175,7 @@ def check(
     raise typer.Exit(Exit.of_result(result))
 
 
-@asks
+@with_question_flags
 def slots(
     limit: Annotated[int, Option(min=1, metavar="N", help="List at most this many.")] = PAGE_ITEMS,
     url: Url = None,
@@ -190,7 +190,7 @@ def slots(
     raise typer.Exit(Exit.DONE if found.items else Exit.of_status(found.status))
 
 
-@asks
+@with_question_flags
 def book(url: Url = None, as_json: AsJson = False, **flags: Any) -> None:
     """Hold and confirm in one go."""
     with connected(url, as_json) as client:
@@ -240,7 +240,7 @@ def _workflow(flags: dict[str, Any]) -> str | Definition | None:
 
 
 def _ask(client: Client, workflow: str | Definition | None, question: Question, *, hold: bool) -> CheckResult:
-    if hold and question["scheduling_id"]:  # look first, since a new hold replaces the one that it has
+    if hold and question["scheduling_id"]:  # look first: a refusal must not cost the earlier hold
         _require_whole_plan(client.check(workflow, **question))
     result = client.check(workflow, hold=hold, **question)
     try:

@@ -10,10 +10,10 @@ from msgspec import Struct, structs
 
 from scheduler_svc.cli.folding import grouped, spell_ids
 from scheduler_svc.cli.output import encodable, local_zone, say
-from scheduler_svc.client.wording import spell_length
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CriticalPath, Transfer, Wait
 from scheduler_svc.model.quantities import spell_number
+from scheduler_svc.model.time import spell_length
 from scheduler_svc.planning.critical_path import After, trace
 
 WAIT = "."
@@ -72,7 +72,7 @@ class Chart(Struct, frozen=True):
         return max(1, self.end - self.start)
 
     def rows(self, most: int) -> list[Row]:
-        """At most so many, by start. Each kind has a share, and takes what the smaller kinds leave."""
+        """Up to `most` rows, by start. The kinds of bar share them, and pass on those they do not need."""
         kinds = sorted(grouped(self.bars, lambda bar: bar.mark), key=len)
         rows: list[Row] = []
         for done, bars in enumerate(kinds):

@@ -8,9 +8,8 @@ from typer import Option
 
 from scheduler_svc.cli.gantt import Bar, Chart, Mark
 from scheduler_svc.cli.output import print_warnings, window
-from scheduler_svc.client.wording import spell_length
 from scheduler_svc.model.errors import Invalid
-from scheduler_svc.model.time import to_time
+from scheduler_svc.model.time import spell_length, to_time
 
 Svg = Annotated[Path | None, Option(metavar="FILE", help="Save the plan as a Gantt chart in SVG.")]
 

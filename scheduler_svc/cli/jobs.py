@@ -47,7 +47,10 @@ def has_way_in(booking: BookingView) -> bool:
 
 
 def reservations(bookings: Iterable[BookingView]) -> list[list[BookingView]]:
-    """Those that are not over, soonest first. A coordinator of an earlier release tells only of `access`."""
+    """The bookings on back ends that are not over, grouped by reservation, soonest first.
+
+    A coordinator of an earlier release gives no `enforcement`, so `access` counts too.
+    """
     found: dict[object, list[BookingView]] = {}
     for each in sorted(bookings, key=lambda each: each.start):
         if each.enforcement or (has_way_in(each) and (each.end is None or each.end > datetime.now(UTC))):
@@ -103,7 +106,7 @@ def line_to_paste(reservation: Reservation) -> str:
 
 
 def standing(reservation: Reservation) -> str | None:
-    """As in "lyon/gpu (g[1-2]) is at risk: g1 is down."."""
+    """A sentence such as `lyon/gpu (g[1-2]) is at risk: g1 is down.`"""
     first = reservation[0]
     if not first.enforcement:
         return None

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, BadParameter, Option
 
-from scheduler_svc.cli import output, views
+from scheduler_svc.cli import views
 from scheduler_svc.cli.folding import spell_ids
 from scheduler_svc.cli.options import (
     AsJson,
@@ -21,7 +21,17 @@ from scheduler_svc.cli.options import (
     typed_time,
     typed_where,
 )
-from scheduler_svc.cli.output import Exit, print_json, print_list, print_table, say, span, window
+from scheduler_svc.cli.output import (
+    Exit,
+    local_zone,
+    name_the_zone,
+    print_json,
+    print_list,
+    print_table,
+    say,
+    span,
+    window,
+)
 from scheduler_svc.client import InTheWay
 from scheduler_svc.client.question import with_ranges_expanded
 from scheduler_svc.client.typed import read_last_start
@@ -114,7 +124,7 @@ def _times(flags: dict[str, Any]) -> dict[str, Any]:
             flag = "--rolling" if flags["rolling"] else "--soonest"
             raise BadParameter(f"With {flag}, give the length of a window with --for")
         return {"start": start, "duration_s": length_s}
-    if length_s:  # as an end, which the first release reads too
+    if length_s:  # sent as an end, since a peer of the first release does not know `duration_s`
         start = start or datetime.now(UTC)
         return {"start": start, "end": start + timedelta(seconds=length_s)}
     return {"start": start, "end": typed_time(flags["end"], "--end", after=start)}
@@ -130,7 +140,7 @@ def _repetition(flags: dict[str, Any], start: datetime | None) -> dict[str, Any]
     rule = {name: flags[name] for name in ("cron", "timezone", "count")}
     if flags["end"] is not None:
         with as_usage_error("--until"):
-            zone = output.local_zone()
+            zone = local_zone()
             rule["until"] = read_last_start(flags["end"], datetime.now(UTC), zone, start, flags["timezone"])
     return rule
 
@@ -163,7 +173,7 @@ def _print_planned(planned: Sequence[MaintenanceView]) -> None:
             for m in planned
         ),
     )
-    output.name_the_zone()
+    name_the_zone()
 
 
 def _show(closed: MaintenanceView) -> None:
@@ -204,7 +214,7 @@ def _print_windows(windows: Sequence[WindowView]) -> None:
             if len(windows) < limits.PAGE
             else f"And at least {untold} more."
         )
-    output.name_the_zone()
+    name_the_zone()
 
 
 def _next(planned: MaintenanceView) -> MaintenanceView | WindowView:

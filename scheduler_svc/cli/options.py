@@ -41,6 +41,8 @@ _project: ContextVar[str | None] = ContextVar("project", default=None)
 
 @cache
 def _project_option() -> Any:
+    """Typer builds options only from a function's signature, so this takes one from an empty command."""
+
     def carrier(
         project: Annotated[
             str | None,
@@ -154,4 +156,17 @@ def typed_pairs(
         if name in pairs:
             raise typer.BadParameter(f"{name!r} is given twice", param_hint=option)
         pairs[name] = value.strip()
+    return pairs
+
+
+def typed_verbatim(texts: Sequence[str] | None, option: str, form: str) -> dict[str, str]:
+    """Pairs whose values are kept as they are typed, with any spaces and `=` in them."""
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not (equals and (name := name.strip())):
+            raise typer.BadParameter(f"Write it as {form}: got {text!r}", param_hint=option)
+        if name in pairs:
+            raise typer.BadParameter(f"{name!r} is given twice", param_hint=option)
+        pairs[name] = value
     return pairs

@@ -13,12 +13,13 @@ from typing import TypeVar
 
 import msgspec
 
-from scheduler_svc.client.wording import reword, spell_length, spell_moment
+from scheduler_svc.client.wording import reword, spell_moment
 from scheduler_svc.model.check import CheckResult, Status
 from scheduler_svc.model.codec import encode
 from scheduler_svc.model.errors import Problem, Refused
 from scheduler_svc.model.page import Page
 from scheduler_svc.model.quantities import Numbers, spell_number
+from scheduler_svc.model.time import spell_length
 
 T = TypeVar("T")
 

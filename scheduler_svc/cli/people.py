@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Option
 
-from scheduler_svc.cli.options import as_usage_error
+from scheduler_svc.cli.options import as_usage_error, typed_verbatim
 from scheduler_svc.cli.output import moment, print_table, say
 from scheduler_svc.model.check import CheckRequest
 from scheduler_svc.model.codec import convert
@@ -18,15 +18,7 @@ Meta = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Text of you
 
 
 def typed_metadata(texts: Sequence[str] | None) -> dict[str, str] | None:
-    """A value is kept as it is typed, with any `=` in it."""
-    metadata: dict[str, str] = {}
-    for text in texts or ():
-        key, equals, value = text.partition("=")
-        if not (equals and (key := key.strip())):
-            raise BadParameter(f"Write it as KEY=VALUE: got {text!r}", param_hint="--meta")
-        if key in metadata:
-            raise BadParameter(f"{key!r} is given twice", param_hint="--meta")
-        metadata[key] = value
+    metadata = typed_verbatim(texts, "--meta", "KEY=VALUE")
     with as_usage_error("--meta"):
         return convert({"metadata": metadata or None}, CheckRequest).metadata
 

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from scheduler_svc.cli.options import as_usage_error, typed_length, typed_pairs
+from scheduler_svc.cli.options import as_usage_error, typed_length, typed_pairs, typed_verbatim
 from scheduler_svc.cli.output import print_json, print_warnings
+from scheduler_svc.client.typed import read_length
 from scheduler_svc.importers.documents import read_truth
 from scheduler_svc.importers.draft import Answers, Draft
 from scheduler_svc.model.codec import convert
@@ -51,33 +52,28 @@ def typed_answers(
 ) -> Answers:
     with as_usage_error("--compute"):
         convert(compute, ResourceName)
-    with as_usage_error("--storage"):
-        convert(compute if storage is None else storage, ResourceName)
-    lengths = typed_pairs(durations, "--duration", "STEP=LENGTH")
+    if storage is not None:
+        with as_usage_error("--storage"):
+            convert(storage, ResourceName)
+    with as_usage_error("--duration"):
+        pairs = typed_pairs(durations, "--duration", "STEP=LENGTH")
+        lengths = {name: read_length(text) for name, text in pairs.items()}
     sizes = typed_pairs(loop_sizes, "--loop-size", "STEP=N")
     outcomes = typed_pairs(conditions, "--when", "STEP=yes or STEP=no")
     return Answers(
         compute=compute,
         storage=storage,
-        default_duration_s=None
-        if default_duration is None
-        else _length(default_duration, "--default-duration"),
-        durations={name: _length(text, "--duration") for name, text in lengths.items()},
+        default_duration_s=typed_length(default_duration, "--default-duration"),
+        durations=lengths,
         loop_sizes={name: _size(text) for name, text in sizes.items()},
         conditions={name: _outcome(text) for name, text in outcomes.items()},
-        parameters=_parameters(parameters or []),
+        parameters=typed_verbatim(parameters, "--param", "NAME=VALUE"),
     )
 
 
 def print_workflow(workflow: Workflow, draft: Draft) -> None:
     print_json(workflow)
     print_warnings(draft.notes)
-
-
-def _length(text: str, option: str) -> int:
-    if not (seconds := typed_length(text, option)):
-        raise BadParameter("A step takes at least 1s", param_hint=option)
-    return seconds
 
 
 def _size(text: str) -> int:
@@ -91,16 +87,3 @@ def _outcome(text: str) -> bool:
     if not isinstance(outcome, bool):
         raise BadParameter(f"Write yes or no: got {text!r}", param_hint="--when")
     return outcome
-
-
-def _parameters(texts: list[str]) -> dict[str, str]:
-    """Split at the first `=`, as a value may have more."""
-    parameters: dict[str, str] = {}
-    for text in texts:
-        name, sign, value = text.partition("=")
-        if not (sign and name.strip()):
-            raise BadParameter(f"Write it as NAME=VALUE: got {text!r}", param_hint="--param")
-        if name.strip() in parameters:
-            raise BadParameter(f"{name!r} is given twice", param_hint="--param")
-        parameters[name.strip()] = value
-    return parameters

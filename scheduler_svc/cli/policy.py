@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 from typer import Argument, BadParameter, Option
 
-from scheduler_svc.cli import output
 from scheduler_svc.cli.money import typed_sums
 from scheduler_svc.cli.options import (
     AsJson,
@@ -18,12 +17,21 @@ from scheduler_svc.cli.options import (
     typed_pairs,
     typed_time,
 )
-from scheduler_svc.cli.output import amounts, moment, name_the_zone, print_json, print_list, print_table, say
-from scheduler_svc.client.wording import spell_length
+from scheduler_svc.cli.output import (
+    amounts,
+    moment,
+    name_the_zone,
+    print_json,
+    print_list,
+    print_table,
+    print_warnings,
+    say,
+)
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.price import PartnershipView, PriceText
 from scheduler_svc.model.quantities import BYTE_DIMENSIONS, Numbers, spell_bytes
 from scheduler_svc.model.quota import Period, QuotaSubject, QuotaView, read_hours, require_subject
+from scheduler_svc.model.time import spell_length
 
 quota_commands = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 partnership_commands = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -145,7 +153,7 @@ def _print_quotas(quotas: Sequence[QuotaView]) -> None:
             for each in quotas
         ),
     )
-    output.print_warnings(warning for each in quotas for warning in each.warnings)
+    print_warnings(warning for each in quotas for warning in each.warnings)
 
 
 def _budget(quota: QuotaView) -> str:
@@ -211,4 +219,4 @@ def _print_partnerships(partnerships: Sequence[PartnershipView]) -> None:
     )
     if any(each.until for each in partnerships):
         name_the_zone()
-    output.print_warnings(warning for each in partnerships for warning in each.warnings)
+    print_warnings(warning for each in partnerships for warning in each.warnings)

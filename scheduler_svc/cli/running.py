@@ -79,7 +79,7 @@ def run(
 def _choose(
     scheduling: SchedulingView, step: str | None, image: str | None, command: list[str]
 ) -> list[BookingView]:
-    """The bookings to run in. It raises now for all that would fail at the start."""
+    """The bookings to run in. Whatever would fail at the start raises here, before the wait."""
     name = scheduling.scheduling_id
     own = [each for each in scheduling.bookings if step in (None, _part(each))]
     if not own:
@@ -116,7 +116,7 @@ def _steps(bookings: Sequence[BookingView]) -> str:
 
 
 def _part(booking: BookingView) -> str:
-    """Steps that share a booking over the whole window go by its resource."""
+    """What --step calls a booking: its step, or its resource if several steps share it."""
     return booking.step or booking.resource
 
 
@@ -182,7 +182,8 @@ def _await_state(kubectl: list[str], pod: str, *wanted: str) -> dict[str, Any]:
         unmet = (
             each.get("message") for each in status.get("conditions", ()) if each["type"] == "PodScheduled"
         )
-        if (why := next(unmet, None) or done.stderr.strip()) and told != (told := why):
+        if (why := next(unmet, None) or done.stderr.strip()) and why != told:
+            told = why
             print(printable(f"The pod {pod} waits: {why}"), file=sys.stderr, flush=True)
         time.sleep(POLL_S)
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from secrets import token_hex
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -186,11 +187,8 @@ def create_token(
         email = None if email is None else require_email(email.strip(), "email")
     with as_usage_error("--expires"):
         lasts_s = FOREVER if expires is None else read_length(expires)
-    say(
-        _on_ledger(
-            context, lambda ledger: tokens.create(ledger, project, role, lasts_s, user=user, email=email)
-        )
-    )
+    create = partial(tokens.create, project=project, role=role, lasts_s=lasts_s, user=user, email=email)
+    say(_on_ledger(context, create, may_create=True))
 
 
 @token_commands.command("list")
@@ -246,14 +244,17 @@ def _print_tokens(rows: list[dict[str, object]]) -> None:
 
 
 def _on_ledger(
-    context: typer.Context, work: Callable[["Ledger"], Awaitable[T]], *, read_only: bool = False
+    context: typer.Context,
+    work: Callable[["Ledger"], Awaitable[T]],
+    *,
+    may_create: bool = False,
+    read_only: bool = False,
 ) -> T:
     from scheduler_svc.ledger.standalone import open_standalone
 
     settings = settings_of(context)
 
     async def run() -> T:
-        may_create = context.command.name == "create"
         async with open_standalone(settings, may_create=may_create, read_only=read_only) as ledger:
             return await work(ledger)
 

@@ -27,7 +27,7 @@ from scheduler_svc.cli.output import (
     zone_name,
 )
 from scheduler_svc.cli.people import show_changes, show_origin
-from scheduler_svc.client.wording import explain, explain_change, is_explained, reword, spell_length
+from scheduler_svc.client.wording import explain, explain_change, is_explained, reword
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import NO_SUCH_PEER, CheckResult, Layout, Slots, Status
 from scheduler_svc.model.errors import Invalid
@@ -38,6 +38,7 @@ from scheduler_svc.model.ranges import compress
 from scheduler_svc.model.resource import ResourceView
 from scheduler_svc.model.scheduling import Phase, SchedulingView, State
 from scheduler_svc.model.selector import read_selector
+from scheduler_svc.model.time import spell_length
 from scheduler_svc.model.workflow import Step, Storage, WorkflowView
 
 _BOOKINGS_SHOWN = 20

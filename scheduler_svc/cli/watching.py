@@ -108,7 +108,8 @@ class Progress:
             until = "for its back end"
         found = jobs.reservations(scheduling.bookings)[: jobs.MOST_SHOWN]
         self._troubled |= any(each[0].enforcement is not Enforcement.ENFORCED for each in found)
-        lines = [f"{scheduling.scheduling_id} waits {until}.", *map(jobs.standing, found * self._troubled)]
+        shown = found if self._troubled else []  # after any trouble, its end is worth telling too
+        lines = [f"{scheduling.scheduling_id} waits {until}.", *map(jobs.standing, shown)]
         for line in lines:
             if line and line not in self._told:
                 print(printable(line), file=sys.stderr, flush=True)

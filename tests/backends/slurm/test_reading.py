@@ -11,7 +11,7 @@ from scheduler_svc.backends.slurm.layout import facts_of, layout_of, size_argume
 from scheduler_svc.backends.slurm.resources import resources_of
 from scheduler_svc.backends.slurm.state import read_setup
 from scheduler_svc.cli.apply import read_site
-from scheduler_svc.cli.importing import print_site
+from scheduler_svc.cli.clusters import print_site
 from scheduler_svc.model.backend import Grant
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.resource import to_offer

@@ -1,4 +1,4 @@
-"""`import slurm` and the like: a cluster's nodes, as a site file for `apply`."""
+"""`import slurm` and `import kubernetes`: a cluster's nodes, as a site file for `apply`."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from typer import Option
 
+from scheduler_svc.cli.folding import grouped
 from scheduler_svc.cli.output import print_file, print_json, print_warnings
 from scheduler_svc.model.ranges import compress
 from scheduler_svc.model.resource import Instance, Resource
@@ -84,11 +85,11 @@ def print_site(resources: Mapping[str, Resource], notes: Iterable[str], as_json:
 
 
 def _written(resource: Resource) -> dict[str, Any]:
-    alike: dict[bytes, list[Instance]] = {}
-    for each in resource.instances:
-        likeness = msgspec.json.encode(msgspec.structs.replace(each, id=""), order="sorted")
-        alike.setdefault(likeness, []).append(each)
-    folded = [_given(group[0]) | {"id": compress(each.id for each in group)} for group in alike.values()]
+    def likeness(instance: Instance) -> bytes:
+        return msgspec.json.encode(msgspec.structs.replace(instance, id=""), order="sorted")
+
+    alike = grouped(resource.instances, likeness)
+    folded = [_given(group[0]) | {"id": compress(each.id for each in group)} for group in alike]
     return _given(resource) | {"instances": folded}
 
 
