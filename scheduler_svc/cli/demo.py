@@ -4,11 +4,11 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Struct
 from typer import Option
@@ -18,10 +18,15 @@ from scheduler_svc.cli.output import local_zone, say
 from scheduler_svc.client import Client, DoesNotFit
 from scheduler_svc.client.typed import read_time
 from scheduler_svc.importers.documents import read_document
+from scheduler_svc.model.backend import BackendKind
 from scheduler_svc.model.codec import convert
 from scheduler_svc.model.names import peer_of
 from scheduler_svc.model.quantities import Quantities
+from scheduler_svc.model.ranges import expand
 from scheduler_svc.settings import Settings
+
+if TYPE_CHECKING:
+    from scheduler_svc.peer import Peer
 
 PEERS = ("lyon", "paris", "geneva")
 
@@ -65,15 +70,34 @@ async def _run(first_port: int) -> None:
             )
             urls[peer_id] = f"http://{settings.host}:{port}"
         stopped = asyncio.create_task(app.stopped())
-        await asyncio.to_thread(_fill, urls)
+        hour = datetime.now(local_zone()).replace(minute=0, second=0, microsecond=0).astimezone(UTC)
+        with _simulated_slurm(running[0], hour):
+            await asyncio.to_thread(_fill, urls, hour)
         for peer in running:
             peer.filling = False
         _welcome(urls, first_port)
         await stopped
 
 
-def _fill(urls: dict[str, str]) -> None:
-    hour = datetime.now(local_zone()).replace(minute=0, second=0, microsecond=0).astimezone(UTC)
+@contextmanager
+def _simulated_slurm(peer: "Peer", hour: datetime) -> Iterator[None]:
+    """Connects the cluster of samples/slurm.yaml. Its jobs start after the block, so one meets a booking."""
+    from scheduler_svc.backends.enforcement.cluster import Busy
+    from scheduler_svc.backends.enforcement.simulated import SimulatedCluster
+
+    sample = read_document(SAMPLES / "slurm.yaml")
+    cluster = SimulatedCluster(expand(sample["nodes"], "nodes"))
+    peer.backends.enforcers[BackendKind.SLURM].cluster = cluster
+    yield
+    for job in sample["jobs"]:
+        start, end = (int(read_time(job[each], hour, local_zone()).timestamp()) for each in ("start", "end"))
+        nodes = expand(job["nodes"], "nodes")
+        cluster.busy += [Busy(what=job["what"], node=node, start=start, end=end) for node in nodes]
+    for reconciler in peer.backends.reconcilers:
+        reconciler.wake()
+
+
+def _fill(urls: dict[str, str], hour: datetime) -> None:
     with ExitStack() as stack:
         clients = {
             peer_id: stack.enter_context(Client(url, token="", project="")) for peer_id, url in urls.items()
@@ -126,6 +150,7 @@ class _SampleWork(Struct, frozen=True):
     hours: list[float]
     names: list[str]
     demands: list[Quantities]
+    nodes: list[int] = []
     spare: list[tuple[str, str]] = []
 
 
@@ -159,8 +184,10 @@ def book_week(clients: Mapping[str, Client], hour: datetime) -> None:
     for resource, load in loads.items():
         spare = [(read_time(a, hour, local_zone()), read_time(b, hour, local_zone())) for a, b in load.spare]
         for start in _starts(random, hour, load.count):
-            peer_id = peer_of(resource) if random.random() < _FROM_HOME else random.choice(list(clients))
-            job = _job(random.choice(load.names), resource, random.choice(load.demands))
+            at_home = load.nodes or random.random() < _FROM_HOME  # a guest's quota is less than a few nodes
+            peer_id = peer_of(resource) if at_home else random.choice(list(clients))
+            size = {"nodes": random.choice(load.nodes)} if load.nodes else {}
+            job = _job(random.choice(load.names), resource, random.choice(load.demands), **size)
             length, priority = timedelta(hours=random.choice(load.hours)), random.choice(_PRIORITIES)
             _queue(clients[peer_id], job, start, length, priority, spare)
 

@@ -141,7 +141,7 @@ def typed_amounts(
 
 def typed_where(texts: Sequence[str] | None) -> Where:
     with as_usage_error("--where"):
-        return parse_where(texts or ())
+        return parse_where(texts or (), "in quotes as 'LABEL>=AMOUNT'")
 
 
 def typed_pairs(

@@ -128,15 +128,17 @@ class _Conditions(Input, frozen=True):
     where: Where
 
 
-def parse_where(texts: Iterable[str]) -> Where:
-    """From `gpu_model=h100,a100`, `rack!=r[1-2]` and `gpu_memory>=40Gi`. All of them must hold."""
+def parse_where(texts: Iterable[str], comparison: str = "as LABEL>=AMOUNT") -> Where:
+    """From `gpu_model=h100,a100`, `rack!=r[1-2]` and `gpu_memory>=40Gi`. All of them must hold.
+
+    An error advises to write a `comparison` in that way.
+    """
     where: dict[str, list[str]] = {}
     for text in texts:
         match = _CONDITION.fullmatch(text)
         label, sign, value = map(str.strip, match.groups()) if match else ("", "", "")
         if not (label and value):
-            form = "LABEL=VALUE, or as LABEL>=AMOUNT, which a shell needs in quotes"
-            raise Invalid(f"Write it as {form}: got {text!r}")
+            raise Invalid(f"Write it as LABEL=VALUE, or {comparison}: got {text!r}")
         sign, wanted = "" if sign in ("=", "==") else sign, where.setdefault(label, [])
         if not sign and any(each[0] not in "<>!=" for each in wanted):
             raise Invalid(f"{label!r} is given twice. For either of two values, write {label}=A,B")

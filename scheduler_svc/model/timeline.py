@@ -103,8 +103,9 @@ class HeatmapRow(Message, frozen=True, kw_only=True):
     `name` is that of a resource, a value of `label` (empty for the instances without one), a run of ids, or
     an instance. Each list has the peak in each bucket, and is left out if all are 0. Of a fold, `taken` is
     the amount of `dimension` that is booked, held or closed, and `own` what the caller's project has booked
-    or holds. `closed`, `outside` and `at_risk` count the instances that are under maintenance, that run the
-    cluster's own jobs, and that have a booking at risk which the caller may see.
+    or holds. `taken_now` and `own_now` are those amounts at this moment, if it is in the period. `closed`,
+    `outside` and `at_risk` count the instances that are under maintenance, that run the cluster's own jobs,
+    and that have a booking at risk which the caller may see.
     """
 
     key: str
@@ -121,6 +122,8 @@ class HeatmapRow(Message, frozen=True, kw_only=True):
     bucket_s: int
     taken: list[int | float] = []
     own: list[int | float] = []
+    taken_now: int | float | None = None
+    own_now: int | float | None = None
     closed: list[int] = []
     outside: list[int] = []
     at_risk: list[int] = []

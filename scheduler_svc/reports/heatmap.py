@@ -1,7 +1,8 @@
 """The timeline of a fleet. Instances fold by resource, then by a label, then by runs of their ids.
 
 A request first lays out the rows that are open, and then measures those of its page. What a fold sums up is
-kept in tables of four rows: the start, end and amount of each stretch, and the index of its instance.
+kept in tables of four rows: the start, end and amount of each stretch, and the index of its instance,
+by which they are sorted.
 """
 
 import asyncio
@@ -84,7 +85,9 @@ class _Revision:
                     facts += index, free.capacity[dimension], len(amounts)
             indexes, capacities, counts = np.array(facts, np.int64).reshape(-1, 3).T
             used = capacities.repeat(counts) - np.asarray(values).clip(0)
-            self._taken[dimension] = np.array([starts, ends, used, indexes.repeat(counts)])[:, used > 0]
+            self._taken[dimension] = np.array([starts, ends, used, indexes.repeat(counts)]).compress(
+                used > 0, axis=1
+            )
         return self._taken[dimension]
 
 
@@ -98,7 +101,7 @@ class Heatmap:
     async def rows(self, caller: Caller, query: HeatmapQuery) -> Page[HeatmapRow]:
         edges, conditions, named = self._timeline.edges(query), _conditions(query), named_instances(query)
         await self._booked.catch_up()
-        chosen = Whose(caller, query.project, query.user)
+        chosen, now = Whose(caller, query.project, query.user), self._ledger.now()
         is_filtered = bool(query.project or query.user)
         own = self._booked.numbers(chosen if is_filtered else Whose(caller, caller.project))
         risks = grouped(self._booked.risks(chosen), lambda risk: risk.resource)
@@ -114,7 +117,7 @@ class Heatmap:
             measure = _Measure(self._timeline, resource, self._revision(resource), at_risk, query, edges, own)
             members = await _matching(resource.fleet, named, conditions)
             if is_filtered and members:
-                members = await measure.with_own_bookings(members, self._ledger.now())
+                members = await measure.with_own_bookings(members, now)
             laid_out += [(measure, row) for row in _unfolded(resource, members, query)]
             await asyncio.sleep(0)
 
@@ -122,7 +125,7 @@ class Heatmap:
         page = paging.page(
             ((f"{number:09}", each) for number, each in enumerate(laid_out)), lambda each: each
         )
-        return Page([await measure.of(row) for measure, row in page.items], page.next)
+        return Page([await measure.of(row, now) for measure, row in page.items], page.next)
 
     async def filters(self, caller: Caller) -> HeatmapFilters:
         await self._booked.catch_up()
@@ -179,22 +182,26 @@ class _Measure:
         table = await self._own_use(shown_dimension(self._dimension, self._resource.frees[0].capacity))
         return sorted(set(members).intersection(table[3, table[1] > now].tolist()))
 
-    async def of(self, row: _Row) -> HeatmapRow:
+    async def of(self, row: _Row, now: int) -> HeatmapRow:
         await asyncio.sleep(0)
         resource, is_lane = self._resource, row.open is None
         edges, capacity = self._edges if is_lane else self._cells, Counter[str]()
         for index in row.members:
             capacity.update(resource.frees[index].capacity)
         dimension = shown_dimension(self._dimension, capacity)
-        is_member = np.zeros(len(resource.frees), bool)
-        is_member[row.members] = True
+        members = np.array(row.members)
 
         def series(table: Ints) -> list[int]:
-            found = peaks(table[:, is_member[table[3]]], edges)
+            found = peaks(table, edges)
             return list(found.tolist()) if found.any() else []
 
-        closed, outside, at_risk = map(series, self._marks)
-        taken, own = ([], []) if is_lane else map(series, await self._use(dimension))
+        def at_present(table: Ints) -> int | float:
+            return to_number(dimension, int(peaks(table, np.array([now, now + 1]))[0]))
+
+        closed, outside, at_risk = (series(_on(table, members)) for table in self._marks)
+        use = [] if is_lane else [_on(table, members) for table in await self._use(dimension)]
+        taken, own = map(series, use) if use else ([], [])
+        taken_now, own_now = map(at_present, use) if use and edges[0] <= now < edges[-1] else (None, None)
         return HeatmapRow(
             key=row.key,
             resource=resource.name,
@@ -210,6 +217,8 @@ class _Measure:
             bucket_s=int(edges[1] - edges[0]),
             taken=[to_number(dimension, amount) for amount in taken],
             own=[to_number(dimension, amount) for amount in own],
+            taken_now=taken_now,
+            own_now=own_now,
             closed=closed,
             outside=outside,
             at_risk=at_risk,
@@ -232,7 +241,7 @@ class _Measure:
                 await asyncio.sleep(0)
         table = np.concatenate(tables, axis=1)
         indexes = np.arange(len(tables)).repeat([each.shape[1] for each in tables])
-        return np.vstack([table[:3], indexes])[:, np.isin(table[3], self._own)]
+        return np.vstack([table[:3], indexes]).compress(np.isin(table[3], self._own), axis=1)
 
 
 def _conditions(query: HeatmapQuery) -> tuple[Condition, ...]:
@@ -296,6 +305,14 @@ def _folding_label(fleet: Fleet, wanted: str | None) -> str | None:
     size = len(fleet.names)
     counts = {label: len(values) for label, values in fleet.by_label.items() if 1 < len(values) <= size / 2}
     return min(counts, key=lambda label: (abs(log(counts[label] ** 2 / size)), label), default=None)
+
+
+def _on(table: Ints, members: Ints) -> Ints:
+    """The columns of some instances, found without reading those of the others."""
+    firsts, ends = table[3].searchsorted(members), table[3].searchsorted(members, "right")
+    counts = ends - firsts
+    columns: Ints = (ends - counts.cumsum()).repeat(counts) + np.arange(counts.sum())
+    return table.take(columns, axis=1)
 
 
 def _merged(spans: Iterable[tuple[int, int, int]]) -> Ints:

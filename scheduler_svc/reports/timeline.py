@@ -157,7 +157,7 @@ def shown_dimension(wanted: str | None, offered: Iterable[str]) -> str:
 
 def overlapping(table: Ints, edges: Ints) -> Ints:
     """The columns in view, of a table whose first two rows are starts and ends."""
-    return table[:, (table[0] < edges[-1]) & (table[1] > edges[0])]
+    return table.compress((table[0] < edges[-1]) & (table[1] > edges[0]), axis=1)
 
 
 def peaks(table: Ints, edges: Ints) -> Ints:

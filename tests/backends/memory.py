@@ -2,16 +2,17 @@
 
 from msgspec import structs
 
-from scheduler_svc.backends.enforcement.cluster import Busy, Rejected, Survey
+from scheduler_svc.backends.enforcement.cluster import Busy, Rejected
+from scheduler_svc.backends.enforcement.simulated import SimulatedCluster
 from scheduler_svc.backends.interface import Down
 from scheduler_svc.model.backend import BackendKind
 from tests.backends.rig import Rig
 
 
-class MemoryCluster:
+class MemoryCluster(SimulatedCluster):
     def __init__(self, site, nodes):
-        self.nodes = {name: {} for name in nodes}
-        self.down, self.busy, self.held = {}, [], {}
+        super().__init__(nodes)
+        self.down = {}
         self.refusing = set()  # nodes
         self.working = set()  # reservations
         self.reachable = True
@@ -24,20 +25,11 @@ class MemoryCluster:
     def places(self):
         return sorted(sorted(each.nodes) for each in self.held.values())
 
-    def access(self, reservation):
-        return {"slurm_reservation": reservation.name}
-
     async def survey(self, wanted, now):
         if not self.reachable:
             raise Down("Slurm does not answer")
-        held = {name: None if wanted.get(name) == each else "changed" for name, each in self.held.items()}
-        return Survey(
-            nodes=dict(self.nodes),
-            down=dict(self.down),
-            busy=list(self.busy),
-            held=held,
-            working=frozenset(self.working),
-        )
+        survey = await super().survey(wanted, now)
+        return structs.replace(survey, down=dict(self.down), working=frozenset(self.working))
 
     async def reserve(self, reservation, now):
         self.writes += 1
@@ -47,14 +39,11 @@ class MemoryCluster:
             overlap = other.start < reservation.end and reservation.start < other.end
             if other.name != reservation.name and overlap and other.whole & reservation.whole:
                 raise Rejected("Requested reservation overlaps with another", of_nodes=True)
-        self.held[reservation.name] = reservation
+        await super().reserve(reservation, now)
 
     async def release(self, name):
         self.writes += 1
-        del self.held[name]
-
-    async def close(self):
-        pass
+        await super().release(name)
 
 
 class _Wired(MemoryCluster):

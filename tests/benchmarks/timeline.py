@@ -1,26 +1,32 @@
 """The timeline of a large site in Chromium, against the demo's.
 
-Every visit has a browser profile of its own. A *cold* one is the first since its server started. All the
-bookings are the viewer's own, and nearly all lie in the first view, which is the most work for both sides.
+Every visit has a browser profile of its own, so nothing comes from a browser's cache. A *cold* one is the
+first since its server started: the large site has then answered only `/readyz`. Each job is a scheduling of
+its own on eight nodes. All are the viewer's, and nearly all lie in what the first view loads, which is the
+most work for both sides. Frames come at the screen's rate at best, which is every 16.7 ms.
 """
 
 import asyncio
+import json
 import tempfile
 from collections import Counter
-from datetime import UTC, datetime, timedelta
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from random import Random
 from statistics import median, quantiles
+from time import time
 
 from playwright.async_api import expect
 
+from scheduler_svc.model.time import spell_time
+from tests.benchmarks import traffic
 from tests.benchmarks.figure import Figure
 from tests.processes import Processes
 from tests.web.screenshot import demo
 from tests.web.stage import DESKTOP, launched
 
 NODES_IN_A_RACK, NODES_IN_A_JOB = 40, 8
+CLIENTS = 16
 PATIENCE_MS = 60_000
 
 # A canvas gets its width when it is first drawn, and that frame is on the screen when the next begins.
@@ -31,23 +37,27 @@ FIRST_PICTURE = """window.firstPicture = new Promise(function look(seen) {
 # Moves on every frame, there and back again, and gives the milliseconds between the frames.
 FRAMES = """async (plot, [gesture, frames]) => {
     const wheel = (how) => plot.dispatchEvent(new WheelEvent("wheel", { clientX: innerWidth / 2, ...how }));
+    const stride = Math.floor((document.documentElement.scrollHeight - innerHeight) / (frames / 2));
     const move = {
-        scrolling: (way) => scrollBy(0, 20 * way),
+        scrolling: (way) => scrollBy(0, stride * way),
         panning: (way) => wheel({ deltaX: 6 * way }),
         zooming: (way) => wheel({ deltaY: -2 * way, ctrlKey: true }),
     }[gesture];
     const times = [await new Promise(requestAnimationFrame)];
+    const views = new Set();
     while (times.length <= frames) {
         move(times.length <= frames / 2 ? 1 : -1);
         times.push(await new Promise(requestAnimationFrame));
+        views.add(`${scrollY} ${plot.querySelector(".now").style.left}`);
     }
+    if (views.size < frames / 2) throw new Error(`${gesture} showed only ${views.size} views`);
     return times.slice(1).map((time, index) => time - times[index]);
 }"""
 
 
 def fill(peer, nodes, bookings):
     """Each eight nodes run a chain of jobs of 20 minutes to 3 hours. Returns the most GPUs in use at once."""
-    random, names, changes = Random(1), [f"n{number:04}" for number in range(nodes)], Counter()
+    random, names = Random(1), [f"n{number:04}" for number in range(nodes)]
     instances = [
         {
             "id": name,
@@ -61,31 +71,41 @@ def fill(peer, nodes, bookings):
     ]
     resource = {"instances": instances, "default_per_gpu": {"cpu": 8, "memory": "64Gi"}}
     peer.call("PUT", "/v1/resources/hpc", resource, expect=201)
-    start = datetime.now(UTC) + timedelta(hours=1)
+    begins, chains, changes = int(time()) + 3600, [], Counter()
     for first in range(0, nodes, NODES_IN_A_JOB):
-        jobs = [(random.randint(1, 8), random.randint(1200, 10_800)) for _ in range(bookings // nodes)]
-        steps = [
-            {
-                "id": str(number),
-                "after": [str(number - 1)] if number else [],
-                "resource": "big/hpc",
-                "nodes": NODES_IN_A_JOB,
-                "demand": {"gpu": gpus},
-                "duration_s": length,
-            }
-            for number, (gpus, length) in enumerate(jobs)
-        ]
-        request = {
-            "workflow": {"name": f"Chain {first}", "steps": steps},
-            "start": f"{start:%FT%TZ}",
-            "selected_instances": {"big/hpc": names[first : first + NODES_IN_A_JOB]},
-        }
-        held = peer.call("POST", "/v1/check", request)
-        confirmed = peer.call("POST", f"/v1/schedulings/{held['scheduling_id']}/confirm")
-        assert len(confirmed["bookings"]) == len(jobs) * NODES_IN_A_JOB
-        for (gpus, length), end in zip(jobs, accumulate(length for _, length in jobs), strict=True):
-            changes.update({end - length: gpus * NODES_IN_A_JOB, end: -gpus * NODES_IN_A_JOB})
+        lengths = [random.randint(1200, 10_800) for _ in range(bookings // nodes)]
+        jobs = [(start, end, random.randint(1, 8)) for start, end in pairwise(accumulate([begins, *lengths]))]
+        chains.append([job(names[first : first + NODES_IN_A_JOB], *each) for each in jobs])
+        for start, end, gpus in jobs:
+            changes.update({start: gpus * NODES_IN_A_JOB, end: -gpus * NODES_IN_A_JOB})
+    assert traffic.run(book(peer.port, chains)) == bookings
     return max(accumulate(change for _, change in sorted(changes.items())))
+
+
+def job(nodes, start, end, gpus):
+    step = {"id": "main", "resource": "big/hpc", "nodes": len(nodes), "demand": {"gpu": gpus}}
+    return {
+        "workflow": {"name": f"Run on {nodes[0]}", "steps": [step]},
+        "start": spell_time(start),
+        "end": spell_time(end),
+        "selected_instances": {"big/hpc": nodes},
+    }
+
+
+async def book(port, chains):
+    """Holds and confirms every job, and counts the bookings that were made."""
+
+    async def client(chains):
+        connection, made = await traffic.Connection.open(port), 0
+        for request in chain(*chains):
+            _, held = await connection.send(traffic.request("/v1/check", request))
+            path = f"/v1/schedulings/{json.loads(held)['scheduling_id']}/confirm"
+            _, confirmed = await connection.send(traffic.request(path))
+            made += len(json.loads(confirmed)["bookings"])
+        connection.transport.close()
+        return made
+
+    return sum(await asyncio.gather(*(client(chains[number::CLIENTS]) for number in range(CLIENTS))))
 
 
 async def visit(browser, url, showing):
@@ -144,3 +164,4 @@ def run(nodes=2_000, bookings=100_000, cold=3, warm=7, frames=180):
         for gesture, times in gestures.items():
             yield Figure(f"A frame while {gesture}, {view}: median", median(times), "ms")
             yield Figure("The same: 95th percentile", quantiles(times, n=20, method="inclusive")[-1], "ms")
+            yield Figure("The same: longest", max(times), "ms")

@@ -143,7 +143,7 @@ def test_storage_on_any_resource_goes_to_a_storage_resource(run, client):
         ("--on local/hpc --nodes 2 --copies 2", "--nodes or --copies, not both"),
         ("--on local/hpc --nodes 0", "--nodes"),
         ("train --same rack", "--same goes with --on"),
-        ("--on local/hpc --where gpu_memory", "LABEL>=AMOUNT, which a shell needs in quotes"),
+        ("--on local/hpc --where gpu_memory", "in quotes as 'LABEL>=AMOUNT'"),
         ("--on local/hpc --where 'gpu_memory>=lots'", "must compare with an amount"),
         ("--on local/hpc --where 'gpu_memory=>40Gi'", "unknown comparison `=>`"),
         ("--on local/hpc --where rack=r1 --where rack=r2", "write rack=A,B"),

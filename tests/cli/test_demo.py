@@ -21,6 +21,7 @@ from tests.waiting import until
 
 CHECKOUT = Path(__file__).parents[2]
 PAGE_FILES = ("index.html", "icon.svg", "css/theme.css", "chart/chart.js")
+MARKS = ("closed", "outside", "at_risk")
 
 
 @pytest.fixture
@@ -72,6 +73,9 @@ def test_the_commands_that_the_demo_prints_work_as_pasted(installed, tmp_path):
             planners = [lyon.planner(peer.peer_id) for peer in lyon.peers()]
             series = [each.name for each in geneva.schedulings() if each.occurrences]
             closed = [each.resource for each in lyon.maintenance_windows()]
+            until(lambda: any(row.at_risk for row in lyon.heatmap()))
+            whole = [row for row in lyon.heatmap(until="+3d") if row.open]
+            marks = {row.key: [each for each in MARKS if getattr(row, each)] for row in whole}
         served = {name: httpx.get(f"{url}/static/{name}", trust_env=False).content for name in PAGE_FILES}
         demo.send_signal(signal.SIGINT)
         assert demo.wait(30) == 0
@@ -89,8 +93,9 @@ def test_the_commands_that_the_demo_prints_work_as_pasted(installed, tmp_path):
     assert "Protein folding" in listed
     assert served == {name: (STATIC / name).read_bytes() for name in PAGE_FILES}
     assert (series, closed) == (["Nightly calibration"], ["lyon/cpu"])
+    assert marks == {"lyon/cluster": ["outside", "at_risk"], "paris/hpc": ["closed"]}
     load = Counter((each.peer_id, booking.resource_id) for each in planners for booking in each.bookings)
-    assert (len(load), min(load.values()) >= 4, load.total() >= 80) == (8, True, True)
+    assert (len(load), min(load.values()) >= 4, load.total() >= 80) == (9, True, True)
     assert paste(f"'{program}' --version").stdout.startswith("scheduler-svc 0.")
     assert (
         str(installed) in paste(f"'{sys.executable}' -c 'import scheduler_svc; print(scheduler_svc)'").stdout

@@ -174,6 +174,18 @@ async def test_every_instance_can_be_reached_whatever_its_labels_and_page_by_pag
     ]
 
 
+async def test_a_fold_tells_the_use_of_this_moment_from_the_peak_of_its_bucket(lyon, act_as):
+    await offer(lyon, 16, in_racks)
+    await book_on(lyon, "n000", "09:00-09:20", gpu=1)
+    await book_on(lyon, "n000", "09:30-10:00", gpu=8)
+    await act_as(lyon, "genes")
+    await book_on(lyon, "n001", "09:00-09:20", gpu=2)
+
+    found = [(row.get("taken", [0])[0], row["taken_now"], row["own_now"]) for row in await rows(lyon)]
+    assert found == [(8, 3, 2)] * 2 + [(0, 0, 0)] * 3
+    assert not any("taken_now" in row for row in await rows(lyon, **{"from": iso("09:10")}))
+
+
 async def test_a_fold_has_a_dimension_that_its_instances_have_and_sums_beyond_64_bits(lyon):
     listed = [
         {"id": f"n{n}", "capacity": {"storage": 2**62} if n < 5 else {"gpu": 1}, "labels": {"disk": n < 5}}

@@ -1,4 +1,4 @@
-"""`python -m tests.web.screenshot [FILE]` takes the README's picture: the timeline of the demo's `paris`."""
+"""`python -m tests.web.screenshot [FILE]` takes the README's picture: the demo's timeline."""
 
 import asyncio
 import sys
@@ -38,12 +38,13 @@ def add_holds(lyon, paris):
 
 async def photograph(url):
     async with launched() as browser:
-        size = {"width": 1520, "height": 1080}
+        size = {"width": 1520, "height": 1320}
         page = await browser.new_page(viewport=size, device_scale_factor=1.25, timezone_id=ZONE)
         await page.goto(url)
         await expect(page.get_by_role("img", name="on hold")).to_have_count(2, timeout=30_000)
+        await expect(page.get_by_role("img", name="at risk")).not_to_have_count(0)
         await page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
-        return await page.screenshot()
+        return await page.locator(".chart").screenshot()
 
 
 @contextmanager
@@ -61,7 +62,7 @@ def demo():
 def main(target=TARGET):
     with demo() as (lyon, paris):
         add_holds(lyon, paris)
-        picture = asyncio.run(photograph(paris))
+        picture = asyncio.run(photograph(lyon))
     if len(picture) > MOST_BYTES:
         sys.exit(f"The picture has {len(picture)} bytes, and may have {MOST_BYTES}")
     Path(target).write_bytes(picture)

@@ -94,7 +94,7 @@ async def test_folds_open_by_keyboard_and_pointer_and_the_address_keeps_them(lyo
     await expect(names).to_have_text(["hpc", "0", "1"])
 
 
-async def test_filters_live_in_the_address_and_lead_back_when_nothing_is_left(lyon, visit):
+async def test_filters_live_in_the_address_and_lead_back_when_nothing_is_left(lyon, visit, audit):
     book_nodes(lyon, "01:00-02:00", 4, "r1")
     page = await visit(lyon, f"/?{WHOLE_DAY}", viewport=PHONE)
     names, labels = page.locator(".lane strong"), page.get_by_label("Labels")
@@ -114,7 +114,10 @@ async def test_filters_live_in_the_address_and_lead_back_when_nothing_is_left(ly
     await button(page, "Filters (2)").click()
     await labels.fill("rack")
     await labels.press("Enter")
-    await expect(page.get_by_text("Write it as LABEL=VALUE")).to_be_visible()
+    await expect(page.get_by_text("Write it as LABEL=VALUE, or as LABEL>=AMOUNT")).to_be_visible()
+    await audit(page)
+    await button(page, "Show all instances").click()
+    await expect(names).to_have_text(["hpc", *RACKS])
     visit.excuse("400")
     await page.goto(f"{lyon.url}/?{WHOLE_DAY}&user=nobody")
     await expect(page.get_by_text("None has a booking of nobody that you may see")).to_be_visible()

@@ -8,6 +8,7 @@ lyon:
   - {name: Parameter sweep, on: lyon/gpu, demand: {gpu: 8}, at: +2d, for: 18h}
   - {workflow: variants, at: +1d}
   - {workflow: train, at: +3d}
+  - {name: Flood forecast, on: lyon/cluster, demand: {gpu: 4}, nodes: 4, where: {rack: a}, at: now, for: 9h}
   - {name: Tumour segmentation, on: paris/hpc, demand: {gpu: 8}, nodes: 4, where: {rack: r4}, at: +10h, for: 26h}
 paris:
   # The demo's first check meets this one, so no other may be on paris/gpu tomorrow from 09:40 to 16:00.

@@ -18,6 +18,18 @@ resources:
       - id: l40s
         capacity: {cpu: 32, memory: 256Gi, gpu: 4}
         access: {ssh: l40s.lyon.example}
+  cluster: # c[01-48], in three racks. Its Slurm is simulated: see slurm.yaml
+    backend: {kind: slurm, grants: {"peer:lyon": {accounts: [lyon]}, peers: {accounts: [guests]}}}
+    pack: true
+    default_per_gpu: {cpu: 8, memory: 64Gi}
+    instances:
+      - &rack
+        id: c[01-16]
+        capacity: {cpu: 32, memory: 256Gi, gpu: 4}
+        labels: {gpu_model: l40s, gpu_memory: 48Gi, rack: a}
+        access: {ssh: login.lyon.example}
+      - {<<: *rack, id: "c[17-32]", labels: {gpu_model: l40s, gpu_memory: 48Gi, rack: b}}
+      - {<<: *rack, id: "c[33-48]", labels: {gpu_model: l40s, gpu_memory: 48Gi, rack: c}}
   scratch:
     kind: storage
     instances:

@@ -38,3 +38,9 @@ geneva/archive:
   hours: [48, 72, 96]
   names: [Tape staging, Open data release, Calibration sets]
   demands: [{storage: 20TB}, {storage: 45TB}, {storage: 60TB}]
+lyon/cluster:
+  count: 22
+  hours: [3, 5, 8, 12, 16]
+  names: [Protein design, Wind farm model, Brain imaging, Drug screening, Satellite mosaics, Plasma turbulence]
+  demands: [{gpu: 4}]
+  nodes: [4, 6, 8, 12, 16]

@@ -39,9 +39,9 @@ export class Fold {
     const { depth, dimension, total, instances } = (this.fold = fold);
     const inView = within(fold.cells, viewport.from, viewport.to);
     const [highest, own] = [peak(inView, (cell) => cell.taken), peak(inView, (cell) => cell.own)];
-    const [present] = at(inView, now());
-    const shown = present?.[fold.whose ? "own" : "taken"] ?? (fold.whose ? own : highest);
-    const used = `${present ? "" : "peak "}${Math.round((100 * shown) / (total || 1))}%`;
+    const present = at(inView, now()).length > 0 && fold.taken_now != null;
+    const [ofAll, ofOwn] = present ? [fold.taken_now, fold.own_now] : [highest, own];
+    const used = `${present ? "" : "peak "}${Math.round((100 * (fold.whose ? ofOwn : ofAll)) / (total || 1))}%`;
     const name = `${this.title}, ${count(instances, "instance")}`;
     this.reading.textContent = depth
       ? used

@@ -1,5 +1,6 @@
 // Drawing one row. A lane's full height is its instance's capacity, and a fold is darker where it is fuller.
 
+import { now } from "../base/time.js";
 import { palette } from "./palette.js";
 import { within } from "./summary.js";
 
@@ -7,6 +8,7 @@ const HEADROOM_PX = 5;
 const LEAST_PX = 2; // so that a small booking on a large instance still shows
 const TEXT_PX = 12;
 const MARK_PX = 9; // the height of a mark's band, at least
+const SIGN_PX = 8; // half the width of a warning sign
 const OWN_PX = 3;
 const FAINTEST = 0.12; // so that the least use differs from none
 
@@ -38,7 +40,7 @@ export function paintLane(canvas, size, lane, named, viewport, ticks) {
   paintUse(sheet, visible(lane.runs), named.length > 0);
   for (const booking of visible(named)) paintBooking(sheet, booking.name, visible(booking.blocks));
   for (const span of visible(lane.closed)) paintMaintenance(sheet, span);
-  paintMarks(sheet, visible(lane.marks), 1);
+  paintMarks(sheet, visible(lane.marks), 1, SIGN_PX); // above the names of the bookings
 }
 
 /** With a project or a user chosen, the heat is theirs. Otherwise a line below it shows the viewer's own. */
@@ -60,22 +62,22 @@ export function paintFold(canvas, size, { cells, marks, total, instances, whose 
     pen.fillStyle = ink.own;
     pen.fillRect(left, height - OWN_PX, right - left + 1, OWN_PX);
   }
-  paintMarks(sheet, visible(marks), instances);
+  paintMarks(sheet, visible(marks), instances, height / 2);
 }
 
 /**
  * Each kind has a pattern and a place of its own. Maintenance hangs from the top, as far as its share of the
- * instances. Jobs lie at the bottom, and a risk is a line with a warning sign.
+ * instances. Jobs lie at the bottom, and a risk is a line with a warning sign, at `riskY`.
  */
-function paintMarks({ pen, ink, x, height }, marks, all) {
+function paintMarks({ pen, ink, x, height }, marks, all, riskY) {
   let signed = -Infinity;
   for (const { kind, start, end, instances } of marks) {
     const [left, width] = [x(start), Math.max(LEAST_PX, x(end) - x(start))];
     if (kind === "at_risk") {
       pen.fillStyle = ink.surface;
-      pen.fillRect(left, height / 2 - 2.5, width, 5);
+      pen.fillRect(left, riskY - 2.5, width, 5);
       pen.fillStyle = ink.bad;
-      pen.fillRect(left, height / 2 - 1.5, width, 3);
+      pen.fillRect(left, riskY - 1.5, width, 3);
       continue;
     }
     const tall = kind === "closed" ? Math.max(MARK_PX, (height * instances) / all) : MARK_PX;
@@ -86,13 +88,13 @@ function paintMarks({ pen, ink, x, height }, marks, all) {
     pen.strokeRect(left + 0.5, top + 0.5, width - 1, tall - 1);
   }
   for (const { start } of marks.filter((mark) => mark.kind === "at_risk")) {
-    const left = Math.max(0, x(start));
-    if (left > signed + 4 * TEXT_PX) paintWarning(pen, ink, (signed = left) + 8, height / 2);
+    const left = Math.max(0, x(start), x(now())); // the past is veiled
+    if (left > signed + 4 * TEXT_PX) paintWarning(pen, ink, (signed = left) + SIGN_PX, riskY);
   }
 }
 
 function paintWarning(pen, ink, x, y) {
-  const sign = new Path2D(`M${x} ${y - 8}l8 14h-16z`);
+  const sign = new Path2D(`M${x} ${y - SIGN_PX}l${SIGN_PX} 14h${-2 * SIGN_PX}z`);
   Object.assign(pen, { fillStyle: ink.bad, strokeStyle: ink.surface, lineWidth: 2, lineJoin: "round" });
   pen.stroke(sign);
   pen.fill(sign);

@@ -28,8 +28,11 @@ export class Plot {
   #headings = new Map();
   #fetched; // the view for which the rows were last asked
 
-  /** `filter` has query parameters. `onPick` gets a clicked row and time, and `empty` fills a plot without rows. */
-  constructor({ me, signal, viewport, filter, empty, onPick, onDraw }) {
+  /**
+   * `filter` has query parameters, and `onPick` gets a clicked row and time. `empty` fills a plot without
+   * rows, and `wayOut` gives what to offer when the service refuses the filter.
+   */
+  constructor({ me, signal, viewport, filter, empty, wayOut, onPick, onDraw }) {
     Object.assign(this, { me, viewport, filter, empty, onDraw });
     this.scale = h(".scale", { "aria-hidden": true });
     this.axis = h(".track", this.scale);
@@ -51,7 +54,7 @@ export class Plot {
     );
 
     const onProblem = (problem) =>
-      problem.status && this.#showInstead(state("The timeline cannot be shown", problem.message));
+      problem.status && this.#showInstead(state("The timeline cannot be shown", problem.message, wayOut?.()));
     this.refresh = poll({ signal, everyMs: EVERY_MS, onProblem }, () => this.#update());
     this.#observe(signal);
     this.#listen(onPick);

@@ -32,13 +32,15 @@ export function timelineView({ me, signal }) {
     fill(key, legend(HINT, kinds));
   }
 
+  const wayOut = () => filters.narrows() && button("Show all instances", filters.clear);
+
   function empty() {
     if (filters.narrows()) {
       const whose = whoseIn(filters.values());
       const why = whose
         ? `None has a booking of ${whose} that you may see.`
-        : "Labels and ids must be whole.";
-      return state("No instance matches the filters", why, button("Show all instances", filters.clear));
+        : "Write each label and id in full, as in rack=r1.";
+      return state("No instance matches the filters", why, wayOut());
     }
     if (me.role !== "admin") return state("No resources yet", "Ask an admin of this site to add one.");
     const add = h("a.button.primary", { href: link("site") }, "Add a resource");
@@ -53,7 +55,7 @@ export function timelineView({ me, signal }) {
     );
   }
 
-  const chart = new Heatmap({ me, signal, viewport, filter: filters.values(), empty, onPick });
+  const chart = new Heatmap({ me, signal, viewport, filter: filters.values(), empty, wayOut, onPick });
   explain();
 
   return [
