@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.async_api import expect
@@ -61,6 +62,23 @@ async def test_a_booking_is_not_offered_again_after_a_reload_in_a_second_tab_or_
     await expect(said(second)).to_contain_text(re.compile("Available.*You have booked this already"))
     await take_a_hold(second)
     assert len(booked(site, pool)) == 2
+
+
+async def test_release_does_not_cancel_what_another_tab_has_just_confirmed(site, visit):
+    pool = offer(site, gpu=8)
+    page = await visit(site, asking(pool, "10:00"))
+    await take_a_hold(page)
+
+    async def confirm_first(route):
+        if route.request.method == "DELETE":
+            site.call("POST", f"{urlsplit(route.request.url).path}/confirm")
+        await route.continue_()
+
+    await page.route("**/v1/schedulings/*", confirm_first)
+    await button(page, "Release").click()
+    await expect(said(page)).to_contain_text("You booked this")
+    assert booked(site, pool) == [("confirmed", at("10:00"), at("12:00"))]
+    visit.excuse("409")
 
 
 async def test_the_card_says_how_a_hold_has_ended(site, visit):

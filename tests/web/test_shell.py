@@ -41,6 +41,8 @@ async def test_refusals_are_in_the_users_zone_and_words(site, visit):
         return await page.evaluate(f"async () => (await import('./static/base/{module}.js')).{call}")
 
     assert await said("wording", "plain('the limit is 604800 s')") == "the limit is 7 d"
+    sums = await said("amounts", "price({CHF: '19785.461333', EUR: '0.004', credits: '9007199254740993.5'})")
+    assert sums == "19,785.46 CHF + 0.004 EUR + 9,007,199,254,740,993.50 credits"
     shortage = {"start": at("23:52:00"), "end": at("23:52:40")}
     assert (await said("time", f"periodOf({shortage})")).endswith("23:52 – 23:52:40")  # noqa: RUF001
 

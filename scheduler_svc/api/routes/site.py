@@ -101,7 +101,7 @@ async def list_resources(
     return await peer.site.resources(caller, params, params.peer)
 
 
-@post("/v1/ranges", status_code=200, guards=[admin_only], tags=["resources"])
+@post("/v1/ranges", status_code=200, guards=[admin_only])
 async def expand_ranges(data: Body[Ranges]) -> ExpandedRanges:
     """The ids that ranges such as `g[01-16],h1` stand for, as site files read them. It changes nothing."""
     return expand_all(data)

@@ -6,6 +6,7 @@ const PREFIXES = ["", "K", "M", "G", "T", "P", "E"];
 const BASES = { memory: 1024, storage: 1000 };
 
 const digits = new Intl.NumberFormat("en-GB", { maximumFractionDigits: 2 });
+const cents = new Intl.NumberFormat("en-GB", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const rank = (name) => (ORDER.includes(name) ? ORDER.indexOf(name) : ORDER.length);
 const own = (table, name) => (Object.hasOwn(table, name) ? table[name] : undefined);
 
@@ -55,8 +56,8 @@ export function quantity(dimension, number) {
 
 export const count = (number, noun) => `${digits.format(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-/** "1,250.50". Sums stay text, so that they are exact. */
-export const money = (sum) => String(sum).replace(/\d+/, (whole) => digits.format(BigInt(whole)));
+/** "1,250.50", from a sum as text. One below a cent keeps its digits, so that it does not look free. */
+export const money = (sum) => (sum > 0 && sum < 0.01 ? String(sum) : cents.format(sum));
 
 /** "12.50 EUR + 3.00 credits", and nothing for what is free. */
 export const price = (sums = {}) =>

@@ -1,6 +1,6 @@
 // The budgets that bind a request, and what it would leave of them.
 
-import { amount } from "../base/amounts.js";
+import { amount, money } from "../base/amounts.js";
 import { all } from "../base/api.js";
 import { HOUR, format, iso, now, seconds, timed } from "../base/time.js";
 import { covers } from "./request.js";
@@ -22,7 +22,7 @@ function millionths(text = "0") {
 
 function decimal(sum) {
   const digits = String(sum).padStart(PLACES + 1, "0");
-  return `${digits.slice(0, -PLACES)}.${digits.slice(-PLACES).replace(/0{1,4}$/, "")}`;
+  return `${digits.slice(0, -PLACES)}.${digits.slice(-PLACES)}`;
 }
 
 /** Returns a function that gives the caller's budgets for now, or for any of these `times`. */
@@ -59,7 +59,7 @@ async function ownBudgets({ peer_id: home }, at) {
  * else in hours. They replace the `held` ones.
  */
 export function leftAfter(budgets, bookings, held = []) {
-  const [money, hours] = [[], []];
+  const [sums, hours] = [[], []];
   for (const budget of budgets) {
     const { left_to_spend = {}, hours_left = {} } = budget;
     const [taken, freed] = [sharesOf(bookings, budget), sharesOf(held, budget)];
@@ -73,7 +73,7 @@ export function leftAfter(budgets, bookings, held = []) {
       const cost = (some) => some.reduce((sum, each) => sum + costOf(each), 0n);
       const rest = millionths(before) + cost(freed) - cost(taken);
       if (cost(taken))
-        money.push({ rest, text: `${about}${decimal(rest < 0 ? 0n : rest)} ${currency} ${left}` });
+        sums.push({ rest, text: `${about}${money(decimal(rest < 0 ? 0n : rest))} ${currency} ${left}` });
     }
     for (const [name, before] of Object.entries(hours_left)) {
       const use = (some) => some.reduce((sum, each) => sum + (each.demand[name] ?? 0) * each.hours, 0);
@@ -81,7 +81,7 @@ export function leftAfter(budgets, bookings, held = []) {
       if (use(taken)) hours.push({ rest, text: `${amount(name, Math.max(0, rest))}-hours ${left}` });
     }
   }
-  return (money.length ? money : hours).sort((a, b) => (a.rest < b.rest ? -1 : 1))[0]?.text;
+  return (sums.length ? sums : hours).sort((a, b) => (a.rest < b.rest ? -1 : 1))[0]?.text;
 }
 
 function periodOf({ period, period_ends: ends }) {

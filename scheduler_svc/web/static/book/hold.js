@@ -116,12 +116,10 @@ export class Hold {
     );
   }
 
-  /** It is read first, since the same call would cancel what another tab has just confirmed. */
+  /** With `held`, the service does not cancel what another tab has just confirmed. */
   release() {
     return this.#act("release", async () => {
-      const scheduling = await read(this.id);
-      if (scheduling.state !== "held") return this.#show(scheduling);
-      await call("DELETE", schedulingPath(this.id));
+      await call("DELETE", `${schedulingPath(this.id)}?held=true`);
       this.#show(null);
     });
   }

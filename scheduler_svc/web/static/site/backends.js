@@ -35,7 +35,7 @@ const row = (each) => [
     ? badge("Reachable", "good", "yes")
     : [badge("Unreachable", "bad", "warning"), lines([each.detail ?? ""])],
   lastRound(each),
-  lines(each.not_enforced ?? []),
+  lines(each.not_enforced ?? ["Nothing"]),
 ];
 
 function backendTable(backends) {
@@ -47,7 +47,7 @@ function backendTable(backends) {
       h("code", "--kubeconfig FILE"),
       ", the cluster itself holds what is booked.",
     ]);
-  return table(["Back end", "State", "Last reconciliation", "Not enforced"], backends.map(row));
+  return table(["Back end", "State", "Last compared", "Not enforced"], backends.map(row));
 }
 
 export const backendPanel = (signal) =>
