@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import msgspec
 from typer import Option
 
-from scheduler_svc.cli.folding import grouped
 from scheduler_svc.cli.output import print_file, print_json, print_warnings
+from scheduler_svc.grouping import grouped
 from scheduler_svc.model.ranges import compress
 from scheduler_svc.model.resource import Instance, Resource
 
@@ -88,7 +88,7 @@ def _written(resource: Resource) -> dict[str, Any]:
     def likeness(instance: Instance) -> bytes:
         return msgspec.json.encode(msgspec.structs.replace(instance, id=""), order="sorted")
 
-    alike = grouped(resource.instances, likeness)
+    alike = grouped(resource.instances, likeness).values()
     folded = [_given(group[0]) | {"id": compress(each.id for each in group)} for group in alike]
     return _given(resource) | {"instances": folded}
 

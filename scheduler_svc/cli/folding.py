@@ -2,17 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from msgspec import structs
 
 from scheduler_svc.cli.output import amounts
+from scheduler_svc.grouping import grouped
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.ranges import ID, compress
 from scheduler_svc.model.resource import InstanceView
-
-T = TypeVar("T")
 
 _WIDTH = 48  # of a cell of ids or values
 _UNFOLDED = 4  # a resource of so few instances has a row for each
@@ -33,7 +31,7 @@ def fold_bookings(bookings: Iterable[BookingView]) -> list[list[BookingView]]:
         seen[alike, booking.instance] += 1  # a second one on the same instance starts another group
         return alike, seen[alike, booking.instance]
 
-    return grouped(bookings, likeness)
+    return list(grouped(bookings, likeness).values())
 
 
 def fold_access(bookings: Iterable[BookingView]) -> list[tuple[list[BookingView], Mapping[str, str]]]:
@@ -46,7 +44,7 @@ def fold_access(bookings: Iterable[BookingView]) -> list[tuple[list[BookingView]
     def likeness(booking: BookingView) -> Hashable:
         return booking.resource, has_runner(booking) and booking.step, tuple(template(booking).items())
 
-    groups = grouped((each for each in bookings if each.access), likeness)
+    groups = grouped((each for each in bookings if each.access), likeness).values()
     return [
         (group, group[0].access if all(b.access == group[0].access for b in group) else template(group[0]))
         for group in groups
@@ -61,10 +59,13 @@ def fold_instances(instances: Sequence[InstanceView], rows: int) -> list[list[In
     """Groups of equal capacity. Labels split them further, coarsest first, for as long as `rows` suffice."""
     if len(instances) <= _UNFOLDED:
         return [[each] for each in instances]
-    groups, values = grouped(instances, lambda each: amounts(each.capacity)), _values(instances)
+    groups = list(grouped(instances, lambda each: amounts(each.capacity)).values())
+    values = _values(instances)
 
     def split_by(label: str) -> list[list[InstanceView]]:
-        return [part for group in groups for part in grouped(group, lambda each: each.labels.get(label))]
+        return [
+            part for group in groups for part in grouped(group, lambda each: each.labels.get(label)).values()
+        ]
 
     for label in sorted(values, key=lambda label: len(values[label])):
         if len(finer := split_by(label)) <= rows:
@@ -96,10 +97,3 @@ def _shortened(text: str) -> str:
         return text
     head = text[:cut]
     return f"{head},...{']' * (head.count('[') > head.count(']'))}"
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups: dict[Hashable, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())

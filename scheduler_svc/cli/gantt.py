@@ -8,8 +8,9 @@ from enum import Enum
 
 from msgspec import Struct, structs
 
-from scheduler_svc.cli.folding import grouped, spell_ids
+from scheduler_svc.cli.folding import spell_ids
 from scheduler_svc.cli.output import encodable, local_zone, say
+from scheduler_svc.grouping import grouped
 from scheduler_svc.model.booking import BookingView
 from scheduler_svc.model.check import CriticalPath, Transfer, Wait
 from scheduler_svc.model.quantities import spell_number
@@ -73,7 +74,7 @@ class Chart(Struct, frozen=True):
 
     def rows(self, most: int) -> list[Row]:
         """Up to `most` rows, by start. The kinds of bar share them, and pass on those they do not need."""
-        kinds = sorted(grouped(self.bars, lambda bar: bar.mark), key=len)
+        kinds = sorted(grouped(self.bars, lambda bar: bar.mark).values(), key=len)
         rows: list[Row] = []
         for done, bars in enumerate(kinds):
             rows += _folded(bars, (most - len(rows)) // (len(kinds) - done))
@@ -104,7 +105,8 @@ def chart_of(bookings: Sequence[BookingView], transfers: Sequence[Transfer], aft
         return None
     steps: dict[str, Bar] = {}
     storage = []
-    for own in grouped(bookings, lambda each: (each.step, each.resource, list(each.demand) == ["storage"])):
+    parts = grouped(bookings, lambda each: (each.step, each.resource, list(each.demand) == ["storage"]))
+    for own in parts.values():
         name, resource = own[0].step or "", own[0].resource
         start, end = min(_seconds(b.start) for b in own), max(_seconds(b.end or b.start) for b in own)
         bar = Bar(Mark.STEP, name, f"{resource} {spell_ids(b.instance for b in own)}", start, start, end)
@@ -147,7 +149,7 @@ def _folded(bars: list[Bar], most: int) -> list[Row]:
     """A row for each, or else for names that differ only in numbers, or else for neighbours in time."""
     if len(bars) <= most:
         return [Row(bar.name, [bar]) for bar in bars]
-    alike = grouped(bars, _pattern)
+    alike = list(grouped(bars, _pattern).values())
     if len(alike) > most or len(alike) == 1:
         size = -(-len(bars) // most)
         alike = [bars[index : index + size] for index in range(0, len(bars), size)]

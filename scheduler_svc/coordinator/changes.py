@@ -10,6 +10,7 @@ from scheduler_svc.coordinator.hold import HoldResult, Holds
 from scheduler_svc.coordinator.replacement import Overtaken, Replacement, runs
 from scheduler_svc.coordinator.schedulings import Schedulings, require_unchanged, with_pending_warnings
 from scheduler_svc.federation.cache import PlannerCache
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
 from scheduler_svc.ledger.state import Transaction
@@ -25,7 +26,6 @@ from scheduler_svc.model.scheduling import ChangeRequest, SchedulingView, State
 from scheduler_svc.model.time import FOREVER, later, spell_time, to_seconds
 from scheduler_svc.planning import resize
 from scheduler_svc.planning.fit import lacking
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import Plan, PlannedBooking, Plans, stretched
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Query

@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records.milestones import spans
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid, NotFound, Refused
 from scheduler_svc.model.scheduling import ChangeRequest, State
 from scheduler_svc.model.time import to_seconds, to_time
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking
 
 

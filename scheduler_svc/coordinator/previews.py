@@ -15,6 +15,7 @@ from msgspec import Struct, structs
 from scheduler_svc.coordinator import occurrences
 from scheduler_svc.coordinator.changes import Changes, refusal
 from scheduler_svc.coordinator.schedulings import can_be_cancelled, require_unchanged, size_of
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records.milestones import spans
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
 from scheduler_svc.model.caller import Caller
@@ -26,7 +27,6 @@ from scheduler_svc.model.quantities import to_amounts, to_numbers
 from scheduler_svc.model.scheduling import ChangeRequest, Preview, PreviewRequest, State
 from scheduler_svc.model.time import FOREVER, to_seconds, to_time
 from scheduler_svc.planning.explain import some_of
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.planning.pricing import charged_until
 

@@ -12,6 +12,7 @@ from scheduler_svc.coordinator.agreement import Agreement, Decision, Step, open_
 from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.coordinator.occurrences import is_over, require_occurrence
 from scheduler_svc.coordinator.search import find_schedulings
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.milestones import spans
@@ -41,7 +42,6 @@ from scheduler_svc.model.time import FOREVER, spell_time, to_end, to_time
 from scheduler_svc.owner.parts import end_part, find_part, view_part
 from scheduler_svc.planning import resize
 from scheduler_svc.planning.critical_path import trace
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.nomad import StoredRunner
 from scheduler_svc.ledger.records.owned import OwnedBookings
@@ -17,7 +18,7 @@ from scheduler_svc.ledger.records.site import Spending, StoredQuota
 from scheduler_svc.model.booking import Booking, BookingState, group_of
 from scheduler_svc.model.names import ANY
 from scheduler_svc.model.quota import OTHER_PEERS, Period
-from scheduler_svc.planning.instance import InstancePlanner, grouped
+from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.pricing import Priced, Use, add, period_at, shares
 
 REMEMBERED = 10_000  # holders whose quotas are known

@@ -12,13 +12,13 @@ import structlog
 from msgspec import structs
 
 from scheduler_svc.background import Background
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.notifications import Outgoing
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.notifications import transport
 from scheduler_svc.notifications.wording import body_of, title_of
-from scheduler_svc.planning.instance import grouped
 
 ANSWER_WITHIN_S = 60.0
 LONGEST_PAUSE_S = 300

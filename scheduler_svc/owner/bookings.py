@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.events import MOST_BOOKINGS, record_event, risk_notices
 from scheduler_svc.ledger.records.milestones import milestones
 from scheduler_svc.ledger.records.owned import OwnedBookings, group_key
@@ -19,7 +20,6 @@ from scheduler_svc.model.protocol import Assignment, Binding, Eviction, Report, 
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.planning import pricing
 from scheduler_svc.planning.fit import DemandProfile, fits
-from scheduler_svc.planning.instance import grouped
 
 
 def owned_by(tx: Transaction, coordinator: str, scheduling_id: str) -> OwnedBookings:

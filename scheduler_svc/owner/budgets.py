@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.price import spell_money
@@ -12,7 +13,6 @@ from scheduler_svc.model.protocol import Line
 from scheduler_svc.model.quantities import BYTE_DIMENSIONS, spell_bytes, to_number
 from scheduler_svc.model.quota import Period
 from scheduler_svc.model.time import FOREVER, LATEST, spell_time
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.pricing import HOUR, MONEY, Priced, Use, add, period_at, shares, total
 
 MOST_PERIODS = 240  # over which slots are looked for

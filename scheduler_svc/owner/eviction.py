@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records.milestones import curtailed
 from scheduler_svc.ledger.records.owned import OwnedBookings, group_key
 from scheduler_svc.ledger.state import Transaction
@@ -18,7 +19,7 @@ from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Eviction
 from scheduler_svc.owner.bookings import announce, cut_short, to_be_reported
 from scheduler_svc.planning.fit import DemandProfile
-from scheduler_svc.planning.instance import InstancePlanner, grouped
+from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.preemption import when_needed
 
 OUTRANKED = "a booking of higher priority needs its capacity"

@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records.owned import OwnedBookings, Terms, group_key
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, Transaction
@@ -16,7 +17,6 @@ from scheduler_svc.owner.matching import label_fault, per_gpu_fault
 from scheduler_svc.owner.settlement import SKEW_S, is_lost, settle
 from scheduler_svc.owner.tariffs import agreed_rates, with_true_rates
 from scheduler_svc.planning.fit import DemandProfile, fits
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.query import Refusal
 
 

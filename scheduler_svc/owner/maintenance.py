@@ -7,6 +7,7 @@ from itertools import islice
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.site import StoredMaintenance
 from scheduler_svc.ledger.state import LedgerState, Transaction
@@ -31,7 +32,6 @@ from scheduler_svc.owner.windows import (
     windows,
 )
 from scheduler_svc.planning.explain import some_of
-from scheduler_svc.planning.instance import grouped
 
 GROUP = "maintenance"  # one for all windows, so that those that overlap count once
 

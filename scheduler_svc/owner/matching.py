@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState
 from scheduler_svc.model.protocol import Line
 from scheduler_svc.model.quantities import spell_amount
 from scheduler_svc.model.resource import Offer
-from scheduler_svc.planning.instance import grouped
 
 
 def mismatches(offer: Offer, bookings: Iterable[Booking]) -> Iterator[tuple[str, list[Booking]]]:

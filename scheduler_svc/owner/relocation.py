@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records.owned import OwnedBookings, group_key
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import Booking, BookingState
@@ -22,7 +23,6 @@ from scheduler_svc.owner.bookings import announce, to_be_reported
 from scheduler_svc.owner.matching import mismatches
 from scheduler_svc.owner.windows import live_bookings
 from scheduler_svc.planning.fit import DemandProfile, fits
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.placement import fullest_first
 from scheduler_svc.planning.timetable import Ints, Timetable
 

@@ -4,6 +4,7 @@ from functools import partial
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records.milestones import announced_after_change
 from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.scheduling import LINGER_S
@@ -24,7 +25,6 @@ from scheduler_svc.owner.bookings import (
     to_be_reported,
 )
 from scheduler_svc.owner.eviction import curtail, evict_victims
-from scheduler_svc.planning.instance import grouped
 
 LOST = "An owner's store was restored or replaced, and has no room for it"
 SKEW_S = 3600  # by which a coordinator's clock may be ahead

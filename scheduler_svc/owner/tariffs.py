@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.accounts import Holder
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.owned import OwnedBookings
@@ -21,7 +22,6 @@ from scheduler_svc.model.resource import Offer, Resource, ResourceView
 from scheduler_svc.model.time import FOREVER, to_end, to_seconds
 from scheduler_svc.model.versions import UNCONDITIONAL, Precondition, etag_of
 from scheduler_svc.planning.explain import some_of
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.pricing import NO_CHOICE, cheapest
 from scheduler_svc.planning.resize import with_prepaid
 

@@ -10,11 +10,12 @@ An instance must stay within its capacity however its open holds end. Three rule
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.model.booking import OUTSIDE, Booking, BookingState
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.time import FOREVER
@@ -22,16 +23,7 @@ from scheduler_svc.planning.fit import FreeCapacity, raised
 from scheduler_svc.planning.profile import Footprint, envelope, excess, footprint, merge, total
 from scheduler_svc.planning.skyline import Skyline
 
-T = TypeVar("T")
-K = TypeVar("K")
 Bookings = tuple[Booking, ...]
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 class InstancePlanner:

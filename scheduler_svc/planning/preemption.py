@@ -6,11 +6,12 @@ from collections.abc import Container, Iterator, Set
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.time import later
 from scheduler_svc.planning.candidates import Candidate, Candidates
 from scheduler_svc.planning.fit import DemandProfile, FreeCapacity, fits, most_copies, shortages
-from scheduler_svc.planning.instance import InstancePlanner, grouped
+from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.profile import Footprint
 
 Lot = tuple[str, int]  # the group and the occurrence, whose bookings are evicted together

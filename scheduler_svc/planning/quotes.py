@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.names import ANY, peer_of, with_peer
 from scheduler_svc.model.price import Choice, Price, Rate, spell_money
 from scheduler_svc.model.protocol import Line
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking, lines_for
 from scheduler_svc.planning.pricing import NO_CHOICE, cheapest, price_of
 from scheduler_svc.planning.query import Query, Refusal, Rules, Snapshot

@@ -9,13 +9,13 @@ from typing import TypeVar
 
 from msgspec import Struct, structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Invalid
 from scheduler_svc.model.protocol import Line
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.selector import ANY_ONE, Selector
 from scheduler_svc.planning.graph import Target, add_defaults
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import Part, Plan, PlannedBooking
 from scheduler_svc.planning.pricing import prepaid_s
 

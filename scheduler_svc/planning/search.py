@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.model import limits
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.check import NO_SUCH_PEER, Occurrence, Status, Transfer
@@ -27,7 +28,6 @@ from scheduler_svc.planning.explain import Fit, some_of
 from scheduler_svc.planning.fit import FreeCapacity
 from scheduler_svc.planning.fleet import Fleet, Selection
 from scheduler_svc.planning.graph import Target
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import Layouts, Plan, PlannedBooking
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.profile import footprint

@@ -10,6 +10,7 @@ from icalendar.parser import Contentline
 from msgspec import Struct, structs
 
 from scheduler_svc.coordinator.schedulings import Schedulings
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.model import limits
@@ -20,7 +21,6 @@ from scheduler_svc.model.ranges import compress
 from scheduler_svc.model.scheduling import SchedulingFilter, State
 from scheduler_svc.model.time import FOREVER, spell_span, spell_time, to_time
 from scheduler_svc.model.versions import etag_of
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking
 from scheduler_svc.pool import Pool
 

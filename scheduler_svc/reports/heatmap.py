@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.log import Ledger
 from scheduler_svc.model.booking import OUTSIDE
 from scheduler_svc.model.caller import Caller
@@ -28,7 +29,6 @@ from scheduler_svc.model.selector import Condition, parse_where, read_where
 from scheduler_svc.model.time import to_time
 from scheduler_svc.model.timeline import HeatmapFilters, HeatmapQuery, HeatmapRow, ViewQuery
 from scheduler_svc.planning.fleet import Fleet
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.timetable import HORIZON, STRIDE, Intervals, Ints, covered
 from scheduler_svc.reports.booked import Whose
 from scheduler_svc.reports.timeline import (

@@ -15,6 +15,7 @@ from scheduler_svc.backends.enforcement.cluster import Cluster, NotConnected, Re
 from scheduler_svc.backends.enforcement.outside import Outside
 from scheduler_svc.backends.enforcement.reservations import NOBODY, Reservations, Wanted, resources_on
 from scheduler_svc.backends.interface import Difference, Down, Facts
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.owned import OwnedBookings
@@ -28,7 +29,6 @@ from scheduler_svc.model.protocol import Binding
 from scheduler_svc.model.time import FOREVER
 from scheduler_svc.owner.bindings import note_bindings
 from scheduler_svc.owner.relocation import relocate
-from scheduler_svc.planning.instance import grouped
 
 MOST_WRITES = 64  # of each stage in one round, so that a backlog does not delay a confirmation for long
 SOON_S = 0.5  # until the next round, while the cluster is settling

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 
 from scheduler_svc.backends.enforcement.cluster import Busy, Survey
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records.site import OutsideUse, StoredResource
 from scheduler_svc.ledger.state import LedgerState
 from scheduler_svc.model.booking import NEVER_EVICTED, OUTSIDE, Booking
 from scheduler_svc.model.quantities import Amounts
 from scheduler_svc.model.time import FOREVER, LATEST
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.profile import excess, footprint
 
 

@@ -12,6 +12,7 @@ from hashlib import blake2b
 from msgspec import Struct, structs
 
 from scheduler_svc.backends.enforcement.cluster import Reservation
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.site import StoredResource
 from scheduler_svc.ledger.state import LedgerState
@@ -19,7 +20,6 @@ from scheduler_svc.model.backend import BackendKind, Enforcement, Grant
 from scheduler_svc.model.booking import Booking, BookingState, number_of
 from scheduler_svc.model.protocol import Binding
 from scheduler_svc.planning.fit import lacking
-from scheduler_svc.planning.instance import grouped
 
 NOBODY = Grant()
 

@@ -23,12 +23,12 @@ from scheduler_svc.backends.nomad.pools import Pools
 from scheduler_svc.backends.nomad.provisioners import Workers
 from scheduler_svc.backends.nomad.recovery import recover
 from scheduler_svc.backends.nomad.specs import RoundPlan, Submit, Template
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.lease import Lease
 from scheduler_svc.ledger.log import Commit, Ledger
 from scheduler_svc.ledger.records.nomad import StoredEnvironment, StoredProvisioner, StoredRunner
 from scheduler_svc.ledger.state import Change
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.settings import Settings
 
 FAST_ROUNDS_S = 10  # after a submit or stop, rounds repeat quickly for this long while jobs are unsettled

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.protocol import Binding
 from scheduler_svc.model.time import FOREVER
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import PlannedBooking
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger.records import Record
 from scheduler_svc.ledger.records.milestones import next_milestone
 from scheduler_svc.model.booking import Booking, BookingState, BookingView, group_of, view_booking
@@ -13,7 +14,6 @@ from scheduler_svc.model.price import Charge, Rate, Statement
 from scheduler_svc.model.protocol import Binding, Eviction
 from scheduler_svc.model.time import FOREVER, to_end
 from scheduler_svc.planning import pricing
-from scheduler_svc.planning.instance import grouped
 
 ASK_AFTER_S = 5  # how long an owner stays prepared before it asks the coordinator
 

@@ -9,6 +9,7 @@ from random import Random
 
 from msgspec import structs
 
+from scheduler_svc.grouping import grouped
 from scheduler_svc.model.check import Status
 from scheduler_svc.model.names import ANY, peer_of
 from scheduler_svc.model.price import Prefer
@@ -19,7 +20,6 @@ from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.flexible.gaps import Calendar, Option, Options, Spot
 from scheduler_svc.planning.flexible.schedule import Order, Schedule, Scheduler, Stuck
 from scheduler_svc.planning.graph import WorkItem, alone
-from scheduler_svc.planning.instance import grouped
 from scheduler_svc.planning.plan import Layouts, PlannedBooking
 from scheduler_svc.planning.pricing import price_of
 from scheduler_svc.planning.query import Checkpoint, Query, Refusal, Snapshot
