@@ -138,9 +138,9 @@ class Delivery:
         self._late.discard(owned.coordinator)
 
         def carry_out(tx: Transaction) -> None:
-            if put_back(tx, owned.coordinator, verdict, patient=self._is_patient()):
+            if put_back(tx, owned.coordinator, verdict, may_wait=self._may_yet_free_room()):
                 settlement.settle(tx, owned.coordinator, verdict)
-            bookings.reported(tx, owned.group, report.serial)
+            bookings.mark_reported(tx, owned.group, report.serial)
 
         await ledger.execute(carry_out)
         return True
@@ -150,7 +150,7 @@ class Delivery:
             if isinstance(request, Verdict):
                 if is_lost(tx, owned_by(tx, coordinator, request.scheduling_id), request):
                     self._require_no_stranger(coordinator, request, request.keep)
-                if not put_back(tx, coordinator, request, patient=self._is_patient()):
+                if not put_back(tx, coordinator, request, may_wait=self._may_yet_free_room()):
                     return Answer(outcome=Outcome.GRANTED)  # with no report, which would acknowledge it
             return answer(tx, coordinator, request)
 
@@ -187,7 +187,7 @@ class Delivery:
             )
         return structs.replace(unknown, keep=report.confirmed)  # no decision was ever logged here
 
-    def _is_patient(self) -> bool:
+    def _may_yet_free_room(self) -> bool:
         """Whether this store, just restored, may yet learn that some of its bookings are gone."""
         state, epoch = self._ledger.state, self._ledger.epoch
         if not state.recovering:

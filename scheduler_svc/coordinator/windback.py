@@ -18,7 +18,7 @@ from scheduler_svc.ledger.state import FORGOTTEN_UNTIL, LOGGED_TIME, Transaction
 from scheduler_svc.model.limits import PAST_S
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import SteadyClock, spell_time
-from scheduler_svc.owner.bookings import has_room, lose, to_be_reported
+from scheduler_svc.owner.bookings import has_room, report_lost, to_be_reported
 from scheduler_svc.store.interface import Search
 
 NO_ROOM = "Its capacity was withdrawn while the owner's clock was ahead"
@@ -128,7 +128,7 @@ def _recall_owned(past: OwnedBookings, tx: Transaction) -> None:
         history.note_spending(tx, live)
     history.note_spending(tx, owned, -1)
     if recalled and not has_room(tx, recalled):
-        owned = lose(tx, structs.replace(owned, bookings=()), recalled[0].generation, NO_ROOM)
+        owned = report_lost(tx, structs.replace(owned, bookings=()), recalled[0].generation, NO_ROOM)
     tx.owned.put(owned.group, to_be_reported(tx, owned))
 
 

@@ -33,15 +33,15 @@ from scheduler_svc.planning.query import Query, Refusal
 
 
 class Applicant(Struct, frozen=True, kw_only=True):
-    """The scheduling that asks."""
+    """The scheduling that asks for bookings, as the rules see it."""
 
     coordinator: str
     project: str  # known only when this peer is the coordinator
-    user: str | None = None  # likewise
+    user: str | None = None  # also known only to the coordinator
     group: str
     now: int
     priority: int = 0
-    since: int  # what lies before this has run
+    since: int  # in a running scheduling, the time before this is past and needs no room
     needs_runners: bool = False
     priced: Collection[str] = ()  # the resources on which a change keeps its tariff, or stays free
 
@@ -65,12 +65,12 @@ class Admission(Struct, frozen=True, kw_only=True):
 
     peer_id: str
     applicant: Applicant
-    quotas: Mapping[str, StoredQuota]  # that bind the applicant
-    allowances: Mapping[str, InstancePlanner]  # what each of those has left
-    budgets: Mapping[str, Budget] = {}  # likewise
-    tariffs: Mapping[str, Sequence[Rate]] = {}  # that it is offered, by the id of each resource that has any
-    environments: Collection[str] | None = None  # None where the rules are not an owner's
-    entitled: Sequence[Booking]  # confirmed bookings, within which it may always stay
+    quotas: Mapping[str, StoredQuota]  # the quotas that apply to the applicant, by id
+    allowances: Mapping[str, InstancePlanner]  # by quota id: what is left of `max_concurrent`
+    budgets: Mapping[str, Budget] = {}  # by quota id: what is left of `max_use`
+    tariffs: Mapping[str, Sequence[Rate]] = {}  # offered to the applicant, by id of each priced resource
+    environments: Collection[str] | None = None  # None in a coordinator's own rules
+    entitled: Sequence[Booking]  # its confirmed bookings, which it may keep even if over a quota
     ungranted: Collection[str] = ()  # resources whose back end has no grant for the applicant
 
     @property
@@ -83,7 +83,10 @@ class Admission(Struct, frozen=True, kw_only=True):
         return {name: self.allowances[name].free_for(self.applicant.group) for name in covering}
 
     def refusal(self, lines: list[Line], victims: Collection[str]) -> Refusal | None:
-        """The refusal that lasts longest. A change that only gives back meets no rule but its budgets."""
+        """The refusal that lasts longest, or None if all rules agree.
+
+        A change that takes no more than the applicant has is checked only against the budgets.
+        """
         gives_back = self.entitled and _only_gives_back(self.entitled, lines)
         found = [each for rule in ([max_use] if gives_back else RULES) for each in rule(self, lines, victims)]
         return max(found, key=lambda refusal: refusal.delay_s or FOREVER) if found else None
@@ -97,7 +100,7 @@ class Admission(Struct, frozen=True, kw_only=True):
                 yield from budget.refused_delays(covered, most_s)
             if allowance := self.allowances.get(name):
                 skylines = allowance.free_for(self.applicant.group).skylines
-                for dimension, start, length, amount in _limited(quota, covered).boxes:
+                for dimension, start, length, amount in _limited_demand(quota, covered).boxes:
                     end = later(length, start)
                     for since, until, _ in skylines[dimension].dips(amount, start, later(end, most_s)):
                         yield max(0, since - end + 1), until - start
@@ -111,17 +114,17 @@ class Admission(Struct, frozen=True, kw_only=True):
         )
 
     def under_each_quota(
-        self, lines: list[Line], limit: str = "subject"
+        self, lines: list[Line], limit: str | None = None
     ) -> list[tuple[str, StoredQuota, list[Line]]]:
-        """The quotas that set this limit, each with the lines that it covers."""
+        """The quotas that cover any of these lines, each with its lines. With `limit`, those that set it."""
         return [
             (name, quota, covered)
             for name, quota in self.quotas.items()
-            if getattr(quota, limit) not in (None, {})
+            if limit is None or getattr(quota, limit) not in (None, {})
             if (covered := [line for line in lines if quota.covers(line.resource_id)])
         ]
 
-    def over(self, name: str, detail: str, delay_s: int | None = None) -> Refusal:
+    def over_quota(self, name: str, detail: str, delay_s: int | None = None) -> Refusal:
         subject = self.quotas[name].subject
         return Refusal(f"{subject} would be over the quota {name} of {self.peer_id}: {detail}", delay_s)
 
@@ -129,7 +132,7 @@ class Admission(Struct, frozen=True, kw_only=True):
 def admission_for(
     state: LedgerState, applicant: Applicant, resource_ids: Collection[str]
 ) -> Admission | None:
-    """This peer's rules as the owner of these resources. None if no rule has a say, which saves asking."""
+    """This peer's rules as the owner of these resources, or None if no rule applies."""
     holder = Holder(applicant.coordinator, applicant.project, applicant.user)
     quotas = state.accounts.quotas(holder) if state.quotas.records else {}
     tariffs = offered(state, holder, applicant.now, resource_ids)
@@ -144,7 +147,7 @@ def admission_for(
         return None
     owned = state.owned.get(applicant.group)
     confirmed = owned.having(BookingState.CONFIRMED) if owned else []
-    # A claimant already counts on those bookings' part of its quota.
+    # If a claimant is about to evict these bookings, their part of the quota is promised to it.
     claimed = confirmed and any(each.claimants(confirmed) for each in state.accounts.allowances.values())
     return Admission(
         peer_id=state.peer_id,
@@ -160,7 +163,10 @@ def admission_for(
 
 
 def own_admission(state: LedgerState, applicant: Applicant, record: Scheduling | None) -> Admission | None:
-    """This peer's rules as the coordinator. Their lines have the full names of resources."""
+    """The quotas that this peer, as the coordinator, sets on what its projects book on any peer.
+
+    The lines that they check must name each resource in full, as PEER/ID.
+    """
     holder = Holder(state.peer_id, applicant.project, applicant.user, elsewhere=True)
     if not (quotas := state.accounts.quotas(holder) if state.quotas.records else {}):
         return None
@@ -202,7 +208,7 @@ def _confirmed(record: OwnedBookings | Scheduling | None) -> Sequence[Booking | 
 
 
 def rules_for(state: LedgerState, coordinator: str, groups: Collection[str]) -> OwnerRules:
-    """What another peer may know of the rules: the quotas that bind it and its own tariffs, and no others."""
+    """The rules that another peer may see: only the quotas and tariffs that apply to it."""
     holder, quotas = Holder(coordinator), {}
     for name, quota in state.accounts.quotas(holder).items():
         counted = state.accounts.allowance(name, quota).groups if quota.max_concurrent else {}
@@ -221,7 +227,7 @@ def rules_for(state: LedgerState, coordinator: str, groups: Collection[str]) -> 
 
 
 def _only_gives_back(had: Sequence[Booking], lines: list[Line]) -> bool:
-    """Whether it takes no more of any resource at any time."""
+    """Whether the lines take no more than `had` of any resource at any time."""
     for resource_id in {line.resource_id for line in lines}:
         before = footprint((b.start, b.end, b.demand) for b in had if b.resource_id == resource_id)
         after = footprint((b.start, b.end, b.demand) for b in lines if b.resource_id == resource_id)
@@ -230,8 +236,8 @@ def _only_gives_back(had: Sequence[Booking], lines: list[Line]) -> bool:
     return True
 
 
-def _limited(quota: StoredQuota, lines: list[Line]) -> DemandProfile:
-    """What they take together, in the dimensions that `max_concurrent` limits."""
+def _limited_demand(quota: StoredQuota, lines: list[Line]) -> DemandProfile:
+    """The lines' combined demand, in the dimensions that `max_concurrent` limits."""
     load = footprint((line.start, line.end, line.demand) for line in lines)
     return DemandProfile({key: load[key] for key in load if key in quota.max_concurrent})
 
@@ -274,13 +280,17 @@ def has_tariff(admission: Admission, lines: list[Line], _: Collection[str]) -> I
 
 
 def max_priority(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
-    """The narrowest quota decides. Without any, this peer's projects are free, and other peers have 0."""
+    """The most specific quota decides.
+
+    Without a quota, this peer's projects may use any priority, and other peers only 0.
+    """
     applicant = admission.applicant
     if not applicant.priority:
         return
     own = applicant.coordinator == admission.peer_id
     for resource_id in dict.fromkeys(line.resource_id for line in lines):
         grants = [
+            # These sort a named subject before all other peers, and one resource before all resources.
             (quota.subject == OTHER_PEERS, quota.resource_id is None, quota.max_priority)
             for quota in admission.quotas.values()
             if quota.max_priority is not None and quota.covers(resource_id)
@@ -294,7 +304,7 @@ def max_priority(admission: Admission, lines: list[Line], _: Collection[str]) ->
 
 
 def max_duration(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
-    """Occurrences that touch count as one stretch."""
+    """Occurrences that overlap, or follow each other without a gap, count as one long booking."""
     for name, quota, covered in admission.under_each_quota(lines, "max_duration_s"):
         longest = since = until = 0
         for start, end in sorted(spans(covered).values()):
@@ -302,16 +312,16 @@ def max_duration(admission: Admission, lines: list[Line], _: Collection[str]) ->
             longest = max(longest, FOREVER if until == FOREVER else until - since)
         if longest > (limit := quota.max_duration_s or 0):
             asked = "has no end" if longest == FOREVER else f"asks for {spell_length(longest)}"
-            yield admission.over(name, f"the limit is {spell_length(limit)}, and this {asked}")
+            yield admission.over_quota(name, f"the limit is {spell_length(limit)}, and this {asked}")
 
 
 def max_advance(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
-    """What is confirmed already may keep its end."""
+    """A change may keep the end that is already confirmed, even if that is past the limit."""
     for name, quota, covered in admission.under_each_quota(lines, "max_advance_s"):
         limit, end = quota.max_advance_s or 0, max(line.end for line in covered)
         if end > max([admission.applicant.now + limit, *(booking.end for booking in admission.entitled)]):
             asked = "has no end" if end == FOREVER else f"can be booked from {spell_time(end - limit)} on"
-            yield admission.over(
+            yield admission.over_quota(
                 name, f"a booking must end within {spell_length(limit)} from now, and this {asked}"
             )
 
@@ -319,7 +329,7 @@ def max_advance(admission: Admission, lines: list[Line], _: Collection[str]) -> 
 def max_use(admission: Admission, lines: list[Line], _: Collection[str]) -> Iterator[Refusal]:
     for name, budget in admission.budgets.items():
         if refused := budget.refusal([line for line in lines if budget.quota.covers(line.resource_id)]):
-            yield admission.over(name, *refused)
+            yield admission.over_quota(name, *refused)
 
 
 def max_concurrent(admission: Admission, lines: list[Line], victims: Collection[str]) -> Iterator[Refusal]:
@@ -329,10 +339,10 @@ def max_concurrent(admission: Admission, lines: list[Line], victims: Collection[
         limit, applicant = quota.max_concurrent, admission.applicant
         evicted = [allowance.bookings[victim] for victim in victims if victim in allowance.bookings]
         free = allowance.free_for(applicant.group).plus(allowance.freed_by(evicted))
-        demand = _limited(quota, covered).since(applicant.since)
+        demand = _limited_demand(quota, covered).since(applicant.since)
         if too_much := lacking(limit, demand.peak):
             most, asked = (spell_amount(too_much[0], each[too_much[0]]) for each in (limit, demand.peak))
-            yield admission.over(name, f"the limit is {most} at once, and this asks for {asked}")
+            yield admission.over_quota(name, f"the limit is {most} at once, and this asks for {asked}")
         elif delay_s := earliest(free, demand, 0, LATEST):
             first = min(shortages(free, demand, 0), key=lambda shortage: shortage.start)
             key = first.dimension
@@ -340,7 +350,7 @@ def max_concurrent(admission: Admission, lines: list[Line], victims: Collection[
             most, used, asked = (spell_amount(key, amount) for amount in (limit[key], in_use, first.needed))
             detail = f"{used} is in use {spell_span(first.start, first.end)}, and this asks for {asked}"
             detail = f"the limit is {most} at once, {detail}"
-            yield admission.over(name, detail, delay_s if delay_s < FOREVER else None)
+            yield admission.over_quota(name, detail, delay_s if delay_s < FOREVER else None)
 
 
 Rule = Callable[[Admission, list[Line], Collection[str]], Iterator[Refusal]]

@@ -1,7 +1,7 @@
-"""Whether a site's own scheduler holds the bookings that are on it, as the ledger knows it.
+"""Whether a site's back end, such as Slurm, has reserved the bookings on it.
 
-The reconciler notes that in *bindings*. An owner waits briefly for them before it agrees to a confirmation or
-a change, so that a cluster's refusal comes while the user can still be told.
+The reconciler records that in the ledger, as *bindings*. An owner waits briefly for them before it agrees to
+a confirmation or a change, so that the user can still be told if the cluster refuses.
 
 It waits 4 s, or 70% of `peer_timeout_s` when another peer asks, and then agrees with `pending`.
 """
@@ -19,21 +19,21 @@ from scheduler_svc.model.booking import BookingState, group_of, number_of
 from scheduler_svc.model.protocol import Answer, Binding, Hold, Outcome, Prepare, Verdict
 from scheduler_svc.owner.bookings import announce_risks, report, to_be_reported
 
-LOOK_EVERY_S = 0.1  # at the log, where another replica may have noted them
+POLL_EVERY_S = 0.1  # how often the log is read, since another replica may write the bindings
 
 
 async def with_backend_answer(
     ledger: Ledger, coordinator: str, request: Hold | Prepare | Verdict, granted: Answer, within_s: float
 ) -> Answer:
-    """The owner's answer, unless a cluster refuses. One that is silent leaves the bookings pending."""
+    """Turn `granted` into a refusal if the cluster refuses. If it is silent, the bookings stay pending."""
     if isinstance(request, Verdict) or not (
         _prepares(request) and granted.report and granted.report.bindings
     ):
         return granted
     key, loop = group_of(coordinator, request.scheduling_id), asyncio.get_running_loop()
     give_up_at = loop.time() + within_s
-    while _is_awaited(ledger, key, request.generation) and loop.time() < give_up_at:
-        await ledger.changed(LOOK_EVERY_S)
+    while _awaits_backend(ledger, key, request.generation) and loop.time() < give_up_at:
+        await ledger.changed(POLL_EVERY_S)
         await ledger.latest()
     if not (owned := ledger.state.owned.get(key)) or not owned.generation(request.generation):
         return granted
@@ -46,7 +46,7 @@ async def with_backend_answer(
 
 
 def note_bindings(tx: Transaction, key: str, generation: int, bindings: dict[str, Binding]) -> None:
-    """`bindings` are by the name of their reservation."""
+    """Record what the back end has answered. `bindings` are keyed by the name of their reservation."""
     if not (owned := tx.owned.get(key)) or not (bookings := owned.generation(generation)):
         return
     terms = owned.terms_of(generation)
@@ -58,7 +58,7 @@ def note_bindings(tx: Transaction, key: str, generation: int, bindings: dict[str
 
 
 def forget_bindings(tx: Transaction, resource_id: str) -> None:
-    """For a resource that leaves its back end."""
+    """Drop the bindings on a resource that is no longer on its back end."""
     for key, owned in list(tx.owned.items()):
         for generation, terms in owned.terms.items():
             gone = {number_of(b) for b in owned.generation(generation) if b.resource_id == resource_id}
@@ -69,7 +69,7 @@ def forget_bindings(tx: Transaction, resource_id: str) -> None:
 
 
 def count_by_enforcement(state: LedgerState, now: int) -> dict[tuple[BackendKind, Enforcement], int]:
-    """Of the confirmed bookings that are not over. A kind that is in use has all its counts, zeros too."""
+    """Count the confirmed bookings that are not over. Each back end in use gets every count, even a zero."""
     kinds = {key: each.backend.kind for key, each in state.resources.items() if each.backend}
     counts = dict.fromkeys(product(kinds.values(), Enforcement), 0)
     for owned in state.owned.values() if kinds else ():
@@ -89,8 +89,11 @@ def _is_prepared(owned: OwnedBookings, generation: int) -> bool:
     return any(booking.state is BookingState.PREPARED for booking in owned.generation(generation))
 
 
-def _is_awaited(ledger: Ledger, key: str, generation: int) -> bool:
-    """A claimant cannot be put to the cluster yet, as its victims are there until it is confirmed."""
+def _awaits_backend(ledger: Ledger, key: str, generation: int) -> bool:
+    """Whether the back end has yet to answer for some prepared bookings.
+
+    A claimant is not waited for. Its victims stay on the cluster until it is confirmed.
+    """
     if not (owned := ledger.state.owned.get(key)) or not _is_prepared(owned, generation):
         return False
     bookings, bindings = owned.generation(generation), owned.terms_of(generation).bindings.values()

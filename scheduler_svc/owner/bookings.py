@@ -23,8 +23,13 @@ from scheduler_svc.planning.fit import DemandProfile, fits
 
 
 def owned_by(tx: Transaction, coordinator: str, scheduling_id: str) -> OwnedBookings:
+    """The scheduling's record on this peer, or an empty one that is not stored yet."""
     found = tx.owned.get(group_of(coordinator, scheduling_id))
     return found or OwnedBookings(coordinator=coordinator, scheduling_id=scheduling_id)
+
+
+def place_of(booking: Booking) -> tuple[str, str]:
+    return booking.resource_id, booking.instance
 
 
 def expire_drafts(tx: Transaction) -> None:
@@ -46,7 +51,8 @@ def advance(tx: Transaction, key: str, until: int = FOREVER) -> None:
             announce(tx, owned, EventType.PREEMPTED if preempted else kind, bookings, act=act)
             announced = time
     if owned.opened and owned.coordinator != tx.peer_id and _has_just_ended(owned, announced):
-        owned = to_be_reported(tx, owned)  # it may have been cancelled unheard, so its bill is not final yet
+        # A cancellation may have failed to arrive, so the bill is final only once the coordinator answers.
+        owned = to_be_reported(tx, owned)
     alive = tuple(each for each in owned.bookings if each.expires_at is None or each.expires_at > tx.now)
     tx.owned.put(key, structs.replace(owned, bookings=alive, announced=announced))
 
@@ -64,9 +70,9 @@ def announce(
     reason: str | None = None,
     act: Act | None = None,
 ) -> None:
-    """Tell this site of another peer's scheduling. Its own are announced by its coordinator.
+    """Record an event about another peer's scheduling. The coordinator announces this peer's own.
 
-    A change that has no `act` came from that peer.
+    A change without an `act` is attributed to that other peer.
     """
     if bookings and owned.coordinator != tx.peer_id:
         if act:
@@ -106,7 +112,7 @@ def cut_short(
     reason: str | None = None,
     act: Act | None = None,
 ) -> OwnedBookings:
-    """End bookings early. What ran stays, for its cleaning buffer and for the accounts."""
+    """End bookings early. The part that has run is kept, for its cleaning buffer and for the accounts."""
     ids = {booking.id for booking in bookings}
     confirmed = [booking for booking in bookings if booking.state is BookingState.CONFIRMED]
     by_owner, ending = why is EventType.PREEMPTED, [booking for booking in confirmed if booking.end > at]
@@ -123,9 +129,9 @@ def cut_short(
 
 
 def has_room(tx: Transaction, bookings: Sequence[Booking]) -> bool:
-    """Whether what is left of one scheduling's bookings fits, in place of any that it has."""
+    """Whether the future part of one scheduling's bookings fits, ignoring the bookings that it has now."""
     coming = [booking for booking in bookings if booking.end > tx.now]
-    for (resource_id, name), wanted in grouped(coming, lambda b: (b.resource_id, b.instance)).items():
+    for (resource_id, name), wanted in grouped(coming, place_of).items():
         if not (instance := tx.planner.offered.get(resource_id, {}).get(name)):
             return False
         demand = DemandProfile(instance.footprint(wanted)).since(tx.now)
@@ -134,13 +140,14 @@ def has_room(tx: Transaction, bookings: Sequence[Booking]) -> bool:
     return True
 
 
-def lose(tx: Transaction, owned: OwnedBookings, generation: int, reason: str) -> OwnedBookings:
-    """Report bookings as evicted that this peer should have, and cannot put back."""
+def report_lost(tx: Transaction, owned: OwnedBookings, generation: int, reason: str) -> OwnedBookings:
+    """Report a generation as evicted, because this peer has lost its bookings and cannot put them back."""
     lost = Eviction(generation=generation, at=tx.now, reason=reason)
     return to_be_reported(tx, structs.replace(owned, evictions=(*owned.evictions, lost)))
 
 
 def in_the_way(tx: Transaction, detail: str, bookings: list[Booking]) -> Refused:
+    """The error for an operator's change that these bookings prevent."""
     detail = f"{detail}: {len(bookings)} in the way, listed in `bookings`"
     return Refused(detail, bookings=views(tx, bookings))
 
@@ -163,11 +170,12 @@ def view_with_access(state: LedgerState, owned: OwnedBookings, booking: Booking,
 
 
 def to_be_reported(tx: Transaction, owned: OwnedBookings) -> OwnedBookings:
+    """Mark the record as changed by this owner, so that its coordinator is sent a report."""
     return structs.replace(owned, serial=max(owned.serial + 1, tx.now), unreported=True)
 
 
 def report(state: LedgerState, owned: OwnedBookings) -> Report:
-    """It describes the newest generation that is prepared or confirmed."""
+    """The report for the coordinator. It describes the newest generation that is prepared or confirmed."""
     newest = max([b.generation for b in owned.bookings if b.state is not BookingState.DRAFT], default=None)
     described = sorted(owned.generation(newest), key=lambda booking: booking.end)
     last = {booking.resource_id: booking for booking in described}
@@ -182,7 +190,7 @@ def report(state: LedgerState, owned: OwnedBookings) -> Report:
             Assignment(
                 instance=instance, numbers=list(map(number_of, each)), access=access_to(state, each[0])
             )
-            for (_, instance), each in grouped(described, lambda b: (b.resource_id, b.instance)).items()
+            for (_, instance), each in grouped(described, place_of).items()
         ],
         seats={
             name: Seat(
@@ -209,7 +217,7 @@ def access_to(state: LedgerState, booking: Booking) -> dict[str, str]:
 
 
 def _bindings(state: LedgerState, owned: OwnedBookings, bookings: list[Booking]) -> list[Binding]:
-    """For bookings of one generation. On a back end, those of which nothing is noted yet are pending."""
+    """The bindings of one generation's bookings. Those that the back end has not answered for are pending."""
     if not (numbers := {number_of(each) for each in bookings if state.backend(each.resource_id)}):
         return []
     noted = list(owned.terms_of(bookings[0].generation).bindings.values())
@@ -222,10 +230,11 @@ def _binding_of(bindings: list[Binding], booking: Booking) -> Binding | None:
 
 
 def _with_binding(access: dict[str, str], binding: Binding | None) -> dict[str, str]:
-    """A peer takes no more than so many entries, so the last ones are the back end's."""
+    """Add the back end's access. Peers accept only `limits.ACCESS` entries, so the first may be dropped."""
     return dict(list((access | binding.access).items())[-limits.ACCESS :]) if binding else access
 
 
-def reported(tx: Transaction, key: str, serial: int) -> None:
+def mark_reported(tx: Transaction, key: str, serial: int) -> None:
+    """The coordinator has had the report with this serial. A later change stays unreported."""
     if (owned := tx.owned.get(key)) and owned.serial == serial:
         tx.owned.put(key, structs.replace(owned, unreported=False))

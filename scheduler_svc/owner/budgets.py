@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec import Struct, structs
 
 from scheduler_svc.grouping import grouped
+from scheduler_svc.ledger.records.owned import pledge_key
 from scheduler_svc.ledger.records.site import StoredQuota
 from scheduler_svc.model.booking import Booking
 from scheduler_svc.model.price import spell_money
@@ -15,38 +16,45 @@ from scheduler_svc.model.quota import Period
 from scheduler_svc.model.time import FOREVER, LATEST, spell_time
 from scheduler_svc.planning.pricing import HOUR, MONEY, Priced, Use, add, period_at, shares, total
 
-MOST_PERIODS = 240  # over which slots are looked for
+MOST_PERIODS = 240  # how many periods ahead a search for slots looks
 
 NOTHING: Use = {}
 
 
 class Overrun(Struct, frozen=True):
-    period: int  # its start
-    name: str  # in a `Use`
+    period: int  # the start of the period
+    name: str  # the dimension or currency, as a key of `Use`
     asked: int
 
 
 class Budget(Struct, frozen=True):
-    """One subject's, as one scheduling meets it. Both tables are by the start of the period."""
+    """One subject's budget, as it applies to one scheduling. The tables are keyed by a period's start."""
 
     quota: StoredQuota
     used: Mapping[int, Use]
-    replaced: Mapping[int, Use]  # the part of that which the scheduling's new bookings replace
-    committed: Sequence[Booking | Line] = ()  # among those, the ones that stay due if the new ones cost less
+    replaced: Mapping[int, Use]  # the part of `used` that the scheduling's new bookings replace
+    committed: Sequence[Booking | Line] = ()  # replaced bookings, still due if the new ones cost less
 
     def frozen(self) -> "Budget":
         return structs.replace(self, used={start: use.copy() for start, use in self.used.items()})
 
     def refusal(self, lines: list[Line]) -> tuple[str, int | None] | None:
-        """Why they are over it, and with which delay they would be within the period that they are over."""
-        if any(self._limits(line) for line in lines if line.end == FOREVER):
+        """None if the lines are within the budget. Otherwise the reason, and a delay that would help.
+
+        The delay is the shortest that ends the overrun of the first period, or None if none would.
+        """
+        if any(self._is_limited(line) for line in lines if line.end == FOREVER):
             return "a booking under a budget needs an end", None
         if not (over := self._overrun(lines)):
             return None
         return self._spell(over), self._delay(lines, over)
 
     def refused_delays(self, lines: list[Line], most_s: int) -> Iterator[tuple[int, int]]:
-        """Use changes evenly until an edge of the bookings meets that of a period, so those are tried."""
+        """Ranges [from, until) of delays, up to `most_s`, at which the lines would be over the budget.
+
+        A period's use changes linearly with the delay until a line's start or end crosses into another
+        period. So only those delays are tried, and the stretches between them are bisected.
+        """
         edges, delay = {time for line in lines for time in (line.start, line.end)}, 0
         for _ in range(MOST_PERIODS * 2):
             if delay > most_s:
@@ -64,7 +72,7 @@ class Budget(Struct, frozen=True):
                 ]
         yield delay, FOREVER
 
-    def _limits(self, line: Line) -> bool:
+    def _is_limited(self, line: Line) -> bool:
         return any(line.demand.get(name) for name in self.quota.max_use)
 
     def _use(self, bookings: Iterable[Priced]) -> dict[int, Use]:
@@ -78,13 +86,16 @@ class Budget(Struct, frozen=True):
         return found
 
     def _asked(self, lines: list[Line]) -> dict[int, Use]:
-        """A commitment that stays due counts where it was, in place of the lines that it was changed to."""
+        """The use that the lines ask for, by period.
+
+        If they replace committed bookings that cost more, those stay due and count in their own periods.
+        """
         asked = self._use(lines)
         if not self.committed:
             return asked
-        new, old = grouped(lines, _lot), grouped(self.committed, _lot)
+        new, old = grouped(lines, pledge_key), grouped(self.committed, pledge_key)
         due = {lot: own for lot, own in old.items() if total(own) > total(new.get(lot, ()))}
-        others = self._use(line for line in lines if _lot(line) not in due)
+        others = self._use(line for line in lines if pledge_key(line) not in due)
         for period, use in self._use(each for own in due.values() for each in own).items():
             replaced, beside = self.replaced.get(period, NOTHING), others.get(period, NOTHING)
             most = asked.setdefault(period, {})
@@ -93,7 +104,7 @@ class Budget(Struct, frozen=True):
         return asked
 
     def _left(self, period: int, name: str) -> int:
-        """What the scheduling has already is never taken from it."""
+        """What the scheduling may use. It keeps what it has, even if the budget is overdrawn."""
         used, own = (each.get(period, NOTHING).get(name, 0) for each in (self.used, self.replaced))
         return max(0, self.quota.max_use[name] - used) + own
 
@@ -107,7 +118,7 @@ class Budget(Struct, frozen=True):
     def _delay(self, lines: list[Line], over: Overrun) -> int | None:
         first, last = min(line.start for line in lines), max(line.end for line in lines)
         begins, ends = period_at(over.period, self.quota.period)
-        spanned = 2 + (last - first) // (ends - begins) * 2  # periods at the most, as months differ in length
+        spanned = 2 + (last - first) // (ends - begins) * 2  # an upper bound, as months differ in length
         whole = sum(use.get(over.name, 0) for use in self._use(lines).values())
         if ends > LATEST or whole > self.quota.max_use[over.name] * (spanned + 1):
             return None
@@ -138,10 +149,6 @@ def spell_use(name: str, amount: int) -> str:
     if name in BYTE_DIMENSIONS:
         return f"{spell_bytes(amount / HOUR)}-hours of {name}"
     return f"{round(to_number(name, amount) / HOUR, 6):.15g} {name}-hours"
-
-
-def _lot(booking: Booking | Line) -> tuple[str, int]:
-    return booking.resource_id, booking.occurrence
 
 
 def _delayed(lines: list[Line], by: int) -> list[Line]:

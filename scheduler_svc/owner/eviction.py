@@ -17,7 +17,7 @@ from scheduler_svc.model.booking import Booking, BookingState, number_of
 from scheduler_svc.model.caller import Act
 from scheduler_svc.model.events import EventType
 from scheduler_svc.model.protocol import Eviction
-from scheduler_svc.owner.bookings import announce, cut_short, to_be_reported
+from scheduler_svc.owner.bookings import announce, cut_short, place_of, to_be_reported
 from scheduler_svc.planning.fit import DemandProfile
 from scheduler_svc.planning.instance import InstancePlanner
 from scheduler_svc.planning.preemption import when_needed
@@ -28,9 +28,9 @@ ENDED_BY_ADMIN = "an admin ended it"
 
 def evict_victims(tx: Transaction, claimants: Sequence[Booking], bookings: Sequence[Booking]) -> None:
     """Make room for the bookings of a generation that is being confirmed: on instances, and in quotas."""
-    by_place = grouped(bookings, lambda booking: (booking.resource_id, booking.instance)) if claimants else {}
+    by_place = grouped(bookings, place_of) if claimants else {}
     for claimant in claimants:
-        place = claimant.resource_id, claimant.instance
+        place = place_of(claimant)
         _make_room(tx, tx.planner.instance(*place), by_place.get(place, []), claimant.replaces)
     victims = [victim for claimant in claimants for victim in claimant.replaces]
     for allowance in list(tx.accounts.allowances.values()) if victims else ():
@@ -51,14 +51,14 @@ def _make_room(
 
 
 def displace(tx: Transaction, lot: Sequence[Booking], needed_at: int, cause: str) -> bool:
-    """Take from a flexible plan only the steps that are in the way. False if one of those has started.
+    """Take from a flexible plan only the steps that are in the way, for its coordinator to plan again.
 
-    Its coordinator then plans them again.
+    Returns False, and changes nothing, unless the plan is flexible and confirmed and none of those steps has
+    started.
     """
     owned, generation = tx.owned[group_key(lot[0])], lot[0].generation
-    if not owned.terms_of(generation).flexible or owned.bookings != tuple(
-        owned.having(BookingState.CONFIRMED)
-    ):
+    all_confirmed = all(each.state is BookingState.CONFIRMED for each in owned.bookings)
+    if not (owned.terms_of(generation).flexible and all_confirmed):
         return False
     hit = [each for each in lot if each.end > needed_at]
     if any(each.start <= tx.now or each.group != owned.group for each in hit):
@@ -80,7 +80,7 @@ def displace(tx: Transaction, lot: Sequence[Booking], needed_at: int, cause: str
 
 
 def give_notice(tx: Transaction, lot: Sequence[Booking], needed_at: int, act: Act) -> bool:
-    """Let the occurrence of these bookings run until they are needed. False if it must end now instead."""
+    """Let these bookings' occurrence run until `needed_at`. Returns False if it must end now instead."""
     owned, generation, occurrence = tx.owned[group_key(lot[0])], lot[0].generation, lot[0].occurrence
     at = max(needed_at, min(booking.start for booking in lot))
     if at <= tx.now or lot[0].group != owned.group or not _has_started(owned, occurrence, tx.now):
@@ -92,14 +92,17 @@ def give_notice(tx: Transaction, lot: Sequence[Booking], needed_at: int, act: Ac
 
 
 def _with_eviction(tx: Transaction, owned: OwnedBookings, eviction: Eviction, act: Act) -> OwnedBookings:
-    """Its coordinator is told the cause. The person and their reason stay here."""
+    """Record an eviction. The coordinator is told its cause, but not who ordered it or their reason."""
     evictions = (*owned.evictions, structs.replace(eviction, cause=act.cause))
     evicted_by = owned.evicted_by | {eviction.occurrence or 0: act}
     return to_be_reported(tx, structs.replace(owned, evictions=evictions, evicted_by=evicted_by))
 
 
 def _has_started(owned: OwnedBookings, occurrence: int, now: int) -> bool:
-    """On any of its owners. A prepared one counts, as its coordinator may have confirmed it."""
+    """Whether the occurrence has started on any of its owners.
+
+    Prepared bookings count, because their coordinator may have confirmed them already.
+    """
     return any(
         booking.start - owned.terms_of(booking.generation).lead_s <= now
         for booking in owned.bookings
@@ -114,9 +117,9 @@ def curtail(
     whole = [booking for booking in owned.generation(generation) if booking.occurrence == occurrence]
     if (left := curtailed(whole, {occurrence: at})) == whole:
         return owned
-    # The claim on an instance's victims is carried by one booking there, which may be among those that go.
-    claims = {(each.resource_id, each.instance): each.replaces for each in whole if each.replaces}
-    left = [structs.replace(b, replaces=claims.pop((b.resource_id, b.instance), ())) for b in left]
+    # One booking on each instance lists the victims there. If it is dropped, another takes over the list.
+    claims = {place_of(each): each.replaces for each in whole if each.replaces}
+    left = [structs.replace(b, replaces=claims.pop(place_of(b), ())) for b in left]
     ids, terms = {booking.id for booking in whole}, owned.terms_of(generation)
     owned = owned.with_terms(generation, structs.replace(terms, notices=terms.notices | {occurrence: at}))
     owned = structs.replace(owned, bookings=(*(each for each in owned.bookings if each.id not in ids), *left))
@@ -140,16 +143,17 @@ def evict(tx: Transaction, victims: Sequence[Booking], free_from: int, act: Act)
                 owned = cut_short(tx, owned, bookings, tx.now, EventType.PREEMPTED, act=act)
                 owned = _with_eviction(tx, owned, eviction, act)
         ids = {booking.id for booking in lost}
-        ran = _until(at, owned.ran, ids)
-        overran = [each for each in _until(tx.now, owned.ran, ids) if each.id in ids and each.end > at]
-        # Of a booking that is cut twice, the first record is the true one, and `as_it_ran` takes the last.
+        ran = _ended_by(at, owned.ran, ids)
+        overran = [each for each in _ended_by(tx.now, owned.ran, ids) if each.id in ids and each.end > at]
+        # If a booking is cut twice, the older record is right. It goes last, where `as_it_ran` prefers it.
         shorter = structs.replace(owned, ran=ran, overran=(*overran, *owned.overran))
         tx.owned.put(
             key, shorter if shorter.statement() == owned.statement() else to_be_reported(tx, shorter)
         )
 
 
-def _until(at: int, bookings: Sequence[Booking], ids: set[str]) -> tuple[Booking, ...]:
+def _ended_by(at: int, bookings: Sequence[Booking], ids: set[str]) -> tuple[Booking, ...]:
+    """The bookings, with those in `ids` ending at `at` at the latest. Any that become empty are dropped."""
     cut = (structs.replace(each, end=min(each.end, at)) if each.id in ids else each for each in bookings)
     return tuple(each for each in cut if each.start < each.end)
 

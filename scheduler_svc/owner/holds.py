@@ -12,7 +12,7 @@ from scheduler_svc.model.errors import Invalid, Unavailable
 from scheduler_svc.model.protocol import Answer, Hold, Outcome, Prepare, Verdict
 from scheduler_svc.model.time import FOREVER, LATEST
 from scheduler_svc.owner.admission import Applicant, admission_for
-from scheduler_svc.owner.bookings import expire_drafts, has_room, owned_by, report, to_be_reported
+from scheduler_svc.owner.bookings import expire_drafts, has_room, owned_by, place_of, report, to_be_reported
 from scheduler_svc.owner.matching import label_fault, per_gpu_fault
 from scheduler_svc.owner.settlement import SKEW_S, is_lost, settle
 from scheduler_svc.owner.tariffs import agreed_rates, with_true_rates
@@ -40,7 +40,8 @@ def hold(tx: Transaction, coordinator: str, request: Hold, own: Scheduling | Non
     if standing := request.standing:
         had = owned_by(tx, coordinator, request.scheduling_id)
         if request.sender and standing.turn >= had.turn and is_lost(tx, had, standing):
-            return _busy("its bookings have yet to be put back after a restore")  # by the abort's verdict
+            # The coordinator will abort this hold, and the verdict of that abort puts them back.
+            return _busy("its bookings have yet to be put back after a restore")
         settle(tx, coordinator, standing)
     owned = owned_by(tx, coordinator, request.scheduling_id)
     owned = structs.replace(owned, project=own.project, user=own.user) if own else owned
@@ -58,14 +59,14 @@ def hold(tx: Transaction, coordinator: str, request: Hold, own: Scheduling | Non
         return Answer(outcome=Outcome.NEVER_FITS, detail=f"{tx.peer_id} books no demand that is all zeros")
     if not request.prepared and (fault := per_gpu_fault(tx, request.lines)):
         if request.sender or coordinator == tx.peer_id:
-            return _busy(fault)  # its cache was behind
+            return _busy(fault)  # the coordinator's cache was behind, so it should plan again
         detail = f"{fault}, which the release that {coordinator} runs does not add. Name that in the demand"
         return Answer(outcome=Outcome.NEVER_FITS, detail=detail)
 
     quoted, request = request, structs.replace(request, lines=with_true_rates(tx, owned, request))
     drafts: list[Booking] = []
     listed = set(request.victims)
-    for (resource_id, instance), wanted in grouped(_drafts(owned, request), _place).items():
+    for (resource_id, instance), wanted in grouped(_drafts(owned, request), place_of).items():
         victims = _claim_room(tx, request, wanted, listed)
         if victims is None:
             return _busy(f"{tx.peer_id}/{resource_id} has no room on {instance}")
@@ -85,10 +86,11 @@ def hold(tx: Transaction, coordinator: str, request: Hold, own: Scheduling | Non
     return _held(tx, tx.owned.put(owned.group, owned), quoted)
 
 
-def put_back(tx: Transaction, coordinator: str, verdict: Verdict, *, patient: bool) -> bool:
+def put_back(tx: Transaction, coordinator: str, verdict: Verdict, *, may_wait: bool) -> bool:
     """Before a verdict is carried out, restore the bookings that it keeps, if this store has lost them.
 
-    False means that the verdict must come again: with its `hold`, or, while `patient`, when others have gone.
+    Returns False if the verdict must be sent again. Either it came without its `hold`, or the bookings do not
+    fit and `may_wait` says that room may still come free.
     """
     owned = owned_by(tx, coordinator, verdict.scheduling_id)
     if not verdict.sender or verdict.turn < owned.turn or not is_lost(tx, owned, verdict):
@@ -99,12 +101,12 @@ def put_back(tx: Transaction, coordinator: str, verdict: Verdict, *, patient: bo
         bookings = _drafts(owned, structs.replace(verdict.hold, prepared=True))
         if has_room(tx, bookings) and not _being_evicted(tx, owned):
             owned = structs.replace(owned, bookings=(*owned.bookings, *bookings))
-            # The verdict may be an old one that was long on its way, so the coordinator is asked again.
+            # The verdict may have been delayed and be out of date, so the coordinator is asked again.
             tx.owned.put(
                 owned.group, to_be_reported(tx, owned.with_terms(verdict.keep, _terms(verdict.hold)))
             )
             return True
-        if not patient:
+        if not may_wait:
             return True
     tx.owned.put(owned.group, structs.replace(owned, bookings=(), turn=verdict.turn))
     return False
@@ -178,7 +180,7 @@ def _claim_room(
     tx: Transaction, request: Hold, wanted: list[Booking], listed: set[str]
 ) -> list[Booking] | None:
     """The listed victims that these bookings on one instance claim, or None if they do not fit."""
-    resource_id, instance_id = _place(wanted[0])
+    resource_id, instance_id = place_of(wanted[0])
     offer, since = tx.planner.offers.get(resource_id), min(request.since, tx.now)
     if not offer or instance_id not in offer.capacities:
         return [] if all(booking.end <= since for booking in wanted) else None
@@ -213,23 +215,23 @@ def _refusal(tx: Transaction, owned: OwnedBookings, request: Hold, drafts: list[
 
 
 def _reaches_forgotten_time(tx: Transaction, owned: OwnedBookings, request: Hold) -> bool:
-    """Whether it may overlap bookings that have moved to the history. Only a wrong clock asks for that."""
+    """Whether the hold may overlap bookings that have moved to the history. That takes a wrong clock."""
     forgotten = tx.count(FORGOTTEN_UNTIL)
     first = max(min([line.start for line in request.lines]), min(request.since, tx.now))
     return first < forgotten and not any(b.start <= first and forgotten <= b.end for b in owned.bookings)
 
 
 def _being_evicted(tx: Transaction, owned: OwnedBookings) -> bool:
-    """Whether a claimant of its bookings is prepared, which locks them."""
+    """Whether a prepared claimant has locked any of these bookings as its victims."""
     return any(
         tx.owned[claimant].having(BookingState.PREPARED)
-        for place, bookings in grouped(owned.bookings, _place).items()
+        for place, bookings in grouped(owned.bookings, place_of).items()
         for claimant in tx.planner.instance(*place).claimants(bookings)
     )
 
 
 def _would_undo_eviction(owned: OwnedBookings, request: Hold, now: int) -> bool:
-    """Whether it is a change to bookings that have ended, of which the coordinator has yet to hear."""
+    """Whether the request changes bookings that were evicted without the coordinator's knowing yet."""
     if not (request.standing and request.prepared):
         return False
     unheard = [
@@ -240,6 +242,7 @@ def _would_undo_eviction(owned: OwnedBookings, request: Hold, now: int) -> bool:
 
 
 def _is_settled(tx: Transaction, victim_id: str) -> bool:
+    """Whether the victim is gone, or its scheduling is not in the middle of a confirmation or a change."""
     victim = tx.planner.bookings.get(victim_id)
     return not victim or all(
         booking.generation == victim.generation and booking.state is not BookingState.PREPARED
@@ -247,16 +250,15 @@ def _is_settled(tx: Transaction, victim_id: str) -> bool:
     )
 
 
-def _place(booking: Booking) -> tuple[str, str]:
-    return booking.resource_id, booking.instance
-
-
 def _granted(tx: Transaction, owned: OwnedBookings) -> Answer:
     return Answer(outcome=Outcome.GRANTED, report=report(tx, owned))
 
 
 def _held(tx: Transaction, owned: OwnedBookings, request: Hold) -> Answer:
-    """With the tariffs that are not as quoted. A booking that has notice keeps its own."""
+    """Grant a hold, and list the tariffs that differ from the quote.
+
+    Bookings that have notice of a preemption keep their tariffs, so they are left out.
+    """
     quoted = {line.number: line.rate for line in request.lines}
     standing = owned.generation(request.standing.keep) if request.standing else []
     noticed = {(number_of(b), b.resource_id) for b in standing if owned.preempted_at(b) < FOREVER}

@@ -52,7 +52,7 @@ class MaintenanceWindows:
         dry_run: bool = False,
         caller: Caller | None = None,
     ) -> tuple[MaintenanceView, bool]:
-        """A dry run is the real thing, forced, and undone before anything is logged."""
+        """Returns the maintenance, and whether it is new. A dry run is forced, and then rolled back."""
 
         def command(tx: Transaction) -> tuple[MaintenanceView, bool]:
             mark, wanted = len(tx.journal), structs.replace(request, force=request.force or dry_run)
@@ -88,7 +88,7 @@ class MaintenanceWindows:
 def put_maintenance(
     tx: Transaction, window_id: str, request: Maintenance, caller: Caller | None = None
 ) -> tuple[MaintenanceView, bool]:
-    """Returns it, and whether it is new."""
+    """Returns the maintenance, and whether it is new."""
     expire_drafts(tx)
     stored, created = read_maintenance(tx, request), not is_open(tx, window_id, tx.now)
     stored = _with_bookings(tx, window_id, stored)
@@ -96,7 +96,7 @@ def put_maintenance(
     if obstacles and not request.force:
         detail = f"{tx.peer_id}/{stored.resource_id} is booked {spell_span(stored.start, stored.end)}"
         raise in_the_way(tx, detail, obstacles)
-    _close(tx, window_id)
+    _remove(tx, window_id)
     tx.maintenance.put(window_id, stored)
     view = view_maintenance(tx, window_id, tx.now)
     if obstacles:
@@ -104,18 +104,18 @@ def put_maintenance(
         act = caller.act(reason, cause) if caller else Act.of_peer(tx.peer_id, cause)
         moved, staying = relocate(tx, stored.resource_id, bookings=obstacles, act=act)
         view = structs.replace(view, in_the_way=len(obstacles), moved=views(tx, moved))
-        view = structs.replace(view, preempted=_clear(tx, stored, staying, closes_at, act))
+        view = structs.replace(view, preempted=_preempt_obstacles(tx, stored, staying, closes_at, act))
     return view, created
 
 
-def _clear(
+def _preempt_obstacles(
     tx: Transaction,
     stored: StoredMaintenance,
     bookings: list[Booking],
     closes_at: Mapping[str, int],
     act: Act,
 ) -> list[BookingView]:
-    """Preempt these. Returns them as they were, with the time at which each is needed."""
+    """Preempt these bookings. Returns them as they were, each with the time at which it must be gone."""
     buffer_s = tx.resources[stored.resource_id].offer.buffer_s
     lots = [
         (lot, max(tx.now, min(closes_at[booking.id] for booking in lot) - buffer_s))
@@ -135,7 +135,7 @@ def _clear(
 
 def delete_maintenance(tx: Transaction, window_id: str) -> None:
     require_open(tx, window_id, tx.now)
-    _close(tx, window_id)
+    _remove(tx, window_id)
 
 
 def follow_resource(tx: Transaction, resource_id: str, old: Offer) -> list[str]:
@@ -163,13 +163,13 @@ def follow_resource(tx: Transaction, resource_id: str, old: Offer) -> list[str]:
         if joined and (obstacles := [b for b in _obstacles(tx, stored)[0] if b.instance not in had]):
             closed = some_of(dict.fromkeys(booking.instance for booking in obstacles))
             raise in_the_way(tx, f"With these labels, the maintenance {key} would close {closed}", obstacles)
-        _close(tx, key)
+        _remove(tx, key)
         tx.maintenance.put(key, stored)
     return warnings
 
 
 def is_open(state: LedgerState, window_id: str, now: int) -> bool:
-    """Whether it is there and not over."""
+    """Whether the maintenance exists and is not over."""
     return window_id in state.maintenance and state.maintenance[window_id].end > now
 
 
@@ -214,7 +214,7 @@ def _open_etag(tx: Transaction, window_id: str) -> str | None:
 
 
 def _with_bookings(tx: Transaction, key: str, stored: StoredMaintenance) -> StoredMaintenance:
-    """With a booking from now on for each instance of each window."""
+    """The maintenance with its bookings: one for each instance in each window, from now on."""
     coming = windows(stored, tx.resources[stored.resource_id].offer, tx.now)
     bookings = [
         Booking(
@@ -234,8 +234,8 @@ def _with_bookings(tx: Transaction, key: str, stored: StoredMaintenance) -> Stor
     return structs.replace(stored, bookings=tuple(bookings))
 
 
-def _close(tx: Transaction, window_id: str) -> None:
-    """Remove a window. What has passed of it stays for the accounts, under a key that no user can choose."""
+def _remove(tx: Transaction, window_id: str) -> None:
+    """Remove a maintenance. Its past part stays for the accounts, under a key that no user can choose."""
     if not (window := tx.maintenance.get(window_id)):
         return
     tx.maintenance.delete(window_id)
@@ -254,7 +254,7 @@ def _booking_id(key: str, instance: str, occurrence: int) -> str:
 
 
 def _obstacles(tx: Transaction, stored: StoredMaintenance) -> tuple[list[Booking], dict[str, int]]:
-    """The bookings in the way, and by their ids, the start of the first window that each runs into."""
+    """The bookings in the way. Also, by booking id, the start of the first window that each runs into."""
     instances, obstacles, closes_at = tx.planner.offered[stored.resource_id], [], {}
     for name, closed in grouped(stored.bookings, lambda booking: booking.instance).items():
         instance = instances[name]

@@ -28,7 +28,7 @@ def mismatches(offer: Offer, bookings: Iterable[Booking]) -> Iterator[tuple[str,
 
 
 def label_fault(tx: Transaction, owned: OwnedBookings, drafts: list[Booking], since: int) -> str | None:
-    """Why the present labels rule out these drafts. Those that stand on their instances already may stay."""
+    """Why the present labels rule out these drafts. A confirmed booking may stay where it is."""
     chosen = [draft for draft in drafts if draft.selector and draft.end > since]
     if not chosen:
         return None
@@ -42,7 +42,7 @@ def label_fault(tx: Transaction, owned: OwnedBookings, drafts: list[Booking], si
 
 
 def per_gpu_fault(tx: Transaction, lines: list[Line]) -> str | None:
-    """Why these lines cannot be sold: one has GPUs, and does not name all of `default_per_gpu`."""
+    """Why these lines cannot be sold, if one asks for GPUs and omits a dimension of `default_per_gpu`."""
     for line in lines:
         if not line.demand.get("gpu") or not (resource := tx.resources.get(line.resource_id)):
             continue

@@ -30,7 +30,7 @@ async def find_part(ledger: Ledger, scheduling_id: str) -> OwnedBookings | None:
 
 
 async def _last_finished(ledger: Ledger, group: str) -> OwnedBookings | None:
-    """The history has a record for each time that it was booked, under keys that begin with its group."""
+    """The group's latest record in the history. It may have several, whose keys begin with the group."""
     table, found = ledger.state.owned, []
     async for _, owned in history.browse(ledger, table, Search(kind=table.name, after=group, limit=4)):
         if owned.group != group:
@@ -40,7 +40,7 @@ async def _last_finished(ledger: Ledger, group: str) -> OwnedBookings | None:
 
 
 def end_part(tx: Transaction, key: str, occurrence: int | None, act: Act) -> None:
-    """It is preempted, as an owner cannot cancel for the user."""
+    """End the part, or one occurrence of it. It counts as preempted, because only its user can cancel."""
     expire_drafts(tx)
     owned = tx.owned.get(key)
     bookings = [each for each in owned.bookings if occurrence in (None, each.occurrence)] if owned else []
@@ -51,14 +51,17 @@ def end_part(tx: Transaction, key: str, occurrence: int | None, act: Act) -> Non
 
 
 def view_part(state: LedgerState, owned: OwnedBookings, now: int) -> SchedulingView:
-    """An owner knows no name, project or revision. With nothing left, it spans only its eviction."""
+    """The part, shown as a scheduling. An owner does not know its name, project or revision.
+
+    If no booking is left, it starts and ends at the time of its eviction.
+    """
     bookings = sorted(owned.as_it_ran(), key=lambda booking: (booking.start, booking.id))
     evicted_at = min(now, max((each.at for each in owned.evictions), default=now))
     start = min((booking.start for booking in bookings), default=evicted_at)
     end = max((booking.end for booking in bookings), default=evicted_at)
     preempted_at = owned.preempted_at(bookings[-1]) if bookings else FOREVER
     views = [view_with_access(state, owned, booking, now) for booking in bookings]
-    if any(booking.occurrence for booking in bookings):  # only that tells an owner of a series
+    if any(booking.occurrence for booking in bookings):  # an owner has no other sign of a series
         views = [structs.replace(v, occurrence=b.occurrence) for v, b in zip(views, bookings, strict=True)]
     act = next(reversed(owned.evicted_by.values()), owned.moved_by)
     return SchedulingView(

@@ -22,7 +22,7 @@ from scheduler_svc.planning.pricing import HOUR, MONEY, Use, period_at
 
 
 class Quotas:
-    """A user sees those that bind them, with their own use."""
+    """This peer's quotas. A user sees only those that apply to them, each with their own use."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -43,15 +43,15 @@ class Quotas:
 
     async def get(self, caller: Caller, quota_id: str) -> QuotaView:
         async with self._ledger.searching() as state:
-            if not _shown(state, caller, quota_id):
+            if not _is_visible(state, caller, quota_id):
                 raise NotFound(f"There is no quota {quota_id} on {state.peer_id}")
         return self._view(state, quota_id, caller)
 
     async def list(self, caller: Caller, query: QuotaQuery) -> Page[QuotaView]:
         at = to_seconds(query.at, "at")
         state = await self._ledger.latest()
-        keys = _binding(state, caller) if query.own else state.quotas
-        shown = ((key, key) for key in keys if _shown(state, caller, key))
+        keys = _applicable(state, caller) if query.own else state.quotas
+        shown = ((key, key) for key in keys if _is_visible(state, caller, key))
         return query.page(shown, lambda key: self._view(state, key, caller, at))
 
     async def delete(self, quota_id: str, precondition: Precondition = UNCONDITIONAL) -> None:
@@ -67,16 +67,16 @@ class Quotas:
         self, state: LedgerState, quota_id: str, caller: Caller | None = None, at: int | None = None
     ) -> QuotaView:
         quota, now = state.quotas[quota_id], self._ledger.now()
-        own = _binding(state, caller).get(quota_id, quota) if caller else quota
+        own = _applicable(state, caller).get(quota_id, quota) if caller else quota
         begins, ends = period_at(now if at is None else at, quota.period)
         budgets, used = quota.max_use, state.accounts.used.get((quota_id, own.subject), {}).get(begins, {})
         free = state.accounts.allowance(quota_id, own).free.skylines if quota.max_concurrent else {}
         in_use = {
             name: limit - free[name].least(now, now + 1) for name, limit in quota.max_concurrent.items()
         }
-        max_hours, max_spend = _shown_as(budgets)
-        used_hours, spent = _shown_as({name: used.get(name, 0) for name in budgets})
-        hours_left, left_to_spend = _shown_as(
+        max_hours, max_spend = _hours_and_money(budgets)
+        used_hours, spent = _hours_and_money({name: used.get(name, 0) for name in budgets})
+        hours_left, left_to_spend = _hours_and_money(
             {name: max(0, n - used.get(name, 0)) for name, n in budgets.items()}
         )
         return QuotaView(
@@ -101,8 +101,8 @@ class Quotas:
         )
 
 
-def _shown_as(use: Use) -> tuple[dict[str, int | float], dict[str, str]]:
-    """Its hours, and its money."""
+def _hours_and_money(use: Use) -> tuple[dict[str, int | float], dict[str, str]]:
+    """A use as the API shows it: hours by dimension, and money by currency."""
     hours = {
         name: round(Fraction(n, HOUR * (1000 if name == "cpu" else 1)), 6)
         for name, n in use.items()
@@ -113,7 +113,7 @@ def _shown_as(use: Use) -> tuple[dict[str, int | float], dict[str, str]]:
 
 
 def idle_limits(state: LedgerState, quota_id: str) -> list[str]:
-    """A warning for each part of a quota that limits nothing, as the resources stand."""
+    """A warning for each part of a quota that limits nothing on the present resources."""
     quota = state.quotas[quota_id]
     if quota.is_elsewhere:
         return []
@@ -146,25 +146,28 @@ def _etag(state: LedgerState, quota_id: str) -> str | None:
     return etag_of(state.quotas[quota_id]) if quota_id in state.quotas else None
 
 
-def _binding(state: LedgerState, caller: Caller) -> dict[str, StoredQuota]:
+def _applicable(state: LedgerState, caller: Caller) -> dict[str, StoredQuota]:
     """The quotas of the caller's project and of its user, here and elsewhere."""
     holders = (Holder(state.peer_id, caller.project, caller.user, elsewhere) for elsewhere in (False, True))
     found = {name: quota for holder in holders for name, quota in state.accounts.quotas(holder).items()}
     return {name: quota for name, quota in found.items() if not quota.subject.startswith("peer:")}
 
 
-def _shown(state: LedgerState, caller: Caller, quota_id: str) -> bool:
-    return quota_id in (state.quotas if caller.role is Role.ADMIN else _binding(state, caller))
+def _is_visible(state: LedgerState, caller: Caller, quota_id: str) -> bool:
+    return quota_id in (state.quotas if caller.role is Role.ADMIN else _applicable(state, caller))
 
 
 def _resource_id(tx: Transaction, quota: Quota) -> str | None:
-    """An id of this peer's, a full name for the coordinator to enforce, or None for all of this peer."""
+    """The quota's resource as it is stored.
+
+    That is a bare id for this peer's resource, None for all of them, or a full name for another peer's.
+    """
     peer, _, resource_id = (quota.resource or ANY).rpartition("/")
     if peer not in ("", tx.peer_id):
         if quota.subject == OTHER_PEERS or (
             quota.subject.startswith("peer:") and quota.subject != f"peer:{tx.peer_id}"
         ):
-            own_resource(quota.resource or "", tx.peer_id)
+            own_resource(quota.resource or "", tx.peer_id)  # raises: other peers are limited only here
         if quota.max_priority is not None:
             raise Invalid(
                 f"`max_priority` on {quota.resource} is for its owner to grant, and this peer is {tx.peer_id}"
@@ -177,7 +180,7 @@ def _resource_id(tx: Transaction, quota: Quota) -> str | None:
 
 
 def _put(tx: Transaction, quota_id: str, quota: Quota) -> bool:
-    """Returns whether it is new. What is booked already stays, even above it."""
+    """Store a quota, and return whether it is new. Existing bookings stay, even if they exceed it."""
     resource_id = _resource_id(tx, quota)
     budgets = read_hours(quota.max_hours)
     budgets |= {MONEY + name: amount for name, amount in read_sums(quota.max_spend, "max_spend").items()}

@@ -26,14 +26,14 @@ from scheduler_svc.planning.fit import DemandProfile, fits
 from scheduler_svc.planning.placement import fullest_first
 from scheduler_svc.planning.timetable import Ints, Timetable
 
-FILTERS = 4  # boxes of a demand that narrow down the candidates, before each is fitted in full
+FILTERS = 4  # how many boxes of a demand are used to filter the candidates before the full fit
 
 Swaps = dict[str, str]  # from one instance to another
 ByInstance = Mapping[str, list[Booking]]
 
 
 class Relocation(NamedTuple):
-    moved: list[Booking]  # as they now are, with those of the same schedulings that had to move along
+    moved: list[Booking]  # on their new instances, with any of the same scheduling that had to move too
     staying: list[Booking]  # unchanged
 
 
@@ -57,7 +57,7 @@ def relocate(
     act = act or Act.of_peer(tx.peer_id)
     moved: list[Booking] = []
     staying: list[Booking] = []
-    finder = _Finder(tx, resource_id, set(off))
+    finder = _SubstituteFinder(tx, resource_id, set(off))
     in_order = sorted(bookings, key=lambda booking: (-booking.priority, booking.start, booking.id))
     for key, displaced in grouped(in_order, group_key).items():
         own = _relocate_scheduling(tx, finder, tx.owned[key], displaced, act)
@@ -68,9 +68,13 @@ def relocate(
 
 
 def _relocate_scheduling(
-    tx: Transaction, finder: "_Finder", owned: OwnedBookings, displaced: list[Booking], act: Act
+    tx: Transaction, finder: "_SubstituteFinder", owned: OwnedBookings, displaced: list[Booking], act: Act
 ) -> list[Booking]:
-    """A series that has the same instances throughout keeps that if it can, or else moves in parts."""
+    """Move one scheduling's displaced bookings, and return those that moved.
+
+    A series that has the same instances in every occurrence moves as a whole if it can. Otherwise each
+    occurrence moves by itself.
+    """
     coming = [b for b in owned.bookings if b.resource_id == finder.resource_id and b.end > tx.now]
     if (
         not {booking.id for booking in displaced} <= {booking.id for booking in coming}
@@ -97,7 +101,11 @@ def _relocate_scheduling(
 
 
 def _reads_assignments(tx: Transaction, coordinator: str) -> bool:
-    """A peer that never names the entries of its log also reads only one instance for each resource."""
+    """Whether the coordinator understands that occurrences may be on different instances.
+
+    An older release reads only one instance for each resource. It is recognised by sending no entry id with
+    its position in the log.
+    """
     known = tx.epochs.get(coordinator)
     return coordinator == tx.peer_id or bool(known and known.position and known.position.entry)
 
@@ -110,8 +118,8 @@ def _swap(tx: Transaction, key: str, bookings: list[Booking], swaps: Swaps) -> l
     return list(moved.values())
 
 
-class _Finder:
-    """Finds substitutes on one resource, as the transaction has it at each call."""
+class _SubstituteFinder:
+    """Finds substitute instances on one resource. Each call sees the moves made before it."""
 
     def __init__(self, tx: Transaction, resource_id: str, avoid: Collection[str]) -> None:
         self.resource_id = resource_id
@@ -123,9 +131,10 @@ class _Finder:
         self._timetable: Timetable | None = None
 
     def swaps(self, bookings: list[Booking], displaced: list[Booking]) -> Swaps:
-        """For all the instances of `displaced`, or for none. `bookings` are those that they go with.
+        """A substitute for every instance of `displaced`, or no swaps at all.
 
-        Steps that share an instance move together, so its substitute must suit them all.
+        `bookings` are the displaced ones and the rest of their series or occurrence. Steps that share an
+        instance move together, so its substitute must suit them all.
         """
         self._tx.update_planner()
         leaving = {booking.instance for booking in displaced}
@@ -151,29 +160,35 @@ class _Finder:
         return {} if any(mismatches(self._fleet.offer, after)) else swaps
 
     def _in_one_zone(self, selector: Selector, sources: ByInstance, taken: set[str], *, home: bool) -> Swaps:
-        """Substitutes in the zone that the sources are in, or else in any other. No `same` means one zone."""
+        """Substitutes that all lie in one zone: the sources' own if `home`, and otherwise another.
+
+        For a selector without `same`, all instances are one zone.
+        """
         if any(self._offered[name].claimants(each) for name, each in sources.items()):
             return {}
         selection, zones = self._fleet.select(selector), np.full(len(self._instances), -1)
         zones[selection.array] = selection.zones
         at_home = zones == zones[self._fleet.indexes[next(iter(sources))]]
-        who = np.flatnonzero(self._usable & (zones >= 0) & (at_home == home))
-        lots = [(lot, self._candidates(self._matching(who, lot), lot.demand)) for lot in self._lots(sources)]
-        of_first = zones[lots[0][1]]
+        indexes = np.flatnonzero(self._usable & (zones >= 0) & (at_home == home))
+        batches = [
+            (batch, self._candidates(self._matching(indexes, batch), batch.demand))
+            for batch in self._alike_sources(sources)
+        ]
+        of_first = zones[batches[0][1]]
         _, firsts, counts = np.unique(of_first, return_index=True, return_counts=True)
-        for zone in of_first[np.sort(firsts[counts >= len(lots[0][0].sources)])]:
+        for zone in of_first[np.sort(firsts[counts >= len(batches[0][0].sources)])]:
             swaps, used = Swaps(), taken.copy()
-            for lot, candidates in lots:
-                fitting = self._fitting(lot, candidates[zones[candidates] == zone], used)
-                swaps.update(zip(lot.sources, fitting, strict=False))
+            for batch, candidates in batches:
+                fitting = self._fitting(batch, candidates[zones[candidates] == zone], used)
+                swaps.update(zip(batch.sources, fitting, strict=False))
                 used.update(swaps.values())
             if len(swaps) == len(sources):
                 return swaps
         return {}
 
-    def _lots(self, sources: ByInstance) -> list["_Lot"]:
-        """The largest come first, as the smaller ones have more choice."""
-        lots: dict[object, _Lot] = {}
+    def _alike_sources(self, sources: ByInstance) -> list["_AlikeSources"]:
+        """Group the sources by what they need. The largest come first, as smaller ones have more choice."""
+        batches: dict[object, _AlikeSources] = {}
         for name, bookings in sources.items():
             source = self._offered[name]
             whole = source.capacity if any(b.demand == source.capacity for b in bookings) else None
@@ -184,42 +199,42 @@ class _Finder:
                 whole and tuple(whole.items()),
                 *((each, *profile) for each, profile in load.items()),
             )
-            if key not in lots:
-                lots[key] = _Lot(DemandProfile(load), whole, selectors, [])
-            lots[key].sources.append(name)
-        return sorted(lots.values(), key=lambda lot: sorted(lot.demand.peak.items()), reverse=True)
+            if key not in batches:
+                batches[key] = _AlikeSources(DemandProfile(load), whole, selectors, [])
+            batches[key].sources.append(name)
+        return sorted(batches.values(), key=lambda batch: sorted(batch.demand.peak.items()), reverse=True)
 
-    def _matching(self, who: Ints, lot: "_Lot") -> Ints:
-        for selector in lot.selectors:
-            who = who[np.isin(who, self._fleet.select(selector).array)]
-        return who
+    def _matching(self, indexes: Ints, batch: "_AlikeSources") -> Ints:
+        for selector in batch.selectors:
+            indexes = indexes[np.isin(indexes, self._fleet.select(selector).array)]
+        return indexes
 
-    def _candidates(self, who: Ints, demand: DemandProfile) -> Ints:
-        """Those that may have room, best first."""
-        if not demand.boxes or not len(who):
-            return who
+    def _candidates(self, indexes: Ints, demand: DemandProfile) -> Ints:
+        """The instances that may have room, best first."""
+        if not demand.boxes or not len(indexes):
+            return indexes
         dimensions = list(demand.peak)
         if not self._timetable or not set(dimensions) <= set(self._timetable.dimensions):
             frees = [instance.free for instance in self._instances]
             self._timetable = self._fleet.timetable(self._instances, frees, dimensions)
         boxes = [(name, start, later(length, start), n) for name, start, length, n in demand.boxes]
         for name, start, end, amount in boxes[:FILTERS]:
-            if not len(who := who[self._timetable.lows(who, [name], start, end)[0] >= amount]):
-                return who
+            if not len(indexes := indexes[self._timetable.lows(indexes, [name], start, end)[0] >= amount]):
+                return indexes
         if not self._fleet.offer.pack:
-            return who
+            return indexes
         first = min(boxes, key=lambda box: box[1])
-        return who[fullest_first(self._fleet, self._timetable, who, dimensions, first[1:3])]
+        return indexes[fullest_first(self._fleet, self._timetable, indexes, dimensions, first[1:3])]
 
-    def _fitting(self, lot: "_Lot", candidates: Ints, taken: set[str]) -> Iterator[str]:
+    def _fitting(self, batch: "_AlikeSources", candidates: Ints, taken: set[str]) -> Iterator[str]:
         for other in map(self._instances.__getitem__, candidates):
-            like = lot.whole in (None, other.capacity)
-            if like and other.instance not in taken and fits(other.free, lot.demand, 0):
+            like = batch.whole in (None, other.capacity)
+            if like and other.instance not in taken and fits(other.free, batch.demand, 0):
                 yield other.instance
 
 
-class _Lot(NamedTuple):
-    """Instances that have equal demands. One that is taken `whole` is replaced only by its like."""
+class _AlikeSources(NamedTuple):
+    """Instances to vacate that have equal demands. One that is taken `whole` needs an equal capacity."""
 
     demand: DemandProfile
     whole: Amounts | None

@@ -21,11 +21,11 @@ from scheduler_svc.owner.tariffs import idle_tariffs, read_tariffs
 from scheduler_svc.planning.explain import some_of
 from scheduler_svc.planning.fit import lacking
 
-FORMER_CAPACITIES = 100  # kept of a resource, for the accounts
+FORMER_CAPACITIES = 100  # how many are kept for each resource, for the usage report
 
 
 def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> list[str]:
-    """Returns warnings: of doubtful amounts, and of what the change does to maintenance and quotas."""
+    """Create or replace a resource. Returns warnings about odd amounts and the change's side effects."""
     expire_drafts(tx)
     old, idle = tx.resources.get(resource_id), _idle_limits(tx)
     offer = to_offer(resource := _with_former_terms(resource, old))
@@ -37,7 +37,7 @@ def put_resource(tx: Transaction, resource_id: str, resource: Resource) -> list[
     nodes = {instance.id: instance.node for instance in resource.instances if instance.node}
     if old and (access != old.access or offer.checkin_within_s != old.offer.checkin_within_s):
         _report_access(tx, resource_id)
-    stored, backend = _successor(tx, resource_id, offer), _backend(resource, old)
+    stored, backend = _with_capacity_history(tx, resource_id, offer), _backend(resource, old)
     warnings += _change_backend(tx, resource_id, backend)
     outside = _take_outside_use(tx, resource_id)
     rates = read_tariffs(resource, offer)
@@ -62,7 +62,7 @@ def delete_resource(tx: Transaction, resource_id: str) -> None:
     old = tx.resource(resource_id)
     _require_unused(tx, resource_id)
     _take_outside_use(tx, resource_id)
-    tx.withdrawn.put(resource_id, _successor(tx, resource_id, Offer(capacities={})))
+    tx.withdrawn.put(resource_id, _with_capacity_history(tx, resource_id, Offer(capacities={})))
     tx.resources.delete(resource_id)
     _require_room(tx, resource_id, old.offer)
 
@@ -86,7 +86,10 @@ def view_own(
 
 
 def _with_former_terms(resource: Resource, old: StoredResource | None) -> Resource:
-    """A fresh import of a cluster names no grants, and knows just as little of prices and check-ins."""
+    """Keep the stored tariffs and check-in time when a cluster is imported again.
+
+    An import knows neither. It is recognised by having a back end without `grants`.
+    """
     if not (old and old.backend and resource.backend and resource.backend.grants is None):
         return resource
     return structs.replace(
@@ -117,7 +120,10 @@ def _change_backend(tx: Transaction, resource_id: str, new: Backend | None) -> l
 
 
 def _take_outside_use(tx: Transaction, resource_id: str) -> dict[str, OutsideUse]:
-    """By instance. It may overlap bookings already, which must not stand in the way of a change."""
+    """Remove the cluster's own use of the resource, and return it by instance.
+
+    That use may overlap bookings already, and the overlap must not make a change fail.
+    """
     prefix = f"{resource_id}/"
     taken = {key.removeprefix(prefix): use for key, use in tx.outside.items() if key.startswith(prefix)}
     for instance in taken:
@@ -155,7 +161,10 @@ def _windows(tx: Transaction, resource_id: str) -> dict[str, tuple[str, ...]]:
 
 
 def _end_orphaned_windows(tx: Transaction, resource_id: str, offer: Offer) -> list[str]:
-    """A window goes with its instances. If another instance comes at once, it may be the same machine."""
+    """Remove each maintenance whose instances are all being removed. Returns warnings.
+
+    If the same change adds an instance, it is refused: that may be the same machine under a new name.
+    """
     warnings = []
     for key, named in _windows(tx, resource_id).items():
         if not (gone := [name for name in named if name not in offer.capacities]):
@@ -177,7 +186,10 @@ def _end_orphaned_windows(tx: Transaction, resource_id: str, offer: Offer) -> li
 
 
 def _require_unused(tx: Transaction, resource_id: str) -> None:
-    """If these went along, a resource that comes back under any name would be open and unlimited."""
+    """Refuse to delete a resource that a maintenance, a quota or a provisioner names.
+
+    If they were deleted with it, the resource would be open and unlimited when it is added again.
+    """
     users = [f"the maintenance {key}" for key in _windows(tx, resource_id)]
     users += [f"the quota {key}" for key, quota in tx.quotas.items() if quota.resource_id == resource_id]
     users += [
@@ -194,7 +206,8 @@ def _report_access(tx: Transaction, resource_id: str) -> None:
             tx.owned.put(key, to_be_reported(tx, owned))
 
 
-def _successor(tx: Transaction, resource_id: str, offer: Offer) -> StoredResource:
+def _with_capacity_history(tx: Transaction, resource_id: str, offer: Offer) -> StoredResource:
+    """The record for a new offer, with the capacities that the resource has had before."""
     old = tx.resources.get(resource_id) or tx.withdrawn.get(resource_id)
     since, former = (old.since, old.former) if old else (tx.now, ())
     if old and old.offer.capacities != offer.capacities and since < tx.now:
@@ -208,14 +221,14 @@ def _require_room(tx: Transaction, resource_id: str, old: Offer) -> None:
     stranded = [
         booking
         for booking in tx.planner.bookings.values()
-        if booking.resource_id == resource_id and booking.is_scheduled and _stranded(tx, booking)
+        if booking.resource_id == resource_id and booking.is_scheduled and _is_stranded(tx, booking)
     ]
     if stranded:
-        raise in_the_way(tx, _cause(tx, resource_id, old, stranded), stranded)
+        raise in_the_way(tx, _why_stranded(tx, resource_id, old, stranded), stranded)
 
 
 def _require_labels(tx: Transaction, resource_id: str, old: Offer) -> None:
-    """What the former labels broke already does not stand in the way."""
+    """Refuse labels that break a booking's `where` or `same`, unless the old labels broke it too."""
     offer = tx.resources[resource_id].offer
     if offer.labels == old.labels:
         return
@@ -233,7 +246,7 @@ def _require_labels(tx: Transaction, resource_id: str, old: Offer) -> None:
         raise in_the_way(tx, detail, list({booking.id: booking for _, booking in found}.values()))
 
 
-def _cause(tx: Transaction, resource_id: str, old: Offer, stranded: list[Booking]) -> str:
+def _why_stranded(tx: Transaction, resource_id: str, old: Offer, stranded: list[Booking]) -> str:
     name, stored = f"{tx.peer_id}/{resource_id}", tx.resources.get(resource_id)
     if stored and stored.offer.buffer_s > old.buffer_s:
         had, has = old.capacities, stored.offer.capacities
@@ -244,7 +257,8 @@ def _cause(tx: Transaction, resource_id: str, old: Offer, stranded: list[Booking
     return f"{name} would be below what is booked"
 
 
-def _stranded(tx: Transaction, booking: Booking) -> bool:
+def _is_stranded(tx: Transaction, booking: Booking) -> bool:
+    """Whether a booking that is not over no longer fits on its instance."""
     if booking.end <= tx.now:
         return False
     instance = tx.planner.instance(booking.resource_id, booking.instance)

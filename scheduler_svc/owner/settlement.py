@@ -20,14 +20,14 @@ from scheduler_svc.owner.bookings import (
     announce,
     announce_risks,
     cut_short,
-    lose,
     owned_by,
+    report_lost,
     to_be_reported,
 )
 from scheduler_svc.owner.eviction import curtail, evict_victims
 
 LOST = "An owner's store was restored or replaced, and has no room for it"
-SKEW_S = 3600  # by which a coordinator's clock may be ahead
+SKEW_S = 3600  # how far a coordinator's clock may be ahead of this one
 
 
 def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings:
@@ -50,17 +50,20 @@ def settle(tx: Transaction, coordinator: str, verdict: Verdict) -> OwnedBookings
         if coordinator != tx.peer_id and owned.opened and owned.statement() != stated:
             owned = to_be_reported(tx, owned)  # the answer may be lost, and this record may retire soon
         keep_until = max(owned.keep_until, min(verdict.fence_until, latest))
-        if had_confirmed and not owned.bookings:  # an earlier verdict on its way would put them back
+        if had_confirmed and not owned.bookings:  # keep the turn, or a delayed verdict would put them back
             keep_until = max(keep_until, tx.now + LINGER_S)
         owned = tx.owned.put(owned.group, structs.replace(owned, turn=verdict.turn, keep_until=keep_until))
     return owned
 
 
 def _catch_up(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookings:
-    """A verdict that ends bookings may overtake their confirmation. They cost the same as if it had not."""
+    """Apply a confirmation that never arrived, because the verdict that ends the bookings came first.
+
+    They then cost the same as if both verdicts had arrived in order.
+    """
     unheard = [b for b in owned.generation(verdict.last_confirmed) if b.state is BookingState.PREPARED]
     if not any(booking.replaces for booking in unheard):
-        return _stand(tx, owned, unheard) if unheard else owned
+        return _confirm_generation(tx, owned, unheard) if unheard else owned
     # Their victims were never evicted, so they have not run, and only a commitment is due.
     given_up = [b for b in unheard if (cut := _cut_of(verdict, b)) and cut.state is State.CANCELLED]
     return _with_rates(owned, unheard).with_pledge(given_up, instead=given_up)
@@ -87,19 +90,19 @@ def _cut(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookin
 def _confirm(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> OwnedBookings:
     kept, former = owned.generation(verdict.keep), owned.having(BookingState.CONFIRMED)
     if kept and kept[0].state is not BookingState.CONFIRMED:
-        owned = _stand(tx, owned, kept)
+        owned = _confirm_generation(tx, owned, kept)
     elif verdict.keep is not None and is_lost(tx, owned, verdict):
         owned = cut_short(tx, owned, former, tx.now, EventType.PREEMPTED, LOST, Act.of_peer(tx.peer_id))
-        owned = lose(tx, owned, verdict.keep, LOST)
+        owned = report_lost(tx, owned, verdict.keep, LOST)
     elif not kept:
-        # Without `dropped` to say when they ended, the turn does: it is never before its time.
+        # No `dropped` says when they ended. The turn does, as it is at least the time of its decision.
         at = max(min(tx.now, verdict.turn), verdict.end)
         owned = cut_short(tx, owned, former, at, EventType.CANCELLED)
     return structs.replace(owned, bookings=tuple(owned.generation(verdict.keep)))
 
 
-def _stand(tx: Transaction, owned: OwnedBookings, bookings: list[Booking]) -> OwnedBookings:
-    """Confirm one generation in place of the former. What was committed in that stays due."""
+def _confirm_generation(tx: Transaction, owned: OwnedBookings, bookings: list[Booking]) -> OwnedBookings:
+    """Confirm one generation in place of the former. Committed bookings of the former stay due."""
     former, generation = owned.having(BookingState.CONFIRMED), bookings[0].generation
     new = [structs.replace(b, state=BookingState.CONFIRMED, expires_at=None, replaces=()) for b in bookings]
     announce(tx, owned, EventType.MOVED if former else EventType.CONFIRMED, new)
@@ -118,14 +121,14 @@ def _with_rates(owned: OwnedBookings, confirmed: list[Booking]) -> OwnedBookings
 
 
 def is_lost(tx: Transaction, owned: OwnedBookings, verdict: Verdict) -> bool:
-    """Whether bookings that should stand are gone, as only a store restored from before their hold can be."""
+    """Whether bookings that the verdict keeps are missing. That happens only after a restore."""
     if not verdict.confirmed or verdict.keep is None or owned.generation(verdict.keep):
         return False
     known = {each.generation for each in owned.evictions} | {each.generation for each in owned.ran}
     if verdict.end <= max(tx.now, tx.count(FORGOTTEN_UNTIL)) or verdict.keep in known:
         return False
     if verdict.since is not None:
-        return verdict.end > verdict.since  # or else the change was never sent here
+        return verdict.end > verdict.since  # a change that left nothing to run here was never sent here
     # This clock may be behind the coordinator's, so a booking that it saw end may still be running here.
     return not any(verdict.end <= min(booking.end, tx.now + SKEW_S) for booking in owned.booked())
 

@@ -41,7 +41,7 @@ class Site:
         *,
         dry_run: bool = False,
     ) -> tuple[ResourceView, bool]:
-        """Returns it, and whether it is new. A dry run is undone before anything is logged."""
+        """Returns the resource, and whether it is new. A dry run is rolled back before it is logged."""
 
         def command(tx: Transaction) -> tuple[ResourceView, bool]:
             mark, created = len(tx.journal), resource_id not in tx.resources
@@ -59,7 +59,7 @@ class Site:
         return put
 
     async def resource(self, caller: Caller, resource_id: str, *, with_access: bool = False) -> ResourceView:
-        """The grants and the version are for admins, as one could test guesses at the access against it."""
+        """Only admins get the grants and the ETag. Others could use the ETag to test guesses of `access`."""
         is_admin = caller.role is Role.ADMIN
         async with self._ledger.searching() as state:
             view = resources.view_own(state, resource_id, with_access=with_access, with_grants=is_admin)
@@ -127,7 +127,13 @@ class Site:
         finished: dict[str, tuple[OwnedBookings, Booking]] = {}
         if past:
             after = period.cursor.partition("-")[0]
-            search = Search(kind="shares", project=caller.confined_to, since=since, until=until, after=after)
+            search = Search(
+                kind=ledger.state.owned.name,
+                project=caller.confined_to,
+                since=since,
+                until=until,
+                after=after,
+            )
             last = ""
             async for _, owned in history.browse(ledger, ledger.state.owned, search):
                 if len(finished) > period.limit and owned.group != last:

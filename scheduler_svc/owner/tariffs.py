@@ -29,7 +29,10 @@ from scheduler_svc.planning.resize import with_prepaid
 def offered(
     state: LedgerState, holder: Holder, now: int, resource_ids: Iterable[str]
 ) -> dict[str, list[Rate]]:
-    """For each of these that has tariffs, those that this holder may have. They may be none."""
+    """The tariffs that the holder may use, by resource. Free resources are left out.
+
+    An empty list means that the resource has tariffs, but none for this holder.
+    """
     found = {}
     for resource_id in resource_ids:
         if (resource := state.resources.get(resource_id)) and resource.rates:
@@ -40,14 +43,17 @@ def offered(
 
 
 def shown_to(state: LedgerState, caller: Caller, now: int) -> dict[str, list[Rate]]:
-    """Those that the caller is offered. An admin is shown all, so that putting a resource back loses none."""
+    """The tariffs that the caller is offered. An admin gets all, so that a GET and a PUT lose none."""
     if caller.role is Role.ADMIN:
         return {key: list(each.rates) for key, each in state.resources.items() if each.rates}
     return offered(state, Holder(state.peer_id, caller.project, caller.user), now, state.resources)
 
 
 def with_tariffs(view: ResourceView, tariffs: Mapping[str, list[Rate]] | None) -> ResourceView:
-    """`tariffs` are those of its peer, if they are known. Only what is free shows none and no warning."""
+    """Add the resource's tariffs to its view. `tariffs` are its peer's, or None if those are unknown.
+
+    Only a free resource ends up with neither tariffs nor a warning.
+    """
     if tariffs is None:
         return structs.replace(view, warnings=[f"The tariffs of {view.peer_id} are unknown"])
     if (rates := tariffs.get(view.id)) is None:
@@ -57,7 +63,7 @@ def with_tariffs(view: ResourceView, tariffs: Mapping[str, list[Rate]] | None) -
 
 
 def member_until(state: LedgerState, holder: Holder, partnership: str | None) -> int:
-    """0 for one that is no member."""
+    """When the holder's membership ends: 0 if it is not a member, and FOREVER if none is needed."""
     if partnership is None:
         return FOREVER
     stored = state.partnerships.get(partnership)
@@ -69,7 +75,7 @@ def member_until(state: LedgerState, holder: Holder, partnership: str | None) ->
 
 
 def agreed_rates(owned: OwnedBookings, request: Hold) -> dict[str, Rate | None]:
-    """By resource id, those that a change keeps. What was free stays free."""
+    """The tariffs that a change keeps, by resource id. None means that it was free, and stays free."""
     if not (request.prepared or request.changing):
         return {}
     return {each.resource_id: each.rate for each in _standing(owned, request)} | owned.rates
@@ -120,7 +126,7 @@ def idle_tariffs(state: LedgerState, resource_id: str) -> list[str]:
 
 @dataclass
 class Partnerships:
-    """A user sees those that they are a member of, but not the other members."""
+    """This peer's partnerships. A user sees those that they belong to, but not the other members."""
 
     _ledger: Ledger
 
@@ -144,13 +150,13 @@ class Partnerships:
 
     async def get(self, caller: Caller, name: str) -> PartnershipView:
         async with self._ledger.searching() as state:
-            if not _shown(state, caller, name):
+            if not _is_visible(state, caller, name):
                 raise NotFound(f"There is no partnership {name} on {state.peer_id}")
         return _view(state, name, caller)
 
     async def list(self, caller: Caller, paging: Paging) -> Page[PartnershipView]:
         state = await self._ledger.latest()
-        shown = ((name, name) for name in state.partnerships if _shown(state, caller, name))
+        shown = ((name, name) for name in state.partnerships if _is_visible(state, caller, name))
         return paging.page(shown, lambda name: _view(state, name, caller))
 
     async def delete(self, name: str, precondition: Precondition = UNCONDITIONAL) -> None:
@@ -163,7 +169,7 @@ class Partnerships:
         await self._ledger.execute(command)
 
 
-def _shown(state: LedgerState, caller: Caller, name: str) -> bool:
+def _is_visible(state: LedgerState, caller: Caller, name: str) -> bool:
     is_member = member_until(state, Holder(state.peer_id, caller.project, caller.user), name)
     return name in state.partnerships and (caller.role is Role.ADMIN or bool(is_member))
 

@@ -25,7 +25,7 @@ Window = tuple[int, int, int, Sequence[str]]  # the occurrence, its start and en
 
 
 def read_maintenance(tx: Transaction, request: Maintenance) -> StoredMaintenance:
-    """It has no bookings yet."""
+    """Validate a request, and position it into a record that has no bookings yet."""
     resource_id = own_resource(request.resource, tx.peer_id)
     if resource_id not in tx.resources:
         has = some_of(tx.resources)
@@ -62,7 +62,7 @@ def read_maintenance(tx: Transaction, request: Maintenance) -> StoredMaintenance
 
 
 def selected(stored: StoredMaintenance, offer: Offer) -> Sequence[str]:
-    """The instances of this offer that it names, or whose labels it accepts."""
+    """The instances of the offer that the maintenance names, or that match its `where`."""
     if named := stored.named:
         return [name for name in named if name in offer.capacities]
     selector = _selector(stored)
@@ -70,11 +70,11 @@ def selected(stored: StoredMaintenance, offer: Offer) -> Sequence[str]:
 
 
 def windows(stored: StoredMaintenance, offer: Offer, now: int) -> Iterator[Window]:
-    """Those that are not over, in the order of time."""
+    """The windows of a maintenance that are not over, earliest first."""
     batches = _batches(stored, offer)
     for occurrence, first in enumerate(stored.repetition.starts if stored.repetition else [stored.start]):
-        for turn, batch in enumerate(batches):
-            start = first + turn * (stored.length or 0)
+        for position, batch in enumerate(batches):
+            start = first + position * (stored.length or 0)
             end = start + stored.length if stored.length else stored.end
             if batch and end > now:
                 yield occurrence, start, end, batch
@@ -117,7 +117,7 @@ def _chosen(tx: Transaction, stored: StoredMaintenance) -> Sequence[str]:
 
 
 def _length(request: Maintenance, start: int) -> int:
-    """Of each window."""
+    """The length of each window."""
     end = to_seconds(request.end, "end")
     if request.duration_s is not None:
         if end is not None:
@@ -155,11 +155,18 @@ def _repetition(request: Maintenance, start: int, takes: int) -> Repetition | No
 
 
 def _soonest(tx: Transaction, stored: StoredMaintenance, start: int, length: int) -> int:
-    """Each booking rules out the starts in an open interval. The answer is the first that none does."""
+    """The first start from `start` on at which no booking is in the way.
+
+    Each booking rules out an open interval of starts.
+    """
     offer, instances = tx.resources[stored.resource_id].offer, tx.planner.offered[stored.resource_id]
     ruled_out = [
-        (booking.start - (turn + 1) * length, later(booking.end, offer.buffer_s - turn * length), booking)
-        for turn, batch in enumerate(_batches(stored, offer))
+        (
+            booking.start - (position + 1) * length,
+            later(booking.end, offer.buffer_s - position * length),
+            booking,
+        )
+        for position, batch in enumerate(_batches(stored, offer))
         for name in batch
         for booking in live_bookings(instances[name], tx.now)
     ]

@@ -153,7 +153,7 @@ def relocation_ignores_labels():
     def swaps(real, finder, bookings, displaced):
         return real(finder, [structs.replace(each, selector=None) for each in bookings], displaced)
 
-    return _around(relocation._Finder, "swaps", swaps)
+    return _around(relocation._SubstituteFinder, "swaps", swaps)
 
 
 def labels_change_under_bookings():
@@ -211,7 +211,7 @@ def history_not_recalled():
 
 
 def nothing_put_back():
-    return patch.object(delivery, "put_back", lambda *_, patient: True)
+    return patch.object(delivery, "put_back", lambda *_, may_wait: True)
 
 
 def rollback_unnoticed():

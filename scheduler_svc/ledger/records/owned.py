@@ -11,7 +11,7 @@ from scheduler_svc.model.booking import Booking, BookingState, BookingView, grou
 from scheduler_svc.model.caller import Act
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.price import Charge, Rate, Statement
-from scheduler_svc.model.protocol import Binding, Eviction
+from scheduler_svc.model.protocol import Binding, Eviction, Line
 from scheduler_svc.model.time import FOREVER, to_end
 from scheduler_svc.planning import pricing
 
@@ -102,8 +102,8 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
         bookings = [*ran, *(self.having(BookingState.CONFIRMED) if instead is None else instead)]
         if not self.pledged:
             return bookings
-        lots = grouped(bookings, _lot)
-        for lot, pledged in grouped(self.pledged, _lot).items():
+        lots = grouped(bookings, pledge_key)
+        for lot, pledged in grouped(self.pledged, pledge_key).items():
             lots[lot] = max(pledged, lots.get(lot, []), key=pricing.total)
         return [booking for each in lots.values() for booking in each]
 
@@ -114,27 +114,27 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
 
         `instead` is as in `billed`.
         """
-        lots = {_lot(each) for each in bookings if pricing.is_committed(each)}
+        lots = {pledge_key(each) for each in bookings if pricing.is_committed(each)}
         if not lots:
             return self
-        kept = (each for each in self.pledged if _lot(each) not in lots)
+        kept = (each for each in self.pledged if pledge_key(each) not in lots)
         return structs.replace(
-            self, pledged=(*kept, *(each for each in self.billed(instead) if _lot(each) in lots))
+            self, pledged=(*kept, *(each for each in self.billed(instead) if pledge_key(each) in lots))
         )
 
     def without_pledge(self, bookings: Iterable[Booking]) -> "OwnedBookings":
         """For bookings that their owner ends, or that are paid for by others."""
-        lots = set(map(_lot, bookings)) if self.pledged else set()
+        lots = set(map(pledge_key, bookings)) if self.pledged else set()
         return (
-            structs.replace(self, pledged=tuple(b for b in self.pledged if _lot(b) not in lots))
+            structs.replace(self, pledged=tuple(b for b in self.pledged if pledge_key(b) not in lots))
             if lots
             else self
         )
 
     def without_met_pledges(self) -> "OwnedBookings":
         """Drops each pledge that the confirmed bookings cost as much as, so that the bill follows those."""
-        lots = grouped(self.having(BookingState.CONFIRMED), _lot)
-        pledges = grouped(self.pledged, _lot).items()
+        lots = grouped(self.having(BookingState.CONFIRMED), pledge_key)
+        pledges = grouped(self.pledged, pledge_key).items()
         met = (own[0] for lot, own in pledges if pricing.total(own) <= pricing.total(lots.get(lot, ())))
         return self.without_pledge(met)
 
@@ -194,7 +194,7 @@ class OwnedBookings(Record, frozen=True, kw_only=True):
         )
 
 
-def _lot(booking: Booking) -> tuple[str, int]:
+def pledge_key(booking: Booking | Line) -> tuple[str, int]:
     """Bookings are pledged by resource and occurrence."""
     return booking.resource_id, booking.occurrence
 
