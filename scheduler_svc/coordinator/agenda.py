@@ -1,7 +1,7 @@
 """Doing what the clock has made due, for this peer's schedulings and for other peers' bookings on it.
 
-The two share one order, as site scripts open and close accounts by the events: by time, and at one instant,
-ends before starts.
+Both kinds are handled in one order, because site scripts open and close accounts on these events. The order
+is by time, and at the same instant ends come before starts.
 """
 
 import asyncio
@@ -33,17 +33,17 @@ async def advance_due(ledger: Ledger) -> None:
             items += _items(
                 key, record.standing() if record.state is State.CONFIRMED else [], record.announced, now
             )
-    # A record's items that follow each other take one command.
-    turns = [(key, max(run)[0]) for key, run in groupby(sorted(items), itemgetter(2))]
+    # Consecutive items of the same record are handled by one command.
+    commands = [(key, max(run)[0]) for key, run in groupby(sorted(items), itemgetter(2))]
 
-    def advance(tx: Transaction, turn: tuple[str, int]) -> None:
-        (bookings.advance if turn[0] in owned else steps.advance)(tx, *turn)
+    def advance(tx: Transaction, key: str, until: int) -> None:
+        (bookings.advance if key in owned else steps.advance)(tx, key, until)
 
-    await asyncio.gather(*(ledger.execute(partial(advance, turn=turn)) for turn in turns))
+    await asyncio.gather(*(ledger.execute(partial(advance, key=key, until=until)) for key, until in commands))
 
 
 def _items(key: str, booked: Iterable[Timed], announced: int, now: int) -> Iterator[Item]:
-    """One for each instant with a milestone. Without any, one for what else is due, such as an expiry."""
+    """An item for each instant with a due milestone. If none is due, one item for now, as for an expiry."""
     due = [milestone for milestone in milestones(booked, announced) if milestone[0] <= now]
     for time, together in groupby(due, itemgetter(0)):
         yield time, any(kind is EventType.STARTED for _, kind, _ in together), key

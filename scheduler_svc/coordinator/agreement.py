@@ -46,17 +46,20 @@ class Step(Struct, frozen=True):
     unasked: list[str]
     answers: dict[str, Answer]
     on_commit: OnCommit | None  # runs in the entry of the decision, if all agree
-    unwritable: bool = False  # the store of the first owner that is left
+    unwritable: bool = False  # whether the first unasked owner failed because its store cannot be written
 
 
 class Decision(Struct, frozen=True):
-    """Not `agreed` and with no `objector`, the step was overtaken: by its deadline, or by a cancellation."""
+    """How a step ended.
+
+    If it is not `agreed` and has no `objector`, its deadline or a cancellation came first.
+    """
 
     record: Scheduling
     agreed: bool
     objector: str | None = None
-    objection: Answer | None = None  # None from an objector who did not answer
-    unwritable: bool = False  # whether that is because its store cannot be written
+    objection: Answer | None = None  # None if the objector did not answer
+    unwritable: bool = False  # whether it gave no answer because its store cannot be written
 
 
 def open_step(tx: Transaction, record: Scheduling, on_commit: OnCommit | None = None) -> Step | Decision:
@@ -87,7 +90,7 @@ class Agreement:
                 return command(tx, record)
             except Problem as problem:
                 tx.roll_back(mark)
-                return problem  # and not raised, so that an expiry is logged before it is reported
+                return problem  # raising it here would undo `advance`, and an expiry must be logged first
 
         known = self._ledger.state.schedulings.get(scheduling_id)
         if known and known.state is State.CONFIRMED and known.next_step() <= self._ledger.now():
@@ -167,12 +170,12 @@ def _decide(tx: Transaction, step: Step) -> Decision:
     if record.pending:
         generation = spending.at_true_rates(record.pending, step.answers)
         if refusal := spending.objection(tx, record, generation):
-            # The next try is planned with what has been learned, and then gives the caller the cause.
+            # Answer "busy", so that the hold is planned again with the true tariffs and explains the refusal.
             objection = Answer(outcome=Outcome.BUSY, detail=refusal.detail)
             return Decision(steps.abort(tx, record), agreed=False, objector=tx.peer_id, objection=objection)
         record = record if generation is record.pending else structs.replace(record, pending=generation)
     answers, own = step.answers, step.answers.get(tx.peer_id)
-    if own and own.report and own.report.bindings:  # which may have been noted since it answered
+    if own and own.report and own.report.bindings:  # the back end may have answered in the meantime
         latest = report(tx, owned_by(tx, tx.peer_id, record.id))
         answers = {**answers, tx.peer_id: structs.replace(own, report=latest)}
     record = steps.commit(tx, record, answers)

@@ -70,17 +70,18 @@ class Changes(Struct, frozen=True):
     async def move_up(self, record: Scheduling, since: int, latest: int) -> HoldResult:
         """Move it to its first fit in [since, latest], if there is one."""
         act = Act.of_peer(self.ledger.peer_id, BOOKED_AGAIN if record.awaits_rebooking else MOVED_UP)
-        return await self._move(record, structs.replace(self.moving_up(record, since, latest), act=act))
+        query = structs.replace(self.move_up_query(record, since, latest), act=act)
+        return await self.holds.hold(Replacement(scheduling_id=record.id, query=query, planned_on=record))
 
     async def mend(self, record: Scheduling) -> None:
-        """Plan again the displaced steps and what follows them or, if that will not do, all to come."""
+        """Plan again the displaced steps and those that follow them, or else all that have not started."""
         old, soon = record.generation, self.ledger.now() + replanning.LEAD_S
         cause, deadlines = replanning.what_was_taken(old), [old.end]
-        if old.not_before is not None:  # it has asked to wait
+        if old.not_before is not None:  # it is `when_possible`, so it may end later
             deadlines.append(old.finish_by)
         start = max(soon, old.not_before or old.start, old.flexible.moved_to if old.flexible else 0)
         for keep_before, finish_by in [(FOREVER, old.end), *((soon, each) for each in deadlines)]:
-            query = self._unasked(record, start, keep_before, finish_by)
+            query = self._automatic_replanning(record, start, keep_before, finish_by)
             change = Replacement(scheduling_id=record.id, query=query, planned_on=record, cause=cause)
             if (result := await self.holds.hold(change)).record:
                 return
@@ -91,17 +92,16 @@ class Changes(Struct, frozen=True):
         reason = ". ".join([cause, *result.reply.warnings])[: limits.TEXT]
 
         def give_up(tx: Transaction) -> None:
-            if (
-                (now := tx.schedulings.get(record.id))
-                and now.revision == record.revision
-                and not now.deadline
-            ):
-                steps.give_up(tx, now, reason)
+            latest = tx.schedulings.get(record.id)
+            if latest and latest.revision == record.revision and not latest.deadline:
+                steps.give_up(tx, latest, reason)
 
         await self.ledger.execute(give_up)
 
-    def _unasked(self, record: Scheduling, start: int, keep_before: int, finish_by: int) -> Query:
-        """For a flexible scheduling, at no higher price."""
+    def _automatic_replanning(
+        self, record: Scheduling, start: int, keep_before: int, finish_by: int
+    ) -> Query:
+        """The query with which the service itself plans a flexible scheduling again, at no higher price."""
         query = self._replanning(record, start, keep_before)
         price = price_of(record.generation.bookings)
         return structs.replace(query, when_possible=True, finish_by=finish_by, max_price=price)
@@ -112,16 +112,18 @@ class Changes(Struct, frozen=True):
             record, self._base(record, record.generation, start, runs(record, now)), keep_before
         )
 
-    def moving_up(self, record: Scheduling, since: int, latest: int) -> Query:
+    def move_up_query(self, record: Scheduling, since: int, latest: int) -> Query:
         if (old := record.generation).flexible:
-            return self._unasked(record, since, since, old.end - 1 if record.standing() else old.finish_by)
+            return self._automatic_replanning(
+                record, since, since, old.end - 1 if record.standing() else old.finish_by
+            )
         query = self._query(record, since, record.generation.length, running=False)
         latest = min(latest, later(record.generation.finish_by, -record.generation.length))
-        price, selected = price_of(record.generation.bookings), self._no_larger(record.generation)
+        price, selected = price_of(record.generation.bookings), self._no_dearer_instances(record.generation)
         return structs.replace(query, when_possible=True, latest=latest, max_price=price, selected=selected)
 
-    def _no_larger(self, old: Generation) -> dict[str, list[str]]:
-        """Where it pays for whole instances, those that would not raise its price."""
+    def _no_dearer_instances(self, old: Generation) -> dict[str, list[str]]:
+        """For each resource on which it pays for whole instances, those that would not raise its price."""
         found = {}
         for resource, demand in {b.resource: b.demand for b in old.bookings if b.whole and b.rate}.items():
             peer, _, resource_id = resource.partition("/")
@@ -130,31 +132,28 @@ class Changes(Struct, frozen=True):
                 found[resource] = smaller or list(offer.capacities)
         return found
 
-    async def _move(self, record: Scheduling, query: Query) -> HoldResult:
-        return await self.holds.hold(Replacement(scheduling_id=record.id, query=query, planned_on=record))
-
     async def plan(
         self, record: Scheduling, request: ChangeRequest, occurrence: int | None, onwards: bool
     ) -> Replacement | None:
-        """None if the scheduling is as the request wants it already, so that a repeated call succeeds."""
+        """The hold for a change. None if there is nothing to change, so that a repeated call succeeds."""
         _require_sound(request)
         _require_changeable(record, occurrence, self.ledger.now())
         change: Replacement | None
         if record.generation.flexible:
-            query = self._moving(record, request)
+            query = self._flexible_move_query(record, request)
             change = Replacement(scheduling_id=record.id, query=query, planned_on=record)
         else:
             occurrence = occurrence if record.generation.recurring else None
             offers = await self._offers(record) if request.resizes or occurrence is not None else {}
             if onwards and occurrence is not None:
-                change = self._onwards(record, request, occurrence, offers)
+                change = self._plan_onwards(record, request, occurrence, offers)
             else:
-                change = self._single(record, request, occurrence, offers)
+                change = self._plan_one(record, request, occurrence, offers)
         if change:
             require_unchanged(record, request.revision)
         return change
 
-    def _single(
+    def _plan_one(
         self,
         record: Scheduling,
         request: ChangeRequest,
@@ -169,7 +168,7 @@ class Changes(Struct, frozen=True):
             return None
         staying = [] if occurrence is None else [name for name in offers if offers[name].single_instance]
         for resource in staying:
-            occurrences.require_any_owner_can(record, resource, now, moves=moves)
+            occurrences.require_safe_on_first_release(record, resource, now, moves=moves)
         if request.keep_instances:
             staying = list({each.resource for each in alone.generation.bookings})
         query = self._query(record, start, length, runs(alone, now), occurrence, staying)
@@ -181,13 +180,13 @@ class Changes(Struct, frozen=True):
             scheduling_id=record.id, query=query, planned_on=record, occurrence=occurrence, resizes=bool(size)
         )
 
-    def _onwards(
+    def _plan_onwards(
         self, record: Scheduling, request: ChangeRequest, occurrence: int, offers: dict[str, Offer]
     ) -> Replacement | None:
         coming, changes = occurrences.onwards(record, occurrence, self.ledger.now()), {}
         for number, alone in coming.items():
             alike = occurrences.alike(request, coming[occurrence].generation, alone.generation)
-            if change := self._single(record, alike, number, offers):
+            if change := self._plan_one(record, alike, number, offers):
                 changes[number] = change
         if not changes:
             return None
@@ -195,8 +194,8 @@ class Changes(Struct, frozen=True):
         widest = max((each.plans for each in together.values()), key=lambda plans: len(plans.resources))
         return structs.replace(first, query=structs.replace(first.query, plans=widest), together=together)
 
-    def _moving(self, record: Scheduling, request: ChangeRequest) -> Query:
-        """The steps of a flexible scheduling that have not started, from another time on."""
+    def _flexible_move_query(self, record: Scheduling, request: ChangeRequest) -> Query:
+        """The query that moves a flexible scheduling's unstarted steps to the requested start."""
         start, now = to_seconds(request.start, "start"), self.ledger.now()
         if (
             start is None
@@ -238,7 +237,11 @@ class Changes(Struct, frozen=True):
         occurrence: int | None = None,
         staying: Collection[str] = (),
     ) -> Query:
-        """A running scheduling keeps its instances, as does any on the resources in `staying`."""
+        """The query for a rigid scheduling at other times.
+
+        If it is running, it keeps all its instances. Otherwise it keeps those that its user selected, and
+        those of the resources in `staying`.
+        """
         old, now = occurrences.alone(record, occurrence).generation, self.ledger.now()
         bookings, finished = _split_at(old, now) if running else (resize.at_last_size(old.bookings), [])
         fixed = list({booking.resource for booking in bookings}) if running else [*old.pinned, *staying]
@@ -251,10 +254,9 @@ class Changes(Struct, frozen=True):
         )
 
     def _base(self, record: Scheduling, old: Generation, start: int, running: bool) -> Query:
-        """What all changes of a scheduling have in common. It has yet to get its plans."""
-        stands = bool(
-            record.standing()
-        )  # or else its owners may have forgotten it, and quote anew what was free
+        """The part of the query that all changes have in common. The caller adds the plans."""
+        # What was free stays free only while bookings stand. After that, owners may have forgotten it.
+        stands = bool(record.standing())
         return Query(
             plans=NO_PLANS,
             now=self.ledger.now(),
@@ -293,7 +295,10 @@ class Changes(Struct, frozen=True):
 
 
 def _split_at(old: Generation, now: int) -> tuple[list[PlannedBooking], list[PlannedBooking]]:
-    """Those to plan again, and those to leave: on instances that it is done with, or of a former size."""
+    """Split a running scheduling's bookings into those to plan again and those to leave as they are.
+
+    A booking is left if it is over, and is either of a former size or on an instance no longer in use.
+    """
     one_step = resize.is_one_step(old.bookings)
     in_use = {(b.resource, b.instance) for b in old.bookings if b.end > now and not one_step}
     by_fate = grouped(old.bookings, lambda b: b.end > now or (b.resource, b.instance) in in_use)
@@ -301,7 +306,7 @@ def _split_at(old: Generation, now: int) -> tuple[list[PlannedBooking], list[Pla
 
 
 def _new_size(old: Generation, request: ChangeRequest, offers: dict[str, Offer]) -> resize.Size | None:
-    """None if it keeps its size."""
+    """The size that the request asks for, or None if the size stays the same."""
     if not request.resizes:
         return None
     if not resize.is_one_step(old.bookings):

@@ -37,8 +37,8 @@ from scheduler_svc.pool import Gone, Pool, abandoned
 from scheduler_svc.settings import Settings
 
 PREEMPTION_PRIORITY = 50
-CRON_UNITS = 4  # of work for finding each match
-RECENT_BYTES = 2 * 1024 * 1024  # of JSON, of the workflows whose plans are kept
+CRON_UNITS = 4  # units of work for finding one occurrence of a series
+RECENT_BYTES = 2 * 1024 * 1024  # the total size, as JSON, of the workflows whose layouts are cached
 
 
 @dataclass
@@ -98,7 +98,7 @@ class Checks:
         workflow_id: str | None = None,
         gone: Gone | None = None,
     ) -> Slots:
-        """When it would fit. That reads every booking of its resources, so it always counts as heavy."""
+        """List when the workflow would fit. This reads every booking, so it always counts as heavy."""
         if request.cron is not None:
             raise Invalid("Slots are for one window: leave out `cron`")
         if request.layout is Layout.FLEXIBLE:
@@ -142,7 +142,7 @@ class Checks:
         )
 
     def for_scheduling(self, query: Query, record: Scheduling) -> Query:
-        """The scheduling's own bookings are not in its way, and their instances are preferred."""
+        """Adapt a query to a scheduling, so that it ignores its bookings and prefers their instances."""
         preferred: dict[str, dict[str, None]] = {}
         for booking in reversed(record.standing()):
             preferred.setdefault(booking.resource, {})[booking.instance] = None
@@ -151,7 +151,7 @@ class Checks:
         return structs.replace(query, **own, preferred=preferred)
 
     async def _layouts(self, workflow: Workflow, project: str, gone: Gone | None) -> Layouts:
-        """Those of recent workflows are kept, as a slider asks about the same one again and again."""
+        """Lay a workflow out. Recent ones are cached, because a slider checks the same one many times."""
         units = len(workflow.steps) + len(workflow.storage)
         key = await self._pool.run(units, encode, workflow, project=project, gone=gone)
         if layouts := self._recent.get(key):
@@ -228,7 +228,7 @@ def _flexible(request: CheckRequest, workflow: Workflow) -> Workflow | None:
 
 
 def _choices(request: CheckRequest, layouts: Layouts) -> dict[str, Choice]:
-    """What is selected for `*/*` holds for every resource, where nothing else is selected for it."""
+    """The tariffs chosen, by resource. A choice for `*/*` is the default for every resource."""
     selected: dict[str, Mapping[str, Any]] = {
         "partnerships": request.selected_partnerships,
         "buyings": request.selected_buyings,

@@ -1,7 +1,7 @@
 """Checking in. `steps.advance` reminds and releases the schedulings that nobody checks in to.
 
 Check-ins and releases are both entries of the coordinator's log, so whichever comes first stands. Owners only
-tell it their terms, and whether their back ends have seen work.
+report how long they allow for a check-in, and whether their back ends have seen work.
 
 Nobody loses a booking to an outage. A reminder leaves at least half of `checkin_within_s`, and a release that
 is more than a minute overdue is preceded by another reminder. On a back end, the release waits until the
@@ -26,7 +26,7 @@ def opens_at(record: Scheduling, occurrence: int) -> int:
 
 
 def checked_in(record: Scheduling, occurrence: int | None, now: int) -> Scheduling:
-    """By its user. By default it is for the first occurrence that is not over."""
+    """The record after its user checks in, by default to the first occurrence that is not over."""
     if record.is_hold:
         raise Refused("The scheduling is only held. Confirm it first", code="not_confirmed")
     if occurrence is not None and occurrence not in spans(record.generation.bookings):
@@ -46,7 +46,7 @@ def checked_in(record: Scheduling, occurrence: int | None, now: int) -> Scheduli
 
 
 def with_terms(record: Scheduling, reports: dict[str, Report | None]) -> Scheduling:
-    """At the confirmation, whose reply tells the user of them."""
+    """Record the owners' check-in times. This happens at the confirmation, whose reply states them."""
     within_s = {
         f"{owner}/{resource_id}": seconds
         for owner, report in reports.items()
@@ -64,7 +64,7 @@ def put_off(record: Scheduling, changed: Generation, now: int) -> set[int]:
 
 
 def after_change(record: Scheduling, changed: Generation, now: int) -> Scheduling:
-    """What is put off needs a new check-in."""
+    """Drop the check-ins of the occurrences that a change puts off."""
     if not record.attendance:
         return record
     void = put_off(record, changed, now)
@@ -74,7 +74,10 @@ def after_change(record: Scheduling, changed: Generation, now: int) -> Schedulin
 
 
 def as_reported(record: Scheduling, owner: str, report: Report, now: int) -> Scheduling:
-    """Work checks it in. For what is confirmed, an owner may lift or lengthen its terms, not tighten them."""
+    """Apply an owner's report. Work that its back end has seen counts as a check-in.
+
+    After the confirmation, an owner may lengthen or lift the time allowed, but not shorten it.
+    """
     attendance, generation = record.attendance, record.generation
     if not attendance or report.generation != generation.number:
         return record

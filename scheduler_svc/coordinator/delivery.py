@@ -28,7 +28,8 @@ from scheduler_svc.owner.holds import answer, put_back
 from scheduler_svc.owner.settlement import is_lost
 
 AT_ONCE = 32  # messages on their way to one peer
-OWN_BACKEND_S = 4  # the wait for this peer's back end, where no other peer waits for the answer
+OWN_BACKEND_S = 4  # how long to wait for this peer's back end when this peer is also the coordinator
+BACKEND_SHARE = 0.7  # otherwise, the part of the coordinator's timeout that may be spent on that
 
 
 VERBS: dict[type[Hold | Prepare | Verdict], str] = {Hold: "hold", Prepare: "prepare", Verdict: "settle"}
@@ -151,11 +152,11 @@ class Delivery:
                 if is_lost(tx, owned_by(tx, coordinator, request.scheduling_id), request):
                     self._require_no_stranger(coordinator, request, request.keep)
                 if not put_back(tx, coordinator, request, may_wait=self._may_yet_free_room()):
-                    return Answer(outcome=Outcome.GRANTED)  # with no report, which would acknowledge it
+                    return Answer(outcome=Outcome.GRANTED)  # a report would acknowledge the verdict
             return answer(tx, coordinator, request)
 
         reply = await self._ledger.execute(command)
-        within_s = self._link.timeout_s * 0.7
+        within_s = self._link.timeout_s * BACKEND_SHARE
         reply = await with_backend_answer(self._ledger, coordinator, request, reply, within_s)
         if isinstance(request, Verdict):
             await self.report_now()
@@ -198,13 +199,17 @@ class Delivery:
         )
 
     def _require_no_stranger(self, peer: str, message: Signed, turn: int | None) -> None:
-        """A partner that cannot be greeted shows it by naming a step from before this store was made."""
+        """Refuse a message that shows this store to be the wrong one.
+
+        An older release cannot be greeted, and does not sign its messages. The only sign is then a turn from
+        before this store was created.
+        """
         if not message.sender and turn and turn < self._ledger.state.lineage[OWN].created_at:
             self._partners.disowned_by(peer)
             raise Unavailable(f"This store of {self._ledger.peer_id} is newer than that scheduling")
 
 
 def _note_late_statement(tx: Transaction, retired: Scheduling, owner: str, report: Report) -> None:
-    """The scheduling comes back from the history, and retires again with it."""
+    """Add a statement to a finished scheduling. It is recalled from the history, and retires again."""
     history.bring_back(tx, retired)
     tx.schedulings.put(retired.id, spending.with_statement(tx.schedulings[retired.id], owner, report, tx.now))

@@ -36,7 +36,7 @@ class Events:
         ledger.listen(self._on_commit, "events")
 
     async def read(self, caller: Caller, query: EventQuery) -> Page[News]:
-        """`next` is null only on an empty page, after which the same cursor still holds.
+        """The caller's events after a cursor. `next` is null only on an empty page: reuse the cursor.
 
         A search for one scheduling's events may also give an empty page with a cursor from which to go on.
         """
@@ -93,7 +93,7 @@ class Events:
                 data=event,
             )
             if len(data := encode(envelope)) > self._bus.max_payload - HEADER_BYTES:
-                # HTTP has the bookings.
+                # Too large for NATS. The bookings can still be read over HTTP.
                 data = encode(structs.replace(envelope, data=structs.replace(event, bookings=[])))
             family = "notices" if event.is_notice else "events"
             subjects[key] = f"{PREFIX}.{family}.{ledger.peer_id}.{event.type}"
@@ -103,7 +103,7 @@ class Events:
         except Unreachable:
             return
         for key, subject in subjects.items():
-            # Permissions that know nothing of notices must not hold up the events behind one.
+            # A denied notice is skipped. Permissions that allow only events must not block those after it.
             self._denied = subject.lower() in denied and subject.startswith(f"{PREFIX}.events.")
             if self._denied:
                 return

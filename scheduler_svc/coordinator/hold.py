@@ -42,18 +42,18 @@ SHORTEST_HOLD_S = 5  # even where the ASAP buffer is set to less
 
 
 class HoldRequest(Struct, frozen=True, kw_only=True):
-    """The hold that a check asks for. A change of a scheduling is one too, with methods of its own."""
+    """The hold that a check asks for. Its subclass `Replacement` is the hold for a change."""
 
     scheduling_id: str
     query: Query
     within: Scheduling | None = None  # the scheduling whose bookings it replaces
-    revive: bool = False  # even if that one's hold has ended
+    revive: bool = False  # hold within it even if its hold has expired or been dropped
     key: Key | None = None
     workflow_id: str | None = None
-    not_before: int | None = None  # how far it may move up, if its query begins behind the waiters
+    not_before: int | None = None  # the start asked for, if `query` was put off to let the waiters go first
     tries: int = 0
     silent: bool = False  # whether an owner has failed to answer it
-    found: FitResult | None = None  # set once there is nothing more to look for
+    found: FitResult | None = None  # the final result, set when another search would be of no use
 
     @property
     def group(self) -> str:
@@ -61,7 +61,7 @@ class HoldRequest(Struct, frozen=True, kw_only=True):
 
     @property
     def searches(self) -> int:
-        """How many `find` makes."""
+        """How many searches `find` runs."""
         return 1
 
     def find(self, snapshot: Snapshot, abandoned: Callable[[], bool] = bool) -> FitResult:
@@ -90,7 +90,7 @@ class HoldRequest(Struct, frozen=True, kw_only=True):
         )
 
     def generation(self, record: Scheduling, fit: Fit, now: int, settings: Settings) -> Generation:
-        """A start that the service chose is held only until it comes."""
+        """The generation to hold. If the service chose the start, the hold expires at that start."""
         query, expires_at = self.query, now + settings.hold_ttl
         if fit.start != query.asked_start:
             expires_at = min(expires_at, max(fit.start, now + SHORTEST_HOLD_S))
@@ -136,10 +136,10 @@ class Holds:
     _pool: Pool
     _settings: Settings
     _random: Random
-    give_way: Callable[[Query], Awaitable[int]] | None = None  # to the waiters: see `MoveUp.give_way`
+    give_way: Callable[[Query], Awaitable[int]] | None = None  # `MoveUp.give_way`, set after both exist
 
     async def hold(self, request: HoldRequest, gone: Gone | None = None) -> HoldResult:
-        """The cache may be behind, so an owner's refusal means looking again."""
+        """Find a place and hold it. If an owner refuses, the cache may have been behind, so try again."""
         if (query := request.query).when_possible and not query.changing and self.give_way:
             behind = structs.replace(query, start=await self.give_way(query))
             request = structs.replace(request, query=behind, not_before=query.start)
@@ -193,7 +193,11 @@ class Holds:
         return structs.replace(request, scheduling_id=scheduling_id, query=query)
 
     async def _find_if_heavy(self, request: HoldRequest, gone: Gone | None) -> FitResult | None:
-        """Heavy holds on the same resources are planned in turn, so that each sees the last one's choice."""
+        """Run a heavy search on a thread. Returns None for a light one, which `_begin` runs.
+
+        Heavy holds on the same resources are planned one after another, so that each sees the last one's
+        choice.
+        """
         query = request.query
         if self._snapshots.take(query).units * request.searches < self._pool.heavy_from:
             return None
@@ -240,15 +244,15 @@ class Holds:
         record = steps.begin_hold(tx, record, generation, query.act)
         step = open_step(tx, record, partial(_keep_reply, key, found.reply) if key else None)
         if isinstance(step, Step):
-            self._snapshots.pending[request.group] = found.fit  # only advice, so a rerun may leave it
+            self._snapshots.pending[request.group] = found.fit  # only a hint, so harmless if this is undone
         return _Begun(step, found)
 
     async def _next_try(self, request: HoldRequest, fit: Fit, decision: Decision) -> HoldRequest:
-        """The request again, with what the owner that objected has taught it."""
+        """The request for the next try, adjusted to the owner's objection. Raises if none is left."""
         query, owner, objection = request.query, decision.objector, decision.objection
         request = structs.replace(request, tries=request.tries + 1)
         if owner and not objection:
-            # The cache now doubts that owner, so once, another peer may be chosen for `*`.
+            # The cache now avoids the silent owner, so a request for `*` gets one try on another peer.
             gives_up = request.silent or not query.plans.anywhere
             found = _unanswered(fit, query, owner, decision.unwritable) if gives_up else None
             return structs.replace(request, silent=True, found=found)
@@ -294,7 +298,7 @@ def _keep_reply(key: Key, reply: CheckResult, tx: Transaction, record: Schedulin
 
 
 def _held(reply: CheckResult, record: Scheduling) -> CheckResult:
-    """With the price that the owners have fixed."""
+    """The reply for a hold that was granted, with the price that the owners have fixed."""
     until, bookings = to_time(record.generation.expires_at), record.generation.bookings
     if (reply.price or any(each.rate for each in bookings)) and not record.generation.changing:
         prices = (to_text(price_of([each])) for each in bookings)

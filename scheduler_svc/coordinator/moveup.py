@@ -34,24 +34,24 @@ from scheduler_svc.planning.planner import Planner
 from scheduler_svc.planning.query import Query
 from scheduler_svc.settings import Settings
 
-REVIEW_EVERY_S = 30  # then every waiter is tried, as no planner update shows a raised quota or a failed move
+REVIEW_EVERY_S = 30  # how often all waiters are tried, as no update shows a raised quota or a failed move
 GIVE_WAY_S = 2  # the longest that a new request waits for a release to be passed on
-PASSED_ON_WITHIN_S = 3  # by the lease holder, as far as another replica can tell
-PAUSE_AFTER = 50  # waiters that cannot move, so that checks go on
+PASSED_ON_WITHIN_S = 3  # how long other replicas assume that the lease holder takes to pass a release on
+PAUSE_AFTER = 50  # a round yields to the event loop after this many waiters
 
 
 @dataclass
 class _Waiting:
-    """What is worked out once for each state of a waiter."""
+    """Facts about a waiter, cached until its revision or state changes."""
 
     record: Scheduling
     waiter: Waiter
     needs: list[Need]
     resources: set[str]
     owners: set[str]
-    start: int  # LATEST while it has none
+    start: int  # LATEST while it waits to be booked again
     tried: bool = False
-    doubtful: bool = False  # an opening for its needs may not be enough
+    doubtful: bool = False  # an opening does not prove that it fits, so a check comes before the hold
 
 
 class MoveUp:
@@ -75,10 +75,10 @@ class MoveUp:
         self._rule = settings.move_up
         self._known: dict[str, _Waiting] = {}
         self._fleets: list[Fleet] = []
-        self._refused: set[str] = set()  # by an owner, since the last review
+        self._refused: set[str] = set()  # the waiters whose move an owner has refused since the last review
         self._seen: dict[str, tuple[Planner, int]] = {}  # each owner's planner, and its `freed`, last round
         self._passing_on: set[str] = set()  # the owners whose releases this round offers
-        self._freed_at: dict[str, float] = {}  # by owner, on a replica without the lease
+        self._freed_at: dict[str, float] = {}  # each owner's last release, kept only without the lease
         self._reviewed_at = 0.0
         self._near_at = FOREVER  # when an opening that was too far away comes near
 
@@ -121,7 +121,9 @@ class MoveUp:
     def _being_offered(self, query: Query) -> list[_Waiting]:
         """The waiters on a query's resources, if any of them may be about to move."""
         peers = list(self._cache.peers) if query.plans.anywhere else query.plans.peers
-        if not (releasing := {peer for peer in peers if self._cache.fresh(peer) and self._releases(peer)}):
+        if not (
+            releasing := {peer for peer in peers if self._cache.fresh(peer) and self._is_releasing(peer)}
+        ):
             return []
         asked = [name.split("/") for name in query.plans.resources]
         waiting = [each for each in self._waiting() if not each.owners.isdisjoint(releasing)]
@@ -141,7 +143,7 @@ class MoveUp:
         )
         return rivals if any(found) else []
 
-    def _releases(self, peer: str) -> bool:
+    def _is_releasing(self, peer: str) -> bool:
         if self._lease.held:
             return peer in self._passing_on or self._has_freed(peer)
         self._on_planner(peer)
@@ -170,7 +172,7 @@ class MoveUp:
     async def _round(self) -> None:
         soonest, openings = self._ledger.now() + self._buffer_s, dict[str, Openings]()
         try:
-            for turn, move in enumerate(moves(self._worth_trying(soonest), soonest, self._rule), 1):
+            for offered, move in enumerate(moves(self._worth_trying(soonest), soonest, self._rule), 1):
                 if (record := self._waiters.get(move.key)) and not record.is_displaced:
                     waiting = self._current(record)
                     until = LATEST - 1 if waiting.start == LATEST else move.until
@@ -178,13 +180,13 @@ class MoveUp:
                         await self._try(waiting, move.since, min(until, waiting.start - 1))
                     elif opening < FOREVER:
                         self._near_at = min(self._near_at, opening - NEAR_S)
-                if turn % PAUSE_AFTER == 0:
+                if offered % PAUSE_AFTER == 0:
                     await asyncio.sleep(0)
         finally:
             self._passing_on = set()
 
     def _worth_trying(self, soonest: int) -> list[Waiter]:
-        """Those for which something has changed since the last round."""
+        """The waiters for which something has changed since the last round."""
         fleets = [fleet for cached in self._cache.peers.values() for fleet in cached.planner.fleets.values()]
         if fleets != self._fleets:
             self._fleets, self._known = fleets, {}  # a waiter's size is a share of its resources
@@ -207,7 +209,7 @@ class MoveUp:
         return found
 
     def _opening(self, waiting: _Waiting, move: Move, soonest: int, openings: dict[str, Openings]) -> int:
-        """By the cache, it cannot start before this. FOREVER if it cannot move at all."""
+        """The earliest start that the cache allows the waiter. FOREVER if it cannot move at all."""
         opening = move.since
         for need in waiting.needs:
             if not (cached := self._cache.peers.get(need.owner)):
@@ -223,16 +225,16 @@ class MoveUp:
             return
         with contextlib.suppress(Unavailable):
             if not waiting.doubtful or await self._fits(before, since, latest):
-                waiting.doubtful = True  # if it moves, it is worked out anew
+                waiting.doubtful = True  # this lasts only if the move fails, as a move resets the entry
                 await self._changes.move_up(before, since, latest)
         after = self._waiters.get(before.id)
         if after and after.turn > before.turn and after.revision == before.revision:
-            # Releasing what the other owners granted frees capacity, which would set off the same try.
+            # An owner refused. The abort frees what the others granted, which must not trigger another try.
             self._refused.add(before.id)
         await asyncio.sleep(0)
 
     async def _fits(self, record: Scheduling, since: int, latest: int) -> bool:
-        reply = await self._checks.look(self._changes.moving_up(record, since, latest), None)
+        reply = await self._checks.look(self._changes.move_up_query(record, since, latest), None)
         return reply.status is Status.AVAILABLE
 
     def _waiting(self) -> Iterator[_Waiting]:
@@ -247,24 +249,25 @@ class MoveUp:
             return known
         bookings, group = generation.bookings, group_of(self._ledger.peer_id, record.id)
         size = sum(self._fraction(each) * (each.end - each.start) for each in bookings)
-        last_start = max(each.start for each in bookings)  # until which a flexible plan can move up
+        if record.awaits_rebooking:
+            start = LATEST
+        elif generation.flexible:  # it can move up until its last step starts
+            start = max(each.start for each in bookings)
+        else:
+            start = generation.start
         known = self._known[record.id] = _Waiting(
             record=record,
             waiter=Waiter(record.id, size, generation.length, generation.not_before or 0),
             needs=[] if generation.flexible else Need.of(group, bookings, generation.pinned),
             resources={each.resource for each in bookings},
             owners=set(generation.owners()),
-            start=LATEST
-            if record.awaits_rebooking
-            else last_start
-            if generation.flexible
-            else generation.start,
+            start=start,
             doubtful=bool(generation.flexible) or len({each.step for each in bookings}) > 1,
         )
         return known
 
     def _fraction(self, booking: PlannedBooking) -> float:
-        """Amounts of different dimensions compare by the part of their resource that they take."""
+        """The largest share of its resource that a booking takes in any one dimension."""
         peer, _, resource_id = booking.resource.partition("/")
         cached = self._cache.peers.get(peer)
         fleet = cached.planner.fleets.get(resource_id) if cached else None

@@ -25,9 +25,9 @@ def announce(
     *,
     act: Act | None = None,
 ) -> Scheduling:
-    """`only` has the numbers of the bookings to list, where the news is not of all.
+    """Record an event or a notice. `only` limits the bookings that it lists, by their numbers.
 
-    A change that has no `act` is this peer's own doing.
+    A change without an `act` is attributed to this peer.
     """
     generation = record.generation
     if act or kind in CHANGES:
@@ -62,7 +62,7 @@ def announce(
 def with_change(
     tx: Transaction, record: Scheduling, kind: str, occurrence: int | None, act: Act
 ) -> Scheduling:
-    """Of like changes in a row only the last stays, so that move-ups do not push out what people did."""
+    """Add to the list of changes. A repeat replaces the last one, so move-ups do not crowd out the rest."""
     occurrence = occurrence if record.generation.recurring else None
     change = Change(type=kind, time=to_time(tx.now), occurrence=occurrence, by=act.by, reason=act.why)
     earlier = record.changes

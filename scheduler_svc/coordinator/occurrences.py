@@ -55,7 +55,7 @@ def onwards(record: Scheduling, occurrence: int, now: int) -> dict[int, Scheduli
 
 
 def alike(request: ChangeRequest, first: Generation, other: Generation) -> ChangeRequest:
-    """What the request does to the first occurrence, for another: its start and end shift by as much."""
+    """The request for another occurrence, whose start and end shift by as much as the first one's."""
     start, end = to_seconds(request.start, "start"), to_seconds(request.end, "end")
     return structs.replace(
         request,
@@ -85,8 +85,8 @@ def put_back(series: Generation, changed: Generation, numbers: Collection[int], 
     )
 
 
-def require_any_owner_can(record: Scheduling, resource: str, now: int, *, moves: bool) -> None:
-    """What the first release would get wrong, as the owner of this resource."""
+def require_safe_on_first_release(record: Scheduling, resource: str, now: int, *, moves: bool) -> None:
+    """Refuse a change that would go wrong because this resource's owner runs the first release."""
     if any(cut.state is State.PREEMPTED for cut in record.cuts.values()):
         cannot = "change a series once an occurrence has been preempted"
     elif moves and record.generation.start <= now:

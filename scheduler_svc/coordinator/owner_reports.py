@@ -13,11 +13,7 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.booking import group_of
 from scheduler_svc.model.caller import Act
 from scheduler_svc.model.events import EventType, NoticeType
-from scheduler_svc.model.protocol import (
-    Cut,
-    Eviction,
-    Report,
-)
+from scheduler_svc.model.protocol import Cut, Eviction, Report
 from scheduler_svc.model.runtime import new_drains
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER
@@ -65,7 +61,7 @@ def _owned_here(tx: Transaction, record: Scheduling, owner: str) -> OwnedBooking
 
 
 def _owners_act(owner: str, cause: str | None, local: Act | None) -> Act:
-    """Reports name no person, so that is known only where this peer is the owner."""
+    """Who is behind an owner's change. Reports name no person, so only this peer's own are known."""
     return structs.replace(local or Act.of_peer(owner), cause=on_owner(owner, cause))
 
 

@@ -32,8 +32,8 @@ from scheduler_svc.planning.pricing import charged_until
 
 MOST_TRIED = 5_000  # bookings, times the occurrences that change. Past that, no alternative is searched for
 
-_DEMAND = "demand."  # before a dimension, among the numbers of a request
-_UNITS = {"start": 60, "end": 60, "demand.memory": 2**30, "demand.storage": 10**9}  # or else 1
+_DEMAND = "demand."  # the prefix of a dimension's name, as in "demand.gpu"
+_UNITS = {"start": 60, "end": 60, "demand.memory": 2**30, "demand.storage": 10**9}  # the default is 1
 
 Fits = Callable[[ChangeRequest], Awaitable[bool]]
 
@@ -120,7 +120,7 @@ def _cancelled(record: Scheduling, occurrence: int | None, now: int) -> tuple[Sc
 
 
 def _cut_steps(old: list[PlannedBooking], new: list[PlannedBooking], now: int) -> Iterator[str]:
-    """A lone step is as long as its scheduling, so it needs no mention."""
+    """Describe the steps that would be deleted or shortened. A scheduling of one step needs no such note."""
     before, after = _step_lengths([each for each in old if each.end > now]), _step_lengths(new)
     if len({each.step for each in old}) < 2:
         return
@@ -139,13 +139,13 @@ def _steps(names: list[str]) -> str:
 
 
 def _moves(old: list[PlannedBooking], new: list[PlannedBooking], now: int) -> Iterator[str]:
-    """Where an occurrence leaves instances, or takes others."""
+    """Describe the instances that the change would give up or take."""
 
     def places(bookings: list[PlannedBooking]) -> set[tuple[int, str | None, str, str]]:
         return {(b.occurrence, b.step, b.resource, b.instance) for b in bookings if b.end > now}
 
     before, after = places(old), places(new)
-    lasting = {place[:2] for place in after}  # the loss of a step is told by itself
+    lasting = {place[:2] for place in after}  # `_cut_steps` describes the steps that are deleted
     left, taken = (
         some_of(sorted({f"{resource} {instance}" for _, _, resource, instance in each})) if each else ""
         for each in ([place for place in before - after if place[:2] in lasting], list(after - before))
@@ -201,7 +201,7 @@ def _by_occurrence(bookings: list[PlannedBooking]) -> Counter[int]:
 async def _alternatives(
     old: Generation, request: ChangeRequest, reply: CheckResult, fits: Fits
 ) -> list[ChangeRequest]:
-    """Each has been tried: one that goes as far as it can, and one from the first start that works."""
+    """Changes that do fit: as much of the request as possible, and all of it from the earliest start."""
     found = [furthest] if not old.flexible and (furthest := await _furthest(old, request, fits)) else []
     if reply.earliest_start and reply.earliest_start != to_time(old.start):
         end = reply.end and reply.end + (reply.earliest_start - reply.start)
@@ -212,7 +212,7 @@ async def _alternatives(
 
 
 async def _furthest(old: Generation, request: ChangeRequest, fits: Fits) -> ChangeRequest | None:
-    """Bisects the way from what it has to what is asked, in whole minutes, nodes and amounts."""
+    """The largest part of the request that fits, found by bisection in whole minutes, nodes and amounts."""
     ways = {name: (had, asked) for name, had, asked in _ways(old, request) if had != asked}
     steps = max((ceil(abs(b - a) / _UNITS.get(name, 1)) for name, (a, b) in ways.items()), default=0)
 

@@ -24,8 +24,8 @@ from scheduler_svc.model.protocol import Cut, Report
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.owner.bookings import to_be_reported
 
-PATIENCE_S = 30  # with partners that do not answer
-MOST_REMEMBERED = 10_000  # peers with which nothing was ever booked
+PATIENCE_S = 30  # how long a restored peer waits for partners that do not answer
+MOST_REMEMBERED = 10_000  # past this many known peers, a new one is remembered only once it books
 
 FORGOTTEN = "Its coordinator's store was restored or replaced, and does not have it"
 ENDED_SINCE = "It was ended after the state to which its coordinator's store was restored"
@@ -47,7 +47,7 @@ class Recovery:
             await self._finish_when_compared()
 
     async def _notice_restores(self) -> None:
-        """A new epoch is logged last, so that a crash repeats the work."""
+        """Compare schedulings with each restored peer. Its epoch is logged last, so a crash repeats this."""
         ledger, known = self._ledger, self._ledger.state.epochs
         positions = {ledger.peer_id: Position(epoch=ledger.epoch), **self._partners.heard}
         rewound = [peer for peer, cached in self._cache.peers.items() if cached.rewound]
@@ -124,7 +124,7 @@ async def _compare(ledger: Ledger, peer: str) -> None:
 
 
 def catch_up(tx: Transaction, owner: str, report: Report) -> None:
-    """An owner has heard of steps that this log has lost. Decide again, at a turn after theirs.
+    """If an owner knows of steps that this log has lost, decide again at a later turn.
 
     A lost confirmation or end is taken from the report. After a lost change, the former bookings stand.
     """

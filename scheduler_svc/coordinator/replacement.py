@@ -23,7 +23,7 @@ from scheduler_svc.planning.query import Query, Snapshot
 from scheduler_svc.planning.quotes import choice_for
 from scheduler_svc.settings import Settings
 
-ARRIVAL_S = 300  # within which the new bookings must reach their owners, whose clocks may differ
+ARRIVAL_S = 300  # the time for a change to reach its owners, with room for clocks that differ
 
 
 class Overtaken(Unavailable):
@@ -32,10 +32,10 @@ class Overtaken(Unavailable):
 
 class Replacement(HoldRequest, frozen=True, kw_only=True):
     planned_on: Scheduling
-    occurrence: int | None = None  # the first that changes, of a series
-    together: dict[int, Query] = {}  # by occurrence, where several change. `query` then stands for all
+    occurrence: int | None = None  # in a series, the first occurrence that changes
+    together: dict[int, Query] = {}  # if several occurrences change, the query for each
     resizes: bool = False
-    cause: str | None = None  # where nobody has asked for it
+    cause: str | None = None  # why it changes, if the service began the change by itself
 
     @property
     def searches(self) -> int:
@@ -46,7 +46,7 @@ class Replacement(HoldRequest, frozen=True, kw_only=True):
         return list(self.together) or ([] if self.occurrence is None else [self.occurrence])
 
     def find(self, snapshot: Snapshot, abandoned: Callable[[], bool] = bool) -> FitResult:
-        """Occurrences are placed in turn, each beside those before it, so the rules see all with the last."""
+        """Place the occurrences one by one. Each search counts those before it, so quotas see the total."""
         if not self.together:
             return super().find(snapshot, abandoned)
         old = self.planned_on.generation.bookings
@@ -92,7 +92,7 @@ class Replacement(HoldRequest, frozen=True, kw_only=True):
         return new
 
     def _successor(self, record: Scheduling, old: Generation, fit: Fit, now: int) -> Generation:
-        """A start that the user has chosen no longer moves up."""
+        """The generation that replaces `old`. If the user chose its start, it no longer moves up."""
         flexible, chosen = old.flexible, not self.query.when_possible and fit.start != old.start
         if flexible and not self.query.when_possible:  # if it runs, it keeps its start though its steps move
             flexible, chosen = structs.replace(flexible, moved_to=self.query.start), True

@@ -15,18 +15,21 @@ from scheduler_svc.planning.plan import Layouts, PlannedBooking
 from scheduler_svc.planning.pricing import is_committed
 from scheduler_svc.planning.query import Query
 
-LEAD_S = 5  # within which no step is made to start, as its owners have yet to agree
+LEAD_S = 5  # no step is planned to start sooner than this, since its owners must agree first
 
 
 def flexible_query(record: Scheduling, base: Query, keep_before: int) -> Query:
-    """What starts before `keep_before` stays, unless an owner has taken it or something that it follows."""
+    """The query that plans a flexible scheduling again.
+
+    What starts before `keep_before` stays, unless an owner has displaced it or something that it depends on.
+    """
     old, terms = record.generation, record.generation.flexible
     assert terms is not None
     graph = read_workflow(terms.workflow)
     count, lost = len(graph.steps) + len(graph.storage), _lost(graph, old)
 
     def stays(booking: PlannedBooking) -> bool:
-        """Storage that has not begun follows its steps."""
+        """Storage that has not begun is always planned again, so that it moves with its steps."""
         item = booking.number % count
         before = keep_before if item < len(graph.steps) else min(keep_before, base.now + LEAD_S)
         return booking.start < before and item not in lost

@@ -4,11 +4,7 @@ from msgspec import structs
 
 from scheduler_svc.ledger.records.scheduling import Generation
 from scheduler_svc.model.names import peer_of
-from scheduler_svc.model.protocol import (
-    Assignment,
-    Binding,
-    Report,
-)
+from scheduler_svc.model.protocol import Assignment, Binding, Report
 
 
 def as_reported(generation: Generation, owner: str, report: Report | None, now: int) -> Generation:
@@ -50,7 +46,7 @@ def _bindings(generation: Generation, owner: str, report: Report) -> dict[int, B
 
 
 def _from_seats(generation: Generation, owner: str, report: Report) -> list[Assignment]:
-    """For an owner that reports one instance for each resource."""
+    """The assignments of an owner that runs an older release, and reports one instance for each resource."""
     return [
         Assignment(
             instance=seat.instance,

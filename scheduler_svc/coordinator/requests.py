@@ -4,11 +4,7 @@ from msgspec import structs
 
 from scheduler_svc.ledger.records.milestones import spans
 from scheduler_svc.ledger.records.scheduling import Generation, Scheduling
-from scheduler_svc.model.protocol import (
-    Hold,
-    Prepare,
-    Verdict,
-)
+from scheduler_svc.model.protocol import Hold, Prepare, Verdict
 from scheduler_svc.planning.plan import PlannedBooking, lines_for
 from scheduler_svc.planning.resize import resized_occurrences
 
@@ -59,7 +55,7 @@ def _hold(record: Scheduling, generation: Generation, bookings: list[PlannedBook
 
 
 def verdict_with_hold(record: Scheduling, owner: str) -> Verdict:
-    """With all that an owner needs to put confirmed bookings back, in case its store has lost them."""
+    """The verdict, with all that the owner needs to put confirmed bookings back if it has lost them."""
     verdict = record.verdict(owner)
     if not verdict.confirmed or verdict.keep is None:
         return verdict

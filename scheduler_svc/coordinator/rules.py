@@ -1,8 +1,9 @@
 """Other owners' admission rules, so that a reply offers only what they would grant. They only advise.
 
 Planner updates reach every peer, so they carry only a `quota_version`. When that changes, a peer asks for the
-quotas and tariffs that apply to it. It counts `max_concurrent` on the cached planner, and asks only which new
-groups count. What it has used of a budget it asks again whenever the planner has changed.
+quotas and tariffs that apply to it. It works out its use of `max_concurrent` from the cached planner, and
+only has to ask which new groups count against it. It asks for its use of a budget again whenever the planner
+has changed.
 """
 
 import asyncio
@@ -40,7 +41,7 @@ class _Learned:
         self.allowances: dict[str, InstancePlanner] = {}  # by quota
         self.tariffs: dict[str, list[SharedTariff]] = {}  # by resource id
         self.used: dict[str, dict[int, Use]] = {}  # by budget
-        self.seq = 0  # of the planner, when they were asked for
+        self.seq = 0  # the planner's `seq` when the rules were asked for
         self._counting: dict[str, set[str]] = {}  # by group: the quotas that it counts against
         self._counted: object = None  # the state of the planner that the allowances show
         self._unknown: list[str] = []
@@ -106,7 +107,7 @@ class OwnersRules:
         await self._link.serve("rules", RulesRequest, self._answer)
 
     async def fetch(self, peers: Iterable[str], *, environments: bool) -> None:
-        """Ask those whose rules are not known as they are now. Environments have no version."""
+        """Ask the peers whose rules are out of date. Environments have no version, so they always are."""
         asked: list[asyncio.Task[None]] = []
         for peer in peers:
             cached = self._cache.peers.get(peer)
@@ -148,9 +149,10 @@ class OwnersRules:
         )
 
     def _budgets(self, peer: str, learned: _Learned, query: Query) -> dict[str, Budget]:
-        """A change that somebody asks for gets back what its bookings use, so that a refusal says what fits.
+        """The owner's budgets, as they apply to this query.
 
-        Other queries of a scheduling that has bookings already leave the budgets to the owner.
+        A user's change is credited with what its bookings use now, so that a refusal can say what would fit.
+        Any other query for an existing scheduling gets no budgets, and the owner checks them.
         """
         own: Usage = {}
         if query.changing or query.preferred:
@@ -170,14 +172,14 @@ class OwnersRules:
         return budgets
 
     def are_unknown(self, peer: str) -> bool:
-        """Whether it has said that it has rules, which may be tariffs, but has not told them."""
+        """Whether the peer has rules, which may include tariffs, that this peer has not learned."""
         cached = self._cache.peers.get(peer)
         if not cached or not cached.quota_version or peer == self._ledger.peer_id:
             return False
         return not (self._cache.fresh(peer) and self._current(cached))
 
     async def tariffs(self) -> dict[str, dict[str, list[Rate]] | None]:
-        """By other peer, what it offers this one on each resource that has tariffs. None if it is unknown."""
+        """The tariffs that each other peer offers this one, by resource. None if they are unknown."""
         others = [peer for peer in self._cache.peers if peer != self._ledger.peer_id]
         await self.fetch(filter(self.are_unknown, others), environments=False)
         found: dict[str, dict[str, list[Rate]] | None] = {}

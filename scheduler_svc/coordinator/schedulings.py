@@ -64,7 +64,7 @@ class Schedulings:
         return found
 
     async def _own_record(self, caller: Caller, scheduling_id: str) -> Scheduling:
-        """Up to date with the store and with the clock."""
+        """A scheduling that this peer coordinates, brought up to date with the store and the clock."""
         ledger = self._ledger
         async with ledger.searching() as state:
             record = state.schedulings.get(scheduling_id)
@@ -140,7 +140,7 @@ class Schedulings:
         revision: int | None = None,
         held: bool = False,
     ) -> None:
-        """What has ended is left as it is, whatever the `revision`, so that a repeated call succeeds."""
+        """Cancel a scheduling or an occurrence. If it has ended, this succeeds whatever the `revision`."""
         act = caller.act(reason)
 
         def begin(tx: Transaction, record: Scheduling | None) -> Decision:
@@ -166,7 +166,7 @@ class Schedulings:
     async def checkin(
         self, caller: Caller, scheduling_id: str, occurrence: int | None = None
     ) -> SchedulingView:
-        """Where no resource asks for it, it changes nothing."""
+        """Check in. If no resource requires a check-in, this changes nothing."""
 
         def command(tx: Transaction, record: Scheduling | None) -> Scheduling:
             record = visible(caller, scheduling_id, record)
@@ -177,7 +177,9 @@ class Schedulings:
         try:
             return self.view(await self._agreement.run_when_decided(scheduling_id, command))
         except NotFound:
-            checkins.checked_in(await self.record(caller, scheduling_id), occurrence, FOREVER)  # says why not
+            checkins.checked_in(
+                await self.record(caller, scheduling_id), occurrence, FOREVER
+            )  # raises why not
             raise
 
     async def drop_hold(self, caller: Caller, scheduling_id: str) -> None:
@@ -284,7 +286,7 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
 
 
 def size_of(bookings: list[PlannedBooking]) -> Size | None:
-    """Of one occurrence, if it is one step."""
+    """The size of one occurrence, or None if it has several steps."""
     if not bookings or not resize.is_one_step(bookings):
         return None
     size = resize.Size.of(max(bookings, key=lambda each: each.end))
@@ -297,7 +299,7 @@ def _is_at_risk(record: Scheduling, now: int) -> bool:
 
 
 def with_pending_warnings(view: SchedulingView) -> SchedulingView:
-    """For the reply to a confirmation or a change."""
+    """Add to the reply to a confirmation or a change what is still open: back ends, and the check-in."""
     pending = (each for each in view.bookings if each.enforcement is Enforcement.PENDING)
     causes = {each.resource: each.enforcement_detail or "it has not answered" for each in pending}
     warnings = [f"The back end of {name} does not hold it yet: {cause}" for name, cause in causes.items()]

@@ -14,9 +14,9 @@ from scheduler_svc.store.interface import Search
 
 
 async def find_schedulings(ledger: Ledger, caller: Caller, wanted: SchedulingFilter) -> Page[Scheduling]:
-    """The history has no index of users, resources or words, so it is read through for those.
+    """A page of schedulings. The history has no index of users, resources or words, so it is scanned.
 
-    A page ends after `limits.SEARCHED` finished ones, full or not, and its cursor goes on from there.
+    A page ends after `limits.SEARCHED` finished schedulings, full or not. Its cursor goes on from there.
     """
     (since, until), newest = wanted.span(), wanted.order is Order.NEWEST
     if wanted.order is Order.SOONEST and not wanted.live:
@@ -29,7 +29,7 @@ async def find_schedulings(ledger: Ledger, caller: Caller, wanted: SchedulingFil
     def matches(record: Scheduling) -> bool:
         if not record.current or project not in (None, record.project):
             return False
-        start, end = record.span()  # it is archived with the span of its charges too
+        start, end = record.span()  # the history's index also covers its charges, so check again
         return (
             start < until
             and since < end
@@ -73,7 +73,7 @@ async def find_schedulings(ledger: Ledger, caller: Caller, wanted: SchedulingFil
 
 
 def _next_start(record: Scheduling, now: int) -> int:
-    """Of a series, that of its first occurrence that is not over."""
+    """Its start. For a series, the start of the first occurrence that is not over."""
     coming = spans(record.standing()).values() if record.generation.recurring else ()
     return min((start for start, end in coming if now < end), default=record.generation.start)
 

@@ -16,7 +16,7 @@ from scheduler_svc.planning.explain import Fit
 from scheduler_svc.planning.instance import InstancePlanner, Instances
 from scheduler_svc.planning.query import Query, ResourceSnapshot, Snapshot
 
-FLEXIBLE_ORDERS = 10  # that a search typically tries, each on every instance
+FLEXIBLE_ORDERS = 10  # how many orders of its steps a flexible search typically tries on every instance
 
 
 class Snapshots:
@@ -40,7 +40,10 @@ class Snapshots:
         return [peer for peer in peers if self._cache.fresh(peer)]
 
     def take(self, query: Query, tx: Transaction | None = None, *, to_hold: bool = False) -> Snapshot:
-        """Inside a command, this peer's own planner is that of `tx`. A hold also counts the pending ones."""
+        """The snapshot for a query. With `tx`, this peer's planner is the transaction's.
+
+        With `to_hold`, what other holds have chosen but not yet been granted counts as taken.
+        """
         plans, own = query.plans, self._ledger.peer_id
         anywhere, names = self._offering(query) if plans.anywhere else [], plans.resources
         if plans.open:
@@ -58,13 +61,12 @@ class Snapshots:
                 instances = self._with_pending(name, planner.offered[resource_id], query.group)
             readings = self._loads.fresh(name) if fleet.offer.placement is Placement.DYNAMIC else {}
             resources[name] = ResourceSnapshot(fleet, instances, readings)
-            units = (
-                1
-                if isinstance(query.selected.get(name), str | int)
-                else len(fleet.names) * FLEXIBLE_ORDERS
-                if query.flexible
-                else units_of_work(fleet, query)
-            )
+            if isinstance(query.selected.get(name), str | int):
+                units = 1.0
+            elif query.flexible:
+                units = len(fleet.names) * FLEXIBLE_ORDERS
+            else:
+                units = units_of_work(fleet, query)
             widest, anywhere_units = max(widest, units), anywhere_units + units * bool(plans.open)
         return Snapshot(
             peer_id=own,
@@ -85,7 +87,7 @@ class Snapshots:
         )
 
     def _expanded(self, names: list[str], anywhere: list[str]) -> list[str]:
-        """With all that each `*` may stand for. An id stays `*` if its peer is unknown or offers nothing."""
+        """The names, with each `*` expanded. An id stays `*` if its peer is unknown or offers nothing."""
         found: dict[str, None] = {}
         for name in names:
             peer, _, resource_id = name.partition("/")

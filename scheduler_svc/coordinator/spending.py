@@ -1,6 +1,4 @@
-"""The coordinator's side of money: it holds the owners' true prices against the caller's limits, and keeps
-their statements.
-"""
+"""The coordinator's side of money: it checks true prices against limits, and keeps owners' statements."""
 
 from collections.abc import Mapping
 
@@ -33,7 +31,10 @@ def at_true_rates(generation: Generation, answers: Mapping[str, Answer]) -> Gene
 
 
 def objection(tx: Transaction, record: Scheduling, generation: Generation) -> Refusal | None:
-    """It is asked in the entry of the decision, so of two rivals for a budget, the second sees the first."""
+    """Why the true prices break `max_price` or this peer's own quotas, if they do.
+
+    This runs in the entry of the decision, so of two holds on one budget the second sees the first.
+    """
     if generation.max_price is None and not tx.quotas:
         return None
     bookings = [each for each in generation.bookings if each.occurrence not in record.cuts]
@@ -52,7 +53,11 @@ def objection(tx: Transaction, record: Scheduling, generation: Generation) -> Re
 
 
 def with_statement(record: Scheduling, owner: str, report: Report, now: int) -> Scheduling:
-    """An owner whose record had retired begins a new statement, which then stands beside the former."""
+    """The record with the statement from an owner's report.
+
+    It replaces the owner's older statements of the same generations. An owner whose record had retired starts
+    a new statement, and both are kept.
+    """
     version = report.turn, report.serial
     if not (new := report.statement):
         return _without_lost(record, owner, version, now) if record.statements else record
@@ -69,9 +74,9 @@ def with_statement(record: Scheduling, owner: str, report: Report, now: int) -> 
 
 
 def _without_lost(record: Scheduling, owner: str, version: tuple[int, int], now: int) -> Scheduling:
-    """An owner that says nothing of bookings that are not over has lost them, and bills none.
+    """Empty an owner's statement if it no longer reports bookings that are not over. It has lost them.
 
-    It may find them again, as when its clock is corrected. So any later statement replaces the empty one.
+    It may find them again, as when its clock is corrected, so any later statement replaces the empty one.
     """
 
     def checked(each: Stated) -> Stated:

@@ -24,11 +24,7 @@ from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.caller import Act
 from scheduler_svc.model.errors import Refused, Unavailable
 from scheduler_svc.model.events import EventType, NoticeType
-from scheduler_svc.model.protocol import (
-    Answer,
-    Cut,
-    Outcome,
-)
+from scheduler_svc.model.protocol import Answer, Cut, Outcome
 from scheduler_svc.model.scheduling import State
 from scheduler_svc.model.time import FOREVER, spell_time
 from scheduler_svc.owner.bookings import report as own_report
@@ -108,7 +104,10 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
 
 
 def _with_left_out(record: Scheduling, now: int) -> Scheduling:
-    """An owner that a change does not ask may miss many verdicts, so each tells it how its part ended."""
+    """Record how the bookings ended on each owner that a change leaves out.
+
+    Such an owner may miss any number of verdicts, so every later verdict repeats this.
+    """
     last = LeftOut(
         generation=record.generation.number, cut=record.ended or Cut(at=now, state=State.CANCELLED)
     )
@@ -179,7 +178,10 @@ def give_notice(tx: Transaction, record: Scheduling, occurrence: int, at: int, a
 
 
 def give_up(tx: Transaction, record: Scheduling, reason: str) -> Scheduling:
-    """Displaced steps have found no other place. What has started runs on until the first of them was due."""
+    """Preempt a flexible scheduling whose displaced steps have found no other place.
+
+    If it has started, it runs on until the first of those steps was due.
+    """
     old = record.generation
     last = max((each.end for each in curtailed(record.standing(), {0: old.displaced_from})), default=0)
     if tx.now < old.start or last <= _reached(tx, record):
@@ -190,7 +192,7 @@ def give_up(tx: Transaction, record: Scheduling, reason: str) -> Scheduling:
 
 
 def _reached(tx: Transaction, record: Scheduling) -> int:
-    """How far its time has come. A replica whose clock is ahead may have taken it past this one's."""
+    """The present time for this scheduling. A replica whose clock is ahead may have advanced it further."""
     return max(tx.now, record.announced)
 
 
@@ -226,14 +228,14 @@ def advance(tx: Transaction, scheduling_id: str, until: int = FOREVER) -> Schedu
             record = end_occurrence(tx, record, occurrence, cut, record.noticed.get(occurrence))
         else:
             announce(tx, record, kind, occurrence)
-    record = _attend(tx, record, until)
+    record = _enforce_checkins(tx, record, until)
     completed = not (record.ended or record.is_displaced) and all(
         booking.end <= until for booking in record.standing()
     )
     return _save(tx, record, announced=until, state=State.COMPLETED if completed else record.state)
 
 
-def _attend(tx: Transaction, record: Scheduling, until: int) -> Scheduling:
+def _enforce_checkins(tx: Transaction, record: Scheduling, until: int) -> Scheduling:
     """Remind of the check-ins that are due, and release the no-shows as their user would cancel them."""
     for occurrence, due in record.checkins_due().items():
         if due.next_step() > until:

@@ -44,7 +44,7 @@ class Watches:
         self._fresh: dict[str, bool] = {}
 
     def watch(self, wake: Wake, topics: Iterable[Topic], alarm: int) -> None:
-        """In place of what it watched before. It is also woken at the time `alarm`."""
+        """Call `wake` when a topic changes, and at the time `alarm`. This replaces its earlier watch."""
         if (wanted := frozenset(topics)) != self._topics.get(wake):
             self._ledger.listen(self._on_commit)  # from the first stream on
             self._cache.watch(self._on_planner)
@@ -62,7 +62,10 @@ class Watches:
                 del self._watchers[topic]
 
     async def tick(self) -> None:
-        """What only the clock changes. Looking at a planner drops its lapsed drafts, which is a change."""
+        """Wake streams for what time alone changes: alarms, stale planners and lapsed drafts.
+
+        Reading a planner from the cache drops its lapsed drafts, and that notifies its watchers.
+        """
         if not self._topics:
             return
         for peer in list(self._cache.peers):
@@ -107,7 +110,10 @@ class _Watched(Struct, frozen=True):
 
     @property
     def good_until(self) -> int:
-        """A start that the service chose stays as it is for a while, or no two answers would be the same."""
+        """When the query must be resolved against the clock again.
+
+        A start that the service chose is kept for a while. Otherwise every answer would differ from the last.
+        """
         query = self.query
         if query.start == query.asked_start:
             return query.start + limits.PAST_S + 1
@@ -157,7 +163,7 @@ class Stream:
                 await self._parts.schedulings.drop_hold(self._caller, self._scheduling_id)
 
     async def _answer_to(self, request: StreamRequest) -> Reply:
-        """A request that is refused leaves the former one watched."""
+        """Answer a new request, and watch it. If it is refused, the former request stays watched."""
         parts, former = self._parts, self._watched
         try:
             if self._scheduling_id and request.scheduling_id not in (None, self._scheduling_id):
@@ -209,7 +215,7 @@ class Stream:
         return watched.request.request_id, reply
 
     async def _look(self, watched: _Watched, record: Scheduling | None) -> CheckResult:
-        """Once its hold is confirmed, that is a booking like any other, unless the client names it."""
+        """Check without holding. A confirmed hold is in the way like any booking, unless it is named."""
         if record and record.confirmed_at is not None and not watched.request.scheduling_id:
             record = None
         ignored = record if record and record.current else None

@@ -28,7 +28,7 @@ log = structlog.get_logger()
 
 class WindBack:
     def __init__(self, ledger: Ledger, hold_ttl: int) -> None:
-        self.count = 0  # of the times that the log was found ahead of the clock
+        self.count = 0  # how many times the log was found to be ahead of the clock
         self._ledger = ledger
         self._hold_ttl = hold_ttl
         self._jumps = 0
@@ -43,7 +43,7 @@ class WindBack:
         self._jumps, self._ignoring = clock.jumps, bool(clock.offset_s)
 
     async def run_if_behind(self) -> None:
-        """The log's time is lowered last, so that a crash repeats the work."""
+        """Wind back if the clock is behind the log. The log's time is lowered last, for crash safety."""
         ledger, now = self._ledger, self._ledger.now()
         if (logged := ledger.state.count(LOGGED_TIME)) <= now + PAST_S:
             return
@@ -77,7 +77,7 @@ class WindBack:
         await ledger.execute(lower)
 
     def _wind_back_scheduling(self, tx: Transaction, key: str) -> None:
-        """Its deadlines come forward, and its events will be announced again at their time."""
+        """Bring a scheduling's deadlines back to the present, and let its events be announced again."""
         if not (record := tx.schedulings.get(key)) or record.updated_at <= tx.now:
             return
         current, latest = record.current, tx.now + self._hold_ttl
@@ -110,7 +110,7 @@ class WindBack:
 
 
 def _recall_owned(past: OwnedBookings, tx: Transaction) -> None:
-    """Its coordinator is asked about it, as it may have been cancelled or changed meanwhile."""
+    """Bring a record back from the history. It is reported, since it may have changed in the meantime."""
     live = tx.owned.get(past.group)
     owned = live or structs.replace(past, bookings=(), ran=(), keep_until=0)
     known = {booking.id for booking in owned.booked()}

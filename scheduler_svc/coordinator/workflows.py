@@ -25,7 +25,7 @@ class Workflows:
     async def put(
         self, caller: Caller, workflow_id: str, workflow: Workflow, precondition: Precondition = UNCONDITIONAL
     ) -> tuple[WorkflowView, bool]:
-        """Returns it, and whether it is new."""
+        """Returns the workflow, and whether it is new."""
         units = len(workflow.steps) + len(workflow.storage)
         layouts = await self._pool.run(
             units, lambda: Layouts(read_workflow(workflow)), project=caller.project
@@ -59,7 +59,7 @@ class Workflows:
     async def delete(
         self, caller: Caller, workflow_id: str, precondition: Precondition = UNCONDITIONAL
     ) -> None:
-        """Only the project's own, or an admin's repeated call would go on to another project's."""
+        """Delete only the project's own. Otherwise an admin's repeated call would delete another's."""
         confined = Caller(caller.project, Role.USER)
 
         def command(tx: Transaction) -> None:
@@ -75,7 +75,7 @@ class Workflows:
         return paging.page(((peer, peer) for peer in peers - {ANY_PEER}), str)
 
     async def stored(self, caller: Caller, workflow_id: str) -> Workflow:
-        """From memory. The store is read only for a workflow that another replica may have just put."""
+        """A stored workflow, from memory. If it is missing, the store is read: a replica may have put it."""
         try:
             key = _key(self._ledger.state, caller, workflow_id)
         except NotFound:

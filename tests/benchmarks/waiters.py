@@ -160,7 +160,7 @@ async def _settled_starts(url):
     async with _peer(url) as peer:
         waiters = peer.ledger.state.waiters
         for record in waiters.values():
-            query = peer.changes.moving_up(record, BEGINS, record.generation.start - 1)
+            query = peer.changes.move_up_query(record, BEGINS, record.generation.start - 1)
             assert not (await peer.checks.look(query, None)).available, f"{record.id} could still move"
         moves = sum(record.revision - record.confirmed_revision for record in waiters.values())
         return {key: record.generation.start for key, record in waiters.items()}, moves

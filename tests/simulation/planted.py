@@ -195,7 +195,7 @@ def mending_forgets_the_promised_end():
     def unasked(real, changes, record, start, keep_before, finish_by):
         return real(changes, record, start, keep_before, FOREVER if record.is_displaced else finish_by)
 
-    return _around(Changes, "_unasked", unasked)
+    return _around(Changes, "_automatic_replanning", unasked)
 
 
 def started_steps_move():
