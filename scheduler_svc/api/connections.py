@@ -27,7 +27,7 @@ class Connection(HttpToolsProtocol):
         self._writer = _Writer(transport)
 
     def data_received(self, data: bytes) -> None:
-        # The parser keeps all of a head that has not ended.
+        # The parser buffers the URL and headers until they end, so their size is limited here.
         if self.scope is not None and (self.cycle is None or self.cycle.scope is not self.scope):
             if self._head_bytes > limits.HEAD_BYTES:
                 return self.refuse(TooLarge(f"The URL and headers are larger than {limits.HEAD_BYTES} bytes"))
@@ -44,7 +44,7 @@ class Connection(HttpToolsProtocol):
         self._writer.flush()  # the reply to HEAD has no body
         super().on_response_complete()
 
-    def awaited(self) -> str | None:
+    def awaited_part(self) -> str | None:
         """The part of a request that the client has yet to send. uvicorn times idle connections itself."""
         if self.cycle is None or self.cycle.response_complete:
             return None if self.timeout_keep_alive_task else "head"
@@ -85,11 +85,11 @@ class _Writer:
 
 
 class _Wait(Struct, frozen=True):
-    """What a client is waited for. While it stays equal, the client has made no progress that counts."""
+    """What the server is waiting for from a client. Its deadline runs for as long as this stays equal."""
 
-    part: str | None  # of the request
-    after: object  # which request
-    unsent: int
+    part: str | None  # "head" or "body" while the client is sending, None while it is reading
+    request: object
+    unsent: int  # bytes of the reply
 
 
 class Deadlines:
@@ -127,5 +127,5 @@ def _wait_of(connection: Any) -> _Wait | None:
     if unsent := connection.transport.get_write_buffer_size():
         return _Wait(None, request, unsent)
     if isinstance(connection, Connection) and not connection.transport.is_closing():
-        return _Wait(part, request, 0) if (part := connection.awaited()) else None
+        return _Wait(part, request, 0) if (part := connection.awaited_part()) else None
     return None

@@ -1,7 +1,8 @@
 """What Litestar runs around a handler, in order: middleware, guards, validation, dependencies, errors.
 
 A handler names its body `data` and its query `params`, and the codec decodes both, because Litestar's own
-decoding is lax. Its `opt` may set `public`, `token_in_url`, and for OpenAPI `errors` and `other_media_type`.
+decoding is lax. Its `opt` may set `public`, `token_in_url`, and for OpenAPI `errors`, `other_media_type` and
+`with`.
 """
 
 import re
@@ -31,7 +32,7 @@ from scheduler_svc.model.versions import Precondition
 from scheduler_svc.peer import Peer
 
 T = TypeVar("T")
-Params = NamedDependency[T]  # of the query
+Params = NamedDependency[T]  # the query string, decoded
 Paged = Params[Paging]
 Body = JSONBody[T]
 PathId = FromPath[str]

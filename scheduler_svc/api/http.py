@@ -37,7 +37,7 @@ def create_app(peer: Peer) -> ASGIApp:
         if scope.get("method") == "POST" and not scope["query_string"]:
             route, path_id = _raw_route(scope["path"])
             headers = dict(scope["headers"])
-            # Litestar's CORS middleware and its check of the host apply to what is left out here.
+            # A request with an `Origin` or a bad `Host` goes to Litestar, which handles CORS and hosts.
             if route and b"origin" not in headers and is_valid_host(headers.get(b"host", b"localhost")):
                 context = RequestContext(peer, recorder, route, path_id, headers, receive)
                 await _answer_raw(context, send)
@@ -104,9 +104,9 @@ def _raw_route(path: str) -> tuple[str, str]:
 async def _answer_raw(context: RequestContext, send: Any) -> None:
     """Do what the handlers `check`, `check_stored` and `confirm` do, without Litestar.
 
-    These routes have targets that Litestar's layers would miss. A free look-only check runs at about 0.7 of a
-    bare handler's rate this way, and at 0.3 through Litestar. Confirming through Litestar cuts the rate
-    of bookings by about a third.
+    Litestar's layers are too slow for these routes. A check that holds nothing runs at about 0.7 of a bare
+    handler's rate this way, and at 0.3 through Litestar. Confirming through Litestar cuts the rate of
+    bookings by about a third.
     """
     try:
         context.outcome = await _call_peer(context)

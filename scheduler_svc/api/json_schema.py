@@ -14,7 +14,8 @@ Json = dict[str, Any]
 
 NULL = {"type": "null"}
 
-# Python needs this after `$`. JSON Schema's dialect does not, and some tools have no look-ahead.
+# In Python, `$` also matches before a last newline, so our patterns end with this look-ahead. It is removed
+# from schemas, because JSON Schema does not need it and some tools cannot read it.
 _LOOK_AHEAD = r"(?!\n)"
 
 # Generators of clients take a field with a default as always present, so empty defaults are left out.
@@ -22,7 +23,7 @@ _LEFT_OUT: list[tuple[str, Any]] = [("required", []), ("default", []), ("default
 
 _IGNORED = {"readOnly": True, "description": "Ignored, so that what GET gives can be PUT back."}
 
-# msgspec names only structs and enums.
+# msgspec makes named schemas only for structs and enums, so `Quantity` and `Amount` are made here.
 _QUANTITY = msgspec.json.schema(Quantity) | {
     "description": 'A number, or a quantity such as "32Gi" or "250m". It is rounded up to a millicore or a '
     'byte. Under 1 MB of memory or storage is refused if written with `m`, `u` or `n`, as in "4000m", and '
@@ -69,7 +70,7 @@ class Components:
                 self.definition(struct)["properties"][name] = dict(_IGNORED)
 
     def schema(self, of: Any) -> Json:
-        """For a struct, a reference."""
+        """The schema of a type. For a struct, that is a reference to its definition."""
         return self._schemas[of]  # type: ignore[no-any-return]
 
     def definition(self, struct: Any) -> Json:

@@ -172,7 +172,7 @@ async def serve_calls(peer: Peer) -> None:
     async def answer(subject: str, data: bytes) -> bytes:
         began, (*_, project, name) = perf_counter(), subject.split(".")
         route, request_id = f"NATS {name if name in VERBS else 'unknown'}", new_request_id()
-        caller, named, status = peer.authenticator.over_nats(project), "", 200
+        caller, scheduling_id, status = peer.authenticator.over_nats(project), "", 200
         warnings: list[str] = []
         try:
             if name not in VERBS:
@@ -182,18 +182,16 @@ async def serve_calls(peer: Peer) -> None:
                 call, warnings = await peer.decoding_pool.run(
                     len(data), read_call, data, verb.request, project=project
                 )
-                named = getattr(call, "scheduling_id", None) or ""
+                scheduling_id = getattr(call, "scheduling_id", None) or ""
                 outcome = await verb.handler(peer, caller, call)
             if warnings:
                 outcome = structs.replace(outcome, warnings=[*warnings, *outcome.warnings])
             reply = _encoded(outcome, peer.bus.max_payload)
         except Exception as error:
             outcome = recorder.problem(error, route, request_id)
-            status, reply = (
-                outcome.status,
-                encode(outcome.document() | ({"warnings": warnings} if warnings else {})),
-            )
-        recorder.record(route, status, began, request_id, caller, named, outcome)
+            status = outcome.status
+            reply = encode(outcome.document() | ({"warnings": warnings} if warnings else {}))
+        recorder.record(route, status, began, request_id, caller, scheduling_id, outcome)
         return reply
 
     await peer.bus.serve(f"{PREFIX}.api.{peer.settings.peer_id}.*.*", answer)

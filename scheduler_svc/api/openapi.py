@@ -154,7 +154,7 @@ class _CodecSchemas(OpenAPISchemaPlugin):
 
 
 def _describe_defaults(schema: Json) -> None:
-    """Generators take a property with a `default` as always present, in requests and in replies."""
+    """Rename `default` to `x-default`, since client generators take such a property as always present."""
     for each in schema.get("properties", {}).values():
         if "default" in each:
             each["x-default"] = each.pop("default")
@@ -239,7 +239,7 @@ def _describe_responses(operation: Json, handler: HTTPRouteHandler) -> list[int]
 
 
 def _describe_wider_replies(operation: Json, handler: HTTPRouteHandler, components: Components) -> None:
-    """What only a parameter brings stands apart, so that the usual reply keeps its closed enums."""
+    """Describe separately a reply that a parameter widens, so that the usual one keeps its narrow enums."""
     for parameter, reply in handler.opt.get("with", {}).items():
         operation["responses"]["200"][f"x-with-{parameter}"] = {"schema": components.schema(reply)}
 

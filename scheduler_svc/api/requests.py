@@ -99,7 +99,7 @@ class RequestContext:
         self._receive = receive
         self._began = perf_counter()
         self._admitted = False
-        self._large_bytes = 0  # of its body, that the throttle counts
+        self._large_bytes = 0  # how much of a large body has been counted by the throttle
         self._long_poll: ExitStack | None = None
 
     async def identify(self, token_in_url: str = "") -> Caller:
@@ -138,7 +138,7 @@ class RequestContext:
             self._long_poll.close()
 
     async def read_body(self) -> bytes:
-        """An empty body reads as an empty object. The connection has the deadline for it."""
+        """Read the body. An empty one reads as `{}`. `connections.Deadlines` limits how long it may take."""
         if (length := self.headers.get(b"content-length", b"")).isdigit():
             _require_size(int(length[:20]))
         body, more = bytearray(), True
@@ -195,7 +195,7 @@ def etag_header(view: object) -> dict[str, str]:
 
 
 def require_origin(peer: Peer, headers: Headers) -> None:
-    """Refuse other sites' pages, and without authentication all that does not come from this machine."""
+    """Refuse pages of other origins. Without authentication, also refuse requests from other machines."""
     host = headers.get(b"host", b"localhost")
     is_local = _names_loopback(host) and FORWARDING.isdisjoint(headers)
     if not is_local and not peer.authenticator.required:
@@ -207,7 +207,10 @@ def require_origin(peer: Peer, headers: Headers) -> None:
 
 
 def _require_trusted_proxy(peer: Peer, host: bytes) -> None:
-    """The setting names hosts, since any page can send a proxy's headers after DNS rebinding."""
+    """Refuse a host that is not in `proxy_host`.
+
+    A proxy's headers alone prove nothing, since any page can send them after DNS rebinding.
+    """
     if _host_name(host) in {_host_name(each.encode()) for each in peer.settings.proxy_host} - {""}:
         return
     name = host[:100].decode("latin-1")
@@ -242,7 +245,7 @@ def _host_name(authority: bytes) -> str:
 
 
 def _unquoted(header: bytes) -> str:
-    """The header's specification has a string of RFC 8941, in quotes. Most clients send it bare."""
+    """An `Idempotency-Key`, unquoted. Its specification asks for quotes, but most clients omit them."""
     text = header.decode("latin-1")
     return re.sub(r"\\(.)", r"\1", quoted[1]) if (quoted := _is_quoted(text)) else text
 

@@ -22,7 +22,6 @@ from scheduler_svc.model.check import CheckRequest, CheckResult
 from scheduler_svc.model.events import CloudEvent, CloudNews
 from scheduler_svc.model.feed import PlannerUpdate
 from scheduler_svc.model.load import LoadUpdate
-from scheduler_svc.model.protocol import Answer, Report, SnapshotPage, SnapshotRequest, Verdict
 from scheduler_svc.model.resource import Resource
 from scheduler_svc.model.scheduling import SchedulingView
 from scheduler_svc.model.workflow import Workflow
@@ -43,7 +42,7 @@ class Subject(Struct, frozen=True):
     message: Any
     reply: Any = None
     actions: tuple[str, ...] = ("send", "receive")
-    summary: str | None = None  # default: what the message says of itself
+    summary: str | None = None  # default: the first line of the message's docstring
 
 
 _BETWEEN_PEERS = "peer.{to}.{from}"
@@ -51,17 +50,20 @@ _BETWEEN_PEERS = "peer.{to}.{from}"
 SUBJECTS = [
     Subject("planner", "planner.{peer}", PlannerUpdate),
     Subject("usage", "usage.{peer}", LoadUpdate),
-    Subject("snapshot", f"{_BETWEEN_PEERS}.snapshot", SnapshotRequest, SnapshotPage),
+    Subject("snapshot", f"{_BETWEEN_PEERS}.snapshot", protocol.SnapshotRequest, protocol.SnapshotPage),
     Subject(
         "snapshot_page",
         f"{_BETWEEN_PEERS}.snapshot.{{replica}}",
-        SnapshotRequest,
-        SnapshotPage,
+        protocol.SnapshotRequest,
+        protocol.SnapshotPage,
         summary="Ask the replica that began a snapshot for its next page.",
     ),
-    *(Subject(verb, f"{_BETWEEN_PEERS}.{verb}", request, Answer) for request, verb in delivery.VERBS.items()),
+    *(
+        Subject(verb, f"{_BETWEEN_PEERS}.{verb}", request, protocol.Answer)
+        for request, verb in delivery.VERBS.items()
+    ),
     Subject("hello", f"{_BETWEEN_PEERS}.hello", protocol.Hello, protocol.Greeting),
-    Subject("report", f"{_BETWEEN_PEERS}.report", Report, Verdict),
+    Subject("report", f"{_BETWEEN_PEERS}.report", protocol.Report, protocol.Verdict),
     Subject("rules", f"{_BETWEEN_PEERS}.rules", protocol.RulesRequest, protocol.OwnerRules),
     Subject("event", "events.{peer}.{type}", CloudEvent, actions=("send",)),
     Subject("notice", "notices.{peer}.{type}", CloudNews, actions=("send",)),
@@ -105,7 +107,11 @@ def asyncapi() -> Json:
         "servers": {"nats": {"host": "localhost:4222", "protocol": "nats"}},
         "channels": channels,
         "operations": operations,
-        "components": {"schemas": {name: _open(each) for name, each in components.used_by(channels).items()}},
+        "components": {
+            "schemas": {
+                name: _allowing_unknown_fields(each) for name, each in components.used_by(channels).items()
+            }
+        },
     }
 
 
@@ -141,7 +147,7 @@ def _operation(subject: Subject, action: str) -> Json:
     return operation
 
 
-def _open(definition: Json) -> Json:
+def _allowing_unknown_fields(definition: Json) -> Json:
     """Over NATS, unknown fields are ignored."""
     return {key: value for key, value in definition.items() if key != "additionalProperties"}
 

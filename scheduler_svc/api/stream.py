@@ -24,7 +24,7 @@ Socket = WebSocket[Any, Any, Any]
 
 
 class _Envelope(Message, frozen=True):
-    """What can be read of a message whatever else is wrong with it."""
+    """The fields that are read from a message even if the rest of it is invalid."""
 
     request_id: RequestId | None = None
     token: str | None = None
@@ -80,8 +80,9 @@ class _Connection:
                     first = await self._receive()
         except TimeoutError:
             raise Unauthorized(f"A stream needs a `token` within {TOKEN_WITHIN_S} s") from None
-        self._token = _envelope(first).token or ""
-        self._project = self._project or _envelope(first).project or ""
+        envelope = _envelope(first)
+        self._token = envelope.token or ""
+        self._project = self._project or envelope.project or ""
         return first
 
     async def _identify(self, token: str) -> Caller:
@@ -102,7 +103,9 @@ class _Connection:
                 await self._send(request_id, reply)
 
     async def _listen(self, stream: Stream, project: str, message: bytes | None) -> None:
-        kept = 0  # the socket's parser holds on to the last message, and the stream to the last valid one
+        # The socket's parser keeps the last message in memory, and the stream the last valid one. So the
+        # largest message so far counts against the throttle until the stream ends.
+        kept = 0
         try:
             while True:
                 message = await self._receive() if message is None else message

@@ -19,7 +19,7 @@ from scheduler_svc.model.workflow import Step, Storage, Workflow
 T = TypeVar("T", bound=Struct)
 
 MOST_WARNINGS = 100
-# The fields without which a call takes or ends more, and the words with which other names for them begin.
+# Without one of these fields, a call books or cancels more. Each has the first words of likely wrong names.
 NARROWING = {
     "demand": ("demand", "cpu", "cpus", "gpu", "gpus", "memory", "resources", "requests"),
     "duration_s": ("duration", "walltime"),
@@ -71,7 +71,7 @@ def _objects(body: dict[str, Any], into: type[Struct]) -> Iterator[tuple[str, di
 
 
 def _meant(name: str, given: dict[str, Any], struct: type[Struct]) -> str | None:
-    """The narrowing field that is missing, and for which this one seems to stand."""
+    """The missing field of `NARROWING` that this unknown name was probably meant to be, if any."""
     for field in _resembled(name[:100], struct):
         settled_by = ("end", "duration_s") if field in ("end", "duration_s") else (field,)
         matters = field not in ("count", "until") or given.get("cron")
@@ -86,11 +86,11 @@ def _resembled(name: str, struct: type[Struct]) -> list[str]:
     return [
         field
         for field in struct.__struct_fields__
-        if field in NARROWING and (words[0] in NARROWING[field] or _is_slip("".join(words), field))
+        if field in NARROWING and (words[0] in NARROWING[field] or _is_typo("".join(words), field))
     ]
 
 
-def _is_slip(typed: str, field: str) -> bool:
+def _is_typo(typed: str, field: str) -> bool:
     """Whether about one letter is wrong, missing, added or out of place."""
     right = field.removesuffix("_s").replace("_", "")
     if abs(len(typed) - len(right)) > 1:

@@ -15,6 +15,7 @@ from scheduler_svc.model.errors import Unavailable
 from scheduler_svc.model.login import Login
 from scheduler_svc.owner.bindings import count_by_enforcement
 from scheduler_svc.peer import Peer
+from scheduler_svc.pool import Pool
 from scheduler_svc.settings import Workers
 
 
@@ -55,7 +56,7 @@ async def ready(peer: CurrentPeer) -> Health:
 @get("/metrics", media_type="text/plain")
 async def get_metrics(peer: CurrentPeer) -> Response[bytes]:
     """This replica's metrics, for Prometheus."""
-    return Response(generate_latest(_Readings(peer)), media_type="text/plain; version=0.0.4")
+    return Response(generate_latest(_Metrics(peer)), media_type="text/plain; version=0.0.4")
 
 
 @get("/v1/me")
@@ -95,34 +96,36 @@ class PoolView(Message, frozen=True):
 @get("/v1/pool", guards=[admin_only])
 async def get_pool(peer: CurrentPeer) -> PoolView:
     """This replica's threads for heavy checks."""
-    pool = peer.pool
-    return PoolView(pool.workers, pool.queue, pool.checks)
+    return _pool_view(peer.pool)
 
 
 @put("/v1/pool", guards=[admin_only])
 async def resize_pool(peer: CurrentPeer, data: Body[PoolSize]) -> PoolView:
     """Change their number, until this replica restarts."""
     peer.pool.resize(data.workers)
-    return PoolView(peer.pool.workers, peer.pool.queue, peer.pool.checks)
+    return _pool_view(peer.pool)
 
 
-class _Readings(Collector):
+def _pool_view(pool: Pool) -> PoolView:
+    return PoolView(pool.workers, pool.queue, pool.checks)
+
+
+class _Metrics(Collector):
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
 
     def collect(self) -> list[Metric]:
         process = ProcessCollector(registry=None)
         return [
-            *_readings(self._peer),
-            *_chores(self._peer),
-            *_backends(self._peer),
+            *_replica_metrics(self._peer),
+            *_chore_metrics(self._peer),
+            *_backend_metrics(self._peer),
             *self._peer.latencies.collect(),
             *process.collect(),
         ]
 
 
-def _readings(peer: Peer) -> Iterator[Metric]:
-    """The state of the replica, as metrics."""
+def _replica_metrics(peer: Peer) -> Iterator[Metric]:
     ledger, cache = peer.ledger, peer.cache
     state = ledger.state
     overdue = state.due(state.owned, ledger.now()).values()
@@ -171,7 +174,7 @@ def _readings(peer: Peer) -> Iterator[Metric]:
     yield from (age, fresh, disputed)
 
 
-def _backends(peer: Peer) -> Iterator[Metric]:
+def _backend_metrics(peer: Peer) -> Iterator[Metric]:
     up = GaugeMetricFamily("scheduler_backend_up", "Whether a back end answers.", labels=["kind"])
     for each in peer.backends.reconcilers:
         if each.backend.in_use:
@@ -183,7 +186,7 @@ def _backends(peer: Peer) -> Iterator[Metric]:
     yield from (up, bookings)
 
 
-def _chores(peer: Peer) -> Iterator[Metric]:
+def _chore_metrics(peer: Peer) -> Iterator[Metric]:
     background, names, by = peer.background, [chore.name for chore in peer.chores], ["chore"]
     failures = CounterMetricFamily("scheduler_chore_failures", "Background work that failed.", labels=by)
     for name in dict.fromkeys([*names, *background.failures]):

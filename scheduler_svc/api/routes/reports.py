@@ -8,7 +8,8 @@ from litestar.datastructures import Accept
 
 from scheduler_svc.access import tokens
 from scheduler_svc.api.hooks import CurrentCaller, CurrentContext, CurrentPeer, IfMatch, Params, PathId
-from scheduler_svc.model.caller import Role
+from scheduler_svc.api.requests import JSON, RequestContext
+from scheduler_svc.model.caller import Caller, Role
 from scheduler_svc.model.codec import Message
 from scheduler_svc.model.page import Page, Paging
 from scheduler_svc.model.usage import ChargeRow, ChargesQuery, ReportFormat, UsageQuery, UsageRow
@@ -31,9 +32,8 @@ async def get_usage_report(
 
     An admin sees all use, and anyone else their own project's.
     """
-    accept = context.headers.get(b"accept", b"").decode("latin-1")
     rows = await usage(peer.ledger, caller, params)
-    if (params.format or _preferred(accept)) is ReportFormat.CSV:
+    if (params.format or _preferred_format(context)) is ReportFormat.CSV:
         return _file(to_csv(rows, UsageRow.__struct_fields__), CSV, "usage.csv")
     paging = Paging(limit=params.limit or len(rows), cursor=params.cursor)
     return Response(paging.page(((f"{row.group} {row.dimension}", row) for row in rows), lambda row: row))
@@ -47,17 +47,17 @@ async def get_charges_report(
 
     An admin sees all charges, and anyone else their own project's.
     """
-    accept = context.headers.get(b"accept", b"").decode("latin-1")
     rows = await charges(peer.ledger, caller, params)
-    if (params.format or _preferred(accept)) is ReportFormat.CSV:
+    if (params.format or _preferred_format(context)) is ReportFormat.CSV:
         return _file(to_csv(rows, [*params.keys(), "currency", "amount"]), CSV, "charges.csv")
     paging = Paging(limit=params.limit or len(rows), cursor=params.cursor)
     return Response(paging.page(((f"{number:09}", row) for number, row in enumerate(rows)), lambda row: row))
 
 
-def _preferred(accept: str) -> ReportFormat:
+def _preferred_format(context: RequestContext) -> ReportFormat:
+    accept = context.headers.get(b"accept", b"").decode("latin-1")
     with suppress(OverflowError):  # from a weight such as q=inf
-        if Accept(accept.lower()).best_match(["application/json", CSV]) == CSV:
+        if Accept(accept.lower()).best_match([JSON, CSV]) == CSV:
             return ReportFormat.CSV
     return ReportFormat.JSON
 
@@ -96,7 +96,7 @@ async def get_calendar_feed(
 
 
 async def _if_changed(
-    peer: Peer, caller: CurrentCaller, shown: calendar.Calendar, precondition: Precondition, name: str
+    peer: Peer, caller: Caller, shown: calendar.Calendar, precondition: Precondition, name: str
 ) -> Response[bytes]:
     etag = shown.etag
     if names_version(precondition.if_none_match or "", etag):
