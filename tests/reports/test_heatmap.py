@@ -180,6 +180,7 @@ async def test_a_fold_tells_the_use_of_this_moment_from_the_peak_of_its_bucket(l
     await book_on(lyon, "n000", "09:30-10:00", gpu=8)
     await act_as(lyon, "genes")
     await book_on(lyon, "n001", "09:00-09:20", gpu=2)
+    await lyon.federation.at("09:05")
 
     found = [(row.get("taken", [0])[0], row["taken_now"], row["own_now"]) for row in await rows(lyon)]
     assert found == [(8, 3, 2)] * 2 + [(0, 0, 0)] * 3
