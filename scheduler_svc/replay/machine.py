@@ -1,9 +1,11 @@
 """Runs jobs as `when_possible` bookings on a pool of cores or on nodes, under a virtual clock.
 
-Within one second, ends come first, then moves, arrivals and starts. Under `eager`, each waiter gets one turn
-for each early end, whereas the service goes round until nobody moves. Under `near`, turns repeat as they do
-in the service. The time grows with the queue, so on a machine that is far too small it grows at least with
-the square of the number of jobs.
+Within one second, ends come first, then moves, arrivals and starts. Under `eager`, each early end offers each
+waiter one move, whereas the service repeats its rounds until nobody moves. Under `near`, rounds repeat as
+they do in the service.
+
+The running time grows with the queue. On a machine that is far too small, it grows at least with the square
+of the number of jobs.
 """
 
 from collections import deque
@@ -74,7 +76,7 @@ def runs(jobs: list[Job], cores: int, nodes: int = 1, rule: MoveUpRule = MoveUpR
 
 
 class _Machine:
-    """A pool of cores is one large node."""
+    """The simulated machine and its queue. A pool of cores is treated as one large node."""
 
     def __init__(self, cores: int, nodes: int, rule: MoveUpRule) -> None:
         self.queue: dict[str, _Queued] = {}
@@ -103,7 +105,7 @@ class _Machine:
         self.queue[key] = _Queued(job, waiter, plans, self._book(key, bookings), start, promised=start)
 
     def release_ended(self, now: int) -> bool:
-        """Whether any job gave back time that it had booked."""
+        """Release the jobs that have ended. Returns whether any gave back time that it had booked."""
         freed = False
         while self._ends and self._ends[0][0] <= now:
             ids = self._booked.pop(heappop(self._ends)[1])
@@ -112,7 +114,7 @@ class _Machine:
         return freed
 
     def move_up(self, now: int) -> None:
-        """`eager` gives each waiter one turn. `near` looks again whenever one of them could move."""
+        """Under `eager`, run one round. Under `near`, repeat until nobody moves."""
         while self._round(now) and self._rule == MoveUpRule.NEAR:
             pass
 
@@ -126,7 +128,7 @@ class _Machine:
                 yield run
 
     def _round(self, now: int) -> bool:
-        """Whether any waiter has moved."""
+        """Offer each waiter a move, and return whether any has moved."""
         openings, moved, self.near_at = moveup.Openings(self._planner, now), False, FOREVER
         for move in moveup.moves([queued.waiter for queued in self.queue.values()], now, self._rule):
             queued = self.queue[move.key]

@@ -55,7 +55,7 @@ class Trace(Struct, frozen=True, kw_only=True):
 
 
 def read_trace(path: Path) -> Trace:
-    """Raises Invalid, with the line where there is one. The caller names the file."""
+    """Read a trace, or raise `Invalid` with the number of the bad line. The caller adds the file's name."""
     rows: list[Row] = []
     sizes: dict[str, int] = {}
     width = 0

@@ -1,1 +1,1 @@
-"""What was and will be booked, for people: calendars and the usage report."""
+"""What was and will be booked, for people: the timeline, the heat map, calendars, usage and charges."""

@@ -24,7 +24,7 @@ from scheduler_svc.planning.timetable import Ints
 AT_A_TIME = 2_000  # bookings that are read before the loop gets a turn
 
 Holder = tuple[str, str | None]  # a project and a user
-_Key = tuple[str, str]  # of a record: its table, and its key there
+_Key = tuple[str, str]  # a record's table, and its key there
 
 
 class Whose(NamedTuple):
@@ -40,7 +40,7 @@ class Whose(NamedTuple):
 
 
 class Risk(NamedTuple):
-    """A booking that its back end cannot hold. That of another peer's user has an empty project."""
+    """A booking that its back end cannot hold. If another peer coordinates it, its project is empty."""
 
     holder: Holder
     resource: str
@@ -50,7 +50,7 @@ class Risk(NamedTuple):
 
 
 class InstanceBookings:
-    """Those that this peer's projects have on one instance, by scheduling."""
+    """The bookings that this peer's projects have on one instance, by scheduling."""
 
     __slots__ = ("_tables", "by_scheduling")
 
@@ -67,7 +67,7 @@ class InstanceBookings:
         self._tables.clear()
 
     def table(self, dimension: str) -> Ints:
-        """Five rows: each booking's start, end and amount, its holder's number, and 1 if it is confirmed."""
+        """A column for each booking: its start, end, amount, holder's number, and 1 if it is confirmed."""
         if (table := self._tables.get(dimension)) is None:
             facts: list[int] = []
             for record, holder, bookings in self.by_scheduling.values():
@@ -80,17 +80,20 @@ class InstanceBookings:
 
 class Booked:
     def __init__(self, ledger: Ledger) -> None:
-        self.holders: Counter[Holder] = Counter()  # with the number of their schedulings that have bookings
+        self.holders: Counter[Holder] = Counter()  # how many schedulings with bookings each holder has
         self._ledger = ledger
         self._numbers: dict[Holder, int] = {}
         self._instances: dict[str, dict[str, InstanceBookings]] = {}  # by resource
         self._risks: dict[_Key, list[Risk]] = {}
         self._read: dict[str, Scheduling] = {}
-        self._unread: dict[str, set[str]] = {}  # by table, from the first request on
+        self._unread: dict[
+            str, set[str]
+        ] = {}  # the changed keys of each table. Empty until the first request
 
     async def catch_up(self) -> None:
         if not self._unread:
-            self._ledger.listen(self._on_commit, "schedulings", "shares")
+            state = self._ledger.state
+            self._ledger.listen(self._on_commit, state.schedulings.name, state.owned.name)
             self._start_over()
         read = 0
         for table, unread in self._unread.items():
@@ -106,7 +109,7 @@ class Booked:
         return self._instances.get(resource, {}).get(instance) or InstanceBookings()
 
     def numbers(self, whose: Whose) -> list[int]:
-        """Of the holders, as `InstanceBookings` has them."""
+        """The numbers by which `InstanceBookings` knows these holders."""
         return [self._numbers[holder] for holder in self.holders if whose.include(holder)]
 
     def risks(self, whose: Whose) -> Iterator[Risk]:
@@ -117,8 +120,8 @@ class Booked:
     def _start_over(self) -> None:
         state = self._ledger.state
         guests = (key for key, each in state.owned.records.items() if each.coordinator != state.peer_id)
-        self._unread.setdefault("schedulings", set()).update(self._read, state.schedulings.records)
-        self._unread.setdefault("shares", set()).update(guests)
+        self._unread.setdefault(state.schedulings.name, set()).update(self._read, state.schedulings.records)
+        self._unread.setdefault(state.owned.name, set()).update(guests)
         self._risks.clear()
 
     def _on_commit(self, commit: Commit) -> None:
@@ -130,16 +133,16 @@ class Booked:
             if change.new or change.key in self._read or (change.table, change.key) in self._risks:
                 unread.add(change.key)
             else:
-                unread.discard(change.key)  # it has come and gone unseen
+                unread.discard(change.key)  # it was created and deleted without ever being read
 
     def _read_again(self, table: str, key: str) -> int:
-        """Returns how many bookings that took."""
+        """Read one changed record, and return how many bookings were handled."""
         record = self._ledger.state.tables[table].get(key)
         if risks := _risks_of(record, self._ledger.peer_id):
             self._risks[table, key] = risks
         else:
             self._risks.pop((table, key), None)
-        if table != "schedulings":
+        if table != self._ledger.state.schedulings.name:
             return len(risks)
         removed = self._remove(self._read.pop(key)) if key in self._read else 0
         return removed + (self._add(record) if record else 0)

@@ -46,7 +46,7 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 class Calendar(Struct, frozen=True):
-    """What a calendar shows. Its version costs little, so an unchanged one need not be written."""
+    """What a calendar shows. Its ETag is cheap to compute, so an unchanged calendar is never rendered."""
 
     peer_id: str
     name: str
@@ -57,9 +57,9 @@ class Calendar(Struct, frozen=True):
         versions = [(r.id, r.revision, r.state, r.confirmed_at, r.updated_at) for r in self.records]
         return etag_of(self.peer_id, self.name, versions)
 
-    async def written(self, pool: Pool, project: str) -> bytes:
+    async def render(self, pool: Pool, project: str) -> bytes:
         return await pool.run(
-            sum(len(record.generation.bookings) for record in self.records), _write, self, project=project
+            sum(len(record.generation.bookings) for record in self.records), _render, self, project=project
         )
 
 
@@ -82,8 +82,8 @@ async def feed(ledger: Ledger, schedulings: Schedulings, caller: Caller) -> Cale
         wanted = structs.replace(wanted, cursor=page.next)
 
 
-def _write(calendar: Calendar) -> bytes:
-    """Line by line, since building icalendar's components takes about a millisecond for each event."""
+def _render(calendar: Calendar) -> bytes:
+    """Render it line by line, since building icalendar's components takes a millisecond for each event."""
     events, occurrence = [], attrgetter("occurrence")
     for record in calendar.records:
         for _, bookings in groupby(sorted(record.generation.bookings, key=occurrence), occurrence):

@@ -38,7 +38,7 @@ async def charges(ledger: Ledger, caller: Caller, query: ChargesQuery) -> list[C
 async def _earned(
     ledger: Ledger, caller: Caller, since: int, until: int
 ) -> AsyncIterator[tuple[_Keys, Charge]]:
-    """A record is both live and archived while it retires, and then the live one counts."""
+    """This peer's charges as an owner. A retiring record is both live and archived, and counts once."""
     table = ledger.state.owned
     records = {(each.group, each.opened): each for each in table.values() if each.opened}
     search = Search(kind=table.name, project=caller.confined_to, since=since, until=until)

@@ -1,8 +1,10 @@
 """The timeline of a fleet. Instances fold by resource, then by a label, then by runs of their ids.
 
-A request first lays out the rows that are open, and then measures those of its page. What a fold sums up is
-kept in tables of four rows: the start, end and amount of each stretch, and the index of its instance,
-by which they are sorted.
+A *lane* is the row of one instance, and a *fold* is a row that sums several. A request first lays out the
+visible rows, and then measures those of its page.
+
+Folds are summed from NumPy tables with a column for each stretch of time: its start, end and amount, and the
+index of its instance. The columns are sorted by that index.
 """
 
 import asyncio
@@ -40,16 +42,16 @@ from scheduler_svc.reports.timeline import (
     shown_dimension,
 )
 
-FEW = 8  # instances of a resource, which are not folded
-MANY = 64  # lanes that a fold opens to, and rows with which a resource is open at first
+FEW = 8  # a resource with up to this many instances is not folded
+MANY = 64  # the most lanes that a fold opens to, and the most folds with which a resource starts open
 MOST_CONDITIONS = 64
-MOST_CHOICES = 200  # of each kind, among the filters
+MOST_CHOICES = 200  # offered for each filter
 PAGE_BUCKETS = 250_000  # in all the rows of one page
 AT_A_TIME = 100  # instances whose bookings are read before the loop gets a turn
 
 
 class _Row(NamedTuple):
-    """A row before it is measured. A lane is neither open nor closed."""
+    """A row before it is measured. For a lane, `open` is None."""
 
     key: str
     depth: int
@@ -59,8 +61,8 @@ class _Row(NamedTuple):
     name: str = ""
 
 
-class _Revision:
-    """The tables of one resource. They hold until a booking or a closure on it changes."""
+class _Tables:
+    """The tables of one resource. They are valid until a booking or a maintenance on it changes."""
 
     def __init__(self, resource: Offered) -> None:
         self.frees = resource.frees
@@ -96,7 +98,7 @@ class Heatmap:
         self._timeline = timeline
         self._booked = timeline.booked
         self._ledger = ledger
-        self._revisions: WeakKeyDictionary[Fleet, _Revision] = WeakKeyDictionary()
+        self._cached_tables: WeakKeyDictionary[Fleet, _Tables] = WeakKeyDictionary()
 
     async def rows(self, caller: Caller, query: HeatmapQuery) -> Page[HeatmapRow]:
         edges, conditions, named = self._timeline.edges(query), _conditions(query), named_instances(query)
@@ -114,7 +116,7 @@ class Heatmap:
                 for each in risks.get(resource.name, ())
             )
             at_risk = _merged(span for span in spans if span[0] >= 0)
-            measure = _Measure(self._timeline, resource, self._revision(resource), at_risk, query, edges, own)
+            measure = _Measure(self._timeline, resource, self._tables(resource), at_risk, query, edges, own)
             members = await _matching(resource.fleet, named, conditions)
             if is_filtered and members:
                 members = await measure.with_own_bookings(members, now)
@@ -148,10 +150,10 @@ class Heatmap:
     def _home_first(self, resource: Offered) -> tuple[bool, list[str]]:
         return peer_of(resource.name) != self._ledger.peer_id, resource.name.split("/")
 
-    def _revision(self, resource: Offered) -> _Revision:
-        known = self._revisions.get(resource.fleet)
+    def _tables(self, resource: Offered) -> _Tables:
+        known = self._cached_tables.get(resource.fleet)
         if not known or known.frees is not resource.frees:
-            known = self._revisions[resource.fleet] = _Revision(resource)
+            known = self._cached_tables[resource.fleet] = _Tables(resource)
         return known
 
 
@@ -162,7 +164,7 @@ class _Measure:
         self,
         timeline: Timeline,
         resource: Offered,
-        revision: _Revision,
+        tables: _Tables,
         at_risk: Ints,
         query: HeatmapQuery,
         edges: Ints,
@@ -170,8 +172,8 @@ class _Measure:
     ) -> None:
         self._timeline = timeline
         self._resource = resource
-        self._revision = revision
-        self._marks = revision.closed, revision.outside, at_risk
+        self._tables = tables
+        self._marks = tables.closed, tables.outside, at_risk
         self._dimension = query.dimension
         self._edges = edges
         self._cells = np.append(edges[: -1 : query.cell], edges[-1])
@@ -229,7 +231,7 @@ class _Measure:
 
     async def _use(self, dimension: str) -> list[Ints]:
         if dimension not in self._in_view:
-            tables = self._revision.taken(dimension), await self._own_use(dimension)
+            tables = self._tables.taken(dimension), await self._own_use(dimension)
             self._in_view[dimension] = [overlapping(table, self._edges) for table in tables]
         return self._in_view[dimension]
 
@@ -299,7 +301,7 @@ def _unfolded(resource: Offered, members: list[int], query: HeatmapQuery) -> Ite
 
 
 def _folding_label(fleet: Fleet, wanted: str | None) -> str | None:
-    """By default, the one that makes about as many folds as there are instances in each."""
+    """The label to fold by. The default gives about as many folds as there are instances in each."""
     if wanted in fleet.by_label:
         return wanted
     size = len(fleet.names)
@@ -316,7 +318,7 @@ def _on(table: Ints, members: Ints) -> Ints:
 
 
 def _merged(spans: Iterable[tuple[int, int, int]]) -> Ints:
-    """From indexes, starts and ends: a table in which an instance counts once wherever it has any span."""
+    """A table from spans (index, start, end). Overlapping spans of one instance count once."""
     indexes, *times = np.array(list(spans), np.int64).reshape(-1, 3).T
     keys = covered([Intervals(*(indexes * STRIDE + each.clip(0, HORIZON) for each in times))], 1)
     return np.array([*keys.as_times(), np.ones_like(keys.starts), keys.starts // STRIDE])

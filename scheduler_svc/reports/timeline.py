@@ -31,8 +31,8 @@ from scheduler_svc.reports.booked import Booked, InstanceBookings, Whose
 
 DAY_S = 86_400
 MAIN_DIMENSIONS = ("gpu", "cpu", "storage", "memory")
-MOST_NAMED = 100  # a lane with more bookings in view names none
-MOST_SEARCHED = 2_000  # nor does one where the project has more bookings than this in all
+MOST_NAMED = 100  # a lane with more of the caller's bookings in view does not list them
+MOST_SEARCHED = 2_000  # nor does a lane with more of them than this in all
 
 
 class Offered(NamedTuple):
@@ -178,7 +178,7 @@ def peaks(table: Ints, edges: Ints) -> Ints:
 
 
 def _listed(instances: list[str], wanted: set[str], most: int | None) -> list[int]:
-    """The indexes of those that get a lane."""
+    """The indexes of the instances that get a lane."""
     if most:
         return sorted(range(len(instances)), key=lambda index: instances[index] not in wanted)[:most]
     return [index for index, name in enumerate(instances) if not wanted or name in wanted]

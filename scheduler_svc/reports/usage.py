@@ -14,7 +14,7 @@ from scheduler_svc.model.time import FOREVER
 from scheduler_svc.model.usage import GroupBy, UsageQuery, UsageRow
 from scheduler_svc.store.interface import Search
 
-Span = tuple[int, int]
+Interval = tuple[int, int]
 Totals = Counter[tuple[str, str]]  # amount-seconds, by group and dimension
 
 DECIMALS = 6
@@ -40,7 +40,7 @@ async def usage(ledger: Ledger, caller: Caller, query: UsageQuery) -> list[Usage
     if by_resource:
         keys = set(booked | available)
     else:
-        # Where nobody booked, what was on offer is told under the caller's own project or peer.
+        # If nobody booked, the available hours are listed under the caller's own project or peer.
         own = caller.project if query.group_by is GroupBy.PROJECT else ledger.peer_id
         groups = {group for group, _ in booked} or {own}
         keys = {*booked, *((group, dimension) for group in groups for _, dimension in available)}
@@ -51,7 +51,7 @@ async def usage(ledger: Ledger, caller: Caller, query: UsageQuery) -> list[Usage
 
 
 async def _bookings(
-    ledger: Ledger, caller: Caller, period: Span
+    ledger: Ledger, caller: Caller, period: Interval
 ) -> AsyncIterator[tuple[OwnedBookings, Booking]]:
     """Each confirmed booking once, even if its record is both live and archived while it is retired."""
     seen: set[str] = set()
@@ -62,15 +62,17 @@ async def _bookings(
                 yield owned, booking
 
 
-async def _owned(ledger: Ledger, caller: Caller, period: Span) -> AsyncIterator[OwnedBookings]:
+async def _owned(ledger: Ledger, caller: Caller, period: Interval) -> AsyncIterator[OwnedBookings]:
     for owned in [owned for owned in ledger.state.owned.values() if caller.sees(owned.project)]:
         yield owned
-    search = Search(kind="shares", project=caller.confined_to, since=period[0], until=period[1])
+    search = Search(
+        kind=ledger.state.owned.name, project=caller.confined_to, since=period[0], until=period[1]
+    )
     async for _, owned in history.browse(ledger, ledger.state.owned, search):
         yield owned
 
 
-async def _maintenance(ledger: Ledger, period: Span) -> dict[tuple[str, str], list[Span]]:
+async def _maintenance(ledger: Ledger, period: Interval) -> dict[tuple[str, str], list[Interval]]:
     """When each instance of each resource was closed. The spans may overlap or repeat."""
     table = ledger.state.maintenance
     records = list(table.values())
@@ -83,13 +85,13 @@ async def _maintenance(ledger: Ledger, period: Span) -> dict[tuple[str, str], li
     return closed
 
 
-def _capacities(resource: StoredResource) -> Iterator[tuple[Span, dict[str, Amounts]]]:
+def _capacities(resource: StoredResource) -> Iterator[tuple[Interval, dict[str, Amounts]]]:
     yield (resource.since, FOREVER), resource.offer.capacities
     for former in resource.former:
         yield (former.start, former.end), former.capacities
 
 
-def _open_seconds(span: Span, closed: list[Span]) -> int:
+def _open_seconds(span: Interval, closed: list[Interval]) -> int:
     (since, until), seconds = span, 0
     for closes, opens in sorted(closed):
         seconds += _length((since, min(closes, until)))
@@ -107,11 +109,11 @@ def _group(by: GroupBy, peer_id: str, owned: OwnedBookings, booking: Booking) ->
             return owned.project or f"peer:{owned.coordinator}"
 
 
-def _common(one: Span, other: Span) -> Span:
+def _common(one: Interval, other: Interval) -> Interval:
     return max(one[0], other[0]), min(one[1], other[1])
 
 
-def _length(span: Span) -> int:
+def _length(span: Interval) -> int:
     return max(0, span[1] - span[0])
 
 

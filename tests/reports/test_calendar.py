@@ -176,7 +176,7 @@ async def test_an_unchanged_feed_is_not_written_again(site, monkeypatch):
         changed = await get(versions[-1])
         assert changed.status_code == 200
         versions.append(changed.headers["etag"])
-    monkeypatch.delattr(calendar, "_write")
+    monkeypatch.delattr(calendar, "_render")
     unchanged = await get(versions[-1])
     assert (unchanged.status_code, unchanged.content, unchanged.headers["etag"]) == (304, b"", versions[-1])
 

@@ -101,7 +101,7 @@ async def _if_changed(
     etag = shown.etag
     if names_version(precondition.if_none_match or "", etag):
         return Response(b"", status_code=304, headers={"etag": etag})
-    response = _file(await shown.written(peer.pool, caller.project), ICALENDAR, name)
+    response = _file(await shown.render(peer.pool, caller.project), ICALENDAR, name)
     response.set_header("etag", etag)
     return response
 
