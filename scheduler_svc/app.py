@@ -115,7 +115,7 @@ async def running(
 
 @contextlib.contextmanager
 def _starting() -> Iterator[None]:
-    """An outage that a running peer would ride out ends a start, with its cause as the last line."""
+    """Fail the start with a plain message on an outage, even one that a running peer would ride out."""
     try:
         yield
     except Unavailable as error:
@@ -157,7 +157,7 @@ async def _connect(settings: Settings, network: LocalNetwork) -> Bus:
 
 @contextlib.contextmanager
 def _chores(peer: Peer) -> Iterator[None]:
-    """They run by the event loop's clock, which is monotonic."""
+    """Run the peer's chores until the block ends. They follow the event loop's clock, which is monotonic."""
 
     async def repeat(chore: Chore) -> None:
         while True:

@@ -1,4 +1,4 @@
-"""Work that nobody waits for."""
+"""Background tasks, periodic chores, and ways to run several steps together."""
 
 import asyncio
 import time
@@ -30,12 +30,12 @@ class Background:
         self._closed = False
         self._began = time.monotonic()
         self._succeeded: dict[str, float] = {}
-        # Both go by the kind of work, which is its name, or the first item of a name that is a tuple.
+        # These are keyed by the kind of work: the task's name, or its first item if the name is a tuple.
         self.failures: Counter[str] = Counter()
         self.failing: set[str] = set()  # until the next success
 
     def since_success_s(self, kind: str) -> float:
-        """Since the start, for work that has never succeeded."""
+        """Seconds since this kind of work last succeeded or, if it never has, since the start."""
         return time.monotonic() - self._succeeded.get(kind, self._began)
 
     def start(self, name: Hashable, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
@@ -45,7 +45,7 @@ class Background:
         return self._tasks[name]
 
     def wake(self, name: Hashable, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
-        """Like `start`, but a task that is running goes round once more, as it may have missed the cause."""
+        """Like `start`, but a running task runs once more afterwards, as it may have missed the change."""
         if name in self._tasks:
             self._again.add(name)
         return self.start(name, work)
@@ -107,6 +107,6 @@ async def run_together(calls: Iterable[Awaitable[object]]) -> None:
 
 
 async def wait_briefly(tasks: Iterable[asyncio.Task[None]], within_s: float) -> None:
-    """Give tasks some time. Those that need more go on."""
+    """Wait for the tasks for at most `within_s`. Those that take longer keep running."""
     if waited := list(tasks):
         await asyncio.wait(waited, timeout=within_s)

@@ -14,7 +14,7 @@ _encode = msgspec.json.Encoder(enc_hook=repr).encode
 
 
 class _Logger(structlog.WriteLogger):
-    """A line that cannot be written, as on a full disk, does not fail the work that it tells of."""
+    """Drops a line that cannot be written, as on a full disk, so that logging never fails the work."""
 
     def msg(self, message: str) -> None:
         with suppress(OSError):
@@ -24,7 +24,7 @@ class _Logger(structlog.WriteLogger):
 
 
 def configure(level: str, style: str = "auto") -> None:
-    """Tracebacks are plain, since those that show local variables would show secrets."""
+    """Set up logging. Tracebacks leave out local variables, which could hold secrets."""
     as_text = style == "text" or (style == "auto" and sys.stderr.isatty())
     render: Processor = _as_json
     if as_text:
@@ -42,7 +42,7 @@ def configure(level: str, style: str = "auto") -> None:
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: logger,
     )
-    # Libraries speak only from warnings up. Below that they log URLs, which may hold a secret.
+    # Libraries log only warnings and errors. At lower levels they log URLs, which may hold a secret.
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=enrich))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

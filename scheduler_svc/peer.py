@@ -68,7 +68,7 @@ class Peer:
         self.bus = bus
         self.background = Background()
         self.lease = Lease(ledger.store, replica, ledger.clock)
-        # It is not registered globally, as one process may hold several peers.
+        # The histogram is not registered globally, as one process may hold several peers.
         name, meaning = "scheduler_request_seconds", "Time to answer a request."
         self.latencies = Histogram(name, meaning, ["route", "status"], buckets=BUCKETS_S, registry=None)
         self.authenticator = Authenticator(ledger, settings)

@@ -32,7 +32,7 @@ def abandoned() -> bool:
 
 
 class Place:
-    """One piece of heavy work's place in the pool: it waits in its project's line, and then has a worker."""
+    """The place of one piece of heavy work. It waits in its project's line, and then has a worker."""
 
     def __init__(self, project: str, exclusive: Hashable, ends: list[Gone]) -> None:
         self.project = project

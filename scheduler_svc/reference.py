@@ -78,13 +78,16 @@ def _commands(group: Any) -> Iterator[tuple[str, Any]]:
 
 def _command_rows() -> Iterator[list[str]]:
     commands = dict(_commands(typer.main.get_command(program)))
-    of_check = set(_flags(commands["check"])) & set(_flags(commands["book"]))
+    booking_flags = set(_flags(commands["check"])) & set(_flags(commands["book"]))
     for name, command in commands.items():
         arguments = [each for each in command.params if each.param_type_name == "argument"]
         usage = " ".join([name, *(_argument(each) for each in arguments)])
         flags = [f"`{flag}`" for flag in _flags(command)]
-        if name != "book" and of_check <= set(_flags(command)):
-            flags = ["Those of `book`", *(f"`{flag}`" for flag in _flags(command) if flag not in of_check)]
+        if name != "book" and booking_flags <= set(_flags(command)):
+            flags = [
+                "Those of `book`",
+                *(f"`{flag}`" for flag in _flags(command) if flag not in booking_flags),
+            ]
         yield [f"`{usage}`", " ".join(command.help.partition("\n\n")[0].split()), ", ".join(flags)]
 
 

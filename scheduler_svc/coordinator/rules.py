@@ -107,7 +107,7 @@ class OwnersRules:
         await self._link.serve("rules", RulesRequest, self._answer)
 
     async def fetch(self, peers: Iterable[str], *, environments: bool) -> None:
-        """Ask the peers whose rules are out of date. Environments have no version, so they always are."""
+        """Ask the peers whose rules are out of date. With `environments`, which have no version, ask all."""
         asked: list[asyncio.Task[None]] = []
         for peer in peers:
             cached = self._cache.peers.get(peer)
