@@ -37,7 +37,7 @@ class Connection:
         timeout_s: float,
         retries: int,
         sleep: Callable[[float], None],
-        project: str | None,
+        project: str | None = None,
     ) -> None:
         """With a `token` of None, it uses the stored sign-in to this address, if there is one."""
         base = _read_url(url)

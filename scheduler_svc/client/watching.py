@@ -38,8 +38,8 @@ def events(
     connection: Connection,
     cursor: str | None,
     follow: bool,
-    notices: bool,
-    scheduling_id: str | None,
+    notices: bool = False,
+    scheduling_id: str | None = None,
 ) -> Iterator[News]:
     while (page := _page(connection, cursor, notices=notices, of=scheduling_id)).next:
         yield from page.items
@@ -60,7 +60,7 @@ def wait(
     timeout_s: float | None,
     occurrence: int | None,
     on_change: Callable[[SchedulingView], None] | None,
-    part: Callable[[SchedulingView], list[BookingView]] | None,
+    part: Callable[[SchedulingView], list[BookingView]] | None = None,
 ) -> SchedulingView:
     """Events only wake the loop, which then reads the scheduling, so a missed event does no harm."""
     deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)

@@ -4,7 +4,7 @@ from msgspec import structs
 
 from scheduler_svc.backends.enforcement.cluster import Busy, Rejected
 from scheduler_svc.backends.enforcement.simulated import SimulatedCluster
-from scheduler_svc.backends.interface import Down
+from scheduler_svc.backends.interface import Down, Facts
 from scheduler_svc.model.backend import BackendKind
 from tests.backends.rig import Rig
 
@@ -29,7 +29,7 @@ class MemoryCluster(SimulatedCluster):
         if not self.reachable:
             raise Down("Slurm does not answer")
         survey = await super().survey(wanted, now)
-        return structs.replace(survey, down=dict(self.down), working=frozenset(self.working))
+        return structs.replace(survey, down=dict(self.down), working=frozenset(self.working), facts=Facts())
 
     async def reserve(self, reservation, now):
         self.writes += 1

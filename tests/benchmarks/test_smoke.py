@@ -117,6 +117,6 @@ def test_flexible_plans_of_generated_pipelines_are_held_against_heft():
 
 
 def test_a_small_fleet_is_drawn_with_the_right_peak_and_its_data_and_frames_are_counted():
-    figures = list(timeline.run(nodes=80, bookings=400, cold=1, warm=1, frames=4))
+    figures = list(timeline.run(nodes=1000, bookings=2000, cold=1, warm=1, frames=4))
     assert [figure.unit for figure in figures if figure.target] == ["x", "kB", "x", "kB"]
     assert min(figure.value for figure in figures) > 0

@@ -55,9 +55,9 @@ async def test_a_newcomer_says_what_they_need_and_one_click_holds_a_priced_time(
     await button(page, f"{DAY:%a} {DAY.day} 11 times").click()
     starts = [f"0{hour}:00" for hour in range(7)] + ["13:37", "14:00", "15:00", "16:00"]
     await expect(page.locator(".time b")).to_have_text(starts)
-    await expect(time(page, "13:37")).to_contain_text("17:37 lyon/h100 160.00 EUR 331.058333 EUR left")
+    await expect(time(page, "13:37")).to_contain_text("17:37 lyon/h100 160.00 EUR 331.06 EUR left")
     await expect(region(page, "Times that fit").locator("footer")).to_have_text(
-        "Your budget: 491.058333 of 500.10 EUR left in total on lyon."
+        "Your budget: 491.06 of 500.10 EUR left in total on lyon."
     )
 
     await time(page, "13:37").click()
@@ -65,7 +65,7 @@ async def test_a_newcomer_says_what_they_need_and_one_click_holds_a_priced_time(
     await audit(page)
     await page.reload()
     await expect(time(page, "13:37")).to_have_attribute("aria-pressed", "true")
-    await expect(time(page, "15:00")).to_contain_text("331.058333 EUR left")
+    await expect(time(page, "15:00")).to_contain_text("331.06 EUR left")
     await time(page, "15:00").click()
     await expect(answer).to_contain_text(re.compile("You hold this.*15:00 . 19:00 · 4 h · 160.00 EUR"))
     await button(page, "Confirm").click()

@@ -164,7 +164,7 @@ export class Hold {
   }
 
   async #read() {
-    if (this.doing) return;
+    if (this.doing || this.scheduling?.state === "missing") return;
     const version = this.#version;
     const id = this.id ?? (await this.#twin())?.scheduling_id;
     const scheduling = id && (await read(id));

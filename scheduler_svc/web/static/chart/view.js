@@ -36,10 +36,11 @@ export function timelineView({ me, signal }) {
 
   function empty() {
     if (filters.narrows()) {
+      const { peer, where, instances } = filters.values();
       const whose = whoseIn(filters.values());
-      const why = whose
-        ? `None has a booking of ${whose} that you may see.`
-        : "Write each label and id in full, as in rack=r1.";
+      let why = `${peer} offers nothing.`;
+      if (where || instances) why = "Write each label and id in full, as in rack=r1.";
+      if (whose) why = `None has a booking of ${whose} that you may see.`;
       return state("No instance matches the filters", why, wayOut());
     }
     if (me.role !== "admin") return state("No resources yet", "Ask an admin of this site to add one.");
