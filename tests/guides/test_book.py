@@ -68,7 +68,7 @@ def page(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "commands"), [("README.md", 5), ("checks.md", 5), ("changes.md", 11), ("prices.md", 4)]
+    ("name", "commands"), [("README.md", 5), ("checks.md", 5), ("changes.md", 12), ("prices.md", 4)]
 )
 def test_each_command_prints_what_the_page_shows(demo, follow, name, commands):
     lyon, geneva = demo
