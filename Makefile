@@ -22,10 +22,10 @@ install: .venv/.installed
 demo: install
 	$(BIN)/scheduler-svc demo
 
-# Three workers suit two cores, as the tests on real servers mostly wait.
+# Four workers suit two cores, as the tests on real servers mostly wait.
 test: .venv/.developed
 	$(MAKE) --jobs 2 lint servers typescript
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup --quiet
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup --quiet
 
 servers: .venv/.developed
 	$(BIN)/python -m tests.servers

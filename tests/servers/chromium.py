@@ -7,7 +7,9 @@ from pathlib import Path
 
 from tests.servers.programs import Missing, from_npm
 
-NAMES = ("chromium", "chromium-browser", "google-chrome")
+# The headless shell is Chromium without its windows, and loads a page with about 40% less work.
+SHELL = "chromium-headless-shell"
+NAMES = (SHELL, "chromium", "chromium-browser", "google-chrome")
 ADVICE = "The tests of the pages need Chromium on PATH. On Debian: `sudo apt-get install chromium`."
 FLAGS = [
     "--disable-gpu",
@@ -27,11 +29,11 @@ def find_chromium():
 
 def chromium():
     """As `find_chromium`, after installing it where that is needed and allowed."""
-    if not any(map(shutil.which, NAMES)) and shutil.which("apt-get") and os.geteuid() == 0:
+    if not shutil.which(SHELL) and shutil.which("apt-get") and os.geteuid() == 0:
         quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-        for command in (["update"], ["install", "--yes", "--no-install-recommends", "chromium"]):
+        for command in (["update"], ["install", "--yes", "--no-install-recommends", SHELL]):
             done = subprocess.run(["apt-get", *command], env=quiet, capture_output=True, text=True)
-            if done.returncode:
+            if done.returncode and not any(map(shutil.which, NAMES)):
                 raise Missing(f"{done.stderr.strip()}\n{ADVICE}")
     return find_chromium()
 
