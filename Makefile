@@ -14,8 +14,10 @@ install: .venv/.installed
 	$(INSTALL) --editable .
 	touch $@
 
+# A current pip installs these in half the time of the one that comes with Python 3.11.
 .venv/.developed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	$(INSTALL) --upgrade pip
 	$(INSTALL) --no-compile --editable '.[dev]'
 	touch $@ .venv/.installed
 

@@ -23,7 +23,6 @@ from scheduler_svc.api.nats import serve_calls
 from scheduler_svc.background import Chore
 from scheduler_svc.bus.interface import Bus, Unreachable
 from scheduler_svc.bus.local import LocalNetwork
-from scheduler_svc.bus.nats import NatsBus
 from scheduler_svc.federation.link import PREFIX
 from scheduler_svc.model import limits
 from scheduler_svc.model.errors import Misconfigured, Unavailable
@@ -138,6 +137,8 @@ def _bind(host: str, port: int) -> socket.socket:
 
 async def _connect(settings: Settings, network: LocalNetwork) -> Bus:
     if settings.nats:
+        from scheduler_svc.bus.nats import NatsBus  # the client is slow to import
+
         return await NatsBus.connect(
             settings.nats.split(","),
             name=settings.peer_id,
