@@ -64,7 +64,7 @@ export function setProject(name) {
   service.dispatchEvent(new Event("token"));
 }
 
-export function setOnline(value) {
+function setOnline(value) {
   if (online !== value) service.dispatchEvent(new Event((online = value) ? "online" : "offline"));
 }
 

@@ -30,7 +30,7 @@ export const resourcesOn = (on, resources) =>
   resources.filter((each) => covers(on, each.resource) && (on !== ANYWHERE || each.kind === "compute"));
 
 /** A modest amount of what these resources are mainly for. */
-export function firstDemand(resources) {
+function firstDemand(resources) {
   const [main] = dimensionsOf(resources);
   return Object.fromEntries(Object.entries(FIRST_DEMAND).filter(([name]) => name === main));
 }
