@@ -93,7 +93,7 @@ class Peer:
 
         self.site = Site(ledger, self.cache, self._delivery.report_now, self._rules.tariffs)
         self.workflows = Workflows(ledger, self.pool)
-        self.schedulings = Schedulings(ledger, agreement, self._delivery.report_now)
+        self.schedulings = Schedulings(ledger, agreement, self.cache, self._delivery.report_now)
         self.checks = Checks(ledger, snapshots, self.workflows, self.schedulings, holds, self.pool, settings)
         self.changes = Changes(ledger, self.schedulings, holds, self.cache)
         self.previews = Previews(self.changes)

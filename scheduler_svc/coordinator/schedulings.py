@@ -12,6 +12,7 @@ from scheduler_svc.coordinator.agreement import Agreement, Decision, Step, open_
 from scheduler_svc.coordinator.idempotency import Key
 from scheduler_svc.coordinator.occurrences import is_over, require_occurrence
 from scheduler_svc.coordinator.search import find_schedulings
+from scheduler_svc.federation.cache import PlannerCache
 from scheduler_svc.grouping import grouped
 from scheduler_svc.ledger import history
 from scheduler_svc.ledger.log import Ledger
@@ -20,7 +21,7 @@ from scheduler_svc.ledger.records.owned import OwnedBookings
 from scheduler_svc.ledger.records.scheduling import Scheduling
 from scheduler_svc.ledger.state import Transaction
 from scheduler_svc.model.backend import Enforcement
-from scheduler_svc.model.booking import view_booking
+from scheduler_svc.model.booking import BookingView, view_booking
 from scheduler_svc.model.caller import Act, Caller, Role
 from scheduler_svc.model.check import Layout
 from scheduler_svc.model.errors import NotFound, Problem, Refused, Unavailable
@@ -38,6 +39,7 @@ from scheduler_svc.model.scheduling import (
     Size,
     State,
 )
+from scheduler_svc.model.selector import ANY_ONE, write_where
 from scheduler_svc.model.time import FOREVER, spell_time, to_end, to_time
 from scheduler_svc.owner.parts import end_part, find_part, view_part
 from scheduler_svc.planning import resize
@@ -47,8 +49,13 @@ from scheduler_svc.planning.plan import PlannedBooking
 
 class Schedulings:
     def __init__(
-        self, ledger: Ledger, agreement: Agreement, report_now: Callable[[], Awaitable[None]]
+        self,
+        ledger: Ledger,
+        agreement: Agreement,
+        cache: PlannerCache,
+        report_now: Callable[[], Awaitable[None]],
     ) -> None:
+        self._cache = cache
         self._report_now = report_now
         self._ledger = ledger
         self._agreement = agreement
@@ -78,7 +85,17 @@ class Schedulings:
         found = await self._record_or_part(caller, scheduling_id)
         if isinstance(found, OwnedBookings):
             return view_part(self._ledger.state, found, self._ledger.now())
-        return self.view(found)
+        view = self.view(found)
+        return structs.replace(view, victims=self._victims(found)) if view.evicts else view
+
+    def _victims(self, hold: Scheduling) -> list[BookingView]:
+        """As their owners last published them. One that has ended since the hold is left out."""
+        return [
+            view_booking(f"{owner}/{victim.resource_id}", victim, id=victim.id, priority=victim.priority)
+            for owner, ids in hold.generation.victims.items()
+            if owner in self._cache.peers
+            for victim in filter(None, map(self._cache.planner(owner).bookings.get, ids))
+        ]
 
     async def _record_or_part(self, caller: Caller, scheduling_id: str) -> Scheduling | OwnedBookings:
         """An admin also finds this peer's part of another peer's scheduling."""
@@ -247,6 +264,8 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
     due = record.checkins_due(now)
     next_due = min(due, key=lambda occurrence: due[occurrence].by, default=None)
     dropped = [] if summary else record.dropped()
+    size = None if generation.recurring else size_of(generation.bookings)
+    selector = (size and not summary and generation.bookings[0].selector) or ANY_ONE
     return SchedulingView(
         scheduling_id=record.id,
         name=record.name,
@@ -277,7 +296,9 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
         checked_in_at=None if generation.recurring else _checked_in_at(record, 0),
         occurrences=_occurrences(record, now) if generation.recurring else [],
         resources=list(dict.fromkeys(each.resource for each in generation.bookings)),
-        size=None if generation.recurring else size_of(generation.bookings),
+        size=size,
+        where=write_where(selector.where),
+        same=selector.same,
         at_risk=usable and _is_at_risk(record, now),
         evicts=sum(map(len, generation.victims.values())) if record.state is State.HELD else 0,
         bookings=bookings,

@@ -90,8 +90,9 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     the latest. With `coordinator`, it is another peer's scheduling, and this is only its part on this peer.
 
     `dropped` has the bookings that an early end took away or cut short, as they were planned. `resources`,
-    `size` and `at_risk` are in a summary too. `evicts` counts the bookings that confirming a hold will evict.
-    Check-in opens at `checkin_from`.
+    `size` and `at_risk` are in a summary too. `evicts` counts the bookings that confirming a hold will evict,
+    and reading that one scheduling lists those that still stand as `victims`. `where` and `same` are the
+    labels that a scheduling of one step asked for. Check-in opens at `checkin_from`.
     """
 
     scheduling_id: str
@@ -121,8 +122,11 @@ class SchedulingView(Message, frozen=True, kw_only=True):
     occurrences: list[OccurrenceView] = []
     resources: list[str] = []
     size: Size | None = None  # a series has it for each occurrence
+    where: dict[str, list[str]] = {}
+    same: str | None = None
     at_risk: bool = False  # on a back end
     evicts: int = 0
+    victims: list[BookingView] = []
     bookings: list[BookingView]
     dropped: list[BookingView] = []
     transfers: list[Transfer] = []

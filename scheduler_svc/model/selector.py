@@ -108,6 +108,15 @@ def read_selector(
     )
 
 
+def write_where(conditions: Iterable[Condition]) -> dict[str, list[str]]:
+    """The reverse of `read_where`."""
+    where: dict[str, list[str]] = {}
+    for each in conditions:
+        sign = "" if each.operator == "=" else each.operator
+        where.setdefault(each.label, []).extend(sign + value for value in each.values)
+    return where
+
+
 def read_where(where: Where, field: str) -> tuple[Condition, ...]:
     """In a list, every comparison must hold, and one of the plain values."""
     conditions = []

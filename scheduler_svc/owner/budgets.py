@@ -140,7 +140,8 @@ class Budget(Struct, frozen=True):
         when = {Period.TOTAL: "in total", Period.MONTH: f"in {date[:7]}", Period.YEAR: f"in {date[:4]}"}[
             period
         ]
-        return f"the budget is {limit} {when}, {by_others} are used, and this asks for {asked}"
+        besides = " besides this booking" if own else ""
+        return f"the budget is {limit} {when}, {by_others} are used{besides}, and this asks for {asked}"
 
 
 def spell_use(name: str, amount: int) -> str:

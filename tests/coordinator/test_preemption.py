@@ -35,10 +35,15 @@ async def test_preemption_is_available_with_the_victims_and_the_alternative(pari
     assert (named.start, named.end, named.demand, named.priority) == (at("09:00"), at("12:10"), {"gpu": 1}, 0)
 
 
-async def test_a_hold_counts_its_victims_and_a_victim_keeps_what_it_had(paris, nice, federation, victim):
+async def test_a_hold_lists_its_victims_and_a_victim_keeps_what_it_had(paris, nice, federation, victim):
     held = await paris.hold(on=BOTH, **URGENT)
-    assert (await paris.get(held)).evicts == 2
+    read = await paris.get(held)
+    assert read.evicts == 2
+    assert {(each.id, each.resource, each.end) for each in read.victims} == {
+        (each.id, each.resource, each.end) for each in victim.bookings
+    }
     assert (await paris.confirm(held)).evicts == 0
+    assert (await paris.get(held)).victims == []
     await federation.work()
 
     lost = await nice.get(victim)

@@ -76,6 +76,7 @@ async def test_a_hold_says_that_it_evicts_and_its_victim_says_why_and_what_it_wa
     page = await visit(site, f"/schedulings?id={held}")
     chosen = page.get_by_role("article")
     await button(chosen, "Confirm…").click()
+    await expect(page.get_by_role("dialog")).to_contain_text(f"Yours: Sweep priority 06 GPU on {pool} node")
     await button(page.get_by_role("dialog", name="Evict 1 booking?"), "Evict and confirm").click()
     await expect(chosen.locator(".badges")).to_have_text("Confirmed")
 
@@ -90,6 +91,23 @@ async def test_a_hold_says_that_it_evicts_and_its_victim_says_why_and_what_it_wa
     await page.get_by_role("link", name="Book it again").click()
     await expect(page.get_by_label("GPU", exact=True)).to_have_value("6")
     await expect(page).to_have_url(re.compile(rf"on={pool}&.*for=3\+h"))
+
+
+async def test_booking_again_asks_for_the_same_hardware(site, visit):
+    labels = {"model": "h100", "vram": "80Gi", "rack": "r1"}
+    nodes = [{"id": name, "capacity": {"gpu": 8}, "labels": labels} for name in "ab"]
+    site.call("PUT", "/v1/resources/again", {"instances": nodes}, expect=201)
+    wanted = step("lyon/again", {"gpu": 1}, nodes=2, where={"model": "h100", "vram": ">=40Gi"}, same="rack")
+    request = {"workflow": {"steps": [wanted]}, "start": at("10:00"), "end": at("11:00")}
+    gone = book_request(site, **request, metadata={"fingerprint": "0123", "grant": "ERC"})
+    site.call("DELETE", f"/v1/schedulings/{gone}", expect=204)
+
+    page = await visit(site, f"/schedulings?id={gone}")
+    await expect(region(page, "Metadata").locator("tbody")).to_have_text("grantERC")
+    await page.get_by_role("link", name="Book it again").click()
+    await expect(region(page, "Answer")).to_contain_text(
+        "2 nodes with 1 GPU each (model h100, vram >=40Gi, all in one rack) on lyon/again"
+    )
 
 
 async def test_a_flexible_plan_is_drawn_and_can_only_move(site, visit):

@@ -196,6 +196,25 @@ async def test_a_day_later_is_the_same_hour_when_the_clocks_change(site, open_bo
     await expect(mine.outcome).to_contain_text(re.compile("28 Mar 2100, 10:00 . 11:00"))
 
 
+async def test_a_resize_asks_for_the_unit_of_a_bare_size(site, open_booking):
+    mine = await open_booking(
+        book(site, offer(site, cpu=8, memory="128Gi"), "08:00-09:00", cpu=1, memory="32Gi")
+    )
+    await mine.ask("Resize", Memory="64")
+    await expect(mine.outcome).to_have_text("Give the memory a unit, as in 64Gi or 64GB.")
+    await expect(button(mine.dialog, "Resize")).to_be_disabled()
+
+
+async def test_a_series_says_at_the_top_that_it_has_lost_an_occurrence(site, open_booking):
+    pool = offer(site, gpu=8)
+    mine = await open_booking(book_series(site, pool))
+    urgent = {"workflow": {"steps": [step(pool, {"gpu": 8})]}, "start": at("11:00"), "end": at("11:30")}
+    book_request(site, **urgent, preemption=True)
+    await expect(mine.header).to_contain_text(
+        re.compile("It has lost 1 occurrence to preemption, from .*11:00")
+    )
+
+
 async def test_releasing_a_run_keeps_the_series_which_then_does_not_read_running(site, open_booking, audit):
     series = book_series(site, offer(site, gpu=8))
     now = {"start": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}

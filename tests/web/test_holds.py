@@ -58,10 +58,26 @@ async def test_a_booking_is_not_offered_again_after_a_reload_in_a_second_tab_or_
     await expect(button(second, "Hold this slot")).to_have_count(0)
     assert len(booked(site, pool)) == 1
 
+    await second.get_by_label("Title").fill("An afterthought")
+    await expect(second).to_have_url(re.compile("name=An"))
+    await expect(said(second)).to_contain_text("You booked this")
+
     await button(second, "Book another").click()
     await expect(said(second)).to_contain_text(re.compile("Available.*You have booked this already"))
     await take_a_hold(second)
     assert len(booked(site, pool)) == 2
+
+
+async def test_the_time_that_a_booking_has_moved_away_from_can_be_held(site, visit):
+    pool = offer(site, gpu=8)
+    page = await visit(site, asking(pool, "10:00"))
+    first = f"/v1/schedulings/{await take_a_hold(page)}"
+    site.call("POST", f"{first}/confirm")
+    assert site.call("PATCH", first, {"start": at("14:00")})["name"] == f"GPU on {pool}"
+
+    await page.goto(site.url + asking(pool, "10:00"))
+    await take_a_hold(page)
+    assert booked(site, pool) == [("confirmed", at("14:00"), at("16:00")), ("draft", at("10:00"), at("12:00"))]
 
 
 async def test_release_does_not_cancel_what_another_tab_has_just_confirmed(site, visit):

@@ -94,6 +94,18 @@ async def test_each_time_has_the_budget_of_its_month(shop, visit):
     await expect(time(page, "00:00")).to_contain_text("8.00 CHF 92.00 CHF left in Jan")
     await expect(time(page, "01:00")).to_contain_text("8.00 CHF about 96.00 CHF left in Jan")
     await expect(time(page, "02:00")).to_contain_text("8.00 CHF 84.00 CHF left in Feb")
+    await expect(region(page, "Times that fit").locator("footer")).to_contain_text(
+        "92.00 of 100.00 CHF left in Feb"
+    )
+
+    await page.goto(f"{shop.url}/book?on=lyon/cpu&demand.cpu=8&for=12h&show=times&day={year}-02-14")
+    times = page.get_by_role("group", name="Times", exact=True)
+    await expect(times).to_contain_text("Nothing fits in these days")
+    await expect(
+        button(times, "Shorten it to 11 h 30 min")
+    ).to_be_visible()  # for exactly the 92 that are left
+    await button(times, "Ask for 7 CPU").click()
+    await expect(time(page, "12:00")).to_contain_text("84.00 CHF 8.00 CHF left in Feb")
 
 
 async def test_a_refusal_for_anywhere_speaks_of_the_resources_that_come_close(shop, visit):

@@ -144,6 +144,11 @@ async def test_a_file_with_a_cycle_is_refused_and_is_read_anew_once_mended(site,
     await expect(region(page, "Plan")).to_be_hidden()
     await audit(page)
 
+    await save_and_choose(step("a", pool, 10) | {"duration_s": [2]})
+    await expect(answer).to_contain_text("“steps[0].duration_s” must be a number. It is a plain number")
+    await save_and_choose(step("a", pool, 10) | {"duration": 2})
+    await expect(answer).to_contain_text("Did you mean “duration_s”? Mend the file")
+
     await save_and_choose(step("a", pool, 10, "b"), step("b", pool, 20))
     await says(page, "a", "10:20 . 10:30")
     visit.excuse("400 (Bad Request)")

@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.waiting import eventually
-from tests.web.stage import at, button, make_token, offer
+from tests.web.stage import PHONE, at, button, make_token, offer
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -45,6 +45,17 @@ async def test_refusals_are_in_the_users_zone_and_words(site, visit):
     assert sums == "19,785.46 CHF + 0.004 EUR + 9,007,199,254,740,993.50 credits"
     shortage = {"start": at("23:52:00"), "end": at("23:52:40")}
     assert (await said("time", f"periodOf({shortage})")).endswith("23:52 – 23:52:40")  # noqa: RUF001
+
+
+async def test_a_parameter_is_read_back_before_it_has_reached_the_address(site, visit):
+    page = await visit(site, "/docs?route=check")
+    assert await page.evaluate(
+        """async () => {
+            const { parameters, remember } = await import("./static/base/address.js");
+            remember({ route: null, "demand.cpu": 4 });
+            return parameters();
+        }"""
+    ) == {"demand.cpu": "4"}
 
 
 async def test_a_dialog_destroys_nothing_on_a_second_enter_and_shows_a_refusal_after_escape(site, visit):
@@ -108,7 +119,9 @@ async def test_tabs_that_share_a_sign_in_follow_it(processes, tmp_path, visit, a
     await button(second, "Sign out").click()
     await expect(first.get_by_role("heading", name="Sign in")).to_be_visible()
     await sign_in(second, "climate")
-    await expect(first.locator(".account")).to_contain_text("climate")
+    await first.set_viewport_size(PHONE)
+    await expect(first.locator(".account").get_by_text("climate")).to_be_in_viewport(ratio=1)
+    await audit(first)
 
     refused = {"status": 400, "content_type": "application/problem+json"}
     body = '{"status": 400, "detail": "The token names no project"}'

@@ -9,13 +9,16 @@ let navigated = () => {};
 
 export const viewName = () => location.pathname.split("/").pop();
 
-export const parameters = () => Object.fromEntries(new URLSearchParams(location.search));
+const read = (query) => Object.fromEntries(new URLSearchParams(query));
+
+/** They include the changes that have yet to reach the address. */
+export const parameters = () => read(withQuery("", { ...read(location.search), ...pending }));
 
 export const link = (view, query) => withQuery(`./${view}`, query);
 
 function flush() {
   clearTimeout(timer);
-  history.replaceState(null, "", link(viewName(), { ...parameters(), ...pending }) + location.hash);
+  history.replaceState(null, "", link(viewName(), parameters()) + location.hash);
   pending = {};
 }
 

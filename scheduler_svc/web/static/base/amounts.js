@@ -54,6 +54,13 @@ export function quantity(dimension, number) {
   return String(number);
 }
 
+/** The service would read a bare 32 as 32 bytes, which nobody means. This is the advice, if one of these is such. */
+export function missingUnit(typed) {
+  const [name, size] =
+    Object.entries(typed).find(([each, text]) => isBytes(each) && +text > 0 && +text < 1e6) ?? [];
+  return name && `Give the ${name} a unit, as in ${+size}Gi or ${+size}GB.`;
+}
+
 export const count = (number, noun) => `${digits.format(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** "1,250.50", from a sum as text. One below a cent keeps its digits, so that it does not look free. */

@@ -3,8 +3,13 @@
 import { amount, money, share } from "./amounts.js";
 import { meter } from "./controls.js";
 import { h } from "./dom.js";
+import { format, now, seconds } from "./time.js";
 
 const PERIODS = { total: "in total", month: "this month", year: "this year" };
+const PERIOD_NAMES = {
+  month: format({ month: "short", timeZone: "UTC" }),
+  year: format({ year: "numeric", timeZone: "UTC" }),
+};
 
 /** `{most, left, limit, rest}` of each: two numbers, and the same in words. */
 const budgetsOf = ({ max_hours = {}, hours_left, max_spend = {}, left_to_spend }) => [
@@ -22,7 +27,23 @@ const budgetsOf = ({ max_hours = {}, hours_left, max_spend = {}, left_to_spend }
   })),
 ];
 
-const periodOf = (quota) => PERIODS[quota.period ?? "total"];
+/** The period that a quota's figures are for. */
+export function spanOf({ period, period_ends: ends }) {
+  if (!ends) return { from: 0, to: Infinity };
+  const date = new Date(ends);
+  return {
+    from: date.setUTCMonth(date.getUTCMonth() - (period === "year" ? 12 : 1)) / 1000,
+    to: seconds(ends),
+  };
+}
+
+/** "in Jan", if that period has not begun. */
+export function laterPeriodOf(quota) {
+  const { from } = spanOf(quota);
+  return from > now() ? `in ${PERIOD_NAMES[quota.period](from)}` : null;
+}
+
+const periodOf = (quota) => laterPeriodOf(quota) ?? PERIODS[quota.period ?? "total"];
 
 /** For an admin. A default has no meter, as the use of each subject is counted apart. */
 export const budgetMeters = (quota) =>

@@ -51,12 +51,15 @@ function bound(_, kind, ofLength, sign, limit) {
   return ofLength ? ` must have ${BOUNDS[sign]} ${limit} ${unit}` : ` must be ${BOUNDS[sign]} ${+limit}`;
 }
 
+/** "must be a number", in place of the names of Python's types. */
+export const plainKinds = (text) =>
+  text.replace(WRONG_KIND, (all, kind) => (Object.hasOwn(KINDS, kind) ? ` must be ${KINDS[kind]}` : all));
+
 /** A problem's detail, a warning or a reason. About a user's file, show the original, which names its fields. */
 export const plain = (text = "") =>
-  text
+  plainKinds(text)
     .replace(BOUND, bound)
     .replace(": A length is in seconds, and at most", " must be at most")
-    .replace(WRONG_KIND, (all, kind) => (Object.hasOwn(KINDS, kind) ? ` must be ${KINDS[kind]}` : all))
     .replace(UTC_TIME, (time) => exactMoment(seconds(time)))
     .replace(SECONDS, (_, count) => length(count, 4))
     .replace(QUOTED, (_, path, at, all) => {

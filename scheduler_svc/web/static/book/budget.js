@@ -2,17 +2,14 @@
 
 import { amount, money } from "../base/amounts.js";
 import { all } from "../base/api.js";
-import { HOUR, format, iso, now, seconds, timed } from "../base/time.js";
+import { laterPeriodOf, spanOf } from "../base/budgets.js";
+import { HOUR, iso, now, seconds, timed } from "../base/time.js";
 import { covers } from "./request.js";
 
 const PLACES = 6;
 
 // Budgets renew by the calendar of UTC.
 const monthOf = (time) => iso(time).slice(0, 7);
-const PERIOD_NAMES = {
-  month: format({ month: "short", timeZone: "UTC" }),
-  year: format({ year: "numeric", timeZone: "UTC" }),
-};
 
 /** Sums are reckoned in whole millionths, so that they stay exact. */
 function millionths(text = "0") {
@@ -63,8 +60,7 @@ export function leftAfter(budgets, bookings, held = []) {
   for (const budget of budgets) {
     const { left_to_spend = {}, hours_left = {} } = budget;
     const [taken, freed] = [sharesOf(bookings, budget), sharesOf(held, budget)];
-    const { from } = periodOf(budget);
-    const left = from > now() ? `left in ${PERIOD_NAMES[budget.period](from)}` : "left";
+    const left = `left ${laterPeriodOf(budget) ?? ""}`.trim();
     // Of a price that is charged once or by the day, the service may put another part in this period.
     const about = [...taken, ...freed].some(({ share }) => share < 1) ? "about " : "";
     for (const [currency, before] of Object.entries(left_to_spend)) {
@@ -84,18 +80,9 @@ export function leftAfter(budgets, bookings, held = []) {
   return (sums.length ? sums : hours).sort((a, b) => (a.rest < b.rest ? -1 : 1))[0]?.text;
 }
 
-function periodOf({ period, period_ends: ends }) {
-  if (!ends) return { from: 0, to: Infinity };
-  const date = new Date(ends);
-  return {
-    from: date.setUTCMonth(date.getUTCMonth() - (period === "year" ? 12 : 1)) / 1000,
-    to: seconds(ends),
-  };
-}
-
 /** The bookings that count against a budget, each with its `hours` in the period, and their `share` of its length. */
 function sharesOf(bookings, budget) {
-  const { from, to } = periodOf(budget);
+  const { from, to } = spanOf(budget);
   const counts = (resource) =>
     covers(budget.pattern, resource) && !budget.spares.some((each) => covers(each, resource));
   return bookings

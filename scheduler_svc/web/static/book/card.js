@@ -121,7 +121,7 @@ function control({ label, run, href, until, kind = "", key = label }, hold) {
 function schedulingSteps(hold) {
   const { scheduling, id } = hold;
   if (!scheduling) return [];
-  const { state, phase, revision } = scheduling;
+  const { state, phase, revision, evicts } = scheduling;
   const open = { label: "Open the booking", href: link("schedulings", { id }), kind: "primary" };
   const again = { label: "Look again", run: () => hold.lookAgain(), kind: "primary" };
   const release = { label: "Release", run: () => hold.release() };
@@ -130,8 +130,8 @@ function schedulingSteps(hold) {
     return [{ ...again, label: "Book another", kind: "" }, open];
   if (state !== "held") return [again];
   if (phase === "ended") return [{ ...release, kind: "primary" }];
-  const evicts = Boolean(hold.result?.victims) || hold.victimsUnknown;
-  const run = () => (evicts ? askToEvict(hold) : hold.confirm(revision));
+  const submit = () => hold.confirm(revision);
+  const run = () => (evicts ? askToEvict(hold.scheduling, hold.me, submit) : submit());
   const confirm = { label: evicts ? "Confirm…" : "Confirm", run, kind: "primary", revision };
   return [{ until: lapsesAt(scheduling) }, release, confirm];
 }
@@ -174,9 +174,9 @@ function countdown(until, onEnd) {
 
 function findingsOf({ result, scheduling }) {
   if (scheduling?.state === "confirmed") return { booked: scheduling };
-  if (!result || (scheduling && scheduling.state !== "held")) return {};
-  const { victims, conflicts, longest_fit_s: fit } = result;
-  return { warnings: otherWarnings(result), victims, conflicts, fit };
+  const { victims } = scheduling ?? result ?? {};
+  if (!result || (scheduling && scheduling.state !== "held")) return { victims };
+  return { warnings: otherWarnings(result), victims, conflicts: result.conflicts, fit: result.longest_fit_s };
 }
 
 const findings = ({ booked, warnings = [], victims, conflicts, fit }, me) => [

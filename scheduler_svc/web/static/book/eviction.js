@@ -9,30 +9,18 @@ import { distinct, folded } from "../base/ranges.js";
 import { where } from "../base/tables.js";
 import { iso, periodOf, seconds } from "../base/time.js";
 
-export async function askToEvict(hold) {
-  if (hold.victimsUnknown && hold.matches) await hold.learnVictims();
-  if (hold.scheduling?.state !== "held") return;
-  const { revision } = hold.scheduling;
-  const victims = hold.result?.victims;
-  if (!victims && !hold.victimsUnknown) return hold.confirm(revision);
+/** `submit` confirms the hold. Victims that have ended meanwhile, or whose site is out of reach, are not listed. */
+export function askToEvict({ evicts, victims = [] }, me, submit) {
+  const unlisted = evicts - victims.length;
   const form = dialog(
-    {
-      title: victims ? `Evict ${count(victims.length, "booking")}?` : "Evict bookings of lower priority?",
-      verb: "Evict and confirm",
-      danger: true,
-      submit: () => hold.confirm(revision),
-    },
+    { title: `Evict ${count(evicts, "booking")}?`, verb: "Evict and confirm", danger: true, submit },
     notice(
       "bad",
       "Each evicted booking ends with its whole workflow, on all sites. A series loses only the times in the way, ",
       "and a flexible plan only those steps. This cannot be undone.",
     ),
-    victims
-      ? victimList(victims, hold.me)
-      : h(
-          "p",
-          "They cannot be listed without the request. To see them, release this hold and make it again.",
-        ),
+    victims.length > 0 && victimList(victims, me),
+    unlisted > 0 && h("p", `${count(unlisted, "booking")} cannot be listed, and may have ended meanwhile.`),
   );
   form.closest("dialog").scrollTop = 0; // the buttons come after the last victim, and one has taken the focus
 }

@@ -67,11 +67,6 @@ export class Hold {
     return Boolean(this.#fingerprint) && this.scheduling?.metadata?.fingerprint === this.#fingerprint;
   }
 
-  /** Whether a confirmation may evict somebody of whom this page has not been told, as after a reload. */
-  get victimsUnknown() {
-    return this.scheduling.priority > 0 && this.result?.revision !== this.scheduling.revision;
-  }
-
   ask(question) {
     const former = this.#fingerprint;
     this.question = question;
@@ -102,13 +97,6 @@ export class Hold {
     });
   }
 
-  /** Only the reply to a hold lists its victims, so the same hold is made again. */
-  learnVictims() {
-    return this.#act("hold", () =>
-      this.#hold(this.question, this.#fingerprint, { start: this.scheduling.start }),
-    );
-  }
-
   /** Only that `revision` is confirmed, in case another tab has changed the hold. */
   confirm(revision) {
     return this.#act("confirm", async () =>
@@ -134,10 +122,9 @@ export class Hold {
     this.refresh();
   }
 
-  async #hold(question, fingerprint, more) {
+  async #hold(question, fingerprint) {
     const reply = await call("POST", pathOf(question), {
       ...question.request,
-      ...more,
       hold: true,
       metadata: { ...question.request.metadata, fingerprint },
       scheduling_id: this.held ? this.id : undefined,
@@ -175,7 +162,7 @@ export class Hold {
 
   async #twin() {
     const fingerprint = this.#fingerprint;
-    const twins = fingerprint ? await twinsOf(fingerprint, this.me) : [];
+    const twins = fingerprint ? await twinsOf(fingerprint, this.question.request, this.me) : [];
     if (fingerprint === this.#fingerprint) this.repeated = twins.length > 0;
     return twins.find((each) => !this.#seen.has(each.scheduling_id));
   }

@@ -4,21 +4,26 @@ import { amounts, count } from "../base/amounts.js";
 import { HOUR, MINUTE, length, readLength } from "../base/time.js";
 import { look } from "./hold.js";
 import { ANYWHERE, checkOf, filled, lacksStart, lengthField } from "./request.js";
-import { askSlots } from "./slots.js";
+import { askSlots, weekOf } from "./slots.js";
 
 const MOST_OFFERS = 3;
 
-/** Up to three `{label, changes}`. It stops asking once `isWanted` says no. */
-export async function waysForward(request, workflows, isWanted) {
-  async function works(changes) {
-    const changed = { ...request, ...changes };
-    const fits = lacksStart(changed)
-      ? () => askSlots(changed, workflows, {}, 1).then((slots) => hasStart(slots, changed))
-      : () => look(checkOf(changed, workflows)).then(({ status }) => status === "available");
-    return (
-      isWanted() && fits().catch((problem) => (problem.status === 400 ? false : Promise.reject(problem)))
-    );
+/**
+ * Up to three `{label, changes}`. It stops asking once `isWanted` says no. With `firstDay`, each must give a start
+ * in that week.
+ */
+export async function waysForward(request, workflows, isWanted, firstDay) {
+  async function fits(changed) {
+    if (!lacksStart(changed)) return (await look(checkOf(changed, workflows))).status === "available";
+    if (!firstDay) return hasStart(await askSlots(changed, workflows, {}, 1), changed);
+    return (await weekOf(changed, workflows, firstDay)).days.some((each) => each.starts.length);
   }
+
+  const works = async (changes) =>
+    isWanted() &&
+    fits({ ...request, ...changes }).catch((problem) =>
+      problem.status === 400 ? false : Promise.reject(problem),
+    );
 
   /** The offer for the largest number below `asked` that works, by bisection. */
   async function largest(asked, offerFor) {

@@ -72,6 +72,9 @@ export function picker({ me, signal, workflows }, request, card, change) {
     return midnight(now(), Math.max(0, Math.floor(daysOn / WEEK) * WEEK));
   }
 
+  /** The time for which the budget below the times is given: on the day that is shown, or else the week's first. */
+  const noonOf = (shown) => Math.max(now(), (shown?.from ?? firstDay()) + DAY / 2);
+
   function choose(time, dayToChoose) {
     [weekOfDay, chosen] = [time, dayToChoose];
     remember({ day: toInput(chosen ?? firstDay()).slice(0, 10) });
@@ -108,16 +111,20 @@ export function picker({ me, signal, workflows }, request, card, change) {
     if (version !== asked.version) return;
     const open = week.days.filter((each) => each.starts.length);
     const shown = week.days.find((each) => each.from === chosen) ?? open[0];
-    const budgetsAt = await budgetsFor(me, shown?.starts ?? []);
+    const budgetsAt = await budgetsFor(me, [noonOf(shown), ...(shown?.starts ?? [])]);
     // Quotes take a check each, so they are kept for a minute, unless the starts change.
     const basis = JSON.stringify([version, shown?.starts, week.status, Math.floor(now() / MINUTE)]);
     const isFresh = () => version === asked.version && !signal.aborted;
+    // What fits in a later week would always fit if it were smaller, which is no help with this one.
+    const fitsLater = !need.finishBy && Boolean(week.earliest_start ?? week.items.length);
     const { quotes, ways } =
       basis === loaded.basis
         ? loaded
         : {
             quotes: await quotesOf(need, workflows, shown?.starts ?? [], hold?.scheduling_id),
-            ways: open.length ? null : await waysForward({ ...need, start: null }, workflows, isFresh),
+            ways: open.length
+              ? null
+              : await waysForward({ ...need, start: null }, workflows, isFresh, fitsLater && firstDay()),
           };
     if (!isFresh()) return;
     loaded = { basis, week, shown, quotes, ways, budgetsAt, hold };
@@ -147,7 +154,7 @@ export function picker({ me, signal, workflows }, request, card, change) {
       picked: start === picked,
     }));
     const resources = workflowOf(request, workflows).steps.map((step) => step.resource);
-    const binding = budgetsAt().filter(({ pattern }) =>
+    const binding = budgetsAt(noonOf(shown)).filter(({ pattern }) =>
       resources.some((name) => covers(pattern, name) || covers(name, pattern) || name.includes("*")),
     );
     const notes = ways ? [] : (week.warnings ?? []).map(plain);

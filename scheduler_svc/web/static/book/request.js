@@ -1,7 +1,7 @@
 // What the form says: read from the address, written back to it, and turned into a check and a sentence.
 
 import { parameters, remember } from "../base/address.js";
-import { amounts, count, isBytes } from "../base/amounts.js";
+import { amounts, count, dimensionName, inOrder, missingUnit } from "../base/amounts.js";
 import { ZONE, clock, format, iso, length, moment, now, readLength, readTime, toDate } from "../base/time.js";
 import { dimensionsOf } from "../chart/filters.js";
 
@@ -127,7 +127,8 @@ export function workflowOf(request, workflows) {
   const { on, same } = request;
   const nodes = request.nodes ? Number(request.nodes) : undefined;
   const demand = demandOf(request);
-  const what = nodes > 1 ? `${nodes} nodes` : amounts(demand) || "A whole node";
+  // The title has no amount, which a resize would make untrue.
+  const what = dimensionName(inOrder(Object.keys(demand))[0] ?? "Whole nodes");
   const where = Object.fromEntries(filled(request.where));
   const step = { id: "main", resource: on, demand, nodes, where, same: same || undefined };
   return { name: on.includes("*") ? what : `${what} on ${on}`, steps: [step] };
@@ -152,13 +153,9 @@ export function mistakeOf(request, workflows) {
   const text = request[lengthField(request)].trim();
   const isAmount = request.source === "amount";
   const isCount = (given, most) => /^\d+$/.test(given) && given >= 1 && given <= most;
-  // The service would read a bare 32 as 32 bytes, which nobody means.
-  const bare = Object.entries(request.demand).find(
-    ([name, size]) => isBytes(name) && +size > 0 && +size < 1e6,
-  );
   if (!workflowOf(request, workflows)) return "Choose a stored workflow.";
   if ((text || isAmount) && !readLength(text)) return "Give a length such as 90min, 2h or 1d 12h.";
-  if (isAmount && bare) return `Give the ${bare[0]} a unit, as in ${+bare[1]}Gi or ${+bare[1]}GB.`;
+  if (isAmount && missingUnit(request.demand)) return missingUnit(request.demand);
   if (isAmount && request.nodes && !isCount(request.nodes, Infinity)) return "Give a whole number of nodes.";
   if (Number.isNaN(request.finishBy)) return "Give both a day and a time to finish by, or neither.";
   if (request.finishBy && request.finishBy < now()) return "The time to finish by has passed.";

@@ -118,7 +118,7 @@ function answerHeadline({ connected, question, problem, result }) {
 }
 
 function remarkOf(hold) {
-  const { scheduling, result } = hold;
+  const { scheduling } = hold;
   if (hold.remark) return hold.remark;
   if (!scheduling) return hold.repeated && "You have booked this already. Holding it makes another booking.";
   if (scheduling.state === "confirmed" && scheduling.preempted_at)
@@ -126,8 +126,7 @@ function remarkOf(hold) {
   if (scheduling.state === "confirmed" && scheduling.checkin_by)
     return `Check in by ${moment(seconds(scheduling.checkin_by))}, or it is released.`;
   if (scheduling.state !== "held" || scheduling.phase === "ended") return null;
-  if (result?.victims) return `Confirming evicts ${count(result.victims.length, "booking")}.`;
-  if (hold.victimsUnknown) return "Confirming may evict bookings of lower priority. You are asked first.";
+  if (scheduling.evicts) return `Confirming evicts ${count(scheduling.evicts, "booking")}.`;
   return seconds(scheduling.start) < now() && "Its start has passed. The end stays as it is.";
 }
 

@@ -2,7 +2,7 @@
 // request in `metadata`, so the service can be asked, from any tab and after any reload.
 
 import { get } from "../base/api.js";
-import { iso, now } from "../base/time.js";
+import { iso, now, seconds } from "../base/time.js";
 
 const STANDING = ["held", "confirming", "confirmed"];
 const MULTIPLIERS = [0x01000193, 0x5bd1e995];
@@ -12,9 +12,12 @@ const sorted = (_, value) =>
     ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
     : value;
 
-/** Sixteen hex digits. `crypto.subtle` would do, but pages served over plain HTTP lack it. */
+/**
+ * Sixteen hex digits. A request stays the same under another title. `crypto.subtle` would do, but pages served
+ * over plain HTTP lack it.
+ */
 export function fingerprintOf({ workflowId, request }) {
-  const text = JSON.stringify([workflowId, request], sorted);
+  const text = JSON.stringify([workflowId, { ...request, name: undefined }], sorted);
   return MULTIPLIERS.map((multiplier) => {
     let hash = text.length;
     for (let at = 0; at < text.length; at++) {
@@ -25,9 +28,12 @@ export function fingerprintOf({ workflowId, request }) {
   }).join("");
 }
 
-/** The caller's holds and bookings with this fingerprint that are not over, newest first. */
-export async function twinsOf(fingerprint, { project, user }) {
+/** The caller's holds and bookings with this fingerprint that are not over or moved, newest first. */
+export async function twinsOf(fingerprint, request, { project, user }) {
   const query = { q: `fingerprint=${fingerprint}`, project, user, from: iso(now()), order: "newest" };
   const { items } = await get("v1/schedulings", { ...query, summary: true });
-  return items.filter((each) => STANDING.includes(each.state));
+  const { start, when_possible: waits, cron, layout } = request;
+  const fixesStart = start && !waits && !cron && layout !== "flexible";
+  const hasMoved = (each) => fixesStart && seconds(each.start) !== seconds(start);
+  return items.filter((each) => STANDING.includes(each.state) && !hasMoved(each));
 }

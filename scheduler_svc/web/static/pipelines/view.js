@@ -6,6 +6,7 @@ import { button, heading, notice, panel } from "../base/controls.js";
 import { fill, h, refill } from "../base/dom.js";
 import { pause } from "../base/poll.js";
 import { MINUTE, toInput } from "../base/time.js";
+import { plainKinds } from "../base/wording.js";
 import { holdCard } from "../book/card.js";
 import { ANYWHERE, pipelineForm } from "./form.js";
 import { ganttChart } from "./gantt.js";
@@ -99,8 +100,9 @@ export function pipelinesView({ me, signal }) {
     if (problem?.questions || lacksLengths())
       return say(`${name} leaves something open`, "Answer under “What it leaves open”, to see the plan.");
     if (problem) {
-      const advice = problem.status === 400 && !isStored() ? " Mend the file, and choose it again." : "";
-      const cause = withQuotes(problem.detail).replace(/[.:]?$/, ".");
+      const isInFile = problem.status === 400 && problem.code !== "not_installed" && !isStored();
+      const advice = isInFile ? " Mend the file, and choose it again." : "";
+      const cause = withQuotes(plainKinds(problem.detail)).replace(/(?<![.?]):?$/, ".");
       return { ...say(`${name} cannot be planned`, cause + advice), refused: true };
     }
     if (!imported) return say(`Reading ${name}…`, "Its plan follows.");

@@ -1,6 +1,6 @@
 // Extending, moving and resizing a scheduling, or occurrences of a series.
 
-import { count, dimensionName, inOrder, quantity } from "../base/amounts.js";
+import { count, dimensionName, inOrder, missingUnit, quantity } from "../base/amounts.js";
 import { call, withQuery } from "../base/api.js";
 import { button, checkbox, field, input, select, toast } from "../base/controls.js";
 import { h } from "../base/dom.js";
@@ -186,6 +186,7 @@ const resize = changing((part) => {
     const recounted = many !== nodes * copies || many !== { nodes, copies }[kind.value];
     if (!edited.length && !recounted) return "Change an amount, or the number of nodes or copies.";
     const newDemand = Object.fromEntries(edited.map((name) => [name, amounts[name].value.trim() || 0]));
+    if (missingUnit(newDemand)) return missingUnit(newDemand);
     return { ...(edited.length > 0 && { demand: newDemand }), ...(recounted && { [kind.value]: many }) };
   }
 

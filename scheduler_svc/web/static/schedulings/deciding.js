@@ -7,27 +7,20 @@ import { dialog } from "../base/dialog.js";
 import { h } from "../base/dom.js";
 import { periodOf } from "../base/time.js";
 import { plain } from "../base/wording.js";
+import { askToEvict } from "../book/eviction.js";
 import { propose } from "./proposal.js";
 import { comingOf, isRunning, isWaiting, nameOf, pathOf } from "./standing.js";
 
 const MOST_LISTED = 5;
 
-export function confirm(scheduling, done) {
+export function confirm(scheduling, me, done) {
   const { revision, evicts } = scheduling;
   async function submit() {
     const { warnings = [] } = await call("POST", `${pathOf(scheduling)}/confirm`, { revision }).finally(done);
     toast("Confirmed");
     warnings.forEach((each) => toast(plain(each), "warn"));
   }
-  if (!evicts) return submit();
-  dialog(
-    { title: `Evict ${count(evicts, "booking")}?`, verb: "Evict and confirm", danger: true, submit },
-    notice(
-      "bad",
-      "This hold takes the place of bookings of lower priority. Each ends with its whole workflow, on all sites. ",
-      "This cannot be undone.",
-    ),
-  );
+  return evicts ? askToEvict(scheduling, me, submit) : submit();
 }
 
 /** For each way to give something up: the button that asks, the dialog's title, its button, and the toast. */

@@ -1,7 +1,7 @@
 // One scheduling in full.
 
 import { link } from "../base/address.js";
-import { price, quantity } from "../base/amounts.js";
+import { count, price, quantity } from "../base/amounts.js";
 import { call, download } from "../base/api.js";
 import { button, notice, table, toast } from "../base/controls.js";
 import { h } from "../base/dom.js";
@@ -23,7 +23,8 @@ const section = (title, ...content) => h("section", { "aria-label": title }, h("
 export const mayCheckIn = ({ checkin_from: from }) => seconds(from) <= now();
 
 export function detail(scheduling, context, done) {
-  const { occurrences, bookings, dropped, metadata, coordinator } = scheduling;
+  const { occurrences, bookings, dropped, coordinator } = scheduling;
+  const notes = Object.entries(scheduling.metadata ?? {}).filter(([key]) => key !== "fingerprint"); // see book/twins.js
   const live = scheduling.phase !== "ended";
   const [next] = comingOf(scheduling);
   return [
@@ -36,7 +37,7 @@ export function detail(scheduling, context, done) {
         h("p.muted", whatOf(scheduling)),
       ),
       news(scheduling),
-      h(".actions", actionsFor(scheduling, done)),
+      h(".actions", actionsFor(scheduling, context.me, done)),
     ),
     facts(scheduling),
     live && section("How to get in", h(".padded", accessList(scheduling))),
@@ -50,7 +51,7 @@ export function detail(scheduling, context, done) {
         )
       : bookings.length > 0 && section(live ? "What is booked" : "What ran", stepTable(bookings)),
     dropped && section("What it had booked", stepTable(dropped)),
-    metadata && section("Metadata", table(["Key", "Value"], Object.entries(metadata))),
+    notes.length > 0 && section("Metadata", table(["Key", "Value"], notes)),
     !coordinator && section("History", history(scheduling)),
   ];
 }
@@ -62,6 +63,9 @@ function news(scheduling) {
   const why = scheduling.reason && h("p", `Reason: ${reasonOf(scheduling)}`);
   const next = comingOf(scheduling).find((each) => !isRunning(each));
   const running = comingOf(scheduling).find(isRunning);
+  const lost = (scheduling.occurrences ?? []).filter(
+    (each) => each.state === "preempted" && seconds(each.end) > now(),
+  );
   const risks = new Set(
     scheduling.bookings.filter((each) => each.enforcement === "at_risk").map((each) => each.resource),
   );
@@ -74,6 +78,12 @@ function news(scheduling) {
         state === "expired"
           ? "The hold lapsed before it was confirmed."
           : [`It was ${state}`, by && ` by ${whoDid(by)}`, ".", why],
+      ),
+    state === "confirmed" &&
+      lost.length > 0 &&
+      notice(
+        "bad",
+        `It has lost ${count(lost.length, "occurrence")} to preemption, from ${at(lost[0].start)}.`,
       ),
     isWaiting(scheduling) && h("p", "It will be booked again at the first free time."),
     expiry && notice("warn", `Confirm it by ${clock(seconds(expiry))}, or the hold lapses.`),
@@ -102,7 +112,7 @@ function news(scheduling) {
   ];
 }
 
-function actionsFor(scheduling, done) {
+function actionsFor(scheduling, me, done) {
   const { state, phase, occurrences } = scheduling;
   const risky = (label, action) => button(label, () => action(scheduling, done), { kind: "risky" });
   if (isWaiting(scheduling)) return risky("Cancel", cancel);
@@ -116,7 +126,7 @@ function actionsFor(scheduling, done) {
   return [
     mayCheckIn(scheduling) && button("Check in", checkIn, { kind: "primary" }),
     state === "held" &&
-      button(scheduling.evicts ? "Confirm…" : "Confirm", () => confirm(scheduling, done), {
+      button(scheduling.evicts ? "Confirm…" : "Confirm", () => confirm(scheduling, me, done), {
         kind: "primary",
       }),
     !occurrences && changesOf(scheduling).map(([label, open]) => button(label, () => open(scheduling, done))),
@@ -128,13 +138,15 @@ function actionsFor(scheduling, done) {
   ];
 }
 
-/** The form of the Book view can ask for one step on nodes. */
-function bookAgain({ name, size, resources, dropped, bookings }) {
+/** The form of the Book view can ask for one step on nodes, with one condition for each label. */
+function bookAgain({ name, size, where = {}, same, resources, dropped, bookings }) {
   const [first] = dropped ?? bookings;
-  if (!first || !size?.demand || size.copies) return null;
+  const labels = Object.entries(where).map(([label, wanted]) => [`where.${label}`, ...wanted]);
+  if (!first || !size?.demand || size.copies || labels.some((each) => each.length > 2)) return null;
   const demand = Object.entries(size.demand).map(([each, n]) => [`demand.${each}`, quantity(each, n)]);
   const lasted = first.end && length(seconds(first.end) - seconds(first.start), 4);
-  const asked = { on: resources[0], ...Object.fromEntries(demand), nodes: size.nodes, for: lasted, name };
+  const hardware = { ...Object.fromEntries([...demand, ...labels]), nodes: size.nodes, same };
+  const asked = { on: resources[0], ...hardware, for: lasted, name };
   return h("a.button", { href: link("book", asked) }, "Book it again");
 }
 

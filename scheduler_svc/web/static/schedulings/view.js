@@ -31,7 +31,7 @@ export function schedulingsView({ me, signal }) {
   const list = h(".entries", loading("bookings"));
   const trouble = h("div", { role: "status" });
   const chosen = h("article.card.detail", { tabindex: -1, "aria-label": "Chosen booking" });
-  const left = h("span");
+  const left = h("span.budget");
   const seesAll = me.role === "admin" && me.authenticated;
   let found; // `{items, more}`
   let loadedId; // of the scheduling that `chosen` shows

@@ -28,9 +28,15 @@ function switchTheme() {
 prefersDark.addEventListener("change", applyTheme);
 applyTheme();
 
-function account({ user, project, projects, role }) {
+/** A narrow screen keeps only the `.project`, and only where there are accounts. */
+function account({ user, project, projects, role, authenticated }) {
   if (projects.length < 2)
-    return h("span.account", user && `${user} · `, h("strong", project), ` ${role}`);
+    return h(
+      `span.account.${authenticated ? "project" : ""}`,
+      user && h("span", `${user} · `),
+      h("strong", project),
+      h("span", ` ${role}`),
+    );
   const onchange = ({ target }) => setProject(target.value);
   return [
     select(
