@@ -108,6 +108,23 @@ async def test_a_displaced_step_gets_its_place_when_a_peer_is_back(federation, s
     assert [each[2:] for each in places(mended)] == [("x", "10:00"), ("y", "11:00"), ("a", "12:00")]
 
 
+async def test_a_plan_under_notice_that_loses_its_last_step_is_preempted(federation, site):
+    for instance in "xy":
+        await block(site, instance, "11:00-12:00")
+    booked = await site.book(**flexible(THREE, finish_by=iso("14:00")))
+    federation.clock.set("11:15")  # the first step is over before its start has been announced
+    await site.put("/v1/maintenance/late", resource="pool", start=iso("13:00"), force=True)
+    await federation.run_for(2)
+    assert (await site.get(booked)).preempted_at == at("13:00")
+
+    await federation.at("11:30")
+    await site.put("/v1/maintenance/early", resource="pool", start=iso("12:00"), end=iso("13:00"), force=True)
+    await federation.run_for(2)
+    lost = await site.get(booked)
+    assert (lost.state, times(lost)) == ("preempted", {"a": "10:00-11:00"})
+    assert (await last_event(site))["type"] == "preempted"
+
+
 async def test_a_step_that_is_due_before_its_owner_is_back_ends_the_whole(
     federation, site, paris, nice, take
 ):

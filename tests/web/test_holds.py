@@ -77,7 +77,10 @@ async def test_the_time_that_a_booking_has_moved_away_from_can_be_held(site, vis
 
     await page.goto(site.url + asking(pool, "10:00"))
     await take_a_hold(page)
-    assert booked(site, pool) == [("confirmed", at("14:00"), at("16:00")), ("draft", at("10:00"), at("12:00"))]
+    assert booked(site, pool) == [
+        ("confirmed", at("14:00"), at("16:00")),
+        ("draft", at("10:00"), at("12:00")),
+    ]
 
 
 async def test_release_does_not_cancel_what_another_tab_has_just_confirmed(site, visit):
