@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # The tests start the program hundreds of times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test servers typescript lint format schemas faults screenshot bench constraints
+.PHONY: install demo test compiled servers typescript lint format schemas faults screenshot bench constraints
 
 install: .venv/.installed
 
@@ -26,8 +26,12 @@ demo: install
 
 # Four workers suit two cores, as the tests on real servers mostly wait.
 test: .venv/.developed
-	$(MAKE) --jobs 2 lint servers typescript
+	$(MAKE) --jobs 3 lint servers typescript compiled
 	$(BIN)/pytest --numprocesses 4 --dist loadgroup --quiet
+
+# Otherwise each worker would compile the tests for itself. The run that follows reports any error.
+compiled: .venv/.developed
+	-$(BIN)/pytest --collect-only > /dev/null
 
 servers: .venv/.developed
 	$(BIN)/python -m tests.servers

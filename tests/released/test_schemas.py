@@ -8,6 +8,8 @@ import pytest
 from tests.released.program import TODAY
 from tests.released.schemas import Use, asyncapi_breaks, openapi_breaks, schema_breaks
 
+pytestmark = pytest.mark.xdist_group("released schemas")  # they share the slow comparisons of patterns
+
 SENT = ["resource", "workflow", "check-request"]
 READ = ["check-result", "scheduling", "problem"]
 BETWEEN_PEERS = [
