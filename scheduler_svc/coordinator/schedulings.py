@@ -89,7 +89,7 @@ class Schedulings:
         return structs.replace(view, victims=self._victims(found)) if view.evicts else view
 
     def _victims(self, hold: Scheduling) -> list[BookingView]:
-        """As their owners last published them. One that has ended since the hold is left out."""
+        """The bookings that a hold would evict, from the cached planners. Any that are gone are omitted."""
         return [
             view_booking(f"{owner}/{victim.resource_id}", victim, id=victim.id, priority=victim.priority)
             for owner, ids in hold.generation.victims.items()
@@ -194,9 +194,8 @@ class Schedulings:
         try:
             return self.view(await self._agreement.run_when_decided(scheduling_id, command))
         except NotFound:
-            checkins.checked_in(
-                await self.record(caller, scheduling_id), occurrence, FOREVER
-            )  # raises why not
+            # If it has finished, this raises an error that says so.
+            checkins.checked_in(await self.record(caller, scheduling_id), occurrence, FOREVER)
             raise
 
     async def drop_hold(self, caller: Caller, scheduling_id: str) -> None:
@@ -265,7 +264,7 @@ def view_scheduling(peer_id: str, record: Scheduling, now: int, *, summary: bool
     next_due = min(due, key=lambda occurrence: due[occurrence].by, default=None)
     dropped = [] if summary else record.dropped()
     size = None if generation.recurring else size_of(generation.bookings)
-    selector = (size and not summary and generation.bookings[0].selector) or ANY_ONE
+    selector = resize.Size.of(generation.bookings[0]).selector if size and not summary else ANY_ONE
     return SchedulingView(
         scheduling_id=record.id,
         name=record.name,

@@ -232,7 +232,8 @@ def advance(tx: Transaction, scheduling_id: str, until: int = FOREVER) -> Schedu
     completed = not (record.ended or record.is_displaced) and all(
         booking.end <= until for booking in record.standing()
     )
-    if completed and record.generation.displaced:  # under notice, it has also lost the steps that were left
+    # A plan that has notice may lose its remaining steps too. It is then over, but did not complete.
+    if completed and record.generation.displaced:
         return end(tx, record, State.PREEMPTED, reason=record.generation.cause)
     return _save(tx, record, announced=until, state=State.COMPLETED if completed else record.state)
 

@@ -140,7 +140,7 @@ class _Conditions(Input, frozen=True):
 def parse_where(texts: Iterable[str], comparison: str = "as LABEL>=AMOUNT") -> Where:
     """From `gpu_model=h100,a100`, `rack!=r[1-2]` and `gpu_memory>=40Gi`. All of them must hold.
 
-    An error advises to write a `comparison` in that way.
+    `comparison` is how an error tells the user to write one, since a shell needs quotes around it.
     """
     where: dict[str, list[str]] = {}
     for text in texts:

@@ -25,7 +25,7 @@ Window = tuple[int, int, int, Sequence[str]]  # the occurrence, its start and en
 
 
 def read_maintenance(tx: Transaction, request: Maintenance) -> StoredMaintenance:
-    """Validate a request, and position it into a record that has no bookings yet."""
+    """Validate a request, and turn it into a record that has no bookings yet."""
     resource_id = own_resource(request.resource, tx.peer_id)
     if resource_id not in tx.resources:
         has = some_of(tx.resources)

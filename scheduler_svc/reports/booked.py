@@ -86,9 +86,7 @@ class Booked:
         self._instances: dict[str, dict[str, InstanceBookings]] = {}  # by resource
         self._risks: dict[_Key, list[Risk]] = {}
         self._read: dict[str, Scheduling] = {}
-        self._unread: dict[
-            str, set[str]
-        ] = {}  # the changed keys of each table. Empty until the first request
+        self._unread: dict[str, set[str]] = {}  # each table's changed keys, from the first request on
 
     async def catch_up(self) -> None:
         if not self._unread:

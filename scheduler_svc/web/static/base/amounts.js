@@ -54,7 +54,7 @@ export function quantity(dimension, number) {
   return String(number);
 }
 
-/** The service would read a bare 32 as 32 bytes, which nobody means. This is the advice, if one of these is such. */
+/** Advice for a size that was typed without a unit, if there is one. The service would read 32 as 32 bytes. */
 export function missingUnit(typed) {
   const [name, size] =
     Object.entries(typed).find(([each, text]) => isBytes(each) && +text > 0 && +text < 1e6) ?? [];

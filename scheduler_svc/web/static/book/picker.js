@@ -72,7 +72,7 @@ export function picker({ me, signal, workflows }, request, card, change) {
     return midnight(now(), Math.max(0, Math.floor(daysOn / WEEK) * WEEK));
   }
 
-  /** The time for which the budget below the times is given: on the day that is shown, or else the week's first. */
+  /** The footer shows the budget as of noon on the chosen day, or else on the week's first day. */
   const noonOf = (shown) => Math.max(now(), (shown?.from ?? firstDay()) + DAY / 2);
 
   function choose(time, dayToChoose) {
@@ -115,7 +115,7 @@ export function picker({ me, signal, workflows }, request, card, change) {
     // Quotes take a check each, so they are kept for a minute, unless the starts change.
     const basis = JSON.stringify([version, shown?.starts, week.status, Math.floor(now() / MINUTE)]);
     const isFresh = () => version === asked.version && !signal.aborted;
-    // What fits in a later week would always fit if it were smaller, which is no help with this one.
+    // If the request already fits in a later week, offer only changes that make it fit in this one.
     const fitsLater = !need.finishBy && Boolean(week.earliest_start ?? week.items.length);
     const { quotes, ways } =
       basis === loaded.basis

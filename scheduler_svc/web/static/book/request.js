@@ -155,7 +155,8 @@ export function mistakeOf(request, workflows) {
   const isCount = (given, most) => /^\d+$/.test(given) && given >= 1 && given <= most;
   if (!workflowOf(request, workflows)) return "Choose a stored workflow.";
   if ((text || isAmount) && !readLength(text)) return "Give a length such as 90min, 2h or 1d 12h.";
-  if (isAmount && missingUnit(request.demand)) return missingUnit(request.demand);
+  const unitAdvice = isAmount && missingUnit(request.demand);
+  if (unitAdvice) return unitAdvice;
   if (isAmount && request.nodes && !isCount(request.nodes, Infinity)) return "Give a whole number of nodes.";
   if (Number.isNaN(request.finishBy)) return "Give both a day and a time to finish by, or neither.";
   if (request.finishBy && request.finishBy < now()) return "The time to finish by has passed.";

@@ -15,7 +15,7 @@ export const isUnpriced = (warning) => /^The price on \S+ is unknown/.test(warni
 
 export const namesNoPeer = ({ warnings = [] }) => warnings.some((each) => /no such peer is known/.test(each));
 
-/** A refusal has a warning for each resource that `*` stands for. Those of another sort of hardware say nothing. */
+/** A refusal has a warning for each resource that `*` stands for. This drops those about unsuitable hardware. */
 export function causesOf({ status, warnings = [] }) {
   const telling = warnings.filter((each) => !/ has the label \S+: | has 0 \S+ in all$/.test(each));
   return status === "never_fits" && telling.length ? telling : warnings;

@@ -186,7 +186,8 @@ const resize = changing((part) => {
     const recounted = many !== nodes * copies || many !== { nodes, copies }[kind.value];
     if (!edited.length && !recounted) return "Change an amount, or the number of nodes or copies.";
     const newDemand = Object.fromEntries(edited.map((name) => [name, amounts[name].value.trim() || 0]));
-    if (missingUnit(newDemand)) return missingUnit(newDemand);
+    const unitAdvice = missingUnit(newDemand);
+    if (unitAdvice) return unitAdvice;
     return { ...(edited.length > 0 && { demand: newDemand }), ...(recounted && { [kind.value]: many }) };
   }
 

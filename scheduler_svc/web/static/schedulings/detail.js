@@ -24,7 +24,8 @@ export const mayCheckIn = ({ checkin_from: from }) => seconds(from) <= now();
 
 export function detail(scheduling, context, done) {
   const { occurrences, bookings, dropped, coordinator } = scheduling;
-  const notes = Object.entries(scheduling.metadata ?? {}).filter(([key]) => key !== "fingerprint"); // see book/twins.js
+  // The fingerprint is the pages' own, for recognising a request: see book/twins.js.
+  const notes = Object.entries(scheduling.metadata ?? {}).filter(([key]) => key !== "fingerprint");
   const live = scheduling.phase !== "ended";
   const [next] = comingOf(scheduling);
   return [

@@ -28,7 +28,7 @@ function switchTheme() {
 prefersDark.addEventListener("change", applyTheme);
 applyTheme();
 
-/** A narrow screen keeps only the `.project`, and only where there are accounts. */
+/** On a narrow screen only the project's name shows, and only if the peer has authentication. */
 function account({ user, project, projects, role, authenticated }) {
   if (projects.length < 2)
     return h(
