@@ -65,9 +65,10 @@ async def members(tmp_path):
 async def test_all_bookings_succeed_after_a_reconnect_that_left_a_dead_connection(members, monkeypatch):
     await members.start(members.printed)
     proxy = members.enter_context(Proxy(members.node.port))
-    await members.peer("paris")
+    paris = await members.peer("paris")
     monkeypatch.setattr(nats_bus, "PING_INTERVAL_S", 0.5)
     lyon = await members.peer("lyon", proxy.port)
+    await eventually(lambda: paris.cache.offering(["pool"]) == ["paris", "lyon"])
     assert await members.book("paris")
 
     with capture_logs() as logs:

@@ -96,6 +96,10 @@ async def test_a_service_books_across_peers_and_only_the_reader_of_events_overhe
     for client in (billing, nice) * 2:
         await client.flush()
 
+    async def both_are_known():
+        return len((await lyon.get("/v1/resources")).json()["items"]) == 2
+
+    await eventually(both_are_known)
     held = await call(portal, "scheduler.v1.api.lyon.portal.check", BOTH)
     confirmed = await call(portal, "scheduler.v1.api.lyon.portal.confirm", held)
     await lyon.put("/v1/resources/pool/usage", json={"a": {"gpu": 1}})
