@@ -106,7 +106,7 @@ class OwnersRules:
     async def start(self) -> None:
         await self._link.serve("rules", RulesRequest, self._answer)
 
-    async def fetch(self, peers: Iterable[str], *, environments: bool) -> None:
+    async def fetch(self, peers: Collection[str], *, environments: bool) -> None:
         """Ask the peers whose rules are out of date. With `environments`, which have no version, ask all."""
         asked: list[asyncio.Task[None]] = []
         for peer in peers:
@@ -118,7 +118,9 @@ class OwnersRules:
             if self._cache.fresh(peer) and (environments or is_behind or self._recount(cached)):
                 asked.append(self._background.wake(("rules", peer), partial(self._ask, cached)))
         if asked:
+            fresh = [peer for peer in peers if self._cache.fresh(peer)]
             await wait_briefly(asked, self._link.timeout_s / 2)
+            await self._cache.fetch(fresh)  # one may have fallen out of step during the wait
 
     def admission(self, peer: str, query: Query) -> Admission | None:
         """None if no rule could refuse this query, or if the peer has not told its rules."""
@@ -181,7 +183,7 @@ class OwnersRules:
     async def tariffs(self) -> dict[str, dict[str, list[Rate]] | None]:
         """The tariffs that each other peer offers this one, by resource. None if they are unknown."""
         others = [peer for peer in self._cache.peers if peer != self._ledger.peer_id]
-        await self.fetch(filter(self.are_unknown, others), environments=False)
+        await self.fetch([peer for peer in others if self.are_unknown(peer)], environments=False)
         found: dict[str, dict[str, list[Rate]] | None] = {}
         for peer, cached in self._cache.peers.items():
             if peer in others and cached.quota_version:

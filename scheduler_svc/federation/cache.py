@@ -210,14 +210,16 @@ class PlannerCache:
                 cached.planner.apply(Delta(bookings=over))
             await asyncio.sleep(0)
 
-    async def fetch(self, peers: Iterable[str]) -> None:
-        """Ask those that are not fresh for their planner. Wait briefly, unless they have just timed out."""
-        asked = {peer: self._ask(peer) for peer in peers if self.fresh(peer) is None}
-        if not asked:
-            return
-        now = self._ledger.clock.monotonic()
-        promising = [task for peer, task in asked.items() if self._silent_until.get(peer, 0) <= now]
-        await wait_briefly(promising, self._link.timeout_s / 2)
+    async def fetch(self, peers: Collection[str]) -> None:
+        """Ask those that are not fresh for their planner. Wait briefly, unless they have just timed out.
+
+        One that falls out of step during the wait is then asked too.
+        """
+        while asked := {peer: self._ask(peer) for peer in peers if self.fresh(peer) is None}:
+            now = self._ledger.clock.monotonic()
+            promising = [task for peer, task in asked.items() if self._silent_until.get(peer, 0) <= now]
+            await wait_briefly(promising, self._link.timeout_s / 2)
+            peers = [peer for peer in peers if peer not in asked]
 
     async def reach(self, peer: str, seq: int) -> None:
         """Catch up with the `seq` in an owner's answer. Its delta has usually come already."""

@@ -173,3 +173,42 @@ async def test_a_hold_fetches_again_a_planner_that_falls_out_of_step_before_it_i
 
     monkeypatch.setattr(ledger, "execute", after_a_gap)
     assert (await paris.hold(on="lyon/pool", gpu=1, during="10:00-11:00")).status == "available"
+
+
+@pytest.mark.parametrize("hold", [False, True])
+async def test_a_planner_that_falls_out_of_step_while_its_rules_are_asked_for_is_fetched_again(
+    federation, lyon, paris, monkeypatch, hold
+):
+    await lyon.offer(gpu=1)
+    await lyon.grant_priority()
+    await federation.work()
+    request = paris.bus.request
+
+    async def with_a_gap(subject, data, timeout_s):
+        if subject.endswith(".rules"):
+            monkeypatch.undo()
+            paris.peer.cache.peers["lyon"].in_step = False
+        return await request(subject, data, timeout_s)
+
+    monkeypatch.setattr(paris.bus, "request", with_a_gap)
+    assert (await paris.check(on="lyon/pool", gpu=1, during="10:00-11:00", hold=hold)).status == "available"
+    assert paris.bus.request == request
+
+
+async def test_a_planner_that_falls_out_of_step_while_another_is_fetched_is_fetched_too(
+    federation, lyon, nice, paris, monkeypatch
+):
+    await lyon.offer(gpu=1)
+    await nice.offer(gpu=1)
+    await federation.work()
+    cached, request = paris.peer.cache.peers, paris.bus.request
+
+    async def with_a_gap(subject, data, timeout_s):
+        monkeypatch.undo()
+        cached["lyon"].in_step = False
+        return await request(subject, data, timeout_s)
+
+    cached["nice"].in_step = False
+    monkeypatch.setattr(paris.bus, "request", with_a_gap)
+    checked = await paris.check(on=["lyon/pool", "nice/pool"], gpu=1, during="10:00-11:00")
+    assert checked.status == "available"
