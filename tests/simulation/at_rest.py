@@ -93,6 +93,8 @@ def leftovers(world):
             record = all_books[share.coordinator].schedulings.get(share.scheduling_id)
             if record and record.awaits_rebooking and not share.bookings:
                 continue  # each try that a quota refuses leaves a fence
+            if not share.bookings and share.turn > world.now() - 300:
+                continue  # a fence against late messages, as the scheduling has just moved elsewhere
             if any(each.numbers for each in share.evictions) and share.keep_until > world.now() - 300:
                 continue  # it keeps the tariffs of displaced steps until those would have ended
             if not any(booking.end > world.now() - 300 for booking in share.booked()):

@@ -18,6 +18,7 @@ from tests.simulation.world import PEERS
 
 GRID_S = 20
 TRIES = 3
+KEY_KEPT_S = 86_400  # as promised. A call that spans a leap of the clocks can last longer
 
 
 class Users:
@@ -189,8 +190,9 @@ class Users:
 
         what = "check again" if request.scheduling_id else "hold"
         calls = [self.ask(peer_id, what, check, request) for _ in range(self.random.choice([1, 1, 1, 2]))]
+        forgotten_at = self.world.now() + KEY_KEPT_S
         replies = [reply for reply in await asyncio.gather(*calls) if reply]
-        if any(reply != replies[0] for reply in replies):
+        if any(reply != replies[0] for reply in replies) and self.world.now() < forgotten_at:
             self.world.auditor.fail("never booked twice", f"the key {key} got two answers: {replies}")
         if not replies or not replies[0].available:
             return None
