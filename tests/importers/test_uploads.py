@@ -246,7 +246,9 @@ def test_an_argo_expression_is_asked_about_and_not_run():
 
 def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr("scheduler_svc.importers.upload.find_spec", lambda name: None)
-    assert "pip install cwl-utils" in refusal(CWL)["detail"]
+    problem = refusal(CWL)
+    assert problem["code"] == "not_installed"
+    assert "pip install cwl-utils" in problem["detail"]
 
 
 async def test_a_slow_file_is_given_up_while_other_calls_are_answered(lyon, monkeypatch):

@@ -56,6 +56,14 @@ async def test_a_refusal_gives_the_limit_the_use_and_when_it_will_fit(budget):
     assert (await site.book(on=POOL, gpu=1, duration_s=3600, when_possible=True)).start == at(FEBRUARY)
 
 
+async def test_a_refused_change_does_not_count_the_booking_twice(budget):
+    site = await budget(max_hours={"gpu": 5})
+    await site.book(on=POOL, gpu=1, during="09:00-10:00")
+    booked = await site.book(on=POOL, gpu=1, during="10:00-12:00")
+    problem = await site.change(booked, end="15:00", expect=409)
+    assert "1 gpu-hours are used besides this booking, and this asks for 5 gpu-hours" in problem["detail"]
+
+
 async def test_what_is_left_can_be_read_for_a_later_month(shop):
     await shop.put("/v1/quotas/budget", subject="project:default", max_hours={"gpu": 5}, period="month")
     await shop.book(on=POOL, gpu=1, start=iso("2027-01-31 23:00"), duration_s=3 * 3600)

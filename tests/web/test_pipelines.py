@@ -154,6 +154,17 @@ async def test_a_file_with_a_cycle_is_refused_and_is_read_anew_once_mended(site,
     visit.excuse("400 (Bad Request)")
 
 
+async def test_a_missing_extra_is_not_blamed_on_the_file(site, visit):
+    page = await visit(site, FROM_TEN)
+    problem = {"status": 400, "code": "not_installed", "detail": "Run `pip install cwl-utils`"}
+    refusal = {"status": 400, "json": problem, "content_type": "application/problem+json"}
+    await page.route("**/v1/import*", lambda route: route.fulfill(**refusal))
+    await choose(page, "flow.cwl", CWL)
+    await expect(region(page, "Answer")).to_contain_text("pip install cwl-utils")
+    await expect(region(page, "Answer")).not_to_contain_text("Mend the file")
+    visit.excuse("400 (Bad Request)")
+
+
 async def test_an_upload_outlasts_a_reload_and_is_booked_once_from_any_tab(site, visit):
     pool = offer(site, gpu=8)
     text = pipeline(step("a", pool, 60, gpu=3))
