@@ -3,11 +3,10 @@
 import re
 import shlex
 import signal
-import socket
 import subprocess
 import sys
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -16,7 +15,7 @@ import pytest
 from scheduler_svc.client import Client
 from scheduler_svc.web.pages import STATIC
 from tests.client.served import PROGRAM, clean_environment, started
-from tests.servers import free_port
+from tests.servers import three_free_ports
 from tests.waiting import until
 
 CHECKOUT = Path(__file__).parents[2]
@@ -33,18 +32,6 @@ def installed(tmp_path):
     install = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--target", folder]
     subprocess.run([*install, *tmp_path.glob("*.whl")], check=True, capture_output=True)
     return folder
-
-
-def three_free_ports():
-    while True:
-        first = free_port()
-        try:
-            with ExitStack() as probes:
-                for port in range(first, first + 3):
-                    probes.enter_context(socket.create_server(("127.0.0.1", port)))
-        except OSError:
-            continue
-        return first
 
 
 def is_ready(url):

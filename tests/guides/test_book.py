@@ -9,9 +9,9 @@ import pytest
 
 from scheduler_svc.cli import main
 from scheduler_svc.client import Client
-from tests.cli.test_demo import three_free_ports
 from tests.client.served import PROGRAM, clean_environment, serving, started
 from tests.guides.pages import DOCS, EXAMPLES, first_example
+from tests.servers import three_free_ports
 from tests.waiting import until
 
 pytestmark = pytest.mark.xdist_group("book")

@@ -1,11 +1,13 @@
 """Server processes that a test may kill and restart."""
 
+import os
 import random
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 
 from tests.waiting import until
@@ -14,20 +16,33 @@ START_TIMEOUT_S = 90
 # Below the range that the kernel gives to clients, or one could take a killed server's port.
 PORTS = range(15_000, 32_000)
 
-_handed_out = set()
+
+def _own_ports():
+    """A port looks free until its server has started, so each of pytest's workers has a share of its own."""
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "0").removeprefix("gw")) % workers
+    size = len(PORTS) // workers
+    share = PORTS[worker * size :][:size]
+    return islice(cycle(share), random.SystemRandom().randrange(size), None)
+
+
+_ports = _own_ports()
 
 
 def free_port():
     while True:
-        port = random.SystemRandom().choice(PORTS)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        if port not in _handed_out:
-            _handed_out.add(port)
+        port = next(_ports)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
             return port
+
+
+def three_free_ports():
+    """The first of three in a row."""
+    while True:
+        first, *rest = (free_port() for _ in range(3))
+        if rest == [first + 1, first + 2]:
+            return first
 
 
 class Node:

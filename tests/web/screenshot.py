@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx
 from playwright.async_api import expect
 
-from tests.cli.test_demo import three_free_ports
 from tests.client.served import PROGRAM, started
+from tests.servers import three_free_ports
 from tests.waiting import until
 from tests.web.stage import launched
 

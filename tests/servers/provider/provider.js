@@ -5,7 +5,11 @@ import Provider from "oidc-provider";
 
 const [port, peer] = process.argv.slice(2);
 const GROUPS = { ada: ["/projects/climate", "/projects/genomics/leads", "/staff"], eve: ["/visitors"] };
-const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
+// The key is encoded as it is made, since Node 20 can deadlock in a later `export`.
+const key = generateKeyPairSync("rsa", {
+  modulusLength: 2048,
+  privateKeyEncoding: { format: "jwk" },
+}).privateKey;
 
 const provider = new Provider(`http://127.0.0.1:${port}`, {
   jwks: { keys: [key] },
