@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from playwright.async_api import async_playwright
 
 from tests.servers.chromium import FLAGS, find_chromium
+from tests.waiting import eventually
 
 ZONE = ZoneInfo("Asia/Kolkata")  # half an hour off the hours of UTC, all year
 DAY = datetime.now(ZONE).date() + timedelta(days=2)
@@ -90,6 +91,11 @@ def button(scope, name):
 
 def region(page, name):
     return page.get_by_role("region", name=name, exact=True)
+
+
+async def box_of(element):
+    """Where it is drawn. One that is being drawn anew has no box for a moment."""
+    return await eventually(element.bounding_box)
 
 
 def lane(page, on):

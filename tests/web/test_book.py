@@ -4,7 +4,7 @@ from datetime import date, timedelta
 import pytest
 from playwright.async_api import expect
 
-from tests.web.stage import DAY, WHOLE_DAY, asking, at, book, booked, button, lane, offer, region
+from tests.web.stage import DAY, WHOLE_DAY, asking, at, book, booked, box_of, button, lane, offer, region
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -47,9 +47,9 @@ async def test_the_answer_follows_a_drag_and_other_peoples_bookings(site, visit)
     book(site, pool, "08:00-12:00", gpu=1)
     await expect(answer).to_contain_text("Busy")
 
-    hour = (await lane(page, pool).bounding_box())["width"] / 24
+    hour = (await box_of(lane(page, pool)))["width"] / 24
     await page.get_by_role("slider").hover()
-    grip = await page.get_by_role("slider").bounding_box()
+    grip = await box_of(page.get_by_role("slider"))
     x, y = grip["x"] + grip["width"] / 2, grip["y"] + grip["height"] / 2
     await page.mouse.down()
     await page.mouse.move(x + 3 * hour, y, steps=5)
@@ -188,7 +188,7 @@ async def test_a_click_on_a_lane_takes_its_instance_and_a_day_later_keeps_the_ho
     await expect(region(page, "Answer")).to_contain_text("Available")
 
     other = page.get_by_role("img", name="lyon/pair/right:")
-    await other.click(position={"x": (await other.bounding_box())["width"] * 16 / 24, "y": 10})
+    await other.click(position={"x": (await box_of(other))["width"] * 16 / 24, "y": 10})
     await expect(region(page, "What will be booked")).to_contain_text(re.compile("right.*16:00 . 18:00"))
 
     march = date(DAY.year + 1, 3, 31)

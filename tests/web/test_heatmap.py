@@ -9,7 +9,7 @@ from playwright.async_api import expect
 from scheduler_svc.backends.enforcement.cluster import Busy
 from tests.backends.served import GRANTS, served_cluster
 from tests.sites import step
-from tests.web.stage import PHONE, WHOLE_DAY, at, button
+from tests.web.stage import PHONE, WHOLE_DAY, at, box_of, button
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -62,7 +62,7 @@ def strip(page, name):
 
 
 async def hover(canvas, hour):
-    await canvas.hover(position={"x": (await canvas.bounding_box())["width"] * hour / 24, "y": 10})
+    await canvas.hover(position={"x": (await box_of(canvas))["width"] * hour / 24, "y": 10})
 
 
 async def test_folds_open_by_keyboard_and_pointer_and_the_address_keeps_them(lyon, visit, audit):

@@ -5,7 +5,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.importers.test_uploads import ARGO, CWL, WFFORMAT
-from tests.web.stage import PHONE, at, book, booked, button, offer, region
+from tests.web.stage import PHONE, at, book, booked, box_of, button, offer, region
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -42,8 +42,8 @@ async def says(page, name, words):
 
 async def drawn(page, name, layer, minutes):
     """From and to which minute a row's bar is drawn, in a chart of so many `minutes`."""
-    track = await row(page, name).locator(".gantt-track").bounding_box()
-    bar = await row(page, name).locator(f"i.{layer}").bounding_box()
+    track = await box_of(row(page, name).locator(".gantt-track"))
+    bar = await box_of(row(page, name).locator(f"i.{layer}"))
     edges = (bar["x"], bar["x"] + bar["width"])
     return tuple(round((each - track["x"]) / track["width"] * minutes) for each in edges)
 

@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.web.stage import DAY, PHONE, WHOLE_DAY, at, book, button, hold, lane, offer, region
+from tests.web.stage import DAY, PHONE, WHOLE_DAY, at, book, box_of, button, hold, lane, offer, region
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -28,7 +28,7 @@ async def test_the_timeline_draws_use_at_its_time_and_height_and_tells_its_kinds
 
     await expect(canvas).to_have_accessible_name(re.compile("yours 4 GPU, on hold 2 GPU, with maintenance"))
     await expect(page.get_by_text(re.compile("Times in Asia/(Kolkata|Calcutta)"))).to_be_visible()
-    box = await canvas.bounding_box()
+    box = await box_of(canvas)
     for hour, reading in [(9, "Yours4 GPU"), (14, "Your holds2 GPU"), (19, "Maintenance")]:
         await canvas.hover(position={"x": box["width"] * hour / 24, "y": 10})
         await expect(page.locator(".tooltip")).to_contain_text(reading)
