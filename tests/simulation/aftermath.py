@@ -23,6 +23,7 @@ class Aftermath:
         self._promise = STANDS
         self._saved = set()  # what was promised when the state was saved
         self._older = None  # the ids of all schedulings, once the store may have gone back
+        self._copies = []  # the books of a twin
         self._lost = set()  # those for which an owner had no room
         self._charged_from = {}  # by (buyer, resource): when a charge arose that no cancellation undoes
         # A clock that is behind recalls these from the history, with the evictions that they had.
@@ -70,6 +71,7 @@ class Aftermath:
     def watch_copy(self, disk):
         """If partners take it for the peer, then to them the store goes back, and later forth."""
         books = Books.read(self._struck, disk)
+        self._copies.append(books)
 
         def commit(entry):
             self._auditor.before = books.booked()
@@ -116,15 +118,20 @@ class Aftermath:
         for eviction in new.evictions[len(old.evictions) if old else 0 :]:
             if (new.group, eviction) in self._earlier:  # it has come back from the history with its record
                 continue
-            if new.scheduling_id not in self._over and (self._older is None or self._fits(books, new)):
+            had_room = self._older is None or self._fits(books, new, eviction.generation)
+            if had_room and new.scheduling_id not in self._over:
                 self._auditor.fail(self._promise, f"{books.peer_id} has ended {new.scheduling_id}")
             self._lost.add(new.scheduling_id)
             self._auditor.at_risk.add((new.group, eviction.occurrence or 0))
 
-    def _fits(self, books, share):
+    def _fits(self, books, share, generation):
         """Unless messages are lost, only what was sold before the day and still stands may be in its way."""
         place, sold = f"{books.peer_id}/{RESOURCE}", list(self._sold())
         wanted = [b for key, b in sold if key == share.scheduling_id and b.resource == place]
+        for copy in self._copies:  # a twin asks for the times that it knows
+            record = copy.all_schedulings.get(share.scheduling_id)
+            if record and record.confirmed_at is not None and record.current.number == generation:
+                wanted = [b for b in record.standing() if b.resource == place]
         booked = {b.id: b for b in (*self._auditor.before, *books.booked())}  # an entry has several commands
         others = [b for b in booked.values() if b.resource_id == RESOURCE and b.group != share.group]
         if self._calm and books.peer_id == self._struck:
