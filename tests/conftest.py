@@ -24,6 +24,9 @@ settings.load_profile("seeded")
 
 gc.set_threshold(20_000, 10, 200)  # as in the service: a full collection walks all that pytest has imported
 
+# Otherwise numpy starts threads that spin, in each of the hundreds of programs that the tests run.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 # A shell's background job ignores Ctrl-C, and would pass that on to the programs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

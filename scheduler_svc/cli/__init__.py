@@ -1,5 +1,6 @@
 """The command line. Only `serve` and `demo` import the server, and only when they run."""
 
+import gc
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -123,6 +124,7 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    gc.set_threshold(20_000)  # imports make many objects and little garbage, so collecting only slows them
     try:
         program(arguments, prog_name="scheduler-svc")
     except (Problem, Misconfigured) as error:

@@ -10,6 +10,7 @@ from tests.servers.programs import mongod
 from tests.waiting import until
 
 REPLICA_SET = "test"
+NO_DIAGNOSTICS = ("--setParameter", "diagnosticDataCollectionEnabled=false")  # it samples every second
 FAIL_POINTS = ("--setParameter", "enableTestCommands=1")
 
 
@@ -61,7 +62,7 @@ def mongo_replica_set(count=1, options=()):
 def _node(folder, *options):
     port = free_port()
     command = [mongod(), "--bind_ip", "127.0.0.1", "--port", str(port), "--dbpath", folder, "--nounixsocket"]
-    command += ["--wiredTigerCacheSizeGB", "0.25", "--quiet", *options]
+    command += ["--wiredTigerCacheSizeGB", "0.25", "--quiet", *NO_DIAGNOSTICS, *options]
     url = f"mongodb://127.0.0.1:{port}"
     return Node(command, port=port, url=url, folder=folder, ready_text="Waiting for connections")
 
