@@ -80,9 +80,11 @@ def _without_lost(record: Scheduling, owner: str, version: tuple[int, int], now:
     """
 
     def checked(each: Stated) -> Stated:
-        if each.owner != owner or each.version >= version or each.statement.booked_until <= now:
-            return each
         turn, serial = each.version
+        # A serial keeps up with the owner's clock, which may have seen the end although this one has not.
+        is_over = each.statement.booked_until <= max(now, serial)
+        if each.owner != owner or each.version >= version or is_over:
+            return each
         empty = Statement(first=each.statement.first, last=each.statement.last)
         return Stated(owner=owner, version=(turn, serial + 1), statement=empty)
 

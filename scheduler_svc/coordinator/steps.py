@@ -94,7 +94,8 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
         record = structs.replace(record, confirmed_at=tx.now, confirmed_revision=record.revision)
         record = _log_decision(tx, record, current=generation, state=State.CONFIRMED)
         return announce(tx, record, EventType.CONFIRMED, act=act)
-    record = checkins.after_change(_with_left_out(record, tx.now), generation, tx.now)
+    left_at = min(tx.now, max(generation.end, generation.since))  # an end of "now" is past by this time
+    record = checkins.after_change(_with_left_out(record, left_at), generation, tx.now)
     announced = announced_after_change(record.announced, record.generation.remaining(), generation.bookings)
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
     record = _log_decision(tx, record, current=generation, revision=record.revision + 1)
@@ -103,14 +104,12 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
     return announce_risks(tx, record)
 
 
-def _with_left_out(record: Scheduling, now: int) -> Scheduling:
+def _with_left_out(record: Scheduling, at: int) -> Scheduling:
     """Record how the bookings ended on each owner that a change leaves out.
 
     Such an owner may miss any number of verdicts, so every later verdict repeats this.
     """
-    last = LeftOut(
-        generation=record.generation.number, cut=record.ended or Cut(at=now, state=State.CANCELLED)
-    )
+    last = LeftOut(generation=record.generation.number, cut=record.ended or Cut(at=at, state=State.CANCELLED))
     former, asked = dict.fromkeys(record.generation.owners(), last) | record.left_out, to_ask(record)
     return structs.replace(record, left_out={owner: former[owner] for owner in former if owner not in asked})
 

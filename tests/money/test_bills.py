@@ -193,3 +193,39 @@ async def test_a_step_that_a_change_drops_is_not_billed_by_an_owner_that_hears_l
     await shop.start()
     await federation.run_for(3)
     assert await billed(shop, paris) == 0
+
+
+async def test_a_buyer_whose_clock_is_behind_keeps_the_bill_for_what_its_owner_saw_end(
+    federation, shop, paris
+):
+    booked = await paris.book(on=POOL, gpu=1, during="10:00-11:00")
+    await federation.at("11:00")
+    await retire(federation)
+    paris.clock_error_s = -3 * 86_400
+    await federation.run_for(2)
+    await paris.change(booked, end="12:00", expect=503)
+    await federation.run_for(3)
+    paris.clock_error_s = 0
+    await federation.work()
+    assert await billed(shop, paris) == Decimal("2.50")
+
+
+async def test_ending_it_now_is_billed_until_then_however_long_the_decision_takes(
+    federation, shop, paris, monkeypatch
+):
+    await sell(shop, tariff("3600"))
+    await federation.work()
+    booked = await paris.book(on=POOL, gpu=1, during="10:00-11:00")
+    await federation.at("10:30")
+    execute = paris.peer.ledger.execute
+
+    async def slowly(command):
+        federation.clock.now += 1
+        return await execute(command)
+
+    monkeypatch.setattr(paris.peer.ledger, "execute", slowly)
+    ended = await paris.change(booked, end="10:30")
+    monkeypatch.undo()
+    await federation.work()
+    assert ended.end.timestamp() < federation.clock()
+    assert await billed(shop, paris) == (ended.end - ended.start).seconds
