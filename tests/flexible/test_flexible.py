@@ -125,6 +125,16 @@ async def test_storage_is_held_no_longer_than_it_has_to_be(site):
     assert (scratch["start"], scratch["end"]) == (iso("12:00"), iso("18:00"))
 
 
+async def test_steps_stay_early_if_their_storage_has_no_room_later(site):
+    await site.offer("disk", storage="1TB", kind="storage")
+    await site.put("/v1/maintenance/for-good", resource="disk", start=iso("11:00"))
+    steps = [step("lyon/pool", {"gpu": 1}, id=f"{hours}h", duration_s=hours * HOUR) for hours in (1, 3)]
+    workflow = {"steps": steps, "storage": [{"id": "scratch", "resource": "lyon/disk", "used_by": ["1h"]}]}
+    body = {"workflow": workflow, "layout": "flexible", "start": iso("10:00")}
+    scratch = (await site.call("POST", "/v1/check", body))["bookings"][-1]
+    assert (scratch["start"], scratch["end"]) == (iso("10:00"), iso("11:00"))
+
+
 async def test_a_move_plans_again_what_has_not_started(federation, site, paris):
     booked = await paris.book(**flexible(chain(*["lyon/pool"] * 3)))
     await federation.at("10:30")

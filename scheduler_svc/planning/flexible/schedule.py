@@ -98,7 +98,10 @@ class Scheduler:
                 calendar.take(spot, -1)
                 steps[index] = _latest(calendar, spot, due)
                 calendar.take(steps[index])
-        storage, pushes, _ = self._store(steps, calendar)
+        try:
+            storage, pushes, _ = self._store(steps, calendar)
+        except Stuck:
+            return schedule
         shorter = not pushes and _held_s(storage) < _held_s(schedule.storage)
         return Schedule(steps, storage) if shorter and not self._waits(steps)[0] else schedule
 
