@@ -94,7 +94,8 @@ def commit(tx: Transaction, record: Scheduling, answers: Mapping[str, Answer]) -
         record = structs.replace(record, confirmed_at=tx.now, confirmed_revision=record.revision)
         record = _log_decision(tx, record, current=generation, state=State.CONFIRMED)
         return announce(tx, record, EventType.CONFIRMED, act=act)
-    left_at = min(tx.now, max(generation.end, generation.since))  # an end of "now" is past by this time
+    # Deciding takes time. If the new end has passed meanwhile, owners must bill only until that end.
+    left_at = min(tx.now, max(generation.end, generation.since))
     record = checkins.after_change(_with_left_out(record, left_at), generation, tx.now)
     announced = announced_after_change(record.announced, record.generation.remaining(), generation.bookings)
     record = structs.replace(record, state=State.CONFIRMED, ended=None, announced=announced)
